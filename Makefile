@@ -1,0 +1,26 @@
+PYTHON ?= python3
+VENV := .venv
+READY := $(VENV)/.installed
+# DVC's stages take `python` from PATH.
+ACTIVE := PATH="$$PWD/$(VENV)/bin:$$PATH"
+
+.PHONY: repro test lint venv
+
+repro: $(READY)
+	$(ACTIVE) dvc repro
+
+test: $(READY)
+	$(ACTIVE) python -m pytest
+
+lint: $(READY)
+	$(ACTIVE) ruff check .
+	$(ACTIVE) ruff format --check .
+	$(ACTIVE) mypy
+
+venv: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rkm needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[pipeline,dev]'
+	touch $@

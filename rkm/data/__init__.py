@@ -1,0 +1,1 @@
+"""Image sources and contamination. Images are uint8 arrays, (N, H, W, C)."""

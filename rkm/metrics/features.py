@@ -1,0 +1,79 @@
+"""Pretrained networks in whose feature space samples are compared with real images."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.transforms import Normalize, Resize
+from tqdm import tqdm
+
+from rkm.errors import RKMError
+from rkm.pixels import to_float
+
+RESNET18 = "timm/resnet18.a1_in1k"
+BATCH_SIZE = 50
+
+
+def _inception() -> nn.Module:
+    """pytorch-fid's network, which resizes and scales its input itself."""
+    from pytorch_fid import inception
+
+    url = inception.FID_WEIGHTS_URL
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    try:
+        network = inception.InceptionV3()
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        cause = "are damaged" if path.exists() else "could not be downloaded"
+        raise RKMError(
+            f"The Inception weights for FID {cause} ({error}). Fetch {url} and save it as {path}, "
+            "or use the resnet18 features, whose distance is not FID."
+        ) from error
+    return nn.Sequential(network, _FirstOutput(), nn.Flatten())
+
+
+def _resnet18() -> nn.Module:
+    import timm
+    from huggingface_hub import constants
+
+    try:
+        network = timm.create_model(RESNET18.removeprefix("timm/"), pretrained=True, num_classes=0)
+    except (OSError, RuntimeError) as error:
+        raise RKMError(
+            f"The weights of {RESNET18} could not be downloaded from huggingface.co ({error}). "
+            f"Run `hf download {RESNET18}` on a connected machine and copy its Hugging Face "
+            f"cache to {constants.HF_HUB_CACHE}."
+        ) from error
+    normalize = Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+    return nn.Sequential(Resize((64, 64)), normalize, network)
+
+
+class _FirstOutput(nn.Module):
+    def forward(self, outputs: list[Tensor]) -> Tensor:
+        return outputs[0]
+
+
+NETWORKS: dict[str, Callable[[], nn.Module]] = {"inception": _inception, "resnet18": _resnet18}
+
+
+class FeatureNetwork:
+    def __init__(self, name: str, device: torch.device) -> None:
+        self.name, self.device = name, device
+        # In training mode, batch norm would make an image's features depend on its batch.
+        self.network = NETWORKS[name]().eval().to(device)
+
+    @property
+    def distance_name(self) -> str:
+        """Only Inception's distance is FID."""
+        return "fid" if self.name == "inception" else f"fd_{self.name}"
+
+    @torch.no_grad()
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """One row of features for each uint8 (H, W, C) image, grey or RGB."""
+        rows = []
+        for chunk in tqdm(torch.from_numpy(images).split(BATCH_SIZE), self.name, unit="batch"):
+            batch = to_float(chunk.to(self.device).expand(-1, -1, -1, 3).contiguous())
+            rows.append(self.network(batch).cpu())
+        return torch.cat(rows).numpy()

@@ -1,0 +1,44 @@
+"""The models, by the name under which they are saved."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rkm.models.base import Model
+from rkm.models.gen_rkm import GenRKM
+from rkm.models.vae import VAE
+from rkm.networks import Architecture
+from rkm.pixels import float_chunks
+from rkm.seeds import derive_seed
+
+MODELS: dict[str, type[Model]] = {model.kind: model for model in (GenRKM, VAE)}
+
+
+def build(
+    kind: str,
+    architecture: Architecture,
+    options: dict[str, float],
+    mean_pixel: float = 0.5,
+    seed: int = 0,
+) -> Model:
+    """A model on the CPU. For one seed, every kind starts from the same encoder and decoder."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, "initialise"))
+        model = MODELS[kind](architecture, mean_pixel, **options)
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def build_for(
+    images: Tensor,
+    kind: str,
+    channels: Sequence[int],
+    n_components: int,
+    seed: int,
+    **options: float,
+) -> Model:
+    """An untrained model that fits these uint8 (N, H, W, C) images."""
+    _, height, width, colours = images.shape
+    architecture = Architecture(height, width, colours, tuple(channels), n_components)
+    total = sum(batch.sum().item() for batch in float_chunks(images, images.device))
+    return build(kind, architecture, options, total / images.numel(), seed)

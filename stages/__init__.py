@@ -1,0 +1,11 @@
+"""The stages of `dvc.yaml`, each run as `python -m stages.<name>` from the project's root."""
+
+import sys
+from importlib.util import find_spec
+
+# DVC runs whichever `python` is first on PATH, even when it was itself started from .venv.
+if _missing := [name for name in ("pydantic", "yaml", "torch", "timm") if not find_spec(name)]:
+    sys.exit(
+        f"error: {sys.executable} lacks {', '.join(_missing)}. "
+        "Run `make repro`, or activate the environment first: `source .venv/bin/activate`."
+    )

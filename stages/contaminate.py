@@ -1,0 +1,27 @@
+"""Spoil a share of the training images, and add the paper's noise to all the test images.
+
+The mask is a file of its own, so that `dvc.yaml` shows which stages can know the truth.
+"""
+
+import numpy as np
+
+from rkm.data.contamination import contaminate, spoil
+from rkm.seeds import derive_seed
+from stages.support import files
+from stages.support.runner import run
+from stages.support.schema import Params
+
+
+def main(params: Params) -> None:
+    train, test = (np.load(files.raw_images(params.dataset, part)) for part in ("train", "test"))
+    rng = np.random.default_rng(derive_seed(params.seed, "contaminate"))
+    dirty, mask = contaminate(train, params.contaminate.kind, params.contaminate.fraction, rng)
+    files.write_array(files.TRAIN_IMAGES, dirty)
+    files.write_array(files.TRUE_MASK, mask)
+    rng = np.random.default_rng(derive_seed(params.seed, "test noise"))
+    files.write_array(files.NOISY_TEST_IMAGES, spoil(test, "noise", rng))
+    print(f"Spoiled {mask.sum()} of {len(mask)} training images: {params.contaminate.kind}.")
+
+
+if __name__ == "__main__":
+    run(main)

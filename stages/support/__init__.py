@@ -1,0 +1,1 @@
+"""What the stages share: parameters, paths, devices and resuming."""

@@ -1,0 +1,49 @@
+"""Where the stages' files lie, as `dvc.yaml` declares them, and atomic writers for them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rkm.atomic import atomic_path
+
+TRAIN_IMAGES = Path("data/train.npy")
+TRUE_MASK = Path("data/mask.npy")
+NOISY_TEST_IMAGES = Path("data/noisy_test.npy")
+REFERENCE = Path("data/reference.npz")
+
+
+def raw_images(dataset: str, part: str) -> Path:
+    return Path("data/raw", dataset, f"{part}.npy")
+
+
+def base_model(method: str) -> Path:
+    return Path("models/base", f"{method}.safetensors")
+
+
+def final_model(method: str) -> Path:
+    return Path("models", f"{method}.safetensors")
+
+
+def generated(method: str) -> Path:
+    return Path("results", method, "images.npz")
+
+
+def measures(method: str) -> Path:
+    return Path("results", method, "measures.json")
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    with atomic_path(path) as scratch:
+        np.save(scratch, array)
+
+
+def write_arrays(path: Path, **arrays: Any) -> None:
+    with atomic_path(path) as scratch:
+        np.savez(scratch, **arrays)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", newline="\n")

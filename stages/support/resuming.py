@@ -1,0 +1,44 @@
+"""The file from which a killed training stage resumes."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+
+@contextmanager
+def resume_file(settings: object, inputs: list[Path]) -> Iterator[Path]:
+    """A path that only this job, with these settings, inputs and code, will find again.
+
+    It is locked while in use and deleted on success. DVC_ROOT is the user's own workspace even
+    under `dvc exp run --temp`, so those runs resume too.
+    """
+    code = sorted(
+        Path(module.__file__)
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in ("rkm", "stages", "__main__") and module.__file__
+    )
+    key = hashlib.sha256(repr((settings, torch.__version__)).encode())
+    for path in (*inputs, *code):
+        with path.open("rb") as file:
+            key.update(hashlib.file_digest(file, "sha256").digest())
+    folder = Path(os.environ.get("DVC_ROOT", "."), ".checkpoints")
+    folder.mkdir(exist_ok=True)
+    path = folder / f"{key.hexdigest()[:20]}.safetensors"
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        # Killing DVC alone leaves its stage running.
+        print("Another process is running this same training. Waiting for it to end.", flush=True)
+        lock.acquire()
+    try:
+        yield path
+        path.unlink(missing_ok=True)
+    finally:
+        lock.release()

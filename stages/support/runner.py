@@ -1,0 +1,17 @@
+"""What every stage's `__main__` does."""
+
+import sys
+from collections.abc import Callable
+
+from rkm.errors import RKMError
+from stages.support.params import load_params
+
+
+def run(stage: Callable[..., None]) -> None:
+    """Call `stage` with the checked parameters and the command's arguments."""
+    try:
+        stage(load_params(), *sys.argv[1:])
+    except (RKMError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. Run the same command again to go on.")

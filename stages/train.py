@@ -1,0 +1,29 @@
+"""Train one base model with unit weights."""
+
+import numpy as np
+import torch
+
+from rkm.models import build_for
+from rkm.training import Schedule, train
+from stages.support import files
+from stages.support.hardware import repeatable_device
+from stages.support.resuming import resume_file
+from stages.support.runner import run
+from stages.support.schema import Params
+
+
+def main(params: Params, method: str) -> None:
+    device = repeatable_device(params.device)
+    images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
+    kind, options = (
+        ("vae", {"beta": params.beta_vae.beta}) if method == "beta_vae" else (method, {})
+    )
+    shape = params.model
+    model = build_for(images, kind, shape.channels, shape.n_components, params.seed, **options)
+    schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, params.seed)
+    with resume_file((method, options, shape, schedule, device), [files.TRAIN_IMAGES]) as path:
+        train(model.to(device), images, schedule, resume_file=path).save(files.base_model(method))
+
+
+if __name__ == "__main__":
+    run(main)
