@@ -19,14 +19,14 @@ model:
 train:
   lr: 0.001
   batch_size: 100
-  epochs: 10
+  epochs: 5
 
 beta_vae:
   beta: 3.0
 
 reweight:
-  epochs: 30 # shared among the rounds; the baselines train as many more
-  rounds: 1
+  epochs: 25 # shared among the rounds; the baselines train as many more
+  rounds: 3 # at most one per epoch
   scheme: multistart # or paper
   alpha: 0.975
   support_fraction: 0.75

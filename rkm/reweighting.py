@@ -23,7 +23,9 @@ def reweight(
     """Fine-tune `base.model` in place. The rounds share `schedule.epochs` evenly.
 
     Each round solves on all the images, weighs them by their codes, and trains on those weights.
+    A budget of fewer epochs than rounds gives one round per epoch.
     """
+    rounds = max(1, min(rounds, schedule.epochs))
     trainer = Trainer(base.model, images, schedule, base.history, resume_file)
     for index in range(rounds):
         start, stop = (schedule.epochs * i // rounds for i in (index, index + 1))

@@ -86,9 +86,4 @@ class Params(Section):
                 f"reweight.support_fraction={reweight.support_fraction}, and it needs more than "
                 f"model.n_components={components}. Raise data.train_size."
             )
-        if reweight.rounds > max(1, reweight.epochs):
-            raise ValueError(
-                f"reweight.rounds={reweight.rounds} cannot share reweight.epochs={reweight.epochs}"
-                f". Set rounds from 1 to {max(1, reweight.epochs)}, or raise the epochs."
-            )
         return self

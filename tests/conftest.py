@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from sklearn.datasets import load_digits
+
+from rkm.data.contamination import contaminate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """600 real 8×8 digits, as stored images."""
+    images = load_digits().images[:600, :, :, None] * (255 / 16)
+    return torch.from_numpy(images.round().astype(np.uint8))
+
+
+@pytest.fixture(scope="session")
+def dirty_digits(digits):
+    """The digits with a fifth of them noised, and the mask of those."""
+    images, mask = contaminate(digits.numpy(), "noise", 0.2, np.random.default_rng(0))
+    return torch.from_numpy(images), mask

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import sqrtm
+
+from rkm.metrics.detection import detection_metrics
+from rkm.metrics.frechet import Moments, frechet_distance
+from rkm.metrics.pixels import median_image, pixel_errors
+
+
+def test_frechet_distance_in_closed_form():
+    first = Moments(np.zeros(2), np.array([[2.0, 1], [1, 2]]))
+    second = Moments(np.array([1.0, 2]), np.diag([1.0, 4]))
+    assert frechet_distance(first, second) == pytest.approx(14 - 2 * np.sqrt(10 + 4 * np.sqrt(3)))
+
+
+@given(st.integers(0, 1000))
+def test_frechet_distance_equals_the_matrix_root_formula(seed):
+    rng = np.random.default_rng(seed)
+    a, b = (Moments.of(rng.normal(size=(60, 8)) @ rng.normal(size=(8, 8))) for _ in range(2))
+    spread = a.covariance + b.covariance - 2 * sqrtm(a.covariance @ b.covariance).real
+    expected = np.square(a.mean - b.mean).sum() + np.trace(spread)
+    assert frechet_distance(a, b) == pytest.approx(expected, rel=1e-6)
+
+
+@given(st.integers(0, 1000), st.floats(0, 3))
+def test_a_shift_costs_its_square_with_fewer_samples_than_features(seed, shift):
+    features = np.random.default_rng(seed).normal(size=(10, 40))
+    distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
+    assert distance >= 0
+    assert distance == pytest.approx(40 * shift**2, abs=1e-4)
+
+
+def test_detection_by_hand():
+    truth, scores = np.array([1, 1, 0, 0, 0, 0], bool), np.array([9, 3, 5, 2, 1, 0])
+    expected = {"auc": 7 / 8, "recall": 1 / 2, "false_flags": 1 / 4}
+    assert detection_metrics(truth, scores, scores > 4) == expected
+
+
+def test_detection_without_outliers_has_no_recall():
+    scores = np.arange(4)
+    expected = {"auc": None, "recall": None, "false_flags": 1 / 4}
+    assert detection_metrics(np.zeros(4, bool), scores, scores > 2) == expected
+
+
+def test_pixel_errors_do_not_wrap_around():
+    clean = np.array([0, 255, 0], np.uint8).reshape(3, 1, 1, 1)
+    errors = pixel_errors(clean, np.full_like(clean, 51), median_image(clean))
+    expected = {"reconstruction_mse": (0.04 + 0.64 + 0.04) / 3, "denoise_mae": 1 / 3}
+    assert errors == pytest.approx(expected)

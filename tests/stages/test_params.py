@@ -1,0 +1,133 @@
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+import yaml
+
+from rkm.data.contamination import KINDS
+from rkm.data.sources import SOURCES
+from rkm.errors import RKMError
+from rkm.metrics.features import NETWORKS
+from rkm.networks import N_FEATURES
+from rkm.robust import SCHEMES
+from stages.support import schema
+from stages.support.params import load_params
+
+ROOT = Path(__file__).parents[2]
+DEFAULT = ROOT / "params.yaml"
+
+
+@pytest.fixture
+def load_with(tmp_path):
+    """Load params.yaml with dotted keys set to raw text, or removed by None."""
+
+    def load(changes):
+        values = yaml.safe_load(DEFAULT.read_bytes())
+        for key, text in changes.items():
+            *sections, name = key.split(".")
+            section = values
+            for step in sections:
+                section = section[step]
+            if text is None:
+                del section[name]
+            else:
+                section[name] = f"RAW{text}RAW"
+        path = tmp_path / "params.yaml"
+        path.write_text(re.sub(r"'?RAW(.*)RAW'?", r"\1", yaml.dump(values)))
+        return load_params(path)
+
+    return load
+
+
+def test_choices_match_the_library():
+    for section, key, table in [
+        (schema.Params, "dataset", SOURCES),
+        (schema.Contaminate, "kind", KINDS),
+        (schema.Reweight, "scheme", SCHEMES),
+        (schema.Evaluate, "features", NETWORKS),
+    ]:
+        assert set(get_args(section.model_fields[key].annotation)) == set(table)
+    assert schema.Networks.model_fields["n_components"].metadata[-1].le == N_FEATURES
+
+
+def test_the_preset_fills_only_what_is_left_to_it(load_with):
+    evaluate = load_with({"evaluate.features": "inception"}).evaluate
+    assert (evaluate.features, evaluate.samples, evaluate.draws) == ("inception", 2000, 1)
+
+
+@pytest.mark.parametrize("text", ["1e-5", "1e-05", "1.0e-5", "0.00001", "1E-5", '"1e-5"', ".00001"])
+def test_every_spelling_of_a_small_rate(load_with, text):
+    assert load_with({"train.lr": text}).train.lr == 1e-5
+
+
+@pytest.mark.parametrize("text", ["10", "010", "10.0", "1_0"])
+def test_whole_numbers_mean_what_dvc_takes_them_for(load_with, text):
+    assert load_with({"seed": text}).seed == 10
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows(tmp_path, encoding):
+    path = tmp_path / "params.yaml"
+    path.write_text(DEFAULT.read_text(), encoding, newline="\r\n")
+    assert load_params(path) == load_params(DEFAULT)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "hint"),
+    [
+        ("dataset", "mnst", "mnist_5k"),
+        ("seed", "-1", "0 or more"),
+        ("seed", "true", "whole number"),
+        ("device", "gpu", "cuda"),
+        ("sead", "1", "seed"),
+        ("train", "5", "lr, batch_size, epochs"),
+        ("train.lrr", "0.1", "lr, batch_size, epochs"),
+        ("train.lr", None, "above 0"),
+        ("train.lr", "abc", "above 0"),
+        ("train.lr", "0,001", "above 0"),
+        ("train.lr", "nan", "above 0"),
+        ("train.lr", "", "above 0"),
+        ("train.epochs", "2.5", "whole number"),
+        ("train.batch_size", "10", "11 or more"),
+        ("data.train_size", "12", "Raise"),
+        ("model.channels", "32", "[32, 64]"),
+        ("model.channels", "[32, x]", "[32, 64]"),
+        ("contaminate.kind", "nois", "noise, mild"),
+        ("contaminate.fraction", "20", "0.2"),
+        ("reweight.scheme", "mcd", "multistart, paper"),
+        ("reweight.alpha", "0.025", "0.975"),
+        ("reweight.support_fraction", "0.3", "0.5 to 1"),
+        ("reweight.rounds", "0", "1 or more"),
+        ("evaluate.features", "vgg", "resnet18, inception"),
+        ("evaluate.samples", "1", "from 2"),
+        ("evaluate.draws", "0", "from 1"),
+        ("presets.mnist_5k.model.chanels", "[8]", "model.channels"),
+        ("presets.mnist_5k", None, "must hold"),
+    ],
+)
+def test_a_fault_names_the_key_and_the_valid_values(load_with, key, text, hint):
+    with pytest.raises(RKMError) as error:
+        load_with({key: text})
+    (fault,) = str(error.value).splitlines()[1:-1]
+    assert key in fault
+    assert hint in fault
+
+
+def test_all_faults_are_listed_at_once(load_with):
+    with pytest.raises(RKMError, match=r"(?s)seed=.*reweight\.alpha="):
+        load_with({"seed": "x", "reweight.alpha": "2"})
+
+
+@pytest.mark.parametrize("content", [b"", b"a: [", b"\tseed: 1", b"# caf\xe9", b"- 1"])
+def test_a_broken_file_is_named(tmp_path, content):
+    (tmp_path / "params.yaml").write_bytes(content)
+    with pytest.raises(RKMError, match=r"params\.yaml"):
+        load_params(tmp_path / "params.yaml")
+
+
+def test_every_parameter_is_documented():
+    page = (ROOT / "docs/pipeline.md").read_text(encoding="utf-8")
+    for name, value in load_params(DEFAULT).model_dump().items():
+        for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
+            assert f"`{key}`" in page

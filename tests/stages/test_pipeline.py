@@ -1,0 +1,197 @@
+"""Real DVC runs on a tiny copy of the project. One run is shared; each test works on a copy."""
+
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+pytestmark = pytest.mark.pipeline
+
+ROOT = Path(__file__).parents[2]
+METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
+TINY = {
+    "data": {"train_size": 300, "test_size": 60},
+    "model": {"channels": [4, 8], "n_components": 4},
+    "train": {"epochs": 3, "batch_size": 50},
+    "reweight": {"epochs": 2, "rounds": 2},
+    "evaluate": {"samples": 40, "draws": 2},
+}
+ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")} | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+}
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+
+    def run(self, command, succeeds=True):
+        result = subprocess.run(
+            command.split(), cwd=self.root, env=ENVIRONMENT, capture_output=True, encoding="utf-8"
+        )
+        assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
+        return result.stdout if succeeds else result.stdout + result.stderr
+
+    def set(self, **sections):
+        path = self.root / "params.yaml"
+        values = yaml.safe_load(path.read_bytes())
+        for name, changes in sections.items():
+            values[name] |= changes
+        path.write_text(yaml.dump(values))
+
+    def commit(self):
+        self.run("git add --all")
+        self.run("git commit --message run")
+
+    def read(self, name):
+        return (self.root / name).read_bytes()
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(.+)'", output)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("a project"))
+    for name in ("rkm", "stages"):
+        shutil.copytree(ROOT / name, project.root / name)
+    (project.root / ".dvc").mkdir()
+    for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore"):
+        shutil.copy(ROOT / name, project.root)
+    for name in ("config", ".gitignore"):
+        shutil.copy(ROOT / ".dvc" / name, project.root / ".dvc")
+    project.set(**TINY)
+    project.run("git init")
+    project.run("git config user.name test")
+    project.run("git config user.email test@example.invalid")
+    project.commit()
+    project.run("dvc repro")
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    return Project(shutil.copytree(finished.root, tmp_path / "copy"))
+
+
+def test_summary_has_the_stable_keys(finished):
+    summary = json.loads(finished.read("metrics/summary.json"))
+    errors = ("reconstruction_mse", "denoise_mae")
+    assert set(summary) == {
+        *(f"{m}.{key}" for m in METHODS for key in (*errors, "fd_resnet18", "fd_resnet18_std")),
+        *(f"median.{key}" for key in errors),
+        *("robust.auc", "robust.recall", "robust.false_flags"),
+    }
+    assert summary["robust.auc"] > 0.9
+
+
+def test_every_method_trains_for_the_same_epochs(finished):
+    curves = {m: pd.read_csv(finished.root / f"metrics/loss/{m}.csv") for m in METHODS}
+    assert all(list(curve.epoch) == [1, 2, 3, 4, 5] for curve in curves.values())
+    assert curves["robust"][:3].equals(curves["gen_rkm"][:3])
+    assert curves["robust"].J.abs().max() < 1e-6
+    assert not curves["vae"].equals(curves["beta_vae"])
+
+
+def test_a_second_repro_runs_nothing(project):
+    assert stages_run(project.run("dvc repro")) == []
+    assert project.run("git status --porcelain") == ""
+
+
+def test_models_and_samples_are_versioned(project, tmp_path):
+    names = ("models/robust.safetensors", "results/robust/images.npz")
+    first = [project.read(name) for name in names]
+    project.set(reweight={"alpha": 0.6})
+    assert stages_run(project.run("dvc repro")) == [
+        "check",
+        *("reweight@robust", "generate@robust", "measure@robust"),
+        "evaluate",
+    ]
+    project.commit()
+    second = [project.read(name) for name in names]
+    assert not set(first) & set(second)
+
+    changes = json.loads(project.run("dvc metrics diff HEAD~1 HEAD --json"))["metrics/summary.json"]
+    assert changes["robust.false_flags"]["diff"] > 0
+    assert all(key.startswith("robust.") for key in changes)
+
+    project.run(f"dvc remote add --local --default store {tmp_path / 'remote'}")
+    project.run("dvc push")
+    project.run(f"git clone . {tmp_path / 'clone'}")
+    clone = Project(tmp_path / "clone")
+    clone.run(f"dvc remote add --local --default store {tmp_path / 'remote'}")
+    clone.run("dvc pull")
+    assert [clone.read(name) for name in names] == second
+
+    project.run("git checkout HEAD~1")
+    project.run("dvc checkout")
+    assert [project.read(name) for name in names] == first
+
+
+def test_a_clone_without_a_remote_shows_results_and_runs_an_experiment(finished, tmp_path):
+    finished.run(f"git clone . {tmp_path}")
+    clone = Project(tmp_path)
+    clone.run("git config user.name test")
+    clone.run("git config user.email test@example.invalid")
+    assert "robust.recall" in clone.run("dvc metrics show")
+    clone.run("dvc plots show")
+    assert b"robust.csv" in clone.read("dvc_plots/index.html")
+
+    clone.run("dvc exp run --name slow -S train.lr=1e-5")
+    table = pd.read_csv(io.StringIO(clone.run("dvc exp show --csv"))).set_index("Experiment")
+    assert table.loc["slow", "train.lr"] == 1e-5
+    changes = json.loads(clone.run("dvc metrics diff --json"))["metrics/summary.json"]
+    assert changes["gen_rkm.reconstruction_mse"]["diff"] > 0
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("dataset=mnst", "Valid values: mnist_5k"),
+        ("+sead=1", "sead is unknown"),
+        ("evaluate.features=vgg", "Valid values: resnet18, inception"),
+    ],
+)
+def test_a_bad_parameter_stops_the_run_before_anything_is_lost(project, override, message):
+    output = project.run(f"dvc exp run -S train.epochs=4 -S {override}", succeeds=False)
+    assert stages_run(output) == ["check"]
+    assert message in output
+    assert "Traceback" not in output
+    assert project.run("git status --porcelain").split() == ["M", "params.yaml"]
+    assert (project.root / "models/base/vae.safetensors").exists()
+
+
+def test_killed_training_resumes_and_ends_with_the_same_model(project):
+    project.set(train={"epochs": 60})
+    command, model = "python -m stages.train gen_rkm", "models/base/gen_rkm.safetensors"
+    project.run(command)
+    unbroken = project.read(model)
+    (project.root / model).unlink()
+
+    def resume_files():
+        return list(project.root.glob(".checkpoints/*.safetensors"))
+
+    with subprocess.Popen(command.split(), cwd=project.root, env=ENVIRONMENT) as process:
+        while not resume_files() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert not (project.root / model).exists()
+    assert "Resuming after epoch" in project.run(command)
+    assert project.read(model) == unbroken
+    assert not resume_files()
+
+
+def test_a_python_without_the_packages_says_to_activate(project):
+    assert "activate" in project.run("python -I -S stages/__init__.py", succeeds=False)

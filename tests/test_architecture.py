@@ -1,0 +1,109 @@
+"""The import rule, and what dvc.yaml must declare."""
+
+import ast
+from pathlib import Path
+
+import pytest
+from dvc.repo import Repo
+
+ROOT = Path(__file__).parents[1]
+
+# A module imports only from lower layers or from its own subpackage.
+LAYERS = [
+    {"errors", "atomic", "seeds", "pixels", "linalg"},
+    {
+        "devices",
+        "networks",
+        "checkpoint",
+        "subspace",
+        "mcd",
+        "latent",
+        "data",
+        "metrics",
+        "figures",
+    },
+    {"robust", "models"},
+    {"training", "inference"},
+    {"reweighting"},
+]
+LAYER_OF = {name: level for level, names in enumerate(LAYERS) for name in names}
+# Models never see where images come from, nor how they are judged.
+FOR_ENTRY_POINTS_ONLY = {"data", "metrics", "figures"}
+MODULES = sorted(set(ROOT.glob("rkm/**/*.py")) - {ROOT / "rkm/__init__.py"})
+
+
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path}: use absolute imports"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def files_run_by_importing(name):
+    parts = name.split(".")
+    for length in range(1, len(parts) + 1):
+        stem = ROOT.joinpath(*parts[:length])
+        yield from filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py")))
+
+
+def transitive_files(name):
+    found, names = set(), [name]
+    while names:
+        for path in set(files_run_by_importing(names.pop())) - found:
+            found.add(path)
+            names += imported_names(path)
+    return found
+
+
+@pytest.fixture(scope="module")
+def stages():
+    with Repo(str(ROOT), config={"core": {"no_scm": True}}) as repo:
+        return {stage.name: stage for stage in repo.index.stages}
+
+
+def dependencies(stage):
+    return {Path(dependency.fs_path) for dependency in stage.deps}
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_import_rule(path):
+    own = path.relative_to(ROOT).with_suffix("").parts[1]
+    level = LAYER_OF[own]
+    for name in imported_names(path):
+        package, *rest = name.split(".")
+        assert package not in {"stages", "dvc", "yaml"}
+        if package == "rkm" and rest[0] != own:
+            assert LAYER_OF[rest[0]] < level, f"{own} imports {name}"
+            assert rest[0] not in FOR_ENTRY_POINTS_ONLY, f"{own} imports {name}"
+
+
+def test_deps_cover_imports(stages):
+    for name, stage in stages.items():
+        python, flag, module, *_ = stage.cmd.split()
+        assert (python, flag) == ("python", "-m")
+        imported, declared = transitive_files(module), dependencies(stage)
+        assert ROOT / "rkm/errors.py" in imported
+        missing = {path for path in imported if not declared & {path, *path.parents}}
+        assert not missing, f"{name} imports modules that its deps lack"
+        spare = {path for path in declared if path.suffix == ".py"} - imported
+        assert not spare, f"{name} lists modules that it does not import"
+
+
+def test_only_evaluation_sees_the_mask(stages):
+    mask = ROOT / "data/mask.npy"
+    assert [name for name, stage in stages.items() if mask in dependencies(stage)] == ["evaluate"]
+    users = {path.stem for path in ROOT.glob("stages/*.py") if b"TRUE_MASK" in path.read_bytes()}
+    assert users == {"contaminate", "evaluate"}
+
+
+def test_training_sees_no_data_but_the_dirty_images(stages):
+    training = [stage for name, stage in stages.items() if name.startswith(("train", "reweight"))]
+    data = {p for stage in training for p in dependencies(stage) if ROOT / "data" in p.parents}
+    assert data == {ROOT / "data/train.npy"}
+
+
+def test_stages_stay_thin():
+    lengths = {path.name: len(path.read_bytes().splitlines()) for path in ROOT.glob("stages/*.py")}
+    assert max(lengths.values()) <= 70, lengths
