@@ -29,7 +29,7 @@ def comparison(
 ) -> Figure:
     """Each method's first samples, beside its denoising of the first test images."""
     figure = Figure(figsize=(9, 4.4), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(1, 1.1))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(1, 1.1))[0]
     left.suptitle("Random samples")
     for axes, (name, images) in zip(left.subplots(len(samples)), samples.items(), strict=True):
         _show(axes, mosaic(images, rows=3, columns=12), name)

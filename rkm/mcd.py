@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 
@@ -12,6 +11,8 @@ from rkm.errors import RKMError
 # The share of a Gaussian that MCD's usual second pass readmits; scikit-learn fixes it too.
 READMITTED = 0.975
 MAX_STEPS = 100
+# On standardised points, a variance below this is rounding noise.
+MIN_VARIANCE = 1e-14
 
 
 def fast_mcd_distances(points: np.ndarray, support_fraction: float, seed: int) -> np.ndarray:
@@ -23,7 +24,7 @@ def fast_mcd_distances(points: np.ndarray, support_fraction: float, seed: int) -
     except ValueError as error:
         raise _degenerate() from error
     # scikit-learn would go on with a pseudo-inverse, blind to the missing direction.
-    if np.linalg.matrix_rank(estimate.covariance_) < points.shape[1]:
+    if np.linalg.eigvalsh(estimate.raw_covariance_)[0] < MIN_VARIANCE:
         raise _degenerate()
     return estimate.dist_
 
@@ -71,11 +72,10 @@ def _distances(points: np.ndarray, subset: np.ndarray) -> np.ndarray:
     """Squared Mahalanobis distances of all points from the mean and covariance of a subset."""
     centred = points - points[subset].mean(0)
     members = centred[subset]
-    try:
-        factor = cholesky(members.T @ members / len(members), lower=True)
-    except LinAlgError as error:
-        raise _degenerate() from error
-    return np.square(solve_triangular(factor, centred.T, lower=True)).sum(0)
+    variances, axes = np.linalg.eigh(members.T @ members / len(members))
+    if variances[0] < MIN_VARIANCE:
+        raise _degenerate()
+    return np.square(centred @ axes) @ (1 / variances)
 
 
 def _consistency(kept: float, dimensions: int) -> float:

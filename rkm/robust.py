@@ -34,5 +34,9 @@ class Weighting:
         weights, which would put a rejected sample at the centre and readmit it in the next round.
         """
         scores = SCHEMES[self.scheme](codes, errors, self.support_fraction, seed)
-        inside = scores <= chi2.ppf(self.alpha, codes.shape[1])
-        return np.where(inside, 1.0, OUTLIER_WEIGHT), scores
+        return hard_weights(scores, codes.shape[1], self.alpha), scores
+
+
+def hard_weights(distances: np.ndarray, dimensions: int, alpha: float) -> np.ndarray:
+    """Eq. 9: weight 1 up to the χ² quantile `alpha` of the squared distances, and 1e-4 past it."""
+    return np.where(distances <= chi2.ppf(alpha, dimensions), 1.0, OUTLIER_WEIGHT)
