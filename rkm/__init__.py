@@ -1,5 +1,24 @@
-"""Robust generative restricted kernel machines.
+"""Learn from dirty images with robust generative restricted kernel machines.
 
-The modules of this package are internal: the README lists the interfaces that stay stable.
-Import nothing here eagerly, or every pipeline stage will depend on it.
+The public names are those in `__all__` here and in `rkm.machines`; all other modules are internal.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rkm.estimator import RobustGenRKM
+
+__all__ = ["RobustGenRKM"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, or `rkm --help` would wait for torch and every pipeline stage would
+    # depend on every module.
+    if name in __all__:
+        return getattr(import_module("rkm.estimator"), name)
+    raise AttributeError(f"module 'rkm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

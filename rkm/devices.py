@@ -1,4 +1,7 @@
-"""Choice of the device that runs the networks."""
+"""The device that runs the networks, and what makes its results repeatable."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -21,3 +24,21 @@ def resolve_device(name: str) -> torch.device:
             f"Set device to one of: auto, {', '.join(present)}."
         )
     return torch.device(name)
+
+
+@contextmanager
+def repeatable(device: torch.device, seed: int) -> Iterator[None]:
+    """For training: seed layers such as dropout, and leave the caller's random state alone."""
+    cuda = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(cuda), torch.backends.cudnn.flags(True, deterministic=True):
+        torch.default_generator.manual_seed(seed)
+        if cuda:
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        yield
+
+
+@contextmanager
+def exact() -> Iterator[None]:
+    """For scoring: full float32 in cuDNN, so that a GPU's scores agree with a CPU's."""
+    with torch.backends.cudnn.flags(True, deterministic=True, allow_tf32=False):
+        yield

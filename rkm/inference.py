@@ -1,45 +1,44 @@
-"""A trained model applied to any number of uint8 (N, H, W, C) images. Results are on the CPU."""
+"""A trained model applied to any number of (N, H, W, C) images: uint8 in, floats out on the CPU."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
-from rkm.models.base import Model, squared_errors
-from rkm.pixels import chunk_size, float_chunks, to_bytes
-
-
-def _progress(chunks: Iterable[Tensor], label: str, total: int) -> Iterable[Tensor]:
-    with tqdm(desc=label, total=total, unit="image", delay=2, leave=False) as bar:
-        for chunk in chunks:
-            yield chunk
-            bar.update(len(chunk))
+from rkm.devices import exact
+from rkm.models.base import Model
+from rkm.pixels import chunk_size, to_float
+from rkm.progress import progress
 
 
 @torch.no_grad()
-def encode(model: Model, images: Tensor) -> Tensor:
-    chunks = _progress(float_chunks(images, model.device), "encode", len(images))
-    return torch.cat([model.encode(batch).cpu() for batch in chunks])
-
-
-@torch.no_grad()
-def decode(model: Model, codes: Tensor) -> Tensor:
+def in_chunks(model: Model, task: Callable[[Tensor], Tensor], rows: Tensor, label: str) -> Tensor:
+    """Apply `task` on the model's device to a few rows at a time, so that memory stays flat."""
     size = chunk_size(model.architecture.height, model.architecture.width)
-    chunks = _progress(codes.float().split(size), "decode", len(codes))
-    return torch.cat([to_bytes(model.decode(chunk.to(model.device))).cpu() for chunk in chunks])
+    results = torch.empty(0)
+    with exact(), progress(label, len(rows), "image", delay=2, leave=False) as bar:
+        for start in range(0, len(rows), size):
+            result = task(rows[start : start + size].to(model.device))
+            if not start:
+                results = torch.empty((len(rows), *result.shape[1:]), dtype=result.dtype)
+            results[start : start + size] = result
+            bar.update(len(result))
+    return results
+
+
+def as_stored(batch: Tensor) -> Tensor:
+    """A decoder's output as (N, H, W, C) in [0, 1]."""
+    return batch.clamp(0, 1).permute(0, 2, 3, 1)
+
+
+def encode(model: Model, images: Tensor) -> Tensor:
+    return in_chunks(model, lambda chunk: model.encode(to_float(chunk)), images, "encode")
+
+
+def decode(model: Model, codes: Tensor) -> Tensor:
+    return in_chunks(model, lambda chunk: as_stored(model.decode(chunk)), codes.float(), "decode")
 
 
 def reconstruct(model: Model, images: Tensor) -> Tensor:
     """Eq. 8, then eq. 7. On noisy images this is the paper's denoising by projection."""
     return decode(model, encode(model, images))
-
-
-@torch.no_grad()
-def encode_with_errors(model: Model, images: Tensor) -> tuple[Tensor, Tensor]:
-    """Each image's code and the mean squared error of its reconstruction."""
-    codes, errors = [], []
-    for batch in _progress(float_chunks(images, model.device), "score", len(images)):
-        codes.append(model.encode(batch))
-        errors.append(squared_errors(batch, model.decode(codes[-1])))
-    return torch.cat(codes).cpu(), torch.cat(errors).cpu()

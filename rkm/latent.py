@@ -1,27 +1,33 @@
-"""Sampling of latent codes."""
+"""Samplers of latent codes, and traversals. Pass the codes of retained images only."""
 
-from typing import NamedTuple
+import numpy as np
 
-import torch
-from torch import Tensor
+from rkm.mixture import Mixture, cluster
 
-from rkm.linalg import symmetric_root, weighted_mean, weighted_scatter
+# The most components of each sampler. `gaussian` is the paper's.
+SAMPLERS = {"mixture": 40, "gaussian": 1}
+CODES_PER_COMPONENT = 20  # fewer would let a component redraw its own few images
+MAX_FITTED = 6000
+RIDGE, PRIOR = 1e-3, 3
 
 
-class Gaussian(NamedTuple):
-    """The paper's sampler: one Gaussian over the training codes."""
+def fit_sampler(codes: np.ndarray, name: str = "mixture") -> Mixture:
+    """Depends on the codes alone: not on a seed, on their order or on their scale."""
+    codes = np.unique(codes.astype(float), axis=0)
+    codes = codes[:: -(-len(codes) // MAX_FITTED)]
+    scale = np.maximum(codes.std(0), 1e-12)
+    count = int(np.clip(len(codes) // CODES_PER_COMPONENT, 1, SAMPLERS[name]))
+    points = codes / scale
+    labels = cluster(points, count, RIDGE, seed=0) if count > 1 else np.zeros(len(codes), int)
+    shares, means, covariances = Mixture.from_labels(points, labels, RIDGE, PRIOR)
+    return Mixture(shares, means * scale, covariances * np.outer(scale, scale))
 
-    mean: Tensor
-    root: Tensor  # symmetric square root of the covariance
 
-    @classmethod
-    def fit(cls, codes: Tensor, weights: Tensor) -> "Gaussian":
-        """Fit to the retained images alone: a far outlier would widen it even at weight 1e-4."""
-        retained = weights == weights.max()
-        codes, weights = codes[retained].double(), weights[retained].double()
-        mean = weighted_mean(codes, weights)
-        return cls(mean, symmetric_root(weighted_scatter(codes - mean, weights) / weights.sum()))
-
-    def sample(self, count: int, rng: torch.Generator) -> Tensor:
-        noise = torch.randn(count, len(self.mean), generator=rng, dtype=torch.float64)
-        return self.mean + noise @ self.root
+def traversals(codes: np.ndarray, axes: int, steps: int) -> np.ndarray:
+    """(axes, steps, s): from a central code, each leading axis over its 2nd to 98th percentile."""
+    centre = codes[np.square(codes - np.median(codes, 0)).sum(1).argmin()]
+    paths = np.tile(centre, (min(axes, len(centre)), steps, 1))
+    for axis, path in enumerate(paths):
+        low, high = np.quantile(codes[:, axis], [0.02, 0.98])
+        path[:, axis] = np.linspace(low, high, steps)
+    return paths

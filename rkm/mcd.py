@@ -1,6 +1,7 @@
 """Minimum Covariance Determinant (MCD) estimates, and squared distances under them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import chi2
@@ -15,37 +16,53 @@ MAX_STEPS = 100
 MIN_VARIANCE = 1e-14
 
 
-def fast_mcd_distances(points: np.ndarray, support_fraction: float, seed: int) -> np.ndarray:
-    """Squared distances under the textbook estimate: the subset of smallest determinant."""
+class Ellipsoid(NamedTuple):
+    location: np.ndarray
+    whitener: np.ndarray  # W with W Wᵀ the inverse covariance
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """Squared Mahalanobis distances (eq. 10)."""
+        return np.square((points - self.location) @ self.whitener).sum(1)
+
+
+def fast_mcd(points: np.ndarray, support_fraction: float, seed: int) -> Ellipsoid:
+    """The textbook estimate, from the subset of smallest determinant."""
     _support_size(points, support_fraction)
-    points = _standardise(points)
+    points, mean, deviation = _standardise(points)
     try:
         estimate = MinCovDet(support_fraction=support_fraction, random_state=seed).fit(points)
     except ValueError as error:
         raise _degenerate() from error
-    # scikit-learn would go on with a pseudo-inverse, blind to the missing direction.
-    if np.linalg.eigvalsh(estimate.raw_covariance_)[0] < MIN_VARIANCE:
-        raise _degenerate()
-    return estimate.dist_
+    # If this is singular, scikit-learn goes on with a pseudo-inverse, blind to one direction.
+    _whitener(estimate.raw_covariance_)
+    whitener = _whitener(estimate.covariance_)
+    return Ellipsoid(mean + deviation * estimate.location_, whitener / deviation[:, None])
 
 
-def multistart_mcd_distances(
+def multistart_mcd(
     points: np.ndarray, support_fraction: float, misfit: np.ndarray | None = None
-) -> np.ndarray:
-    """Squared distances under the local MCD optimum whose rejects lie farthest out.
+) -> Ellipsoid:
+    """The local MCD optimum whose rejects lie farthest out.
 
     Outliers that share nearly one point shrink the determinant of any subset that holds them, so
     the global optimum keeps them. Here concentration steps start from both ends of each
     coordinate and from the points of least `misfit`, and the determinant does not pick the winner.
     """
     size = _support_size(points, support_fraction)
-    points = _standardise(points)
+    points, mean, deviation = _standardise(points)
     optima = (_concentrate(points, order[:size]) for order in _orderings(points, misfit))
     raw = max(optima, key=lambda distances: np.sort(distances)[size - 1 :].mean())
     dimensions = points.shape[1]
     raw = raw / _consistency(size / len(points), dimensions)
-    readmitted = np.flatnonzero(raw < chi2.ppf(READMITTED, dimensions))
-    return _distances(points, readmitted) / _consistency(READMITTED, dimensions)
+    location, whitener = _fit(points[raw < chi2.ppf(READMITTED, dimensions)])
+    whitener = whitener / np.sqrt(_consistency(READMITTED, dimensions))
+    return Ellipsoid(mean + deviation * location, whitener / deviation[:, None])
+
+
+def multistart_mcd_distances(
+    points: np.ndarray, support_fraction: float, misfit: np.ndarray | None = None
+) -> np.ndarray:
+    return multistart_mcd(points, support_fraction, misfit).distances(points)
 
 
 def _orderings(points: np.ndarray, misfit: np.ndarray | None) -> Iterator[np.ndarray]:
@@ -60,7 +77,7 @@ def _orderings(points: np.ndarray, misfit: np.ndarray | None) -> Iterator[np.nda
 def _concentrate(points: np.ndarray, subset: np.ndarray) -> np.ndarray:
     """Distances at the fixed point of Rousseeuw & Van Driessen's (1999) C-step."""
     for _ in range(MAX_STEPS):
-        distances = _distances(points, subset)
+        distances = _fit(points[subset]).distances(points)
         nearest = np.sort(distances.argpartition(len(subset) - 1)[: len(subset)])
         if np.array_equal(nearest, subset):
             break
@@ -68,14 +85,16 @@ def _concentrate(points: np.ndarray, subset: np.ndarray) -> np.ndarray:
     return distances
 
 
-def _distances(points: np.ndarray, subset: np.ndarray) -> np.ndarray:
-    """Squared Mahalanobis distances of all points from the mean and covariance of a subset."""
-    centred = points - points[subset].mean(0)
-    members = centred[subset]
-    variances, axes = np.linalg.eigh(members.T @ members / len(members))
+def _fit(members: np.ndarray) -> Ellipsoid:
+    centred = members - members.mean(0)
+    return Ellipsoid(members.mean(0), _whitener(centred.T @ centred / len(members)))
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
     if variances[0] < MIN_VARIANCE:
         raise _degenerate()
-    return np.square(centred @ axes) @ (1 / variances)
+    return axes / np.sqrt(variances)
 
 
 def _consistency(kept: float, dimensions: int) -> float:
@@ -83,13 +102,13 @@ def _consistency(kept: float, dimensions: int) -> float:
     return kept / chi2.cdf(chi2.ppf(kept, dimensions), dimensions + 2)
 
 
-def _standardise(points: np.ndarray) -> np.ndarray:
+def _standardise(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Distances ignore scale, but scikit-learn takes codes as small as Gen-RKM's for constants."""
     points = points.astype(np.float64)
     deviations = points.std(0)
     if not deviations.all():
         raise _degenerate()
-    return (points - points.mean(0)) / deviations
+    return (points - points.mean(0)) / deviations, points.mean(0), deviations
 
 
 def _support_size(points: np.ndarray, support_fraction: float) -> int:

@@ -10,6 +10,7 @@ from rkm.errors import RKMError
 
 N_FEATURES = 228
 PRELU_SLOPE = 0.2
+MAX_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,12 @@ class Architecture:
     height: int
     width: int
     colours: int
-    channels: tuple[int, ...]  # one 4×4 convolution each, which halves the image
+    channels: tuple[int, ...]  # one 4×4 convolution each; none if the user brings the networks
     n_components: int
+    n_features: int = N_FEATURES
 
     def __post_init__(self) -> None:
-        most = min(self.height, self.width).bit_length() - 1
+        most = _most_layers(self.height, self.width)
         if len(self.channels) > most:
             raise RKMError(
                 f"channels={list(self.channels)} halves the image {len(self.channels)} times, "
@@ -33,20 +35,34 @@ class Architecture:
         return (self.colours, *self.channels)[depth], self.height >> depth, self.width >> depth
 
 
+def default_channels(height: int, width: int) -> tuple[int, ...]:
+    """The paper's networks up to 32 and 64 pixels, and one more layer for each doubling."""
+    by_side = {32: (32, 64), 64: (20, 40, 80), 128: (16, 32, 64, 80), 256: (16, 32, 48, 64, 80)}
+    side = min(side for side in by_side if side >= max(height, width))
+    return by_side[side][: _most_layers(height, width)]
+
+
+def _most_layers(height: int, width: int) -> int:
+    return min(height, width).bit_length() - 1
+
+
 def build_encoder(architecture: Architecture) -> nn.Sequential:
-    """φ: images to N_FEATURES features."""
+    """φ: images to features."""
     layers: list[nn.Module] = []
     for depth, outputs in enumerate(architecture.channels):
         inputs = architecture.map_shape(depth)[0]
         layers += [nn.Conv2d(inputs, outputs, 4, 2, 1), nn.PReLU(init=PRELU_SLOPE)]
     size = math.prod(architecture.map_shape(len(architecture.channels)))
-    return nn.Sequential(*layers, _Flatten(), nn.Linear(size, N_FEATURES))
+    return nn.Sequential(*layers, _Flatten(), nn.Linear(size, architecture.n_features))
 
 
 def build_decoder(architecture: Architecture, mean_pixel: float) -> nn.Sequential:
-    """ψ up to its final sigmoid, which the models apply: features to pixel logits."""
+    """ψ: features to images."""
     deepest = architecture.map_shape(len(architecture.channels))
-    layers: list[nn.Module] = [nn.Linear(N_FEATURES, math.prod(deepest)), _Unflatten(*deepest)]
+    layers: list[nn.Module] = [
+        nn.Linear(architecture.n_features, math.prod(deepest)),
+        _Unflatten(*deepest),
+    ]
     for depth in reversed(range(len(architecture.channels))):
         outputs, height, width = architecture.map_shape(depth)
         odd = (height % 2, width % 2)
@@ -55,7 +71,7 @@ def build_decoder(architecture: Architecture, mean_pixel: float) -> nn.Sequentia
     # Started at mid-grey, a decoder of sparse images overshoots to all black and stays there.
     assert convolution.bias is not None
     nn.init.constant_(convolution.bias, torch.tensor(mean_pixel).logit(1e-3).item())
-    return nn.Sequential(*layers)
+    return nn.Sequential(*layers, nn.Sigmoid())
 
 
 class _Flatten(nn.Module):

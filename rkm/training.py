@@ -8,14 +8,20 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from rkm import checkpoint
+from rkm.devices import exact, repeatable
 from rkm.errors import RKMError
+from rkm.inference import encode
 from rkm.models import Model
-from rkm.models.saved import History, Trained
-from rkm.pixels import to_float
+from rkm.networks import MAX_SIDE
+from rkm.pixels import distinct_rows, fingerprints, to_float
+from rkm.progress import progress, say
 from rkm.seeds import derive_seed
+from rkm.trained import History, Trained
+
+MIN_IMAGES = 20
+PROGRESS = ("history", "epochs_done", "settled")
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,23 @@ class Schedule:
     lr: float
     batch_size: int
     seed: int
+
+
+def check_trainable(images: Tensor, n_components: int) -> None:
+    count, height, width, _ = images.shape
+    if max(height, width) > MAX_SIDE:
+        raise RKMError(
+            f"The images are {width}×{height} pixels, and the limit is {MAX_SIDE} on each side. "
+            "Shrink them; 64 is usually enough."
+        )
+    distinct, needed = len(distinct_rows(images)), max(MIN_IMAGES, 2 * n_components + 2)
+    if distinct < needed:
+        found = (
+            f"only {count} images"
+            if distinct == count
+            else f"{count} images, only {distinct} distinct"
+        )
+        raise RKMError(f"Too few to learn from: {found}. Give at least {needed} different images.")
 
 
 class Trainer:
@@ -41,12 +64,14 @@ class Trainer:
         schedule: Schedule,
         history: History,
         resume_file: Path | None,
+        weights: Tensor | None = None,
     ) -> None:
         self.model, self.schedule, self.resume_file = model, schedule, resume_file
         self.images = images.to(model.device)
+        self.canonical = torch.from_numpy(fingerprints(images).argsort(kind="stable"))
         self.history = list(history)
-        self.weights = torch.ones(len(images))
-        self.scores = torch.zeros(len(images))
+        self.weights = torch.ones(len(images)) if weights is None else weights
+        self.settled = False  # whether the weights are final
         self.epochs_done = 0
         fused = model.device.type in ("cpu", "cuda")
         self.optimizer = torch.optim.Adam(model.parameters(), schedule.lr, fused=fused)
@@ -57,27 +82,27 @@ class Trainer:
         """Train with the current weights until `stop` of the schedule's epochs are done."""
         if self.epochs_done >= stop:
             return
-        with tqdm(desc=label, total=stop, initial=self.epochs_done, unit="epoch") as bar:
+        with progress(label, stop, "epoch", initial=self.epochs_done) as bar:
             while self.epochs_done < stop:
-                with self._explain_divergence():
-                    self.history.append(self._run_epoch())
+                seed = derive_seed(self.schedule.seed, "epoch", len(self.history))
+                with self._explain_divergence(), repeatable(self.model.device, seed):
+                    self.history.append(self._run_epoch(seed))
                 self.epochs_done += 1
                 if self.resume_file:
                     self._store(self.resume_file)
                 bar.set_postfix(mse=self.history[-1]["mse"], refresh=False)
                 bar.update()
 
-    def finalize(self) -> Trained:
+    def finalize(self) -> Model:
         """Solve on all the images with the current weights."""
-        with self._explain_divergence():
+        with self._explain_divergence(), exact():
             self.model.eval().finalize(self.images, self.weights)
-        return Trained(self.model, self.history, self.weights, self.scores)
+        return self.model
 
-    def _run_epoch(self) -> dict[str, float]:
+    def _run_epoch(self, seed: int) -> dict[str, float]:
         device = self.model.device
-        seed = derive_seed(self.schedule.seed, "epoch", len(self.history))
         rng = torch.Generator().manual_seed(seed)
-        order = torch.randperm(len(self.images), generator=rng).to(device)
+        order = self.canonical[torch.randperm(len(self.images), generator=rng)].to(device)
         weights = self.weights.to(device)
         log = defaultdict(list)
         self.model.train()
@@ -106,17 +131,14 @@ class Trainer:
             ) from error
 
     def _store(self, path: Path) -> None:
-        groups = {
-            "model": self.model.state_dict(),
-            "images": {"weights": self.weights, "scores": self.scores},
-        }
+        groups = {"model": self.model.state_dict(), "images": {"weights": self.weights}}
         groups |= {f"adam{i}": state for i, state in self.optimizer.state_dict()["state"].items()}
-        checkpoint.write(path, groups, {"history": self.history, "epochs_done": self.epochs_done})
+        checkpoint.write(path, groups, {name: getattr(self, name) for name in PROGRESS})
 
     def _restore(self, path: Path) -> None:
         groups, settings = checkpoint.read(path)
-        self.history, self.epochs_done = settings["history"], settings["epochs_done"]
-        self.weights, self.scores = groups["images"]["weights"], groups["images"]["scores"]
+        self.history, self.epochs_done, self.settled = (settings[name] for name in PROGRESS)
+        self.weights = groups["images"]["weights"]
         self.model.load_state_dict(groups["model"])
         state = {}
         for i, parameter in enumerate(self.model.parameters()):
@@ -127,7 +149,7 @@ class Trainer:
                 for name, value in groups.get(f"adam{i}", {}).items()
             }
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
-        tqdm.write(f"Resuming after epoch {len(self.history)}.")
+        say(f"Resuming after epoch {len(self.history)}.")
 
 
 def train(
@@ -140,4 +162,4 @@ def train(
     """Train with unit weights on uint8 (N, H, W, C) images, then solve on all of them."""
     trainer = Trainer(model, images, schedule, history or [], resume_file)
     trainer.run_until(schedule.epochs, "train")
-    return trainer.finalize()
+    return Trained(model, trainer.history, encode(trainer.finalize(), images), trainer.weights)

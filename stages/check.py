@@ -3,14 +3,20 @@
 DVC reruns a stage only for the keys that it lists, so a stray key would otherwise go unseen.
 """
 
+from pathlib import Path
+
 from stages.support.runner import run
-from stages.support.schema import Params
+from stages.support.schema import UNSET, Params
 
 
 def main(params: Params) -> None:
     print(f"Parameters, with the preset of {params.dataset} filled in:")
     for name, value in params:
         print(f"  {name}: {value}")
+    for path in {params.data.path, params.contaminate.path} - {UNSET}:
+        place = path.resolve()
+        if place.is_relative_to(Path.cwd()) and not place.is_relative_to(Path.cwd() / "data"):
+            print(f"Warning: `dvc exp run` would commit {path} to Git. Move it into data/ or away.")
 
 
 if __name__ == "__main__":

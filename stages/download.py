@@ -1,6 +1,7 @@
-"""Store the data set's clean training and test images."""
+"""Store the data set's training and test images."""
 
-from rkm.data.sources import SOURCES
+from rkm.data.files import read_images
+from rkm.data.sources import SOURCES, hold_out
 from rkm.errors import RKMError
 from stages.support import files
 from stages.support.runner import run
@@ -8,10 +9,15 @@ from stages.support.schema import Params
 
 
 def main(params: Params) -> None:
-    split = SOURCES[params.dataset]()
+    if params.dataset == "folder":
+        collection = read_images(params.data.path, params.data.size)
+        print(f"Read {collection.describe()}.", *collection.warnings(), sep="\n")
+        split = hold_out(collection.images)
+    else:
+        split = SOURCES[params.dataset]()
     sizes = {"train": params.data.train_size, "test": params.data.test_size}
     for part, images in split._asdict().items():
-        if sizes[part] > len(images):
+        if (sizes[part] or 0) > len(images):
             raise RKMError(
                 f"data.{part}_size={sizes[part]} is more than {params.dataset} has. "
                 f"Set it to {len(images)} or less."

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rkm.figures import comparison, save_figure
 from rkm.metrics.detection import detection_metrics
-from rkm.metrics.pixels import median_image, pixel_errors
+from rkm.metrics.pixels import absolute_error, median_image, nearest_distance, squared_error
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params
@@ -19,16 +19,25 @@ METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
 def main(params: Params) -> None:
     test = np.load(files.raw_images(params.dataset, "test"))
     outputs = {method: np.load(files.generated(method)) for method in METHODS}
+    train = np.load(files.TRAIN_IMAGES)
+    median = median_image(train)
     table = {
         method: json.loads(files.measures(method).read_text())
-        | pixel_errors(test, output["reconstructed"], output["denoised"])
+        | {
+            "reconstruction_mse": squared_error(test, output["reconstructed"]),
+            "denoise_mae": absolute_error(test, output["denoised"]),
+            "projection_mae": absolute_error(test, output["projected"]),
+            "nearest_distance": nearest_distance(output["samples"][0], train),
+        }
         for method, output in outputs.items()
     }
-    robust = outputs["robust"]
-    mask = np.load(files.TRUE_MASK)
-    table["robust"] |= detection_metrics(mask, robust["scores"], robust["weights"] < 1)
-    median = median_image(np.load(files.TRAIN_IMAGES))
-    table["median"] = pixel_errors(test, median, median)
+    scores, weights = outputs["robust"]["scores"], outputs["robust"]["weights"]
+    table["robust"] |= detection_metrics(np.load(files.TRUE_MASK), scores, weights < 1)
+    table["median"] = {
+        "reconstruction_mse": squared_error(test, median),
+        "denoise_mae": absolute_error(test, median),
+    }
+    table["held_out"] = {"nearest_distance": nearest_distance(test, train)}
     summary = {
         f"{method}.{metric}": value if value is None else float(f"{value:.5g}")
         for method, row in table.items()

@@ -3,34 +3,37 @@
 import numpy as np
 import torch
 
-from rkm.inference import decode, encode, reconstruct
-from rkm.latent import Gaussian
-from rkm.models.saved import Trained
+from rkm.denoising import latent_search
+from rkm.inference import decode, reconstruct
+from rkm.latent import fit_sampler
+from rkm.pixels import to_bytes
 from rkm.seeds import derive_seed
+from rkm.trained import load_trained
 from stages.support import files
-from stages.support.hardware import repeatable_device
+from stages.support.hardware import announced_device
 from stages.support.runner import run
 from stages.support.schema import Params
 
 
 def main(params: Params, method: str) -> None:
-    trained = Trained.load(files.final_model(method))
-    model = trained.model.to(repeatable_device(params.device))
-    paths = files.TRAIN_IMAGES, files.raw_images(params.dataset, "test"), files.NOISY_TEST_IMAGES
-    train, test, noisy = (torch.from_numpy(np.load(path)) for path in paths)
-    sampler = Gaussian.fit(encode(model, train), trained.weights)
-    rng = torch.Generator().manual_seed(derive_seed(params.seed, "samples"))
-    draws = [
-        decode(model, sampler.sample(params.evaluate.samples, rng)).numpy()
-        for _ in range(params.evaluate.draws)
-    ]
+    trained, _ = load_trained(files.final_model(method))
+    model, codes = trained.model.to(announced_device(params.device)), trained.retained_codes
+    paths = files.raw_images(params.dataset, "test"), files.NOISY_TEST_IMAGES
+    test, noisy = (torch.from_numpy(np.load(path)) for path in paths)
+    sampler = fit_sampler(codes.numpy(), params.generate.sampler)
+    rng = np.random.default_rng(derive_seed(params.seed, "samples"))
+    draws = (sampler.sample(params.evaluate.samples, rng) for _ in range(params.evaluate.draws))
+    samples = [to_bytes(decode(model, torch.from_numpy(draw))).numpy() for draw in draws]
+    projected = reconstruct(model, noisy)
+    search = params.generate.denoiser == "search"
     files.write_arrays(
         files.generated(method),
-        samples=np.stack(draws),
-        reconstructed=reconstruct(model, test).numpy(),
-        denoised=reconstruct(model, noisy).numpy(),
+        samples=np.stack(samples),
+        reconstructed=to_bytes(reconstruct(model, test)).numpy(),
+        denoised=to_bytes(latent_search(model, codes, noisy) if search else projected).numpy(),
+        projected=to_bytes(projected).numpy(),
         weights=trained.weights.numpy(),
-        scores=trained.scores.numpy(),
+        scores=np.zeros(len(trained.weights)) if trained.scores is None else trained.scores.numpy(),
     )
 
 

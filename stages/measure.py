@@ -5,13 +5,13 @@ import numpy as np
 from rkm.metrics.features import FeatureNetwork
 from rkm.metrics.frechet import Moments, frechet_distance
 from stages.support import files
-from stages.support.hardware import repeatable_device
+from stages.support.hardware import announced_device
 from stages.support.runner import run
 from stages.support.schema import Params
 
 
 def main(params: Params, method: str) -> None:
-    network = FeatureNetwork(params.evaluate.features, repeatable_device(params.device))
+    network = FeatureNetwork(params.evaluate.features, announced_device(params.device))
     reference = Moments(**np.load(files.REFERENCE))
     draws = np.load(files.generated(method))["samples"]
     distances = [frechet_distance(reference, Moments.of(network(draw))) for draw in draws]

@@ -5,13 +5,13 @@ import numpy as np
 from rkm.metrics.features import FeatureNetwork
 from rkm.metrics.frechet import Moments
 from stages.support import files
-from stages.support.hardware import repeatable_device
+from stages.support.hardware import announced_device
 from stages.support.runner import run
 from stages.support.schema import Params
 
 
 def main(params: Params) -> None:
-    network = FeatureNetwork(params.evaluate.features, repeatable_device(params.device))
+    network = FeatureNetwork(params.evaluate.features, announced_device(params.device))
     moments = Moments.of(network(np.load(files.raw_images(params.dataset, "test"))))
     files.write_arrays(files.REFERENCE, **moments._asdict())
 

@@ -7,30 +7,32 @@ import pandas as pd
 import torch
 
 from rkm.atomic import atomic_path
-from rkm.models.saved import History, Trained
+from rkm.detection import Criteria
 from rkm.reweighting import reweight
-from rkm.robust import Weighting
+from rkm.trained import History, load_trained
 from rkm.training import Schedule, train
 from stages.support import files
-from stages.support.hardware import repeatable_device
+from stages.support.hardware import announced_device
 from stages.support.resuming import resume_file
 from stages.support.runner import run
 from stages.support.schema import Params
 
 
 def main(params: Params, method: str) -> None:
-    device = repeatable_device(params.device)
+    device = announced_device(params.device)
     images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
     robust, settings = method == "robust", params.reweight
     source = files.base_model("gen_rkm" if robust else method)
-    base = Trained.load(source)
+    base, _ = load_trained(source)
     base.model.to(device)
     schedule = Schedule(settings.epochs, params.train.lr, params.train.batch_size, params.seed)
     job = (method, schedule, device, settings if robust else None)
     with resume_file(job, [files.TRAIN_IMAGES, source]) as path:
         if robust:
-            weighting = Weighting(settings.scheme, settings.alpha, settings.support_fraction)
-            trained = reweight(base, images, weighting, schedule, settings.rounds, path)
+            criteria = Criteria(
+                settings.scheme, settings.alpha, settings.support_fraction, settings.contamination
+            )
+            trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file=path)
         else:
             trained = train(base.model, images, schedule, base.history, path)
         trained.save(files.final_model(method))

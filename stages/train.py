@@ -4,21 +4,22 @@ import numpy as np
 import torch
 
 from rkm.models import build_for
-from rkm.training import Schedule, train
+from rkm.training import Schedule, check_trainable, train
 from stages.support import files
-from stages.support.hardware import repeatable_device
+from stages.support.hardware import announced_device
 from stages.support.resuming import resume_file
 from stages.support.runner import run
 from stages.support.schema import Params
 
 
 def main(params: Params, method: str) -> None:
-    device = repeatable_device(params.device)
+    device = announced_device(params.device)
     images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
-    kind, options = (
-        ("vae", {"beta": params.beta_vae.beta}) if method == "beta_vae" else (method, {})
-    )
-    shape = params.model
+    shape, options = params.model, {"ssim": params.train.ssim}
+    check_trainable(images, shape.n_components)
+    if method == "beta_vae":
+        options["beta"] = params.beta_vae.beta
+    kind = method.removeprefix("beta_")
     model = build_for(images, kind, shape.channels, shape.n_components, params.seed, **options)
     schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, params.seed)
     with resume_file((method, options, shape, schedule, device), [files.TRAIN_IMAGES]) as path:

@@ -10,30 +10,28 @@ ROOT = Path(__file__).parents[1]
 
 # A module imports only from lower layers or from its own subpackage.
 LAYERS = [
-    {"errors", "atomic", "seeds", "pixels", "linalg"},
-    {
-        "devices",
-        "networks",
-        "checkpoint",
-        "subspace",
-        "mcd",
-        "latent",
-        "data",
-        "metrics",
-        "figures",
-    },
-    {"robust", "models"},
-    {"training", "inference"},
+    {"errors", "atomic", "seeds", "pixels", "linalg", "progress", "filters"},
+    {"mixture", "pixel_basis", "arrays", "devices", "networks", "checkpoint", "subspace", "mcd"},
+    {"robust", "kernels", "profile", "groups", "latent", "data", "metrics", "figures"},
+    {"models", "scorers", "machines", "report"},
+    {"trained", "inference"},
+    {"training", "detection", "denoising"},
     {"reweighting"},
+    {"recipe"},
+    {"estimator"},
+    {"cli"},
+    {"__main__"},
 ]
 LAYER_OF = {name: level for level, names in enumerate(LAYERS) for name in names}
 # Models never see where images come from, nor how they are judged.
-FOR_ENTRY_POINTS_ONLY = {"data", "metrics", "figures"}
+FOR_ENTRY_POINTS_ONLY = {"data", "metrics", "figures", "report"}
 MODULES = sorted(set(ROOT.glob("rkm/**/*.py")) - {ROOT / "rkm/__init__.py"})
 
 
 def imported_names(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    tree = ast.parse(path.read_bytes())
+    tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -76,7 +74,8 @@ def test_import_rule(path):
         assert package not in {"stages", "dvc", "yaml"}
         if package == "rkm" and rest[0] != own:
             assert LAYER_OF[rest[0]] < level, f"{own} imports {name}"
-            assert rest[0] not in FOR_ENTRY_POINTS_ONLY, f"{own} imports {name}"
+            if own not in {"cli", "report"}:
+                assert rest[0] not in FOR_ENTRY_POINTS_ONLY, f"{own} imports {name}"
 
 
 def test_deps_cover_imports(stages):

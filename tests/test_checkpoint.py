@@ -28,6 +28,22 @@ def test_truncated_file_is_refused(tmp_path, kept):
         checkpoint.read(path)
 
 
+def test_any_changed_byte_is_refused_or_harmless(tmp_path):
+    path = tmp_path / "f"
+    checkpoint.write(path, GROUPS, {"p": 123})
+    whole, refused = path.read_bytes(), 0
+    for position in range(len(whole)):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
+        try:
+            groups, settings = checkpoint.read(path)
+        except RKMError:
+            refused += 1
+        else:
+            torch.testing.assert_close(groups, GROUPS, rtol=0, atol=0)
+            assert settings == {"p": 123}
+    assert refused > 0.9 * len(whole)
+
+
 def test_foreign_file_is_refused(tmp_path):
     save_file({"x": torch.zeros(1)}, tmp_path / "f")
     with pytest.raises(RKMError, match="not written by rkm"):

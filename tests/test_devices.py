@@ -1,13 +1,14 @@
 import pytest
 import torch
 
+from rkm import RobustGenRKM
+from rkm.detection import Criteria
 from rkm.devices import resolve_device
 from rkm.errors import RKMError
-from rkm.inference import encode_with_errors, reconstruct
+from rkm.inference import reconstruct
 from rkm.models import build_for
-from rkm.models.saved import Trained
 from rkm.reweighting import reweight
-from rkm.robust import Weighting
+from rkm.trained import load_trained
 from rkm.training import Schedule, train
 
 
@@ -40,12 +41,18 @@ def test_gpu_agrees_with_cpu(dirty_digits, tmp_path, kind):
 
     def fit(device):
         base = train(build_for(images, kind, [8, 16], 4, 0).to(device), images, schedule)
-        return reweight(base, images, Weighting("multistart", 0.975, 0.75), schedule)
+        return reweight(base, images, Criteria(), schedule)
 
     cpu, gpu = fit("cpu"), fit(resolve_device("auto"))
-    errors = [encode_with_errors(trained.model, images)[1].mean().item() for trained in (cpu, gpu)]
+    errors = [
+        (reconstruct(t.model, images) - images / 255).square().mean().item() for t in (cpu, gpu)
+    ]
     assert errors[1] == pytest.approx(errors[0], rel=0.05)
     assert (cpu.weights == gpu.weights).float().mean() > 0.95
     gpu.save(tmp_path / "model")
-    loaded = reconstruct(Trained.load(tmp_path / "model").model, images)
-    assert (loaded.int() - reconstruct(gpu.model, images)).abs().max() <= 2
+    loaded = reconstruct(load_trained(tmp_path / "model")[0].model, images)
+    assert (loaded - reconstruct(gpu.model, images)).abs().max() < 1e-3
+    on_cpu = RobustGenRKM.load(tmp_path / "model").set_params(device="cpu")
+    assert -on_cpu.score_samples(images) == pytest.approx(gpu.scores.numpy(), abs=0.01)
+    denoised = RobustGenRKM.load(tmp_path / "model").denoise(images[:20])
+    assert denoised == pytest.approx(on_cpu.denoise(images[:20]), abs=0.02)

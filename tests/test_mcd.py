@@ -9,9 +9,14 @@ from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 
 from rkm.errors import RKMError
-from rkm.mcd import fast_mcd_distances, multistart_mcd_distances
+from rkm.mcd import fast_mcd, multistart_mcd_distances
 
 HBK = Path(__file__).parents[2] / "shared/data/hbk.csv"
+
+
+def fast_mcd_distances(points, support_fraction, seed):
+    return fast_mcd(points, support_fraction, seed).distances(points)
+
 
 both = pytest.mark.parametrize(
     "distances",

@@ -3,11 +3,11 @@ import math
 import pytest
 import torch
 
+from rkm.detection import Criteria
 from rkm.errors import RKMError
-from rkm.inference import encode_with_errors
+from rkm.inference import reconstruct
 from rkm.models import build_for
 from rkm.reweighting import reweight
-from rkm.robust import Weighting
 from rkm.training import Schedule, Trainer, train
 
 kinds = pytest.mark.parametrize("kind", ["gen_rkm", "vae"])
@@ -24,7 +24,7 @@ def interrupt_at_step(model, step):
         if model.training and next(steps) == step:
             raise KeyboardInterrupt
 
-    model.decoder.register_forward_hook(hook)
+    model.decoder[0].register_forward_hook(hook)
     return model
 
 
@@ -32,13 +32,13 @@ def assert_same(first, second):
     torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
     assert first.history == second.history
     assert torch.equal(first.weights, second.weights)
-    assert torch.equal(first.scores, second.scores)
+    torch.testing.assert_close(first.scores, second.scores, rtol=0, atol=0)
 
 
 @kinds
 def test_learns_to_beat_the_mean_image_on_new_images(digits, kind):
     trained = train(small(digits, kind), digits[:500], Schedule(25, 3e-3, 50, 0))
-    error = encode_with_errors(trained.model, digits[500:])[1].mean()
+    error = (reconstruct(trained.model, digits[500:]) - digits[500:] / 255).square().mean()
     assert error < 0.9 * ((digits[500:] - digits[:500].float().mean(0)) / 255).square().mean()
 
 
@@ -52,15 +52,15 @@ def test_resumed_training_ends_with_the_same_model(digits, tmp_path, kind):
     assert_same(resumed, train(small(digits, kind), digits, schedule))
 
 
-@pytest.mark.parametrize("step", [3, 8, 14, 20])
+@pytest.mark.parametrize("step", [3, 8, 20])
 def test_resumed_reweighting_ends_with_the_same_model_in_any_round(dirty_digits, tmp_path, step):
-    images, _ = dirty_digits
+    images = dirty_digits[0][:180]
 
     def run(stop_at, path):
-        base = train(small(images), images, Schedule(2, 1e-3, 100, 0))
+        base = train(small(images), images, Schedule(2, 1e-3, 30, 0))
         interrupt_at_step(base.model, stop_at)
-        weighting = Weighting("multistart", 0.975, 0.75)
-        return reweight(base, images, weighting, Schedule(4, 1e-3, 100, 0), 2, path)
+        criteria = Criteria()
+        return reweight(base, images, criteria, Schedule(4, 1e-3, 30, 0), 3, resume_file=path)
 
     with pytest.raises(KeyboardInterrupt):
         run(step, tmp_path / "resume")
@@ -69,7 +69,7 @@ def test_resumed_reweighting_ends_with_the_same_model_in_any_round(dirty_digits,
 
 def test_a_remainder_never_makes_a_short_batch(digits):
     model, sizes = small(digits), []
-    model.decoder.register_forward_hook(lambda _, inputs, output: sizes.append(len(output)))
+    model.decoder[0].register_forward_hook(lambda _, inputs, output: sizes.append(len(output)))
     train(model, digits[:202], Schedule(1, 1e-3, 100, 0))
     assert sizes == [101, 101]
 
@@ -78,7 +78,7 @@ def test_a_remainder_never_makes_a_short_batch(digits):
 @pytest.mark.parametrize("network", ["encoder", "decoder"])
 def test_non_finite_loss_names_a_remedy_and_stores_nothing(digits, tmp_path, kind, network):
     model = small(digits, kind)
-    getattr(model, network).register_forward_hook(lambda _, inputs, output: output * math.nan)
+    getattr(model, network)[0].register_forward_hook(lambda _, inputs, output: output * math.nan)
     with pytest.raises(RKMError, match=r"not finite\. Lower the learning rate.*to 0\.001"):
         train(model, digits, Schedule(2, 0.01, 100, 0), resume_file=tmp_path / "resume")
     assert not list(tmp_path.iterdir())
@@ -95,9 +95,10 @@ def test_images_of_weight_zero_change_nothing(digits, kind):
         images = torch.cat([digits[:150], torch.full_like(digits[:50], filler)])
         trainer = Trainer(small(digits, kind), images, Schedule(2, 1e-3, 100, 0), [], None)
         trainer.weights = torch.tensor([1.0] * 150 + [0.0] * 50)
+        trainer.canonical = torch.arange(200)  # the same batches, whatever the filler
         if kind == "gen_rkm":
             trainer.weights += 1e-20  # J divides by the weights
         trainer.run_until(2, "")
-        return encode_with_errors(trainer.finalize().model, digits)[1]
+        return reconstruct(trainer.finalize(), digits)
 
     torch.testing.assert_close(fitted(0), fitted(255))

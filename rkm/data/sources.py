@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rkm.errors import RKMError
+from rkm.pixels import fingerprints
+
+MIN_DISTINCT, MAX_HELD_OUT = 25, 2000
+
 
 class Split(NamedTuple):
     """Both parts are in random order, so any prefix is a fair sample."""
@@ -22,6 +27,20 @@ def mnist_5k() -> Split:
     # generator, for every NumPy release.
     images = images[np.random.RandomState(0).permutation(len(images))]
     return Split(images[:3000], images[3000:])
+
+
+def hold_out(images: np.ndarray) -> Split:
+    """Set aside a fifth of the distinct images, at most MAX_HELD_OUT, with all their copies."""
+    prints = fingerprints(images)
+    distinct = np.unique(prints)
+    if len(distinct) < MIN_DISTINCT:
+        raise RKMError(
+            f"Only {len(distinct)} different images were found, too few to train and test on. "
+            f"Give at least {MIN_DISTINCT}."
+        )
+    order = prints.argsort(kind="stable")
+    held = prints[order] < distinct[min(len(distinct) // 5, MAX_HELD_OUT)]
+    return Split(images[order[~held]], images[order[held]])
 
 
 SOURCES: dict[str, Callable[[], Split]] = {"mnist_5k": mnist_5k}

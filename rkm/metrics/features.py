@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torchvision.transforms import Normalize, Resize
 from tqdm import tqdm
 
+from rkm.devices import exact
 from rkm.errors import RKMError
 from rkm.pixels import to_float
 
@@ -70,6 +71,7 @@ class FeatureNetwork:
         return "fid" if self.name == "inception" else f"fd_{self.name}"
 
     @torch.no_grad()
+    @exact()
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """One row of features for each uint8 (H, W, C) image, grey or RGB."""
         rows = []

@@ -1,6 +1,7 @@
 """Errors per pixel. Images come on the scale 0–255; errors are on the scale 0–1."""
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min
 
 
 def median_image(images: np.ndarray) -> np.ndarray:
@@ -8,11 +9,22 @@ def median_image(images: np.ndarray) -> np.ndarray:
     return np.median(images, axis=0)
 
 
-def pixel_errors(
-    clean: np.ndarray, reconstructed: np.ndarray, denoised: np.ndarray
-) -> dict[str, float]:
-    truth = clean.astype(np.float32)
-    return {
-        "reconstruction_mse": float(np.square(truth - reconstructed).mean(dtype=float)) / 255**2,
-        "denoise_mae": float(np.abs(truth - denoised).mean(dtype=float)) / 255,
-    }
+def squared_error(clean: np.ndarray, answer: np.ndarray) -> float:
+    return float(np.square(clean.astype(np.float32) - answer).mean(dtype=float)) / 255**2
+
+
+def absolute_error(clean: np.ndarray, answer: np.ndarray) -> float:
+    return float(np.abs(clean.astype(np.float32) - answer).mean(dtype=float)) / 255
+
+
+def nearest_distance(images: np.ndarray, training: np.ndarray) -> float:
+    """The median root-mean-square distance from an image to its nearest training image.
+
+    Samples that are copies score near zero; real new images show what is normal.
+    """
+    queries = images.reshape(len(images), -1).astype(np.float32) / 255
+    nearest = np.full(len(images), np.inf)
+    for start in range(0, len(training), 1000):
+        chunk = training[start : start + 1000].reshape(-1, queries.shape[1]).astype(np.float32)
+        nearest = np.minimum(nearest, pairwise_distances_argmin_min(queries, chunk / 255)[1])
+    return float(np.median(nearest)) / queries.shape[1] ** 0.5

@@ -1,6 +1,6 @@
 """The models, by the name under which they are saved."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,11 +8,10 @@ from torch import Tensor
 from rkm.models.base import Model
 from rkm.models.gen_rkm import GenRKM
 from rkm.models.vae import VAE
-from rkm.networks import Architecture
-from rkm.pixels import float_chunks
+from rkm.networks import Architecture, build_decoder, build_encoder, default_channels
 from rkm.seeds import derive_seed
 
-MODELS: dict[str, type[Model]] = {model.kind: model for model in (GenRKM, VAE)}
+MODELS: dict[str, Callable[..., Model]] = {model.kind: model for model in (GenRKM, VAE)}
 
 
 def build(
@@ -25,20 +24,22 @@ def build(
     """A model on the CPU. For one seed, every kind starts from the same encoder and decoder."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(seed, "initialise"))
-        model = MODELS[kind](architecture, mean_pixel, **options)
+        networks = build_encoder(architecture), build_decoder(architecture, mean_pixel)
+        model = MODELS[kind](architecture, *networks, **options)
     return model.to(memory_format=torch.channels_last)
 
 
 def build_for(
     images: Tensor,
     kind: str,
-    channels: Sequence[int],
+    channels: Sequence[int] | None,
     n_components: int,
     seed: int,
     **options: float,
 ) -> Model:
     """An untrained model that fits these uint8 (N, H, W, C) images."""
     _, height, width, colours = images.shape
+    channels = channels or default_channels(height, width)
     architecture = Architecture(height, width, colours, tuple(channels), n_components)
-    total = sum(batch.sum().item() for batch in float_chunks(images, images.device))
-    return build(kind, architecture, options, total / images.numel(), seed)
+    mean_pixel = float(images.cpu().numpy().mean(dtype=float)) / 255
+    return build(kind, architecture, options, mean_pixel, seed)

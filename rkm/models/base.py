@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from rkm.networks import Architecture, build_decoder, build_encoder
+from rkm.networks import Architecture
 
 
 class Model(nn.Module, ABC):
@@ -14,12 +14,11 @@ class Model(nn.Module, ABC):
 
     kind: ClassVar[str]
 
-    def __init__(self, architecture: Architecture, mean_pixel: float) -> None:
+    def __init__(self, architecture: Architecture, encoder: nn.Module, decoder: nn.Module) -> None:
         super().__init__()
         self.architecture = architecture
         self.options: dict[str, float] = {}  # the subclass's constructor arguments
-        self.encoder = build_encoder(architecture)
-        self.decoder = build_decoder(architecture, mean_pixel)
+        self.encoder, self.decoder = encoder, decoder
 
     @property
     def device(self) -> torch.device:
@@ -39,8 +38,3 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def decode(self, codes: Tensor) -> Tensor:
         """A batch of images in [0, 1]."""
-
-
-def squared_errors(batch: Tensor, reconstruction: Tensor) -> Tensor:
-    """Mean squared error of each image."""
-    return (batch - reconstruction).square().mean((1, 2, 3))

@@ -1,12 +1,13 @@
 """Weighted Gen-RKM (Pandey, Schreurs & Suykens 2020). Unit weights give the plain model."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rkm.errors import RKMError
 from rkm.linalg import weighted_mean
-from rkm.models.base import Model, squared_errors
-from rkm.networks import N_FEATURES, Architecture
+from rkm.models.base import Model
+from rkm.models.losses import squared_errors, structure_errors
+from rkm.networks import Architecture
 from rkm.pixels import float_chunks
 from rkm.subspace import Subspace, fit_subspace, objective
 
@@ -17,11 +18,15 @@ class GenRKM(Model):
     interconnection: Tensor
     eigenvalues: Tensor
 
-    def __init__(self, architecture: Architecture, mean_pixel: float = 0.5) -> None:
-        super().__init__(architecture, mean_pixel)
-        self.register_buffer("mean", torch.zeros(N_FEATURES))
-        self.register_buffer("interconnection", torch.zeros(N_FEATURES, architecture.n_components))
-        self.register_buffer("eigenvalues", torch.zeros(architecture.n_components))
+    def __init__(
+        self, architecture: Architecture, encoder: nn.Module, decoder: nn.Module, ssim: float = 0.0
+    ) -> None:
+        super().__init__(architecture, encoder, decoder)
+        self.options = {"ssim": ssim}
+        features, components = architecture.n_features, architecture.n_components
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("interconnection", torch.zeros(features, components))
+        self.register_buffer("eigenvalues", torch.zeros(components))
 
     @property
     def subspace(self) -> Subspace:
@@ -41,10 +46,11 @@ class GenRKM(Model):
             solution.interconnection.float().to(features.device),
             solution.eigenvalues.float().to(features.device),
         )
-        reconstruction = self.decoder(subspace.lift(subspace.project(features))).sigmoid()
+        reconstruction = self.decoder(subspace.lift(subspace.project(features)))
         errors = squared_errors(batch, reconstruction)
+        structure = structure_errors(batch, reconstruction, self.options["ssim"])
         return {
-            "loss": (weights * errors).mean(),
+            "loss": (weights * (errors + structure)).mean(),
             "mse": weighted_mean(errors, weights),
             "J": objective(solution, features.detach().cpu().double(), weights.cpu().double()),
         }
@@ -67,4 +73,4 @@ class GenRKM(Model):
         return self.subspace.project(self.encoder(batch))
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(self.subspace.lift(codes)).sigmoid()
+        return self.decoder(self.subspace.lift(codes))

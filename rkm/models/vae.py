@@ -5,29 +5,40 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from rkm.linalg import weighted_mean
-from rkm.models.base import Model, squared_errors
-from rkm.networks import N_FEATURES, Architecture
+from rkm.models.base import Model
+from rkm.models.losses import squared_errors, structure_errors
+from rkm.networks import Architecture
 
 
 class VAE(Model):
     """Two linear layers stand where Gen-RKM has its subspace."""
 
     kind = "vae"
+    decoder: nn.Sequential
 
     def __init__(
-        self, architecture: Architecture, mean_pixel: float = 0.5, beta: float = 1.0
+        self,
+        architecture: Architecture,
+        encoder: nn.Module,
+        decoder: nn.Sequential,
+        beta: float = 1.0,
+        ssim: float = 0.0,
     ) -> None:
-        super().__init__(architecture, mean_pixel)
-        self.options = {"beta": beta}
-        self.posterior = nn.Linear(N_FEATURES, 2 * architecture.n_components)
-        self.lift = nn.Linear(architecture.n_components, N_FEATURES)
+        super().__init__(architecture, encoder, decoder)
+        self.options = {"beta": beta, "ssim": ssim}
+        self.posterior = nn.Linear(architecture.n_features, 2 * architecture.n_components)
+        self.lift = nn.Linear(architecture.n_components, architecture.n_features)
 
     def loss(self, batch: Tensor, weights: Tensor, rng: torch.Generator) -> dict[str, Tensor]:
         """The negative evidence lower bound per image: Bernoulli pixels, and β times the KL."""
         mean, log_variance = self.posterior(self.encoder(batch)).chunk(2, dim=1)
         noise = torch.randn(mean.shape, generator=rng).to(mean.device)
-        logits = self.decoder(self.lift(mean + noise * (log_variance / 2).exp()))
+        # The likelihood is steadier on the logits, before the decoder's last layer.
+        logits = self.decoder[:-1](self.lift(mean + noise * (log_variance / 2).exp()))
         surprise = binary_cross_entropy_with_logits(logits, batch, reduction="none").sum((1, 2, 3))
+        # In step with Gen-RKM's term: near mid-grey a pixel's surprise is twice its squared error.
+        structure = structure_errors(batch, logits.sigmoid(), self.options["ssim"])
+        surprise = surprise + 2 * batch[0].numel() * structure
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
         return {
             "loss": (weights * (surprise + self.options["beta"] * divergence)).mean(),
@@ -40,4 +51,4 @@ class VAE(Model):
         return self.posterior(self.encoder(batch)).chunk(2, dim=1)[0]
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(self.lift(codes)).sigmoid()
+        return self.decoder(self.lift(codes))

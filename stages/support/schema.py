@@ -4,13 +4,28 @@ The choices are spelled out because importing them from `rkm` would make every s
 those modules. A test keeps the two in step.
 """
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+KINDS = (
+    *("noise", "mild", "salt_pepper", "invert", "patch", "blur", "dark", "glare", "shake"),
+    *("streaks", "truncated", "watermark", "placeholder", "pixelate", "jpeg", "foreign"),
+)
+_KIND = f"({'|'.join(KINDS)})"
+UNSET = Path("stages/unset")
+
+# A parameter that may be `auto` is None then.
+AUTO = BeforeValidator(lambda value: None if value == "auto" else value)
 Whole = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
-Several = Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
+Source = Annotated[Path, Field(description="the absolute path of a folder, .npy or .npz")]
+Size = Annotated[int | None, Field(ge=2, description="auto or a whole number, 2 or more"), AUTO]
+
+
+def _or_auto(valid: str, **limits: Any) -> Any:
+    return Field(description=f"auto or {valid}", **limits)
 
 
 class Section(BaseModel):
@@ -18,26 +33,35 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    train_size: Several
-    test_size: Several
+    path: Source
+    size: Annotated[int | None, _or_auto("a whole number from 8 to 256", ge=8, le=256), AUTO]
+    train_size: Size
+    test_size: Size
 
 
 class Contaminate(Section):
-    kind: Literal["noise", "mild", "salt_pepper", "invert", "patch", "blur"]
+    kind: str = Field(
+        pattern=rf"^(mixed|{_KIND}(\+{_KIND})*)$",
+        description=f"{', '.join(KINDS)}, several of those joined by +, or mixed",
+    )
     fraction: float = Field(ge=0, lt=1, description="a number from 0 to below 1, such as 0.2")
+    path: Source
 
 
 class Networks(Section):
-    channels: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(
-        min_length=1, description="a list of whole numbers from 1 to 1024, such as [32, 64]"
-    )
+    channels: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None,
+        _or_auto("a list of whole numbers from 1 to 1024, such as [32, 64]", min_length=1),
+        AUTO,
+    ]
     n_components: int = Field(ge=1, le=228, description="a whole number from 1 to 228")
 
 
 class Train(Section):
     lr: float = Field(gt=0, le=1, description="a number above 0 and up to 1, such as 1e-3")
-    batch_size: Several
+    batch_size: Count
     epochs: Count
+    ssim: float = Field(ge=0, description="a number, 0 or more")
 
 
 class BetaVAE(Section):
@@ -47,9 +71,17 @@ class BetaVAE(Section):
 class Reweight(Section):
     epochs: Whole
     rounds: Count
-    scheme: Literal["multistart", "paper"]
-    alpha: float = Field(ge=0.5, lt=1, description="a quantile from 0.5 to below 1, such as 0.975")
-    support_fraction: float = Field(ge=0.5, le=1, description="a number from 0.5 to 1")
+    scheme: Literal["profile", "multistart", "paper"]
+    alpha: Annotated[
+        float | None, _or_auto("a quantile from 0.5 to below 1, such as 0.975", ge=0.5, lt=1), AUTO
+    ]
+    support_fraction: Annotated[float | None, _or_auto("a share from 0.5 to 1", ge=0.5, le=1), AUTO]
+    contamination: Annotated[float | None, _or_auto("a share from 0 to 0.5", ge=0, le=0.5), AUTO]
+
+
+class Generate(Section):
+    sampler: Literal["mixture", "gaussian"]
+    denoiser: Literal["search", "projection"]
 
 
 class Evaluate(Section):
@@ -59,7 +91,7 @@ class Evaluate(Section):
 
 
 class Params(Section):
-    dataset: Literal["mnist_5k"]
+    dataset: Literal["mnist_5k", "folder"]
     seed: Whole
     device: str = Field(
         pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda, cuda:<index> or mps"
@@ -70,20 +102,29 @@ class Params(Section):
     train: Train
     beta_vae: BetaVAE
     reweight: Reweight
+    generate: Generate
     evaluate: Evaluate
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        components, reweight = self.model.n_components, self.reweight
-        if self.train.batch_size <= components:
+        if self.train.batch_size <= (components := self.model.n_components):
             raise ValueError(
                 f"train.batch_size={self.train.batch_size} cannot span model.n_components="
                 f"{components}. Raise it to {components + 1} or more."
             )
-        if (kept := int(reweight.support_fraction * self.data.train_size)) <= components:
-            raise ValueError(
-                f"data.train_size={self.data.train_size} leaves MCD {kept} images at "
-                f"reweight.support_fraction={reweight.support_fraction}, and it needs more than "
-                f"model.n_components={components}. Raise data.train_size."
-            )
+        folder, foreign = self.dataset == "folder", "foreign" in self.contaminate.kind
+        _check_path("data.path", self.data.path, "dataset=folder", folder)
+        _check_path("contaminate.path", self.contaminate.path, "contaminate.kind=foreign", foreign)
+        if self.data.size and not folder:
+            raise ValueError("data.size is read only with dataset=folder. Set it to auto.")
         return self
+
+
+def _check_path(key: str, path: Path, reader: str, read: bool) -> None:
+    if not read and path != UNSET:
+        raise ValueError(f"{key} is read only with {reader}. Set that too, or {key}={UNSET}.")
+    if read and (path == UNSET or not path.exists()):
+        raise ValueError(
+            f"{reader} needs images, and {key}={path} has none. "
+            "Give the absolute path of a folder, .npy or .npz, without ~."
+        )

@@ -4,14 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from rkm.data.contamination import KINDS, contaminate, spoil
+from rkm.data.contamination import contaminate, spoil
+from rkm.data.kinds import KINDS
+from rkm.errors import RKMError
 
 
 def spoiled(kind, level):
     return spoil(np.full((200, 28, 28, 1), level, np.uint8), kind, np.random.default_rng(0))
 
 
-@given(st.sampled_from(list(KINDS)), st.floats(0, 1), st.sampled_from([1, 3]), st.integers(0, 99))
+@pytest.mark.parametrize("kind", [*KINDS, "mixed", "blur+dark"])
+@given(fraction=st.floats(0, 1), colours=st.sampled_from([1, 3]), seed=st.integers(0, 99))
 def test_exactly_the_masked_images_change(kind, fraction, colours, seed):
     rng = np.random.default_rng(seed)
     images = rng.integers(0, 255, (20, 13, 16, colours), np.uint8)
@@ -43,3 +46,12 @@ def test_blur_spreads_a_line_by_two_pixels_within_its_own_image():
     variance = np.average((np.arange(21) - 10) ** 2, weights=blurred[0, :, 0, 0])
     assert variance == pytest.approx(4, abs=0.2)
     assert not blurred[1].any()
+
+
+def test_joined_kinds_share_the_spoiled_images_evenly():
+    images, foreign = np.full((100, 8, 8, 1), 10, np.uint8), np.full((20, 8, 8, 1), 99, np.uint8)
+    dirty, _ = contaminate(images, "invert+foreign", 0.3, np.random.default_rng(0), foreign)
+    levels, counts = np.unique(dirty[:, 0, 0, 0], return_counts=True)
+    assert dict(zip(levels, counts, strict=True)) == {10: 70, 99: 15, 245: 15}
+    with pytest.raises(RKMError, match="needs 30 foreign images"):
+        contaminate(images, "foreign", 0.3, np.random.default_rng(0), foreign)

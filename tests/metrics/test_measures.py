@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
+from scipy.spatial.distance import cdist
 
 from rkm.metrics.detection import detection_metrics
 from rkm.metrics.frechet import Moments, frechet_distance
-from rkm.metrics.pixels import median_image, pixel_errors
+from rkm.metrics.pixels import absolute_error, median_image, nearest_distance, squared_error
 
 
 def test_frechet_distance_in_closed_form():
@@ -46,6 +47,13 @@ def test_detection_without_outliers_has_no_recall():
 
 def test_pixel_errors_do_not_wrap_around():
     clean = np.array([0, 255, 0], np.uint8).reshape(3, 1, 1, 1)
-    errors = pixel_errors(clean, np.full_like(clean, 51), median_image(clean))
-    expected = {"reconstruction_mse": (0.04 + 0.64 + 0.04) / 3, "denoise_mae": 1 / 3}
-    assert errors == pytest.approx(expected)
+    assert squared_error(clean, np.full_like(clean, 51)) == pytest.approx((0.04 + 0.64 + 0.04) / 3)
+    assert absolute_error(clean, median_image(clean)) == pytest.approx(1 / 3)
+
+
+def test_nearest_distance_equals_brute_force_and_exposes_copies():
+    images = np.random.default_rng(0).integers(0, 256, (2521, 4, 4, 1), np.uint8)
+    rows = images.reshape(-1, 16) / 255
+    expected = np.median(cdist(rows[:21], rows[21:]).min(1)) / 4
+    assert nearest_distance(images[:21], images[21:]) == pytest.approx(expected, rel=1e-4)
+    assert nearest_distance(images[-21:], images) < 1e-3

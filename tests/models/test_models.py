@@ -7,8 +7,8 @@ from torch.distributions import Bernoulli, Normal, kl_divergence
 from rkm.errors import RKMError
 from rkm.inference import encode, reconstruct
 from rkm.models import build_for
-from rkm.models.saved import Trained
 from rkm.pixels import to_float
+from rkm.trained import load_trained
 from rkm.training import Schedule, train
 
 
@@ -33,7 +33,7 @@ def test_gen_rkm_loss_is_the_weighted_error_through_pca(digits):
         features = model.encoder(batch).double()
         pca = PCA(4, svd_solver="full").fit(features.repeat_interleave(counts, dim=0).numpy())
         lifted = torch.from_numpy(pca.transform(features.numpy()) @ pca.components_).float()
-        errors = (model.decoder(lifted).sigmoid() - batch).square().mean((1, 2, 3))
+        errors = (model.decoder(lifted) - batch).square().mean((1, 2, 3))
     assert_allclose(terms["loss"], (counts * errors).sum() / 50, rtol=1e-6)
     assert abs(terms["J"]) < 1e-10
 
@@ -71,12 +71,14 @@ def test_vae_loss_is_the_evidence_bound_of_torch_distributions(digits):
     assert_allclose(loss, -bound / 20, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("kind", "options"), [("gen_rkm", {}), ("vae", {"beta": 3.0})])
+@pytest.mark.parametrize(
+    ("kind", "options"), [("gen_rkm", {"ssim": 0.1}), ("vae", {"beta": 3.0, "ssim": 0})]
+)
 def test_a_saved_model_opens_whole(digits, tmp_path, kind, options):
     colour = digits[:, :, :7].repeat(1, 1, 1, 3)
     trained = train(small(colour, kind, **options), colour, Schedule(1, 1e-3, 100, 0))
     trained.save(tmp_path / "model")
-    loaded = Trained.load(tmp_path / "model")
+    loaded = load_trained(tmp_path / "model")[0]
     assert torch.equal(reconstruct(loaded.model, colour), reconstruct(trained.model, colour))
     assert (loaded.history, loaded.model.options) == (trained.history, options)
     loaded.save(tmp_path / "again")

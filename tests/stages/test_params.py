@@ -5,12 +5,15 @@ from typing import get_args
 import pytest
 import yaml
 
-from rkm.data.contamination import KINDS
+from rkm import recipe
+from rkm.data.kinds import KINDS
 from rkm.data.sources import SOURCES
+from rkm.detection import SCHEMES
 from rkm.errors import RKMError
+from rkm.latent import SAMPLERS
 from rkm.metrics.features import NETWORKS
 from rkm.networks import N_FEATURES
-from rkm.robust import SCHEMES
+from rkm.reweighting import ROUNDS
 from stages.support import schema
 from stages.support.params import load_params
 
@@ -42,12 +45,13 @@ def load_with(tmp_path):
 
 def test_choices_match_the_library():
     for section, key, table in [
-        (schema.Params, "dataset", SOURCES),
-        (schema.Contaminate, "kind", KINDS),
+        (schema.Params, "dataset", [*SOURCES, "folder"]),
+        (schema.Generate, "sampler", SAMPLERS),
         (schema.Reweight, "scheme", SCHEMES),
         (schema.Evaluate, "features", NETWORKS),
     ]:
         assert set(get_args(section.model_fields[key].annotation)) == set(table)
+    assert set(schema.KINDS) == {*KINDS, "foreign"}
     assert schema.Networks.model_fields["n_components"].metadata[-1].le == N_FEATURES
 
 
@@ -90,7 +94,13 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("train.lr", "", "above 0"),
         ("train.epochs", "2.5", "whole number"),
         ("train.batch_size", "10", "11 or more"),
-        ("data.train_size", "12", "Raise"),
+        ("data.train_size", "1", "2 or more"),
+        ("data.path", "/", "dataset=folder"),
+        ("data.size", "32", "dataset=folder"),
+        ("dataset", "folder", "data.path"),
+        ("contaminate.kind", "foreign", "contaminate.path"),
+        ("contaminate.kind", "noise+", "joined by +"),
+        ("reweight.contamination", "5", "0 to 0.5"),
         ("model.channels", "32", "[32, 64]"),
         ("model.channels", "[32, x]", "[32, 64]"),
         ("contaminate.kind", "nois", "noise, mild"),
@@ -131,3 +141,11 @@ def test_every_parameter_is_documented():
     for name, value in load_params(DEFAULT).model_dump().items():
         for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
             assert f"`{key}`" in page
+
+
+def test_the_estimator_and_the_pipeline_share_their_defaults():
+    params = load_params(DEFAULT)
+    train, epochs = params.train, recipe.default_epochs(params.data.train_size)
+    assert (train.lr, train.batch_size) == (recipe.LEARNING_RATE, recipe.BATCH_SIZE)
+    assert (train.ssim, params.reweight.rounds) == (recipe.SSIM, ROUNDS)
+    assert train.epochs == round(epochs * recipe.WARM_UP_SHARE) == epochs - params.reweight.epochs

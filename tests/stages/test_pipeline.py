@@ -4,25 +4,29 @@ import io
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from PIL import Image
+
+from rkm import RobustGenRKM
 
 pytestmark = pytest.mark.pipeline
 
 ROOT = Path(__file__).parents[2]
 METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
 TINY = {
-    "data": {"train_size": 300, "test_size": 60},
-    "model": {"channels": [4, 8], "n_components": 4},
-    "train": {"epochs": 3, "batch_size": 50},
-    "reweight": {"epochs": 2, "rounds": 2},
+    "data": {"train_size": 200, "test_size": 40},
+    "train": {"epochs": 1},
+    "reweight": {"epochs": 5},
     "evaluate": {"samples": 40, "draws": 2},
 }
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")} | {
@@ -37,7 +41,11 @@ class Project:
 
     def run(self, command, succeeds=True):
         result = subprocess.run(
-            command.split(), cwd=self.root, env=ENVIRONMENT, capture_output=True, encoding="utf-8"
+            shlex.split(command),
+            cwd=self.root,
+            env=ENVIRONMENT,
+            capture_output=True,
+            encoding="utf-8",
         )
         assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
         return result.stdout if succeeds else result.stdout + result.stderr
@@ -91,6 +99,8 @@ def test_summary_has_the_stable_keys(finished):
     errors = ("reconstruction_mse", "denoise_mae")
     assert set(summary) == {
         *(f"{m}.{key}" for m in METHODS for key in (*errors, "fd_resnet18", "fd_resnet18_std")),
+        *(f"{m}.projection_mae" for m in METHODS),
+        *(f"{m}.nearest_distance" for m in (*METHODS, "held_out")),
         *(f"median.{key}" for key in errors),
         *("robust.auc", "robust.recall", "robust.false_flags"),
     }
@@ -99,10 +109,20 @@ def test_summary_has_the_stable_keys(finished):
 
 def test_every_method_trains_for_the_same_epochs(finished):
     curves = {m: pd.read_csv(finished.root / f"metrics/loss/{m}.csv") for m in METHODS}
-    assert all(list(curve.epoch) == [1, 2, 3, 4, 5] for curve in curves.values())
-    assert curves["robust"][:3].equals(curves["gen_rkm"][:3])
+    assert all(list(curve.epoch) == [1, 2, 3, 4, 5, 6] for curve in curves.values())
+    assert curves["robust"][:1].equals(curves["gen_rkm"][:1])
     assert curves["robust"].J.abs().max() < 1e-6
     assert not curves["vae"].equals(curves["beta_vae"])
+
+
+def test_the_estimator_and_the_stages_give_the_same_model(finished):
+    images = np.load(finished.root / "data/train.npy")
+    ours = RobustGenRKM(epochs=6, random_state=0).fit(images)
+    staged = RobustGenRKM.load(finished.root / "models/robust.safetensors")
+    assert np.array_equal(ours.outlier_scores_, staged.outlier_scores_)
+    assert np.array_equal(ours.sample(4, random_state=0), staged.sample(4, random_state=0))
+    with pytest.raises(ValueError, match="baseline"):
+        RobustGenRKM.load(finished.root / "models/vae.safetensors")
 
 
 def test_a_second_repro_runs_nothing(project):
@@ -140,20 +160,34 @@ def test_models_and_samples_are_versioned(project, tmp_path):
     assert [project.read(name) for name in names] == first
 
 
-def test_a_clone_without_a_remote_shows_results_and_runs_an_experiment(finished, tmp_path):
-    finished.run(f"git clone . {tmp_path}")
-    clone = Project(tmp_path)
+def test_a_clone_without_a_remote_shows_results_and_runs_on_a_folder(finished, tmp_path, digits):
+    finished.run(f"git clone . {tmp_path / 'clone'}")
+    clone = Project(tmp_path / "clone")
     clone.run("git config user.name test")
     clone.run("git config user.email test@example.invalid")
     assert "robust.recall" in clone.run("dvc metrics show")
     clone.run("dvc plots show")
     assert b"robust.csv" in clone.read("dvc_plots/index.html")
 
-    clone.run("dvc exp run --name slow -S train.lr=1e-5")
+    folder = tmp_path / "my images"
+    folder.mkdir()
+    for index, image in enumerate(digits[:100].numpy()):
+        Image.fromarray(image[..., 0]).save(folder / f"{index}.png")
+    clone.run(
+        f"dvc exp run --name slow -S train.lr=1e-5 -S dataset=folder -S 'data.path={folder}' "
+        "-S data.train_size=preset -S data.test_size=preset"
+    )
     table = pd.read_csv(io.StringIO(clone.run("dvc exp show --csv"))).set_index("Experiment")
     assert table.loc["slow", "train.lr"] == 1e-5
     changes = json.loads(clone.run("dvc metrics diff --json"))["metrics/summary.json"]
     assert changes["gen_rkm.reconstruction_mse"]["diff"] > 0
+    assert np.load(clone.root / "data/train.npy").shape == (80, 8, 8, 1)
+    assert json.loads(clone.read("metrics/summary.json"))["robust.recall"] is None
+
+    np.save(tmp_path / "other.npy", np.full((30, 12, 12, 3), 77, np.uint8))
+    clone.set(contaminate={"kind": "foreign", "fraction": 0.25, "path": f"{tmp_path}/other.npy"})
+    clone.run("dvc repro contaminate")
+    assert (np.load(clone.root / "data/train.npy") == 77).all((1, 2, 3)).sum() == 20
 
 
 @pytest.mark.parametrize(
@@ -174,7 +208,7 @@ def test_a_bad_parameter_stops_the_run_before_anything_is_lost(project, override
 
 
 def test_killed_training_resumes_and_ends_with_the_same_model(project):
-    project.set(train={"epochs": 60})
+    project.set(train={"epochs": 12})
     command, model = "python -m stages.train gen_rkm", "models/base/gen_rkm.safetensors"
     project.run(command)
     unbroken = project.read(model)
@@ -183,7 +217,7 @@ def test_killed_training_resumes_and_ends_with_the_same_model(project):
     def resume_files():
         return list(project.root.glob(".checkpoints/*.safetensors"))
 
-    with subprocess.Popen(command.split(), cwd=project.root, env=ENVIRONMENT) as process:
+    with subprocess.Popen(shlex.split(command), cwd=project.root, env=ENVIRONMENT) as process:
         while not resume_files() and process.poll() is None:
             time.sleep(0.01)
         process.kill()

@@ -1,0 +1,137 @@
+"""The `rkm` command's arguments and errors. The work is imported late, so that help is quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rkm.errors import RKMError
+
+MAX_SAMPLES = 1_000_000
+
+
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except RKMError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f": {error.filename}" if error.filename else ""
+            raise click.ClickException(f"{error.strerror or error}{place}") from error
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
+                raise
+            remedy = "Use fewer images or a smaller --size, or on a GPU try --device cpu."
+            raise click.ClickException(f"Out of memory. {remedy}") from error
+
+
+def _output(default: str, what: str) -> Callable[..., Any]:
+    path = click.Path(path_type=Path)
+    return click.option("-o", "--output", default=default, show_default=True, type=path, help=what)
+
+
+_model = click.argument("model", type=click.Path(path_type=Path))
+_images = click.argument("images", type=click.Path(path_type=Path))
+_seed = click.option(
+    "--seed", default=0, show_default=True, type=click.IntRange(0, 2**32 - 1), help="Random seed."
+)
+_device = click.option(
+    "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:<index> or mps."
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rkm")
+def main() -> None:
+    """Find the bad images in a set, and learn a generator and a denoiser from the others.
+
+    IMAGES is a folder, searched recursively, or a .npy or .npz file. Start with `rkm fit IMAGES`.
+    """
+
+
+@main.command()
+@_images
+@_output("model.safetensors", "The model file.")
+@click.option(
+    "--size",
+    type=click.IntRange(8, 256),
+    help="Longer side that images are resized to.  [default: their own, up to 64]",
+)
+@click.option(
+    "--epochs", type=click.IntRange(1), help="Passes over the images.  [default: by their number]"
+)
+@click.option(
+    "--contamination",
+    type=click.FloatRange(0, 0.5),
+    help="Share of bad images, if you know it.  [default: found from the images]",
+)
+@_seed
+@_device
+def fit(**arguments: Any) -> None:
+    """Train a model on IMAGES and flag the bad ones."""
+    from rkm.cli import actions
+
+    actions.fit(**arguments)
+
+
+@main.command()
+@_model
+@_images
+@_output("outliers.csv", "The table: path, score, flagged, reason.")
+@_device
+def outliers(**arguments: Any) -> None:
+    """Score IMAGES and list them, worst first."""
+    from rkm.cli import actions
+
+    actions.outliers(**arguments)
+
+
+@main.command()
+@_model
+@_images
+@_output("report.html", "The page. It is one file and works offline.")
+@_device
+def report(**arguments: Any) -> None:
+    """Show what is flagged in IMAGES, and what MODEL has learnt."""
+    from rkm.cli import actions
+
+    actions.report(**arguments)
+
+
+@main.command()
+@_model
+@click.option(
+    "-n",
+    "--count",
+    default=64,
+    show_default=True,
+    type=click.IntRange(1, MAX_SAMPLES),
+    help="How many images.",
+)
+@_output("samples", "The folder for the PNG files.")
+@_seed
+@_device
+def generate(**arguments: Any) -> None:
+    """Draw new images."""
+    from rkm.cli import actions
+
+    actions.generate(**arguments)
+
+
+@main.command()
+@_model
+@_images
+@_output("denoised", "The folder for the results, under the same names and subfolders.")
+@_device
+def denoise(**arguments: Any) -> None:
+    """Write clean versions of IMAGES, at the model's size."""
+    from rkm.cli import actions
+
+    actions.denoise(**arguments)

@@ -1,0 +1,119 @@
+"""The command's files: where they may go, and how they are written."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+from PIL import Image
+
+from rkm.atomic import atomic_path
+from rkm.data.decoding import (
+    UNSUPPORTED_SUFFIXES,
+    NotAnImage,
+    Unreadable,
+    upright_size,
+    writable_format,
+)
+from rkm.errors import RKMError
+
+Row = tuple[str, float | None, bool, str]  # path, score, flagged, reason
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Name the user's path in a failure, not the scratch file."""
+    try:
+        yield
+    except OSError as error:
+        raise RKMError(
+            f"Cannot write {target}: {error.strerror or error}. "
+            "Free some space, or choose another place with -o."
+        ) from error
+
+
+def check_file(output: Path, inputs: Iterable[Path]) -> None:
+    """Before any work: the file can be written, and is not an input or anything like one."""
+    suffix = output.suffix.lower()
+    if output.exists() and not output.is_file():
+        raise RKMError(f"{output} is not a plain file. Give -o a file name.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise RKMError(f"{output} is an input. Give -o another name.")
+    if (
+        writable_format(output)
+        or suffix in {".npy", ".npz", *UNSUPPORTED_SUFFIXES}
+        or _is_image(output)
+    ):
+        raise RKMError(f"{output} names an image file. Give -o another name.")
+    _check_writable(output.parent, output)
+
+
+def check_folder(output: Path, images: Path | None = None) -> None:
+    if images and output.resolve().is_relative_to(images.resolve()):
+        raise RKMError(f"{output} lies within the input, {images}. Give -o a folder outside it.")
+    _check_writable(output, output)
+
+
+def check_new(paths: list[Path]) -> None:
+    """Images are never overwritten: any of them may be someone's original."""
+    if taken := next((path for path in paths if path.exists() or path.is_symlink()), None):
+        raise RKMError(f"{taken} exists already. Remove it, or give -o a new folder.")
+
+
+def image_paths(folder: Path, names: list[str]) -> list[Path]:
+    """The same names. One without an image suffix gets `.png`, as often as it takes to be new."""
+    taken, paths = set(names), []
+    for name in names:
+        if not writable_format(Path(name)):
+            while name in taken:
+                name += ".png"
+            taken.add(name)
+        paths.append(folder / name)
+    return paths
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """From floats in [0, 1], (H, W) or (H, W, C), in the format that the suffix names."""
+    with writing(path), atomic_path(path) as scratch:
+        pixels = np.rint(image.squeeze() * 255).astype(np.uint8)
+        options = {"quality": 95} if writable_format(path) in ("JPEG", "WEBP", "AVIF") else {}
+        Image.fromarray(pixels).save(scratch, writable_format(path), **options)
+
+
+def write_table(path: Path, rows: Iterable[Row]) -> None:
+    with (
+        writing(path),
+        atomic_path(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.write("path,score,flagged,reason\r\n")
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
+            (_as_text(name), *rest) for name, *rest in rows
+        )
+
+
+def write_page(path: Path, html: str) -> None:
+    with writing(path), atomic_path(path) as scratch:
+        scratch.write_text(html, encoding="utf-8", errors="backslashreplace")
+
+
+def _as_text(name: str) -> str:
+    """`./=1+1.png` is the same file as `=1+1.png`, and no spreadsheet takes it for a formula."""
+    return name if name[0].isalnum() or name[0] == "_" else f"./{name}"
+
+
+def _is_image(path: Path) -> bool:
+    try:
+        return bool(upright_size(path))
+    except (NotAnImage, Unreadable):
+        return False
+
+
+def _check_writable(folder: Path, target: Path) -> None:
+    with (
+        writing(target),
+        TemporaryFile(dir=next(p for p in (folder, *folder.parents) if p.exists())),
+    ):
+        pass

@@ -1,0 +1,260 @@
+"""The scikit-learn estimator."""
+
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from rkm import inference, recipe
+from rkm.arrays import as_images, check_full_range
+from rkm.denoising import latent_search
+from rkm.detection import Criteria, Detector
+from rkm.devices import resolve_device
+from rkm.errors import RKMError
+from rkm.latent import fit_sampler
+from rkm.mixture import Mixture
+from rkm.models import Model
+from rkm.progress import showing
+from rkm.trained import Trained, load_trained
+from rkm.training import check_trainable
+
+Seed = int | np.random.RandomState | None
+SAVED_PARAMETERS = ("contamination", "epochs", "learning_rate", "warm_start", "random_state")
+
+
+class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
+    """Finds the bad images in a set, and learns a generator and a denoiser from the others.
+
+    Images are (N, H, W) or (N, H, W, C) arrays, uint8 or float in [0, 1], from 8×8 to 256×256.
+    They come back in the same layout, as float32 in [0, 1].
+
+    Parameters
+    ----------
+    n_components : the number of latent dimensions.
+    contamination : the share of bad images, from 0 to 0.5, if you know it. "auto" sets its own cut.
+    epochs : passes over the images, in all. None chooses from the number of images.
+    learning_rate : Adam's rate.
+    encoder, decoder : your own torch modules, from float (N, C, H, W) to (N, d) and back to
+        images in [0, 1]. Copies of them are trained.
+    device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    warm_start : whether a further `fit` goes on from the fitted model, for `epochs` more.
+    verbose : whether to show progress bars.
+    random_state : an integer makes `fit` repeatable.
+
+    Attributes
+    ----------
+    outlier_scores_ : per training image; a higher score is more outlying.
+    outlier_mask_ : per training image, whether it is flagged.
+    weights_ : per training image, 1 if kept and 1e-4 if flagged.
+    offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        contamination: float | str = "auto",
+        epochs: int | None = None,
+        learning_rate: float = recipe.LEARNING_RATE,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+        device: str = "auto",
+        warm_start: bool = False,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.contamination = contamination
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.encoder = encoder
+        self.decoder = decoder
+        self.device = device
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, images: ArrayLike, y: object = None) -> Self:
+        """Train on the images and flag the bad ones. `y` is ignored."""
+        self._check_parameters()
+        networks, device = _pair(self.encoder, self.decoder), resolve_device(str(self.device))
+        further = self.warm_start and hasattr(self, "_trained")
+        data = self._like_training(images) if further else _tensor(as_images(images))
+        check_full_range(data.numpy())
+        components, seed = int(self.n_components), _seed(self.random_state)
+        check_trainable(data, components)
+        schedule = recipe.schedule_for(len(data), components, self.epochs, self.learning_rate, seed)
+        criteria = Criteria(
+            rate=None if self.contamination == "auto" else float(self.contamination)
+        )
+        with showing(bool(self.verbose)), torch.enable_grad():
+            if not further:
+                model = recipe.new_model(data, components, networks, seed).to(device)
+                trained = recipe.fit_new(model, data, criteria, schedule)
+            elif components == self._trained.codes.shape[1]:
+                # On a copy, so that a failed or interrupted fit loses nothing.
+                start = replace(self._trained, model=deepcopy(self._model()))
+                trained = recipe.fit_further(start, self._detector, data, criteria, schedule)
+            else:
+                raise RKMError("n_components cannot change in a warm start. Set warm_start=False.")
+        return self._adopt(trained, channel_axis=np.ndim(images) == 4)
+
+    def score_samples(self, images: ArrayLike) -> np.ndarray:
+        """Minus the outlier score: higher is more normal."""
+        model = self._model()
+        with showing(bool(self.verbose)):
+            return -self._detector.score(model, self._like_training(images))
+
+    def predict(self, images: ArrayLike) -> np.ndarray:
+        """-1 for an outlier and 1 for any other image."""
+        return np.where(self.score_samples(images) < self.offset_, -1, 1)
+
+    def explain(self, images: ArrayLike) -> list[str]:
+        """For each image, in plain words, how it differs most from the ordinary ones."""
+        model = self._model()
+        with showing(bool(self.verbose)):
+            return self._detector.reasons(model, self._like_training(images))
+
+    def transform(self, images: ArrayLike) -> np.ndarray:
+        """Latent codes, (N, n_components)."""
+        with showing(bool(self.verbose)):
+            return inference.encode(self._model(), self._like_training(images)).numpy()
+
+    def inverse_transform(self, codes: ArrayLike) -> np.ndarray:
+        """The images of latent codes."""
+        model, rows = self._model(), np.array(codes, np.float32)
+        count = model.architecture.n_components
+        if rows.shape[1:] != (count,) or not len(rows) or not np.isfinite(rows).all():
+            raise RKMError(
+                f"Expected finite codes of shape (N, {count}), as `transform` gives them, "
+                f"but got {rows.shape}."
+            )
+        with showing(bool(self.verbose)):
+            return _laid_out(inference.decode(model, torch.from_numpy(rows)), self._channel_axis)
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
+        """New images like the training images that were not flagged."""
+        check_is_fitted(self)
+        _require(_is_count(n_samples), "n_samples", n_samples, "a whole number, 1 or more")
+        rng = np.random.default_rng(_seed(random_state))
+        return self.inverse_transform(self._sampler.sample(n_samples, rng))
+
+    def denoise(self, images: ArrayLike) -> np.ndarray:
+        """For each image, the clean image that most probably lies behind it."""
+        model, data = self._model(), self._like_training(images)
+        with showing(bool(self.verbose)):
+            denoised = latent_search(model, self._trained.retained_codes, data)
+        return _laid_out(denoised, np.ndim(images) == 4)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one safetensors file. Unlike a pickle, it will open in later releases."""
+        check_is_fitted(self)
+        values = {name: np.asarray(getattr(self, name)).item() for name in SAVED_PARAMETERS}
+        plain = {name: v for name, v in values.items() if isinstance(v, str | int | float)}
+        self._trained.save(Path(path), parameters=plain, channel_axis=self._channel_axis)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+    ) -> Self:
+        """Open a saved model. One with your own networks needs modules with the same layers."""
+        trained, extras = load_trained(Path(path), _pair(encoder, decoder))
+        if trained.detector is None:
+            raise RKMError(f"{path} is a baseline, with no detector. Use the robust model's file.")
+        shape, parameters = trained.model.architecture, extras.get("parameters", {})
+        estimator = cls(shape.n_components, encoder=encoder, decoder=decoder, **parameters)
+        return estimator._adopt(trained, extras.get("channel_axis", True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "_trained"):
+            self._trained.model.cpu()  # so that the pickle opens without a GPU
+        return super().__getstate__()
+
+    def _adopt(self, trained: Trained, channel_axis: bool) -> Self:
+        assert trained.detector is not None
+        assert trained.scores is not None
+        self._trained, self._channel_axis = trained, channel_axis
+        self._detector = Detector.from_tensors(trained.detector)
+        self.__dict__.pop("_sampler", None)
+        self.outlier_scores_ = trained.scores.numpy().copy()
+        self.outlier_mask_ = self.outlier_scores_ > self._detector.cut
+        self.weights_ = trained.weights.numpy().copy()
+        self.offset_ = -self._detector.cut
+        return self
+
+    @cached_property
+    def _sampler(self) -> Mixture:
+        return fit_sampler(self._trained.retained_codes.numpy())
+
+    @property
+    def _image_shape(self) -> tuple[int, int, int]:
+        shape = self._trained.model.architecture
+        return shape.height, shape.width, shape.colours
+
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return self._trained.model.to(resolve_device(str(self.device)))
+
+    def _like_training(self, images: ArrayLike) -> Tensor:
+        data = as_images(images)
+        if data.shape[1:] != self._image_shape:
+            raise RKMError(
+                f"The model was fitted on images of (H, W, C) = {self._image_shape}, but these "
+                f"are {data.shape[1:]}. Resize or convert them to match."
+            )
+        return _tensor(data)
+
+    def _check_parameters(self) -> None:
+        rate, lr, count = self.contamination, self.learning_rate, "a whole number, 1 or more"
+        _require(_is_count(self.n_components), "n_components", self.n_components, count)
+        epochs_valid = self.epochs is None or _is_count(self.epochs)
+        _require(epochs_valid, "epochs", self.epochs, f"None or {count}")
+        rate_valid = rate == "auto" or (isinstance(rate, Real) and 0 <= float(rate) <= 0.5)
+        _require(rate_valid, "contamination", rate, '"auto" or a share from 0 to 0.5')
+        _require(isinstance(lr, Real) and 0 < lr <= 1, "learning_rate", lr, "above 0, up to 1")
+
+
+def _require(valid: bool, name: str, value: object, expected: str) -> None:
+    if not valid:
+        raise RKMError(f"{name}={value!r} is not valid. It must be {expected}.")
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def _seed(random_state: Seed) -> int:
+    rng = check_random_state(random_state)
+    return int(random_state if isinstance(random_state, int | np.integer) else rng.randint(2**31))
+
+
+def _pair(encoder: object, decoder: object) -> tuple[nn.Module, nn.Module] | None:
+    if isinstance(encoder, nn.Module) and isinstance(decoder, nn.Module):
+        return encoder, decoder
+    if encoder is None and decoder is None:
+        return None
+    raise RKMError("Pass both an encoder and a decoder, as torch modules, or neither.")
+
+
+def _tensor(images: np.ndarray) -> Tensor:
+    """Shares the memory where torch allows; nothing writes to it."""
+    return torch.from_numpy(images if images.flags.writeable else images.copy())
+
+
+def _laid_out(images: Tensor, channel_axis: bool) -> np.ndarray:
+    return images.numpy() if channel_axis else images.numpy()[..., 0]

@@ -1,0 +1,28 @@
+"""Reconstruction errors of each image in a float batch."""
+
+import torch
+from torch import Tensor
+
+from rkm.filters import blur
+
+# Wang, Bovik, Sheikh & Simoncelli (2004), for pixels in [0, 1].
+WINDOW_SIGMA, LIGHT_FLOOR, CONTRAST_FLOOR = 1.5, 0.01**2, 0.03**2
+
+
+def squared_errors(batch: Tensor, reconstruction: Tensor) -> Tensor:
+    return (batch - reconstruction).square().mean((1, 2, 3))
+
+
+def similarity_map(x: Tensor, y: Tensor) -> Tensor:
+    """Structural similarity (SSIM) around each pixel: 1 where the images are equal."""
+    mean_x, square_x = blur(torch.stack([x, x * x]), WINDOW_SIGMA)
+    mean_y, square_y, product = blur(torch.stack([y, y * y, x * y]), WINDOW_SIGMA)
+    cross, squares = mean_x * mean_y, mean_x.square() + mean_y.square()
+    light = (2 * cross + LIGHT_FLOOR) / (squares + LIGHT_FLOOR)
+    variances = square_x + square_y - squares
+    return light * (2 * (product - cross) + CONTRAST_FLOOR) / (variances + CONTRAST_FLOOR)
+
+
+def structure_errors(batch: Tensor, reconstruction: Tensor, weight: float) -> Tensor | float:
+    """`weight` × (1 − SSIM). Squared error alone barely minds blur, or haze on a flat area."""
+    return weight * (1 - similarity_map(batch, reconstruction).mean((1, 2, 3))) if weight else 0.0

@@ -1,0 +1,80 @@
+"""Arrays to one HTML page that needs no script and no network. Images are floats in [0, 1]."""
+
+import base64
+import io
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+from PIL import Image
+
+from rkm import figures
+
+MAX_FLAGGED, NEAR_MISSES = 200, 12  # cards, so that the page's size does not follow the set's
+SAMPLES = 48
+TRAVERSALS = 10, 12  # axes, steps
+LARGEST_PICTURE = 96
+
+
+class Card(NamedTuple):
+    name: str
+    score: float
+    reason: str
+    image: np.ndarray
+    reconstruction: np.ndarray
+
+
+def rows_to_show(scores: np.ndarray, cut: float) -> np.ndarray:
+    """Worst first: the flagged images, evenly thinned if many, then the next few under the cut."""
+    worst, flagged = np.argsort(-scores, kind="stable"), int((scores > cut).sum())
+    ranks = np.linspace(0, flagged - 1, min(flagged, MAX_FLAGGED)).round().astype(int)
+    return np.concatenate([worst[ranks], worst[flagged : flagged + NEAR_MISSES]])
+
+
+def render(
+    *,
+    title: str,
+    notes: list[str],
+    unreadable: dict[str, str],
+    scores: np.ndarray,
+    cut: float,
+    codes: np.ndarray,
+    cards: list[Card],
+    samples: np.ndarray,
+    traversals: list[np.ndarray],
+) -> str:
+    environment = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["picture"] = _picture
+    return environment.get_template("page.html").render(
+        title=title,
+        notes=notes,
+        unreadable=unreadable,
+        total=len(scores),
+        flagged=int((scores > cut).sum()),
+        cut=cut,
+        histogram=_chart(figures.score_histogram(scores, cut)),
+        latent_map=_chart(figures.latent_map(codes, scores > cut)),
+        bad=[card for card in cards if card.score > cut],
+        near=[card for card in cards if card.score <= cut],
+        samples=samples,
+        traversals=traversals,
+    )
+
+
+def _picture(pixels: np.ndarray) -> str:
+    image = Image.fromarray(np.rint(pixels.squeeze() * 255).astype(np.uint8))
+    image.thumbnail((LARGEST_PICTURE, LARGEST_PICTURE))
+    image.save(file := io.BytesIO(), "PNG")
+    return _data_url(file)
+
+
+def _chart(figure: Figure) -> str:
+    figure.savefig(file := io.BytesIO(), format="png", dpi=150)
+    return _data_url(file)
+
+
+def _data_url(png: io.BytesIO) -> str:
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,38 @@
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from rkm.cli import main
+
+ODD_NAMES = ["=1+1.png", "<img src=x onerror=alert(1)>.png", 'sub/é, "b";=2.PNG', "$(touch x).png"]
+
+
+def run(*arguments, succeeds=True):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert (result.exit_code == 0) == succeeds, result.output
+    return result
+
+
+@pytest.fixture(scope="session")
+def rkm():
+    return run
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, dirty_digits):
+    """A folder of 200 digits and a broken file, its model, and the noisy images' names."""
+    root = tmp_path_factory.mktemp("study")
+    folder, odd, noisy = root / "my images", iter(ODD_NAMES), set()
+    (folder / "sub").mkdir(parents=True)
+    for index, (image, spoiled) in enumerate(
+        zip(*(part[:200] for part in dirty_digits), strict=True)
+    ):
+        name = next(odd, f"{index}.png") if spoiled else f"{index}.png"
+        Image.fromarray(image.numpy()[..., 0]).save(folder / name)
+        noisy |= {name} if spoiled else set()
+    (folder / "<b>broken.jpg").write_bytes(b"")
+    result = run("fit", folder, "-o", root / "model.safetensors", "--epochs", 12)
+    model = root / "model.safetensors"
+    return SimpleNamespace(folder=folder, model=model, noisy=noisy, fit=result)

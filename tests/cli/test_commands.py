@@ -1,0 +1,153 @@
+import csv
+import errno
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from rkm import RobustGenRKM
+
+
+def table(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {
+        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+    }
+
+
+def assert_one_line(result, text):
+    (line,) = [line for line in result.stderr.splitlines() if line.startswith("Error")]
+    assert text in line
+    assert result.stderr.endswith(line + "\n")
+
+
+def test_fit_says_what_it_did_and_its_next_steps_work(study, rkm, tmp_path, monkeypatch):
+    flagged = RobustGenRKM.load(study.model).outlier_mask_.sum()
+    assert "200 images as 8×8 grey (none resized)" in study.fit.stdout
+    assert f"Flagged {flagged} of 200 images" in study.fit.stdout
+    assert "1 unreadable file" in study.fit.stderr
+    before = contents(study.folder)
+    monkeypatch.chdir(tmp_path)
+    for line in study.fit.stdout.splitlines()[-4:]:
+        rkm(*shlex.split(line)[1:])
+    assert {p.name for p in tmp_path.iterdir()} == {
+        "report.html",
+        "outliers.csv",
+        "samples",
+        "denoised",
+    }
+    assert len(contents(tmp_path / "samples")) == 64
+    assert contents(tmp_path / "denoised").keys() == before.keys() - {"<b>broken.jpg"}
+    assert sum(row["flagged"] == "True" for row in table(tmp_path / "outliers.csv")) == flagged + 1
+    assert contents(study.folder) == before
+
+
+def test_the_table_is_worst_first_and_names_stay_text(study, rkm, tmp_path):
+    rkm("outliers", study.model, study.folder, "-o", tmp_path / "out.csv")
+    broken, *rows = table(tmp_path / "out.csv")
+    assert list(broken.values()) == ["./<b>broken.jpg", "", "True", "unreadable: the file is empty"]
+    scores = [float(row["score"]) for row in rows]
+    assert scores == sorted(scores, reverse=True)
+    assert {row["path"].removeprefix("./") for row in rows[: len(study.noisy)]} == study.noisy
+    assert all(bool(row["reason"]) == (row["flagged"] == "True") for row in rows)
+    assert all(
+        (study.folder / row["path"]).exists() and row["path"][0] not in "=+-@" for row in rows
+    )
+
+
+def test_renamed_files_and_arrays_give_the_same_model(study, rkm, tmp_path, dirty_digits):
+    np.save(tmp_path / "images.npy", dirty_digits[0][:200])
+    rkm("fit", tmp_path / "images.npy", "-o", tmp_path / "model", "--epochs", 12)
+    first, second = (RobustGenRKM.load(path) for path in (study.model, tmp_path / "model"))
+    assert np.sort(first.outlier_scores_) == pytest.approx(
+        np.sort(second.outlier_scores_), abs=1e-3
+    )
+
+
+def test_denoised_files_are_the_estimators_in_the_named_format(study, rkm, tmp_path, digits):
+    (folder := tmp_path / "in").mkdir()
+    image = Image.fromarray(digits[0, :, :, 0].numpy())
+    for name in ("a.png", "a.jpg", "a", os.fsdecode(b"caf\xe9.png")):
+        image.save(folder / name, "PNG")
+    rkm("denoise", study.model, folder, "-o", tmp_path / "out")
+    expected = RobustGenRKM.load(study.model).denoise(digits[:1])[0, :, :, 0] * 255
+    assert np.abs(np.asarray(Image.open(tmp_path / "out/a.png")) - expected).max() < 1
+    assert Image.open(tmp_path / "out/a.jpg").format == "JPEG"
+    assert len(contents(tmp_path / "out")) == 4
+    for command in ("outliers", "report"):  # with a name that is not UTF-8
+        rkm(command, study.model, folder, "-o", tmp_path / command)
+        assert "caf" in (tmp_path / command).read_text(encoding="utf-8")
+
+
+def test_inputs_are_never_overwritten(study, rkm, tmp_path):
+    model, folder = study.model, study.folder
+    shutil.copytree(folder, tmp_path / "backup")
+    (tmp_path / "alias").symlink_to(folder)
+    before = contents(folder.parent), contents(tmp_path / "backup")
+    for arguments, text in [
+        (("denoise", model, folder, "-o", folder), "within the input"),
+        (("denoise", model, folder, "-o", tmp_path / "alias/clean"), "within the input"),
+        (("denoise", model, folder, "-o", tmp_path / "backup"), "exists already"),
+        (("outliers", model, folder, "-o", model), "is an input"),
+        (("report", model, folder, "-o", folder / "=1+1.png"), "image file"),
+        (("fit", folder, "-o", folder), "not a plain file"),
+        (("fit", folder, "-o", model / "below a file"), "Cannot write"),
+    ]:
+        assert_one_line(rkm(*arguments, succeeds=False), text)
+    assert (contents(folder.parent), contents(tmp_path / "backup")) == before
+
+
+@pytest.mark.parametrize(
+    ("images", "text"),
+    [
+        (np.arange(640, dtype=np.uint8).reshape(10, 8, 8), "at least 22"),
+        (np.full((99, 8, 8), 0.5), "only 1 distinct"),
+        (np.full((99, 8, 8), np.nan), "NaN"),
+    ],
+)
+def test_hopeless_sets_get_one_line(rkm, tmp_path, images, text):
+    np.save(tmp_path / "a.npy", images)
+    assert_one_line(rkm("fit", tmp_path / "a.npy", "-o", tmp_path / "m", succeeds=False), text)
+    assert not (tmp_path / "m").exists()
+
+
+def test_a_damaged_or_missing_model_gets_one_line(study, rkm, tmp_path):
+    assert_one_line(
+        rkm("generate", tmp_path / "m", "-o", tmp_path, succeeds=False), "no model file"
+    )
+    (tmp_path / "m").write_bytes(study.model.read_bytes()[:-9] + b"overwrite")
+    assert_one_line(rkm("generate", tmp_path / "m", "-o", tmp_path, succeeds=False), "damaged")
+
+
+def test_a_full_disk_gets_one_line_and_spares_the_old_file(study, rkm, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    (old := tmp_path / "old").write_text("old")
+    for arguments in [
+        ("fit", study.folder, "--epochs", 1, "-o", old),
+        ("outliers", study.model, study.folder, "-o", old),
+        ("report", study.model, study.folder, "-o", old),
+        ("generate", study.model, "-o", tmp_path),
+    ]:
+        assert_one_line(rkm(*arguments, succeeds=False), "No space left on device. Free some")
+    assert contents(tmp_path) == {"old": b"old"}
+
+
+def test_help_loads_no_heavy_package():
+    command = [sys.executable, "-X", "importtime", "-m", "rkm", "fit", "--help"]
+    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert "--epochs" in result.stdout
+    assert "click" in result.stderr
+    assert not any(name in result.stderr for name in ("torch", "numpy", "sklearn"))

@@ -1,0 +1,58 @@
+"""The package as a user installs it: outside the checkout, without the pipeline's packages."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+SCRIPT = """
+import sys
+from importlib.metadata import entry_points
+
+absent = "dvc stages pandas pydantic yaml timm torchvision mlxtend pytorch_fid"
+sys.modules |= dict.fromkeys(absent.split())
+main = entry_points(group="console_scripts")["rkm"].load()
+images, model = sys.argv[1], "model.safetensors"
+main(["fit", images, "--epochs", "2"], standalone_mode=False)
+main(["generate", model], standalone_mode=False)
+for command in ("outliers", "report", "denoise"):
+    main([command, model, images], standalone_mode=False)
+import rkm.machines
+print(sys.modules["rkm"].__file__)
+"""
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_all_commands_work_when_installed(study, tmp_path, source):
+    project, site, work = (tmp_path / name for name in ("project", "site", "work"))
+    shutil.copytree(ROOT / "rkm", project / "rkm")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, project)
+    if source == "wheel":
+        subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, project], check=True)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        git = ["git", "-C", project, "-c", "user.name=test", "-c", "user.email=t@example.invalid"]
+        for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
+            subprocess.run([*git, *arguments], check=True, capture_output=True)
+        requirement = f"git+{project.as_uri()}"
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, requirement], check=True)
+    work.mkdir()
+    result = subprocess.run(
+        [sys.executable, "-c", SCRIPT, study.folder],
+        cwd=work,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.splitlines()[-1] == str(site / "rkm/__init__.py")
+    made = {"model.safetensors", "samples", "outliers.csv", "report.html", "denoised"}
+    assert {path.name for path in work.iterdir()} == made
+    assert (site / "bin/rkm").exists()
