@@ -16,6 +16,7 @@ LAYERS = [
         "networks",
         "checkpoint",
         "subspace",
+        "kernels",
         "mcd",
         "latent",
         "data",
@@ -23,7 +24,7 @@ LAYERS = [
         "figures",
     },
     {"robust", "models"},
-    {"training", "inference"},
+    {"training", "inference", "machines"},
     {"reweighting"},
 ]
 LAYER_OF = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -1,0 +1,220 @@
+"""Deep kernel PCA (Tonin, Tao, Patrinos & Suykens 2024) and the deep RKM (Suykens 2017)."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import validate_data
+
+from rkm.errors import RKMError
+from rkm.kernels import FORMULAS, KernelChoice
+from rkm.machines.components import REMEDY, fit_components, leading_components
+from rkm.machines.designs import (
+    Design,
+    Projection,
+    Similarities,
+    gram_matrix,
+    make_kernel,
+    smaller_design,
+)
+from rkm.machines.eigen import check_rank, eigenpairs, signs
+from rkm.machines.inputs import (
+    TableEstimator,
+    decode_classes,
+    encode_classes,
+    flatten_single,
+    new_rows,
+)
+from rkm.machines.levels import Objective, State, descend, extension
+from rkm.machines.memory import check_memory
+from rkm.machines.parameters import check_parameters, is_sequence, one_each
+
+DEFAULT_SIZES = (20, 15)
+# Every unit counts equally at the next level, so by default faint directions get none.
+DEFAULT_MIN_SHARE = 1e-2
+# Stronger coupling lets a later level pull the first away from the data.
+LATER_ETA = 10.0
+
+Sizes = int | Sequence[int | None] | None
+
+
+class DeepKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+    """Levels of kernel PCA, each on the hidden units of the one before, trained together.
+
+    `transform` returns the units of all levels side by side.
+
+    Parameters
+    ----------
+    n_components : one int per level, an int or None
+        An int gives two levels of that size. None gives two of up to 20 and 15 components,
+        leaving out those under 1% of the level's largest eigenvalue.
+    kernel, sigma2 : as in `KernelPCA`, or one per level
+        A single value sets the first level; later ones are then RBF with the default width.
+        Only the first level can take "precomputed" or a function.
+    degree, coef0 : int, float
+        Of the polynomial kernel (coef0 + xᵀz)^degree.
+    eta : float or None, or one per level
+        Divides the level's term of the objective: by default 1 for the first level and 10 for the
+        rest. Here too a single value sets the first.
+    max_iter : int
+        The most joint steps. Zero leaves the levels as fitted one after the other.
+
+    Attributes
+    ----------
+    hidden_units_ : per level, the orthonormal (n_samples, size) units of the training rows
+    eigenvalues_ : per level, descending
+    loss_curve_, n_iter_ : the objective at the start and after each step, and the steps tried
+    sigma2_ : each level's RBF width, or None
+    """
+
+    def __init__(
+        self,
+        n_components: Sizes = None,
+        *,
+        kernel: KernelChoice | Sequence[KernelChoice] = "rbf",
+        sigma2: float | Sequence[float | None] | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        eta: float | Sequence[float | None] | None = None,
+        max_iter: int = 100,
+    ) -> None:
+        self.n_components, self.eta, self.max_iter = n_components, eta, max_iter
+        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Train the levels; `y` is ignored."""
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        objective, state, first = _train(self, rows)
+        self.hidden_units_, self.eigenvalues_ = [], []
+        # J ignores a rotation of each level, so take the one that makes its multipliers diagonal.
+        for units, gradient in zip(state.hidden, objective.gradients(state), strict=True):
+            multipliers = -units.T @ gradient
+            values, turn = eigenpairs((multipliers + multipliers.T) / 2, len(multipliers))
+            self.hidden_units_.append(units @ turn * signs(units @ turn))
+            self.eigenvalues_.append(values)
+        self._levels = _extensions(first, rows, objective, self.hidden_units_)
+        self._n_features_out = sum(map(len, self.eigenvalues_))
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The hidden units of any rows, first level first."""
+        outputs = [new_rows(self, X)]
+        for level in self._levels:
+            outputs.append(level(outputs[-1]))
+        return np.hstack(outputs[1:])
+
+
+class DeepRKMClassifier(ClassifierMixin, TableEstimator):
+    """The levels of `DeepKernelPCA` under an LS-SVM classifier, all trained together.
+
+    The parameters are those of `DeepKernelPCA`, and `C` as in `LSSVMClassifier`. The classifier
+    is one more level, so a sequence for `kernel`, `sigma2` or `eta` is one longer than
+    `n_components`. Its `eta` is 1 by default.
+
+    Attributes
+    ----------
+    classes_, loss_curve_, n_iter_, sigma2_
+    """
+
+    def __init__(
+        self,
+        n_components: Sizes = None,
+        *,
+        C: float = 10.0,
+        kernel: KernelChoice | Sequence[KernelChoice] = "rbf",
+        sigma2: float | Sequence[float | None] | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        eta: float | Sequence[float | None] | None = None,
+        max_iter: int = 100,
+    ) -> None:
+        self.n_components, self.C, self.eta, self.max_iter = n_components, C, eta, max_iter
+        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train the levels and the classifier."""
+        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        self.classes_, targets = encode_classes(labels)
+        objective, state, first = _train(self, rows, targets, self.C)
+        assert state.intercept is not None
+        design = Similarities(objective.kernels[-1], state.hidden[-1])
+        top = Projection(design, state.factors[-1] / objective.etas[-1], state.intercept)
+        self._levels = [*_extensions(first, rows, objective, state.hidden), top]
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Scores, not probabilities: (n, classes), or (n,) in favour of the second of two."""
+        values = new_rows(self, X)
+        for level in self._levels:
+            values = level(values)
+        return flatten_single(values)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """One of `classes_` per row."""
+        return decode_classes(self.decision_function(X), self.classes_)
+
+
+def _settings(model: Any, supervised: bool) -> tuple[list, list, list, list[float]]:
+    """The sizes of the unsupervised levels, and the kernels, widths and etas of all."""
+    check_parameters(model, sequences=("n_components", "kernel", "sigma2", "eta"))
+    sizes = (
+        list(model.n_components) if is_sequence(model.n_components) else [model.n_components] * 2
+    )
+    depth = len(sizes) + supervised
+    parts = "levels, the classifier included" if supervised else "levels"
+
+    def per_level(name: str, later: str | None) -> list:
+        value = getattr(model, name)
+        full = value if is_sequence(value) else [value] + [later] * (depth - 1)
+        return one_each(name, full, depth, parts)
+
+    kinds = per_level("kernel", "rbf")
+    if any(kind not in FORMULAS for kind in kinds[1:]):
+        raise RKMError(
+            f"kernel={model.kernel!r} cannot be trained: later levels need the kernel's "
+            f"derivative. After the first level, choose from {FORMULAS}."
+        )
+    defaults = [1.0] + [LATER_ETA] * (len(sizes) - 1) + [1.0] * supervised
+    etas = [eta or usual for eta, usual in zip(per_level("eta", None), defaults, strict=True)]
+    return sizes, kinds, per_level("sigma2", None), etas
+
+
+def _train(
+    model: Any, rows: np.ndarray, targets: np.ndarray | None = None, C: float = 1.0
+) -> tuple[Objective, State, Design]:
+    """Fit level by level, then jointly, and record the training on `model`."""
+    sizes, kinds, widths, etas = _settings(model, supervised=targets is not None)
+    # The current state and two trials each hold a kernel matrix per level.
+    check_memory(len(rows), len(rows), max(3 * len(kinds) + 1, 6), REMEDY)
+    kernels, inputs = [], [rows]
+    for level, (kind, width) in enumerate(zip(kinds, widths, strict=True)):
+        kernels.append(make_kernel(model, kind, width, inputs[-1]))
+        if level < len(sizes):
+            design = smaller_design(kernels[-1], inputs[-1])
+            inputs.append(_initial_units(design, inputs[-1], sizes[level], level))
+    first = Similarities(kernels[0], rows, centred=True)
+    objective = Objective(gram_matrix(first, rows), kernels[1:], etas, targets, C)
+    state, model.loss_curve_ = descend(objective, inputs[1:], model.max_iter)
+    model.n_iter_ = min(len(model.loss_curve_), model.max_iter)
+    model.sigma2_ = tuple(kernel.sigma2 for kernel in kernels)
+    return objective, state, first
+
+
+def _initial_units(design: Design, rows: np.ndarray, size: int | None, level: int) -> np.ndarray:
+    if size is None:
+        found = leading_components(design, rows, DEFAULT_SIZES[min(level, 1)])
+        check_rank(None, len(found.eigenvalues))
+        size = int(np.sum(found.eigenvalues >= DEFAULT_MIN_SHARE * found.eigenvalues[0]))
+    else:
+        found = fit_components(design, rows, size)
+    return (found.scores / np.sqrt(found.eigenvalues))[:, :size]
+
+
+def _extensions(
+    first: Design, rows: np.ndarray, objective: Objective, hidden: list[np.ndarray]
+) -> list[Projection]:
+    inputs = [rows, *hidden[:-1]]
+    designs = [first, *map(Similarities, objective.kernels, inputs[1:])]
+    return list(map(extension, designs, inputs, hidden))

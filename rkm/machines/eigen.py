@@ -1,0 +1,64 @@
+"""NumPy's way to the one eigensolver, `rkm.linalg.top_eigenpairs`."""
+
+import numpy as np
+import torch
+
+from rkm import linalg
+from rkm.errors import RKMError
+from rkm.machines.dense import column_products
+from rkm.machines.memory import check_memory
+from rkm.subspace import RANK_TOLERANCE
+
+
+def check_eigen_memory(size: int, count: int | None, remedy: str) -> None:
+    # A partial solver may copy the matrix; a full one adds its workspace and N × N results.
+    check_memory(size, size, 2 if linalg.is_truncated(size, count or size) else 6, remedy)
+
+
+def signs(columns: np.ndarray) -> np.ndarray:
+    return linalg.column_signs(torch.from_numpy(columns)).numpy()
+
+
+def eigenpairs(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = linalg.top_eigenpairs(torch.from_numpy(symmetric), count)
+    return values.numpy(), vectors.numpy()
+
+
+def positive_eigenpairs(
+    symmetric: np.ndarray, count: int | None, noise: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The top pairs that stand out of rounding noise: `count` at most, or all of them."""
+    values, vectors = eigenpairs(symmetric, min(count or len(symmetric), len(symmetric)))
+    rank = np.count_nonzero(values > max(RANK_TOLERANCE * values[0], noise))
+    return values[:rank], vectors[:, :rank]
+
+
+def singular_triplets(
+    matrix: np.ndarray, count: int | None, noise: float = 0.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U, Σ and V of the top triplets above `noise`, by the eigenproblem of the shorter side."""
+    wide = matrix.shape[0] < matrix.shape[1]
+    tall = matrix.T if wide else matrix
+    _, short = positive_eigenpairs(column_products(tall), count, noise**2)
+    # Squaring cost the small values half their digits; this thin SVD restores them.
+    long, values, turn = np.linalg.svd(tall @ short, full_matrices=False)
+    left, right = (short @ turn.T, long) if wide else (long, short @ turn.T)
+    flips = signs(left)
+    return left * flips, values, right * flips
+
+
+def check_count(count: int | None, limit: int, cause: str) -> None:
+    """Refuse more components than `limit`. None asks for all, which must be at least one."""
+    if limit < 1:
+        raise RKMError(
+            f"There is no component to find: {cause}. Pass rows that differ from each other, "
+            "or a kernel that tells them apart."
+        )
+    if count is not None and count > limit:
+        raise RKMError(
+            f"n_components={count} is impossible: {cause}. Lower n_components to {limit} or less."
+        )
+
+
+def check_rank(count: int | None, rank: int) -> None:
+    check_count(count, rank, f"the kernel matrix of these rows has rank {rank}")

@@ -1,0 +1,96 @@
+"""The LS-SVM linear system, min ½‖w‖² + (C/2)∑vᵢeᵢ², in the primal and in the dual."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.lapack import dtrtri
+
+from rkm.machines.dense import ridge_factor
+from rkm.machines.designs import Design, Projection, gram_matrix, moments
+from rkm.machines.landmarks import fold
+from rkm.machines.memory import check_memory, chunks
+
+
+class Solution(NamedTuple):
+    predictor: Projection
+    residuals: np.ndarray  # (N, outputs)
+    loo_residuals: np.ndarray | None
+
+
+def solve(
+    design: Design,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    C: float,
+    leave_one_out: bool = False,
+) -> Solution:
+    """All columns of `targets` share one factorisation."""
+    if design.primal:
+        check_memory(design.width, design.width, 3, "Set n_landmarks to a few thousand at most.")
+        return _primal(design, rows, targets, weights, C, leave_one_out)
+    check_memory(len(rows), len(rows), 1, "Set n_landmarks, say to 2000, or fit on fewer rows.")
+    return _dual(design, rows, targets, weights, C, leave_one_out)
+
+
+def _factor(symmetric: np.ndarray, C: float) -> np.ndarray:
+    remedy = f"Lower C={C:g}, scale the columns, or use a positive semi-definite kernel."
+    return ridge_factor(symmetric, 1 / C, remedy)
+
+
+class DualSystem:
+    """A = √D K √D + I/C, factored once. Unlike K + D⁻¹/C, it admits weights of zero."""
+
+    def __init__(self, gram: np.ndarray, weights: np.ndarray, C: float) -> None:
+        """Overwrites `gram`."""
+        self.root, self.C = np.sqrt(weights), C
+        if (weights != 1).any():
+            gram *= self.root
+            gram *= self.root[:, None]
+        self.factor = _factor(gram, C)
+        self.border = cho_solve((self.factor, True), self.root, check_finite=False)
+
+    def solve(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """α and b."""
+        root = self.root[:, None]
+        intercept = self.border @ (root * targets) / (self.border @ self.root)
+        scaled = cho_solve((self.factor, True), root * (targets - intercept), check_finite=False)
+        return root * scaled, intercept
+
+    def slack(self) -> np.ndarray:
+        """One minus each row's leverage, from the bordered inverse. Overwrites the factor."""
+        inverse, _ = dtrtri(self.factor, lower=True, overwrite_c=True)
+        diagonal = np.einsum("ij,ij->j", inverse, inverse)
+        return (diagonal - self.border**2 / (self.border @ self.root)) / self.C
+
+
+def _dual(
+    design: Design, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, C: float, loo: bool
+) -> Solution:
+    system = DualSystem(gram_matrix(design, rows), weights, C)
+    predictor = Projection(design, *system.solve(targets))
+    unused = weights == 0
+    residuals = predictor.coef / (C * np.where(unused, 1, weights))[:, None]
+    if unused.any():
+        residuals[unused] = targets[unused] - predictor(rows[unused])
+    return Solution(predictor, residuals, residuals / system.slack()[:, None] if loo else None)
+
+
+def _primal(
+    design: Design, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, C: float, loo: bool
+) -> Solution:
+    """(Φ̃ᵀDΦ̃ + I/C)w = Φ̃ᵀDỹ."""
+    size = design.width
+    means, scatter = moments(design, rows, weights, beside=targets)
+    factor = _factor(scatter[:size, :size].copy(), C)
+    coef = cho_solve((factor, True), scatter[:size, size:])
+    predictor = fold(Projection(design, coef, means[size:] - means[:size] @ coef))
+    residuals = targets - predictor(rows)
+    if not loo:
+        return Solution(predictor, residuals, None)
+    leverage = np.full(len(rows), 1 / weights.sum())
+    for chunk in chunks(len(rows), size):
+        centred = design(rows[chunk]) - means[:size]
+        leverage[chunk] += np.square(solve_triangular(factor, centred.T, lower=True)).sum(0)
+    return Solution(predictor, residuals, residuals / (1 - weights * leverage)[:, None])

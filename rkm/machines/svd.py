@@ -1,0 +1,166 @@
+"""Kernel SVD (Suykens 2016): an asymmetric kernel between the rows and columns of one table."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rkm.errors import RKMError
+from rkm.kernels import Kernel, KernelChoice
+from rkm.machines.components import REMEDY, ROUNDING
+from rkm.machines.eigen import check_count, check_rank, singular_triplets
+from rkm.machines.inputs import as_table, new_rows
+from rkm.machines.memory import check_memory, chunks
+from rkm.machines.parameters import check_parameters
+
+
+class _Comparison:
+    """k(Cᵀx, z) between rows x and columns z, with C frozen at the training table A = USVᵀ.
+
+    C = V f(S) Uᵀ sends every row into the span of U. The built-in kernels ignore rotations, so
+    they work in those coordinates, and the N × N matrix of mapped rows is never formed.
+    """
+
+    def __init__(self, model: "KernelSVD", table: np.ndarray) -> None:
+        self.kernel = Kernel(model.kernel, None, model.degree, model.coef0)
+        self.basis = None
+        if model.kernel == "precomputed":
+            return
+        if model.compatibility == "identity":
+            if table.shape[0] != table.shape[1]:
+                raise RKMError(
+                    f"compatibility='identity' compares rows with columns as they are, which needs "
+                    f"a square table, not shape {table.shape}. Use 'polar' or 'pinv'."
+                )
+        else:
+            left, values, right = np.linalg.svd(table, full_matrices=False)
+            real = values > values[0] * max(table.shape) * np.finfo(np.float64).eps
+            self.basis = left[:, real]
+            self.map = right[real].T / (values[real] if model.compatibility == "pinv" else 1)
+        self.rows, self.columns = self._place_rows(table), self._place_columns(table)
+        if model.kernel == "rbf":
+            gap = self.rows.mean(0) - self.columns.mean(0)
+            mean_square = self.rows.var(0).sum() + self.columns.var(0).sum() + gap @ gap
+            self.kernel = Kernel("rbf", float(model.sigma2 or mean_square or 1))
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """(n, M): new rows against the training columns."""
+        if self.kernel.kind == "precomputed":
+            return rows.copy()
+        return self._between(self._place_rows(rows), self.columns)
+
+    def of_columns(self, columns: np.ndarray) -> np.ndarray:
+        """(N, m): the training rows against new columns."""
+        if self.kernel.kind == "precomputed":
+            return columns.copy()
+        return self._between(self.rows, self._place_columns(columns))
+
+    def _place_rows(self, rows: np.ndarray) -> np.ndarray:
+        if self.basis is None:
+            return rows.copy()
+        return np.column_stack([rows @ self.map, np.zeros(len(rows))])
+
+    def _place_columns(self, columns: np.ndarray) -> np.ndarray:
+        if self.basis is None or callable(self.kernel.kind):
+            return columns.T.copy()
+        inside = columns.T @ self.basis
+        # The part of a new column outside the span counts only by its length.
+        return np.column_stack([inside, np.linalg.norm(columns.T - inside @ self.basis.T, axis=1)])
+
+    def _between(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if self.basis is None or not callable(self.kernel.kind):
+            return self.kernel(rows, columns)
+        parts = chunks(len(rows), len(self.basis))
+        return np.vstack([self.kernel(rows[part, :-1] @ self.basis.T, columns) for part in parts])
+
+
+class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Embeds the rows and the columns of a table by the SVD of Gᵢⱼ = k(Cᵀ·rowᵢ, columnⱼ).
+
+    Parameters
+    ----------
+    n_components : int or None
+        None keeps every component above rounding noise.
+    kernel : "rbf", "linear", "poly", "precomputed" or a function of two tables
+        It need not be symmetric. With "precomputed" the table is G itself, of any shape.
+    sigma2 : float or None
+        The width in exp(−‖x − z‖²/sigma2). None takes the mean squared distance between mapped
+        rows and columns; a width that suits another model will not suit this one.
+    degree, coef0 : int, float
+        Of the polynomial kernel (coef0 + xᵀz)^degree.
+    compatibility : "polar", "pinv" or "identity"
+        The C that gives rows the length of columns: the polar factor of the transposed table,
+        its pseudo-inverse, or none for a square table such as a directed graph.
+    center : bool
+        Remove the row and column means of G.
+
+    Attributes
+    ----------
+    singular_values_ : (n_components,), descending
+    sigma2_ : the RBF width used, or None
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: KernelChoice = "rbf",
+        sigma2: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        compatibility: str = "polar",
+        center: bool = True,
+    ) -> None:
+        self.n_components, self.compatibility, self.center = n_components, compatibility, center
+        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Decompose the table; `y` is ignored."""
+        check_parameters(self)
+        least = 1 + self.center
+        table = validate_data(
+            self, X, dtype=np.float64, ensure_min_samples=least, ensure_min_features=least
+        )
+        limit = min(table.shape) - self.center
+        shape = f"{'centred ' * self.center}table of shape {table.shape}"
+        check_count(self.n_components, limit, f"a {shape} has rank {limit} at most")
+        check_memory(len(table), table.shape[1], 8, REMEDY)
+        comparison = _Comparison(self, table)
+        matrix = comparison.of_rows(table)
+        noise = ROUNDING * np.linalg.norm(matrix)
+        row_means, column_means = matrix.mean(1) * self.center, matrix.mean(0) * self.center
+        matrix -= column_means
+        matrix -= (row_means - row_means.mean())[:, None]
+        left, values, right = singular_triplets(matrix, self.n_components, noise)
+        check_rank(self.n_components, len(values))
+        # Centred singular vectors sum to zero, which removes a new row's or column's own mean.
+        self._left = left - left.mean(0) * self.center
+        self._right = right - right.mean(0) * self.center
+        self._comparison, self._n_features_out = comparison, len(values)
+        self._row_means, self._column_means = row_means, column_means
+        self.singular_values_, self.sigma2_ = values, comparison.kernel.sigma2
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The scores of rows, (n, n_components). The training rows give UΣ."""
+        rows = new_rows(self, X)
+        blocks = (self._comparison.of_rows(rows[chunk]) for chunk in chunks(*rows.shape))
+        return np.vstack([(block - self._column_means) @ self._right for block in blocks])
+
+    def transform_columns(self, X: ArrayLike) -> np.ndarray:
+        """The scores, (m, n_components), of m columns that hold a value per training row.
+
+        The training table gives VΣ.
+        """
+        check_is_fitted(self, "sigma2_")
+        columns = as_table(X, "X")
+        if len(columns) != len(self._left):
+            raise RKMError(
+                f"X has {len(columns)} rows, but a column holds one value for each of the "
+                f"{len(self._left)} training rows. Pass shape ({len(self._left)}, n_columns)."
+            )
+        parts = chunks(columns.shape[1], len(columns))
+        blocks = (self._comparison.of_columns(columns[:, part]).T for part in parts)
+        return np.vstack([(block - self._row_means) @ self._left for block in blocks])
