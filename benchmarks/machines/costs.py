@@ -55,7 +55,7 @@ def races(fashion_folder: Path | None) -> Iterator[Race]:
     for name, part in tables.items():
         sigma2 = mean_squared_distance(part.X)
         rbf = {"kernel": "rbf", "gamma": 1 / sigma2}
-        # The dense solver, ten times slower than these, is left out.
+        # The dense solver, several times slower than these, is left out.
         solvers = {
             f"KernelPCA, {solver}": decomposition.KernelPCA(
                 10, eigen_solver=solver, random_state=0, **rbf

@@ -57,8 +57,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to two views of the same samples."""
         check_parameters(self, sequences=("kernel", "sigma2"))
-        if y is None:
-            raise RKMError("KernelCCA requires y to be passed, but the target y is None.")
+        _require(y)
         first = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         views = [first, as_table(y, "y")]
         check_paired(views)
@@ -100,6 +99,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The mean correlation of the pairs on these rows. A constant score counts as zero."""
+        _require(y)
         first, second = map(np.asarray, self.transform(X, y))
         if len(first) < 2:
             raise RKMError("A correlation needs at least two rows, and got one. Pass more.")
@@ -111,3 +111,10 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
+
+
+def _require(y: ArrayLike | None) -> None:
+    if y is None:
+        raise RKMError(
+            "KernelCCA requires y to be passed, but the target y is None. Pass the second view."
+        )

@@ -1,7 +1,8 @@
-"""The two dense operations whose SciPy and NumPy forms are unsafe on large matrices.
+"""Symmetric products and Cholesky factors that are safe on large matrices.
 
-Both rest on OpenBLAS's threaded syrk. In release 0.3.30 a Cholesky factor of 20,000 rows ends
-the process with a segmentation fault, so large matrices go to torch instead.
+With several threads, OpenBLAS 0.3.30 ends the process with a segmentation fault on a Cholesky
+factor of 20,000 rows. Large factors go to torch instead, and so does AᵀA, which uses the same
+symmetric update (syrk).
 """
 
 import numpy as np

@@ -52,5 +52,7 @@ def test_mismatched_views(table):
         model.transform(X, Y["a"])
     with pytest.raises(RKMError, match="same order"):
         model.transform(X, Y[["b", "a"]])
+    with pytest.raises(RKMError, match="Pass the second view"):
+        model.score(X[:2], None)
     with pytest.raises(RKMError, match="at least two rows"):
         model.score(X[:1], Y[:1])
