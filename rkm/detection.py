@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from rkm.groups import Groups, find_groups
+from rkm.groups import MAX_SHARE, Groups, find_groups
 from rkm.inference import in_chunks
 from rkm.mcd import fast_mcd, multistart_mcd
 from rkm.models.base import Model
@@ -70,7 +70,7 @@ class DetectorFitter:
         self.images, self.criteria, self.seed = images, criteria, seed
         self.rows = distinct_rows(images)[:MAX_FITTED]
         self.template = Template.fit(images[self.rows].cpu())
-        self.groups = Groups.none(len(self.rows)) if criteria.rate == 0 else None
+        self.groups: Groups | None = None
 
     def fit(self, model: Model) -> tuple[Detector, np.ndarray]:
         """The detector and each image's score."""
@@ -93,7 +93,9 @@ class DetectorFitter:
             # Picked, not averaged, so that noise survives.
             down, across = (-(-side // PICKED_PIXELS) for side in self.images.shape[1:3])
             pixels = self.images[:, ::down, ::across][self.rows].flatten(1).cpu().numpy() / 255
-            self.groups = find_groups(evidence.appearance, pixels, self.seed)
+            # A group far larger than the known share of outliers is part of the data.
+            most = MAX_SHARE if self.criteria.rate is None else 2 * self.criteria.rate
+            self.groups = find_groups(evidence.appearance, pixels, self.seed, most)
         return ProfileScorer.fit(evidence, self.groups, support, self.seed)
 
 

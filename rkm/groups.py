@@ -17,6 +17,7 @@ from rkm.seeds import derive_seed
 RIDGE = 2e-3  # in the profile's units: a difference under about 5% is none
 PRIOR = 10
 ATTEMPTS = 3
+MAX_SHARE = 0.4  # more than this is a second subject, not a fault
 MAX_GROUPS, IMAGES_PER_GROUP = 12, 60
 # Gaps are in deviations: at 2.4, a plane between two Gaussians leaves 1% of each on the wrong side.
 # A legitimate class can reach a narrow gap, so there the pixels must be unfamiliar too.
@@ -26,20 +27,19 @@ FAMILIAR_QUANTILE = 0.9
 
 class Groups(NamedTuple):
     labels: np.ndarray  # each image's cluster
-    apart: np.ndarray  # whether that cluster stands apart; always false for over half
-
-    @classmethod
-    def none(cls, count: int) -> "Groups":
-        return cls(np.zeros(count, int), np.zeros(count, bool))
+    apart: np.ndarray  # whether that cluster stands apart
 
 
-def find_groups(profiles: np.ndarray, pixels: np.ndarray, seed: int) -> Groups:
+def find_groups(
+    profiles: np.ndarray, pixels: np.ndarray, seed: int, most: float = MAX_SHARE
+) -> Groups:
     """The best of a few clusterings: an unlucky one straddles a gap and so hides it."""
-    attempts = (_attempt(profiles, pixels, derive_seed(seed, "groups", i)) for i in range(ATTEMPTS))
+    seeds = (derive_seed(seed, "groups", index) for index in range(ATTEMPTS))
+    attempts = (_attempt(profiles, pixels, attempt_seed, most) for attempt_seed in seeds)
     return max(attempts, key=lambda groups: groups.apart.sum())
 
 
-def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int) -> Groups:
+def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int, most: float) -> Groups:
     count = int(np.clip(len(profiles) // IMAGES_PER_GROUP, 3, MAX_GROUPS))
     labels = cluster(profiles, count, RIDGE, seed)
     mixture = Mixture.from_labels(profiles, labels, RIDGE, PRIOR)
@@ -59,6 +59,8 @@ def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int) -> Groups:
         familiar = np.quantile(errors[majority], FAMILIAR_QUANTILE)
         for family in doubtful:
             foreign[families == family] = np.median(errors[families[labels] == family]) > familiar
+    while mixture.shares[foreign].sum() > most:  # readmit the largest
+        foreign &= families != np.bincount(families, mixture.shares * foreign).argmax()
     return Groups(labels, foreign[labels])
 
 

@@ -87,7 +87,9 @@ def appearance(batch: Tensor, template: Template) -> Measures:
     ]
     if batch.shape[1] > 1:
         chroma = batch - grey
-        measures += [(TINT, 2 * tint) for tint in chroma.mean((2, 3)).T[1:]]
+        means = (batch.mean((2, 3)) + 0.05).log()
+        # Tints vary little. The factor gives them the spread of the other measures.
+        measures += [(TINT, 4 * tint) for tint in means.diff(dim=1).T]
         measures += [(COLOUR, _energy(chroma)), (GRAIN, _energy(_bands(chroma)[0]))]
     return measures
 

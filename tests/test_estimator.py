@@ -51,7 +51,7 @@ def test_samples_are_repeatable_and_clean(fitted, digits):
     samples = fitted.sample(200, random_state=0)
     assert_array_equal(samples, fitted.sample(200, random_state=0))
     assert not np.array_equal(samples, fitted.sample(200, random_state=1))
-    assert samples.mean() == pytest.approx(digits.float().mean() / 255, abs=0.02)
+    assert samples.mean() == pytest.approx(digits.numpy().mean() / 255, abs=0.02)
     assert samples[:, :, 0].max() < 0.3  # real digits leave the first column black
 
 

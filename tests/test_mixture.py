@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -30,8 +31,8 @@ def test_a_chain_of_narrow_gaps_links_a_majority():
     assert list(joins) == [2, 2, 2, 7, 7]
 
 
-@given(st.sampled_from([0, 0.03, 0.2, 0.45]), st.integers(0, 3))
-def test_a_distant_group_is_found_at_any_rate_below_half(rate, seed):
+@given(st.sampled_from([0, 0.03, 0.2, 0.38]), st.integers(0, 3))
+def test_a_distant_group_is_found_at_any_rate_up_to_the_limit(rate, seed):
     profiles = np.random.default_rng(seed).normal(size=(400, 5))
     planted = np.arange(400) < rate * 400
     profiles[planted, 0] += 15
@@ -41,3 +42,11 @@ def test_a_distant_group_is_found_at_any_rate_below_half(rate, seed):
 def test_evenly_spaced_classes_are_not_outliers():
     profiles = np.random.default_rng(0).normal(size=(400, 5)) + 20 * np.eye(5).repeat(80, axis=0)
     assert not find_groups(profiles, profiles, 0).apart.any()
+
+
+@pytest.mark.parametrize(("second", "most"), [(180, 0.4), (100, 0.1)])
+def test_a_second_subject_is_kept_and_a_small_group_beside_it_is_not(second, most):
+    profiles = np.random.default_rng(0).normal(size=(400, 5))
+    profiles[:second, 0] += 15
+    profiles[-12:, 1] += 40
+    assert np.array_equal(find_groups(profiles, profiles, 0, most).apart, np.arange(400) >= 388)

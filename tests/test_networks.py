@@ -26,7 +26,7 @@ def test_mnist_encoder_has_the_papers_layers():
 def test_decoder_starts_at_the_mean_pixel():
     torch.manual_seed(0)
     decoder = build_decoder(Architecture(28, 28, 1, (32, 64), 10), mean_pixel=0.02)
-    assert decoder(torch.zeros(1, 228)).sigmoid().mean().item() == pytest.approx(0.02, rel=0.2)
+    assert decoder(torch.zeros(1, 228)).mean().item() == pytest.approx(0.02, rel=0.2)
 
 
 def test_too_many_layers_are_refused():

@@ -108,7 +108,8 @@ def _open(path: Path) -> Iterator[Image.Image]:
     try:
         if path.exists() and not path.is_file():
             raise NotAnImage
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, scrambling a turned one.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Unreadable(
                     f"{image.width}×{image.height} pixels is past the limit of "

@@ -13,10 +13,12 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 SCRIPT = """
 import sys
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 
-absent = "dvc stages pandas pydantic yaml timm torchvision mlxtend pytorch_fid"
-sys.modules |= dict.fromkeys(absent.split())
+absent = "dvc stages pandas pydantic yaml timm torchvision mlxtend pytorch_fid".split()
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 main = entry_points(group="console_scripts")["rkm"].load()
 images, model = sys.argv[1], "model.safetensors"
 main(["fit", images, "--epochs", "2"], standalone_mode=False)

@@ -75,7 +75,9 @@ def test_mixed_sizes_and_colours_meet_at_the_median(tmp_path):
     save(tmp_path / "c.jpg", COLOUR.repeat(40, 0).repeat(30, 1), quality=100)
     collection = read_images(tmp_path)
     assert collection.describe() == "3 images as 40×24 colour (1 stretched to that size)"
-    assert np.abs(collection.images[2].astype(int) - COLOUR).mean() < 5
+    assert (
+        np.abs(collection.images[2].astype(int) - COLOUR).mean() < 8
+    )  # bicubic softens the blocks
     as_grey = read_images(tmp_path, shape=(24, 40, 1))
     assert_array_equal(as_grey.images[0], as_grey.images[1])
     assert as_grey.notes == ["Turned 2 colour images grey, like the model."]
