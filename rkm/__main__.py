@@ -2,4 +2,5 @@
 
 from rkm.cli import main
 
-main(prog_name="rkm")
+if __name__ == "__main__":
+    main(prog_name="rkm")

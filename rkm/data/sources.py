@@ -8,7 +8,7 @@ import numpy as np
 from rkm.errors import RKMError
 from rkm.pixels import fingerprints
 
-MIN_DISTINCT, MAX_HELD_OUT = 25, 2000
+MIN_DISTINCT, MAX_HELD_OUT = 27, 2000
 
 
 class Split(NamedTuple):
