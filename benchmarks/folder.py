@@ -35,9 +35,8 @@ def main(folder: Path) -> None:
     seconds("outliers", "model.safetensors", "digits")
     with (folder / "outliers.csv").open(encoding="utf-8") as file:
         worst = [int(Path(row["path"]).stem) for row in csv.DictReader(file)][:50]
-    print(
-        f"--help: {asking:.2f} s; fit: {fitting:.0f} s; planted among the worst 50: {mask[worst].sum()}"
-    )
+    print(f"--help: {asking:.2f} s; fit: {fitting:.0f} s")
+    print(f"Planted images among the worst 50: {mask[worst].sum()}")
 
 
 if __name__ == "__main__":
