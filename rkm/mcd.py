@@ -62,6 +62,7 @@ def multistart_mcd(
 def multistart_mcd_distances(
     points: np.ndarray, support_fraction: float, misfit: np.ndarray | None = None
 ) -> np.ndarray:
+    """Squared distances of the same points under their `multistart_mcd`."""
     return multistart_mcd(points, support_fraction, misfit).distances(points)
 
 

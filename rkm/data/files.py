@@ -179,7 +179,7 @@ def _set_colours(collection: Collection, colours: int | None) -> None:
         return
     coloured = 0
     for image in images:
-        coloured += np.abs(np.diff(image.astype(np.int16))).max() > GREY_TOLERANCE
+        coloured += int(np.abs(np.diff(image.astype(np.int16))).max() > GREY_TOLERANCE)
         if coloured and colours is None:
             return
     if coloured:
