@@ -48,10 +48,10 @@ stages:
     outs: [data/train.npy, data/mask.npy, data/noisy_test.npy]
 
   train:
-    foreach: # with the one parameter that is the method's own, or else one that all list
-      vae: {own: seed}
-      beta_vae: {own: beta_vae.beta}
-      gen_rkm: {own: gen_rkm}
+    foreach: # with the parameter and the preset that are the method's own, or else shared ones
+      vae: {own: seed, preset: train}
+      beta_vae: {own: beta_vae.beta, preset: train}
+      gen_rkm: {own: gen_rkm, preset: gen_rkm}
     do:
       desc: Train a base model with unit weights
       cmd: python -m stages.train ${key}
@@ -62,7 +62,7 @@ stages:
              rkm/networks.py, rkm/pixels.py, rkm/progress.py, rkm/seeds.py, rkm/stepping.py,
              rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/training.py]
       params: [seed, device, model, "presets.${dataset}.model", train, "presets.${dataset}.train",
-               "${item.own}"]
+               "${item.own}", "presets.${dataset}.${item.preset}"]
       outs: ["models/base/${key}.safetensors"]
 
   reweight:

@@ -18,6 +18,7 @@ contaminate:
 model:
   channels: preset
   n_components: preset
+  bias_spread: preset # of the decoder's first layer; 0 is torch's own start
 
 train:
   lr: preset
@@ -28,6 +29,8 @@ train:
 gen_rkm: # and robust, which starts from it
   model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split
   sigma: 0.1 # for the last two
+  restore_mean: preset # false is the paper's eq. 7
+  nested_dropout: preset # 0 is the paper's
 
 beta_vae:
   beta: 3.0
@@ -53,15 +56,17 @@ presets:
   mnist_5k:
     data: {train_size: 3000, test_size: 2000}
     contaminate: {kind: noise, fraction: 0.2}
-    model: {channels: [32, 64], n_components: 10}
+    model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
+    gen_rkm: {restore_mean: false, nested_dropout: 0}
     reweight: {epochs: 25}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   folder:
     data: {train_size: auto, test_size: auto}
     contaminate: {kind: noise, fraction: 0}
-    model: {channels: auto, n_components: 10}
+    model: {channels: auto, n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
+    gen_rkm: {restore_mean: false, nested_dropout: 0}
     reweight: {epochs: 25}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
 
@@ -69,43 +74,49 @@ presets:
   mnist:
     data: {train_size: 3000, test_size: 5000}
     contaminate: {kind: noise, fraction: 0.2}
-    model: {channels: [32, 64], n_components: 10}
+    model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
+    gen_rkm: {restore_mean: false, nested_dropout: 0}
     reweight: {epochs: 25}
     evaluate: {features: inception, samples: 4000, draws: 10}
   fashion_mnist:
     data: {train_size: 3000, test_size: 5000}
     contaminate: {kind: noise, fraction: 0.2}
-    model: {channels: [32, 64], n_components: 10}
+    model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
+    gen_rkm: {restore_mean: false, nested_dropout: 0}
     reweight: {epochs: 25}
     evaluate: {features: inception, samples: 4000, draws: 10}
   cifar10:
     data: {train_size: 3000, test_size: 5000}
     contaminate: {kind: noise, fraction: 0.2}
-    model: {channels: [32, 64], n_components: 10}
+    model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
+    gen_rkm: {restore_mean: false, nested_dropout: 0}
     reweight: {epochs: 25}
     evaluate: {features: inception, samples: 4000, draws: 10}
   svhn:
     data: {train_size: 3000, test_size: 5000}
     contaminate: {kind: noise, fraction: 0.2}
-    model: {channels: [32, 64], n_components: 10}
+    model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
+    gen_rkm: {restore_mean: false, nested_dropout: 0}
     reweight: {epochs: 25}
     evaluate: {features: inception, samples: 4000, draws: 10}
   dsprites:
     data: {train_size: 1024, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
-    model: {channels: [20, 40, 80], n_components: 2}
-    train: {lr: 0.005, batch_size: 50, epochs: 5, ssim: 0}
+    model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
+    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    gen_rkm: {restore_mean: true, nested_dropout: 0}
     reweight: {epochs: 35}
     evaluate: {features: inception, samples: 4000, draws: 10}
   shapes3d:
     data: {train_size: 1200, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
-    model: {channels: [20, 40, 80], n_components: 3}
-    train: {lr: 0.005, batch_size: 50, epochs: 5, ssim: 0}
+    model: {channels: [20, 40, 80], n_components: 3, bias_spread: 2}
+    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    gen_rkm: {restore_mean: true, nested_dropout: 0.3}
     reweight: {epochs: 35}
     evaluate: {features: inception, samples: 4000, draws: 10}
 
@@ -113,14 +124,16 @@ presets:
   sprites:
     data: {train_size: 1024, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
-    model: {channels: [20, 40, 80], n_components: 2}
-    train: {lr: 0.005, batch_size: 50, epochs: 5, ssim: 0}
+    model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
+    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    gen_rkm: {restore_mean: true, nested_dropout: 0}
     reweight: {epochs: 35}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   rooms:
     data: {train_size: 1200, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
-    model: {channels: [20, 40, 80], n_components: 3}
-    train: {lr: 0.005, batch_size: 50, epochs: 5, ssim: 0}
+    model: {channels: [20, 40, 80], n_components: 3, bias_spread: 2}
+    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    gen_rkm: {restore_mean: true, nested_dropout: 0.3}
     reweight: {epochs: 35}
     evaluate: {features: resnet18, samples: 2000, draws: 1}

@@ -10,6 +10,8 @@ from rkm.errors import RKMError
 from stages.support import files
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"
+# Parameters that older records lack, with the values that their runs had in effect.
+IMPLIED = {"model.bias_spread": 0.0, "gen_rkm.restore_mean": False, "gen_rkm.nested_dropout": 0.0}
 
 
 @dataclass
@@ -46,6 +48,8 @@ def load_records(runs: Path) -> list[Record]:
     for path in sorted(runs.glob(f"*/{RECORD}")):
         try:
             content = json.loads(path.read_bytes())
+            for key, value in IMPLIED.items():
+                content["cell"]["params"].setdefault(key, value)
             record = Record(**content | {"cell": Cell(**content["cell"]), "folder": path.parent})
             if not record.error:
                 record.summary = json.loads((path.parent / SUMMARY).read_bytes())

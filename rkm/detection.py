@@ -13,7 +13,7 @@ from rkm.evidence import gather_evidence, meanings, measure_looks
 from rkm.groups import MAX_SHARE, Groups, find_groups
 from rkm.mcd import fast_mcd, multistart_mcd
 from rkm.models.base import Model
-from rkm.pixels import fingerprints
+from rkm.pixels import distinct_rows, fingerprints
 from rkm.profile import TINT, Template
 from rkm.progress import progress
 from rkm.robust import cut_at_rate
@@ -84,10 +84,12 @@ class DetectorFitter:
     ) -> None:
         self.images, self.criteria, self.seed = images, criteria, seed
         prints = fingerprints(images) if prints is None else prints
-        self.rows = np.unique(prints, return_index=True)[1][:MAX_FITTED].copy()
+        self.rows = distinct_rows(prints)[:MAX_FITTED].copy()
+        self.sampled = len(images) > MAX_FITTED
         self.sample = images[self.rows]
         self.template = Template.fit(self.sample)
         self.looks: Tensor | None = None
+        self.sample_looks: Tensor | None = None
         self.groups: Groups | None = None
 
     def fit(self, model: Model) -> Findings:
@@ -95,7 +97,7 @@ class DetectorFitter:
         own = self.images[team.span(count)]
         if self.looks is None:
             self.looks = measure_looks(model, own, self.template)
-        if len(own) == count <= MAX_FITTED:  # one pass serves both to fit and to score
+        if len(own) == count and not self.sampled:  # one pass serves both to fit and to score
             evidence = gather_evidence(model, own, self.looks)
             scorer = self._fit_scorer(evidence.take(self.rows))
             scores, codes = scorer.score(evidence), torch.from_numpy(evidence.codes).float()
@@ -110,7 +112,9 @@ class DetectorFitter:
         return Findings(Detector(self.template, scorer, cut), scores, codes)
 
     def _sample_evidence(self, model: Model) -> Evidence:
-        return gather_evidence(model, self.sample, measure_looks(model, self.sample, self.template))
+        if self.sample_looks is None:
+            self.sample_looks = measure_looks(model, self.sample, self.template)
+        return gather_evidence(model, self.sample, self.sample_looks)
 
     def _fit_scorer(self, evidence: Evidence) -> Scorer:
         support = self.criteria.support_fraction or SCHEMES[self.criteria.scheme][1]
@@ -118,9 +122,8 @@ class DetectorFitter:
             return CodeScorer(*fast_mcd(evidence.codes, support, self.seed))
         if self.criteria.scheme == "multistart":
             return CodeScorer(*multistart_mcd(evidence.codes, support, evidence.errors))
-        with threadpool_limits(
-            1, "blas"
-        ):  # on matrices this small, threads only wait for each other
+        # On matrices this small, threads only wait for each other.
+        with threadpool_limits(1, "blas"):
             self.groups = self.groups or self._find_groups(evidence.appearance)
             return ProfileScorer.fit(evidence, self.groups, support, self.seed)
 

@@ -56,13 +56,17 @@ def build_encoder(architecture: Architecture) -> nn.Sequential:
     return nn.Sequential(*layers, _Flatten(), nn.Linear(size, architecture.n_features))
 
 
-def build_decoder(architecture: Architecture, mean_pixel: float) -> nn.Sequential:
-    """ψ: features to images."""
+def build_decoder(
+    architecture: Architecture, mean_pixel: float, bias_spread: float = 0.0
+) -> nn.Sequential:
+    """ψ: features to images. `bias_spread` is the deviation of the first layer's biases.
+
+    With torch's tiny ones, all that layer's units bend at the middle of the latent space. The
+    decoder then tells little but directions apart, and two or three axes are too few for that.
+    """
     deepest = architecture.map_shape(len(architecture.channels))
-    layers: list[nn.Module] = [
-        nn.Linear(architecture.n_features, math.prod(deepest)),
-        _Unflatten(*deepest),
-    ]
+    first = nn.Linear(architecture.n_features, math.prod(deepest))
+    layers: list[nn.Module] = [first, _Unflatten(*deepest)]
     for depth in reversed(range(len(architecture.channels))):
         outputs, height, width = architecture.map_shape(depth)
         odd = (height % 2, width % 2)
@@ -71,6 +75,8 @@ def build_decoder(architecture: Architecture, mean_pixel: float) -> nn.Sequentia
     # Started at mid-grey, a decoder of sparse images overshoots to all black and stays there.
     assert convolution.bias is not None
     nn.init.constant_(convolution.bias, torch.tensor(mean_pixel).logit(1e-3).item())
+    if bias_spread:
+        nn.init.normal_(first.bias, std=bias_spread)
     return nn.Sequential(*layers, nn.Sigmoid())
 
 

@@ -34,9 +34,9 @@ def fingerprints(images: Tensor | np.ndarray) -> np.ndarray:
     return np.fromiter(map(_fingerprint, rows), "<u8", len(rows))
 
 
-def distinct_rows(images: Tensor | np.ndarray) -> np.ndarray:
-    """One row for each different image, in the order of their fingerprints."""
-    return np.unique(fingerprints(images), return_index=True)[1]
+def distinct_rows(prints: np.ndarray) -> np.ndarray:
+    """From the images' fingerprints, one row for each different image, in their sorted order."""
+    return np.unique(prints, return_index=True)[1]
 
 
 def count_distinct(images: Tensor, enough: int) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rkm.detection import MAX_FITTED, Criteria, DetectorFitter, Findings
+from rkm.detection import Criteria, DetectorFitter, Findings
 from rkm.robust import step
 from rkm.seeds import derive_seed
 from rkm.trained import Trained
@@ -40,7 +40,7 @@ def run_rounds(
     seed, budget = derive_seed(trainer.schedule.seed, "detect"), trainer.schedule.epochs - first
     fitter = DetectorFitter(trainer.images, criteria, seed, trainer.prints)
     # Until the last solve, the detector's own sample of a large set gives as good a subspace.
-    solved = torch.from_numpy(fitter.rows) if len(trainer.images) > MAX_FITTED else ALL
+    solved = torch.from_numpy(fitter.rows) if fitter.sampled else ALL
     rounds = max(1, min(rounds, budget))
     for index in range(rounds):
         start, stop = (first + budget * i // rounds for i in (index, index + 1))

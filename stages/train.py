@@ -15,16 +15,19 @@ from stages.support.schema import Params
 def main(params: Params, method: str) -> None:
     device = announced_device(params.device)
     images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
-    shape, options = params.model, {"ssim": params.train.ssim}
+    shape, seed = params.model, params.seed
     check_trainable(images, shape.n_components)
-    kind, own = {
+    variant, own = resolve_variant(params.gen_rkm.model, params.gen_rkm.sigma)
+    kind, options = {
         "vae": ("vae", {}),
         "beta_vae": ("vae", {"beta": params.beta_vae.beta}),
-        "gen_rkm": resolve_variant(params.gen_rkm.model, params.gen_rkm.sigma),
+        "gen_rkm": (variant, own | params.gen_rkm.model_dump(exclude={"model", "sigma"})),
     }[method]
-    options |= own
-    model = build_for(images, kind, shape.channels, shape.n_components, params.seed, **options)
-    schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, params.seed)
+    options["ssim"] = params.train.ssim
+    model = build_for(
+        images, kind, shape.channels, shape.n_components, seed, shape.bias_spread, **options
+    )
+    schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, seed)
     with resume_file((kind, options, shape, schedule, device), [files.TRAIN_IMAGES]) as path:
         train(model.to(device), images, schedule, resume_file=path).save(files.base_model(method))
 

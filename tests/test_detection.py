@@ -11,7 +11,7 @@ from rkm.data.sources import SOURCES
 from rkm.detection import Criteria, Detector, DetectorFitter
 from rkm.inference import encode
 from rkm.models import build_for
-from rkm.pixels import distinct_rows
+from rkm.pixels import distinct_rows, fingerprints
 from rkm.robust import step
 from rkm.training import Schedule, train
 
@@ -86,7 +86,8 @@ def test_a_known_rate_is_met_exactly(dirty_digits, rate):
 def test_paper_scheme_is_equations_9_and_10(digits, alpha, tabled_quantile):
     model, detector, scores = detect(digits[:300].numpy(), Criteria("paper", alpha))
     codes = encode(model, digits[:300]).double().numpy()
-    peer = MinCovDet(support_fraction=0.75, random_state=0).fit(codes[distinct_rows(digits[:300])])
+    rows = distinct_rows(fingerprints(digits[:300]))
+    peer = MinCovDet(support_fraction=0.75, random_state=0).fit(codes[rows])
     assert_allclose(scores, peer.mahalanobis(codes))
     assert_array_equal(step(scores, detector.cut), np.where(scores <= tabled_quantile, 1, 1e-4))
 

@@ -49,8 +49,7 @@ def test_scoring_stops_once_the_flags_settle(dirty_digits, monkeypatch):
 
 def test_a_large_set_is_solved_whole_at_the_end(dirty_digits, monkeypatch):
     images, mask = dirty_digits
-    for module in ("detection", "reweighting"):
-        monkeypatch.setattr(f"rkm.{module}.MAX_FITTED", 250)
+    monkeypatch.setattr("rkm.detection.MAX_FITTED", 250)
     base = train(build_for(images, "gen_rkm", [8], 3, 0), images, Schedule(2, 2e-3, 50, 0))
     robust = reweight(base, images, Criteria(), Schedule(2, 2e-3, 50, 0))
     assert np.array_equal(robust.weights < 1, mask)

@@ -10,10 +10,13 @@ from rkm.stepping import Step
 from rkm.training import Schedule, train
 
 
-@pytest.mark.parametrize("kind", ["gen_rkm", "vae"])
-def test_a_step_reads_no_value_and_mixes_no_devices(digits, monkeypatch, kind):
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("gen_rkm", {}), ("gen_rkm", {"restore_mean": True, "nested_dropout": 0.3}), ("vae", {})],
+)
+def test_a_step_reads_no_value_and_mixes_no_devices(digits, monkeypatch, kind, options):
     """Meta tensors have no values, and refuse to meet those of the CPU."""
-    model = build_for(digits, kind, [8, 16], 4, 0, ssim=0.1).to("meta")
+    model = build_for(digits, kind, [8, 16], 4, 0, ssim=0.1, **options).to("meta")
     batch = digits[:50], torch.ones(50), torch.zeros(50, model.noise_width)
     if kind == "gen_rkm":
         with pytest.raises(NotImplementedError, match="meta"):

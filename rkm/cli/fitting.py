@@ -15,7 +15,7 @@ from rkm.data.files import Collection, read_images
 from rkm.devices import resolve_device
 from rkm.errors import RKMError
 from rkm.estimator import RobustGenRKM
-from rkm.pixels import distinct_rows
+from rkm.pixels import distinct_rows, fingerprints
 
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
 
@@ -67,7 +67,7 @@ def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> 
 
 def _summarise(estimator: RobustGenRKM, collection: Collection, model: str, source: str) -> None:
     click.echo(f"Trained on {collection.describe()}.")
-    if copies := len(collection.images) - len(distinct_rows(collection.images)):
+    if copies := len(collection.images) - len(distinct_rows(fingerprints(collection.images))):
         click.echo(f"Exact copies of another image: {copies:,}. The generator favours them.")
     click.echo(tally(estimator.outlier_mask_, collection))
     click.echo(

@@ -259,8 +259,7 @@ class _Recursion:
         units = np.vstack([self.recent, np.empty((steps, self.recent.shape[1]))])
         for index in range(steps):
             past = units[index : index + 2 * order]
-            units[index + 2 * order] = (past[order] @ self.transition - known @ past) / self.lags[
-                -1
-            ]
+            remainder = past[order] @ self.transition - known @ past
+            units[index + 2 * order] = remainder / self.lags[-1]
             _check_bounded(units[index + 2 * order], self.bound, index)
         return self.decoder(units[2 * order :])[:, -self.channels :]

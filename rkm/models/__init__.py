@@ -1,19 +1,17 @@
 """The models, by the name under which they are saved."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from rkm import team
-from rkm.models.base import Model
+from rkm.models.base import Model, initialising
 from rkm.models.custom import adopt_networks
 from rkm.models.gen_rkm import GenRKM
 from rkm.models.stiefel import StiefelRKM
 from rkm.models.vae import VAE
 from rkm.networks import Architecture, build_decoder, build_encoder, default_channels
-from rkm.seeds import derive_seed
 
 MODELS: dict[str, Callable[..., Model]] = {model.kind: model for model in (GenRKM, StiefelRKM, VAE)}
 VARIANTS = ("gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split")
@@ -31,10 +29,11 @@ def build(
     options: dict[str, float],
     mean_pixel: float = 0.5,
     seed: int = 0,
+    bias_spread: float = 0.0,
 ) -> Model:
     """A model on the CPU. For one seed, every kind starts from the same encoder and decoder."""
-    with _seeded(seed):
-        networks = build_encoder(architecture), build_decoder(architecture, mean_pixel)
+    with initialising(seed):
+        networks = build_encoder(architecture), build_decoder(architecture, mean_pixel, bias_spread)
         model = MODELS[kind](architecture, *networks, **options)
     return model.to(memory_format=torch.channels_last)
 
@@ -45,6 +44,7 @@ def build_for(
     channels: Sequence[int] | None,
     n_components: int,
     seed: int,
+    bias_spread: float = 0.0,
     **options: float,
 ) -> Model:
     """An untrained model that fits these uint8 (N, H, W, C) images."""
@@ -53,7 +53,7 @@ def build_for(
     architecture = Architecture(height, width, colours, tuple(channels), n_components)
     own_sum = images[team.span(len(images))].numpy().sum(dtype=float)
     mean_pixel = team.total(torch.tensor(own_sum)).item() / images.numel() / 255
-    return build(kind, architecture, options, mean_pixel, seed)
+    return build(kind, architecture, options, mean_pixel, seed, bias_spread)
 
 
 def build_on(
@@ -65,14 +65,7 @@ def build_on(
     seed: int = 0,
 ) -> Model:
     """A model on copies of the user's encoder and decoder."""
-    with _seeded(seed):
+    with initialising(seed):
         model = MODELS[kind](*adopt_networks(*networks, size, n_components), **options)
     model.capturable = False  # the modules may branch on their data
     return model
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(seed, "initialise"))
-        yield

@@ -1,6 +1,8 @@
 """What the training loop and the other callers need from a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 
 from rkm.networks import Architecture
 from rkm.pixels import chunk_size, to_float
+from rkm.seeds import derive_seed
 
 GPU_CHUNKS = 8  # a GPU takes this many of a CPU's chunks at once
 
@@ -57,3 +60,11 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def decode(self, codes: Tensor) -> Tensor:
         """A batch of images in [0, 1]."""
+
+
+@contextmanager
+def initialising(seed: int) -> Iterator[None]:
+    """Layers built within start from the seed alone, and leave torch's generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, "initialise"))
+        yield

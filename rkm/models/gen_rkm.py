@@ -12,6 +12,10 @@ from rkm.subspace import Subspace, fit_in_chunks, fit_subspace, objective, refin
 
 
 class GenRKM(Model):
+    """With `restore_mean` the decoder gets Uh plus the features' mean. `nested_dropout` is the
+    share of a batch's rows that are decoded from the leading axes only.
+    """
+
     kind = "gen_rkm"
     mean: Tensor
     interconnection: Tensor
@@ -19,10 +23,20 @@ class GenRKM(Model):
     tracked: Tensor  # the last step's orthonormal basis, if the model `tracks`
 
     def __init__(
-        self, architecture: Architecture, encoder: nn.Module, decoder: nn.Module, ssim: float = 0.0
+        self,
+        architecture: Architecture,
+        encoder: nn.Module,
+        decoder: nn.Module,
+        ssim: float = 0.0,
+        restore_mean: bool = False,
+        nested_dropout: float = 0.0,
     ) -> None:
         super().__init__(architecture, encoder, decoder)
-        self.options = {"ssim": ssim}
+        self.restore_mean, self.nested_dropout = restore_mean, nested_dropout
+        # Stored only when set, so that releases without them open the other models.
+        extras = {"restore_mean": restore_mean, "nested_dropout": nested_dropout}
+        self.options = {"ssim": ssim} | {name: value for name, value in extras.items() if value}
+        self.noise_width = 1 if nested_dropout else 0
         features, components = architecture.n_features, architecture.n_components
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("interconnection", torch.zeros(features, components))
@@ -54,7 +68,7 @@ class GenRKM(Model):
         scale c_acc. Adding J would be wrong: with U held constant its gradient is not zero and
         inflates the features.
         """
-        reconstruction = self.decoder(self._through_subspace(self.encoder(batch), weights))
+        reconstruction = self._through_subspace(self.encoder(batch), weights, noise)
         losses, squares = self.errors(batch, reconstruction)
         return {"loss": (weights * losses).mean(), "mse": team.mean(squares.detach(), weights)}
 
@@ -84,18 +98,33 @@ class GenRKM(Model):
         return self.subspace.project(self.encoder(batch))
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(self.subspace.lift(codes))
+        return self._draw(self.subspace.lift(codes), self.mean)
 
     def _features(self, stored: Tensor) -> Tensor:
         return self.encoder(self.prepare(stored.to(self.device)))
 
-    def _through_subspace(self, features: Tensor, weights: Tensor) -> Tensor:
-        """U Λ⁻¹Uᵀφ: eq. 8, then eq. 7."""
+    def _through_subspace(self, features: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
+        """ψ(UΛ⁻¹Uᵀφ): eq. 8, then eq. 7."""
         mean = team.mean(features, weights)
         if self.tracks:
             centred = features - mean
             basis = self.tracked.copy_(refined_basis(self.tracked, centred.detach(), weights))
-            return centred @ basis @ basis.T
+            return self._draw(self._truncate(centred @ basis, noise) @ basis.T, mean)
         _, *solution = fit_subspace(features, weights, self.architecture.n_components)
         subspace = Subspace(mean, *(part.float().to(features.device) for part in solution))
-        return subspace.lift(subspace.project(features))
+        return self._draw(subspace.lift(self._truncate(subspace.project(features), noise)), mean)
+
+    def _draw(self, centred: Tensor, mean: Tensor) -> Tensor:
+        """Left out, a batch's mean shifts its codes by 1/√rows of a deviation, which blurs."""
+        return self.decoder(centred + mean if self.restore_mean else centred)
+
+    def _truncate(self, codes: Tensor, noise: Tensor) -> Tensor:
+        """Nested dropout (Rippel, Gelbart & Adams 2014), drawn from the last column of `noise`.
+
+        A row that is cut keeps its first 1 to s − 1 axes, each count equally likely.
+        """
+        if not self.nested_dropout:
+            return codes
+        axes, uniform = codes.shape[1], torch.special.ndtr(noise[:, -1:])
+        needed = self.nested_dropout * torch.arange(axes, device=codes.device)
+        return codes * (needed <= uniform * (axes - 1))

@@ -29,10 +29,12 @@ class StiefelRKM(GenRKM):
         sigma: float = 0.0,
         split: bool = False,
         accuracy: float = 1.0,
+        restore_mean: bool = False,
+        nested_dropout: float = 0.0,
     ) -> None:
-        super().__init__(architecture, encoder, decoder, ssim)
+        super().__init__(architecture, encoder, decoder, ssim, restore_mean, nested_dropout)
         self.options |= {"sigma": sigma, "split": split, "accuracy": accuracy}
-        self.noise_width = architecture.n_components if sigma else 0
+        self.noise_width += architecture.n_components if sigma else 0
         layer = nn.Linear(architecture.n_components, architecture.n_features, bias=False)
         self.learnt = orthogonal(layer, orthogonal_map="cayley")
 
@@ -47,15 +49,17 @@ class StiefelRKM(GenRKM):
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """tr C − tr UᵀCU + λ‖x − ψ(UUᵀφ + σUε)‖², each image counted by its weight."""
         features, basis = self.encoder(batch), self.learnt.weight
-        centred = features - team.mean(features, weights)
+        mean = team.mean(features, weights)
+        centred = features - mean
         codes = centred @ basis
         outside = (centred - codes @ basis.T).square().sum(1)
-        shaken = codes + self.options["sigma"] * noise if self.noise_width else codes
+        codes, sigma = self._truncate(codes, noise), self.options["sigma"]
+        shaken = codes + sigma * noise[:, : codes.shape[1]] if sigma else codes
         split = self.options["split"]
-        reconstruction = self.decoder((codes if split else shaken) @ basis.T)
+        reconstruction = self._draw((codes if split else shaken) @ basis.T, mean)
         losses, squares = self.errors(batch, reconstruction)
         if split:
-            losses = losses + squared_errors(reconstruction, self.decoder(shaken @ basis.T))
+            losses = losses + squared_errors(reconstruction, self._draw(shaken @ basis.T, mean))
         losses = outside + self.options["accuracy"] * batch[0].numel() * losses
         return {
             "loss": (weights * losses).mean(),
@@ -67,4 +71,4 @@ class StiefelRKM(GenRKM):
         return (self.encoder(batch) - self.mean) @ self.basis
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes @ self.basis.T)
+        return self._draw(codes @ self.basis.T, self.mean)

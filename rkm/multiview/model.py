@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from rkm.linalg import weighted_mean
+from rkm.models.base import initialising
 from rkm.models.gen_rkm import GenRKM
 from rkm.multiview.views import Labels, View
 from rkm.networks import Architecture
-from rkm.seeds import derive_seed
 from rkm.subspace import refined_basis
 
 DOUBLINGS = 8
@@ -74,8 +74,7 @@ class MultiView(GenRKM):
     rehearsed: Tensor  # (subsets, d), the features given in each subset of views in training
 
     def __init__(self, views: Sequence[View], n_components: int, seed: int = 0) -> None:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(seed, "initialise"))
+        with initialising(seed):
             encoders, decoders = zip(*(view.networks() for view in views), strict=True)
         widths = torch.tensor([view.n_features for view in views])
         outputs = max(MIN_CHUNK_WIDTH, sum(view.n_outputs for view in views))

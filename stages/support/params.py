@@ -91,5 +91,5 @@ def _describe(fault: ErrorDetails) -> str:
 # dvc.yaml tracks these sections of the active preset; a value in any other would go unnoticed.
 _PRESET_KEYS = {
     section: tuple(_section([section]).model_fields)
-    for section in ("data", "contaminate", "model", "train", "reweight", "evaluate")
+    for section in ("data", "contaminate", "model", "train", "gen_rkm", "reweight", "evaluate")
 }

@@ -56,6 +56,7 @@ class Networks(Section):
         AUTO,
     ]
     n_components: int = Field(ge=1, le=228, description="a whole number from 1 to 228")
+    bias_spread: float = Field(ge=0, le=100, description="a number from 0 to 100")
 
 
 class Train(Section):
@@ -68,6 +69,8 @@ class Train(Section):
 class GenRKM(Section):
     model: Literal["gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split"]
     sigma: float = Field(gt=0, description="a number above 0")
+    restore_mean: bool = Field(description="true or false")
+    nested_dropout: float = Field(ge=0, lt=1, description="a share from 0 to below 1")
 
 
 class BetaVAE(Section):

@@ -25,6 +25,14 @@ def test_every_method_starts_from_the_same_networks(digits):
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("kind", ["gen_rkm", "stiefel", "vae"])
+def test_a_bias_spread_changes_the_decoders_first_biases_alone(digits, kind):
+    plain, spread = (build_for(digits, kind, [64], 4, 0, value).decoder for value in (0, 3))
+    changed = [n for n, p in spread.named_parameters() if not p.equal(plain.get_parameter(n))]
+    assert changed == ["0.bias"]
+    assert spread[0].bias.std().item() == pytest.approx(3, rel=0.1)
+
+
 def test_gen_rkm_loss_is_the_weighted_error_through_pca(digits):
     model, batch = small(digits, "gen_rkm"), to_float(digits[:50])
     counts = torch.arange(50) % 3 + 1
@@ -72,7 +80,12 @@ def test_vae_loss_is_the_evidence_bound_of_torch_distributions(digits):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"), [("gen_rkm", {"ssim": 0.1}), ("vae", {"beta": 3.0, "ssim": 0})]
+    ("kind", "options"),
+    [
+        ("gen_rkm", {"ssim": 0.1}),
+        ("gen_rkm", {"ssim": 0, "restore_mean": True, "nested_dropout": 0.3}),
+        ("vae", {"beta": 3.0, "ssim": 0}),
+    ],
 )
 def test_a_saved_model_opens_whole(digits, tmp_path, kind, options):
     colour = digits[:, :, :7].repeat(1, 1, 1, 3)

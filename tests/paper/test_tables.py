@@ -54,6 +54,8 @@ def test_the_plan_and_its_names(ours):
     slow = cells_for("--datasets rooms --seeds 3 --no-scheme --paper-schedule --set train.epochs=7")
     keys = "train.lr", "train.batch_size", "train.epochs", "generate.sampler", "generate.denoiser"
     assert [slow[0].params[key] for key in keys] == [1e-4, 200, 7, "gaussian", "projection"]
+    keys = "model.bias_spread", "gen_rkm.restore_mean", "gen_rkm.nested_dropout"
+    assert all(ours[0].params[key] and not slow[0].params[key] for key in keys)
     assert slow[0].label == ours[0].label
     assert slow[0].experiment != ours[0].experiment
 
@@ -131,3 +133,11 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
     (records[0].folder / "summary.json").write_text("{")
     with pytest.raises(RKMError, match="damaged"):
         load_records(Path("out/runs"))
+
+
+def test_older_records_share_a_table_with_new_ones(tmp_path):
+    cells = cells_for("--datasets mnist_5k --seeds 0 1 --no-scheme")[:2]
+    new_keys = "model.bias_spread", "gen_rkm.restore_mean", "gen_rkm.nested_dropout"
+    older = {key: value for key, value in cells[1].params.items() if key not in new_keys}
+    start_records(tmp_path, [cells[0], replace(cells[1], params=older)], "commit")
+    assert [record.cell for record in load_records(tmp_path)] == cells

@@ -56,6 +56,14 @@ def rooms(tmp_path_factory):
     return folder
 
 
+def test_the_presets_options_reach_their_models(rooms):
+    models = {name: load_trained(rooms / final_model(name))[0].model for name in METHODS}
+    for name in ("gen_rkm", "robust"):
+        assert (models[name].restore_mean, models[name].nested_dropout) == (True, 0.3)
+    spreads = [model.decoder[0].bias.std().item() for model in models.values()]
+    assert spreads == pytest.approx([2] * 4, rel=0.2)
+
+
 def test_rooms_mixes_in_its_own_outliers(rooms):
     images, mask = np.load(rooms / "data/train.npy"), np.load(rooms / "data/mask.npy")
     grid = {image.tobytes() for image in np.load(rooms / "data/raw/rooms/train.npy")}
