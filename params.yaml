@@ -30,7 +30,7 @@ gen_rkm: # and robust, which starts from it
   model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split
   sigma: 0.1 # for the last two
   restore_mean: preset # false is the paper's eq. 7
-  nested_dropout: preset # 0 is the paper's
+  nested_dropout: preset # in the base model only; 0 is the paper's
 
 beta_vae:
   beta: 3.0
@@ -107,17 +107,17 @@ presets:
     data: {train_size: 1024, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
-    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    train: {lr: 0.002, batch_size: 25, epochs: 5, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 35}
+    reweight: {epochs: 25}
     evaluate: {features: inception, samples: 4000, draws: 10}
   shapes3d:
     data: {train_size: 1200, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
-    model: {channels: [20, 40, 80], n_components: 3, bias_spread: 2}
-    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
+    train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0.3}
-    reweight: {epochs: 35}
+    reweight: {epochs: 20}
     evaluate: {features: inception, samples: 4000, draws: 10}
 
   # Drawn on the spot, after the protocols of dsprites and shapes3d
@@ -125,15 +125,15 @@ presets:
     data: {train_size: 1024, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
-    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    train: {lr: 0.002, batch_size: 25, epochs: 5, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 35}
+    reweight: {epochs: 25}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   rooms:
     data: {train_size: 1200, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
-    model: {channels: [20, 40, 80], n_components: 3, bias_spread: 2}
-    train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0}
+    model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
+    train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0.3}
-    reweight: {epochs: 35}
+    reweight: {epochs: 20}
     evaluate: {features: resnet18, samples: 2000, draws: 1}

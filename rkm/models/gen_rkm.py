@@ -12,8 +12,10 @@ from rkm.subspace import Subspace, fit_in_chunks, fit_subspace, objective, refin
 
 
 class GenRKM(Model):
-    """With `restore_mean` the decoder gets Uh plus the features' mean. `nested_dropout` is the
-    share of a batch's rows that are decoded from the leading axes only.
+    """With `restore_mean` the decoder gets Uh plus the features' mean.
+
+    `nested_dropout` is the share of a batch's rows that are decoded from the leading axes only.
+    It serves the base model alone and is not saved: fine-tuning with it would blur the samples.
     """
 
     kind = "gen_rkm"
@@ -33,9 +35,9 @@ class GenRKM(Model):
     ) -> None:
         super().__init__(architecture, encoder, decoder)
         self.restore_mean, self.nested_dropout = restore_mean, nested_dropout
-        # Stored only when set, so that releases without them open the other models.
-        extras = {"restore_mean": restore_mean, "nested_dropout": nested_dropout}
-        self.options = {"ssim": ssim} | {name: value for name, value in extras.items() if value}
+        self.options = {"ssim": ssim}
+        if restore_mean:  # only then, so that releases without it open the other models
+            self.options["restore_mean"] = True
         self.noise_width = 1 if nested_dropout else 0
         features, components = architecture.n_features, architecture.n_components
         self.register_buffer("mean", torch.zeros(features))

@@ -1,5 +1,7 @@
 """Stiefel RKM (Pandey, Fanuel, Schreurs & Suykens 2022), with sample weights."""
 
+from typing import cast
+
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import orthogonal
 
@@ -48,7 +50,7 @@ class StiefelRKM(GenRKM):
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """tr C − tr UᵀCU + λ‖x − ψ(UUᵀφ + σUε)‖², each image counted by its weight."""
-        features, basis = self.encoder(batch), self.learnt.weight
+        features, basis = self.encoder(batch), cast(Tensor, self.learnt.weight)
         mean = team.mean(features, weights)
         centred = features - mean
         codes = centred @ basis

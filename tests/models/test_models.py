@@ -83,7 +83,7 @@ def test_vae_loss_is_the_evidence_bound_of_torch_distributions(digits):
     ("kind", "options"),
     [
         ("gen_rkm", {"ssim": 0.1}),
-        ("gen_rkm", {"ssim": 0, "restore_mean": True, "nested_dropout": 0.3}),
+        ("gen_rkm", {"ssim": 0, "restore_mean": True}),
         ("vae", {"beta": 3.0, "ssim": 0}),
     ],
 )

@@ -15,8 +15,8 @@ from PIL import Image
 from rkm.data.sources import SOURCES
 from rkm.errors import RKMError
 from rkm.trained import load_trained
-from stages import contaminate, download, evaluate
-from stages.support.files import METHODS, final_model
+from stages import contaminate, download, evaluate, train
+from stages.support.files import METHODS, base_model, final_model
 from stages.support.params import load_params
 from tests.data import stand_ins
 
@@ -56,12 +56,17 @@ def rooms(tmp_path_factory):
     return folder
 
 
-def test_the_presets_options_reach_their_models(rooms):
+def test_the_presets_options_reach_their_models(rooms, tmp_path):
     models = {name: load_trained(rooms / final_model(name))[0].model for name in METHODS}
     for name in ("gen_rkm", "robust"):
-        assert (models[name].restore_mean, models[name].nested_dropout) == (True, 0.3)
+        assert (models[name].restore_mean, models[name].nested_dropout) == (True, 0)
+    with chdir(tmp_path):
+        shutil.copytree(rooms / "data", "data")
+        train.main(params_with(*TINY, "dataset=rooms", "gen_rkm.nested_dropout=0"), "gen_rkm")
+    bases = (load_trained(folder / base_model("gen_rkm"))[0] for folder in (rooms, tmp_path))
+    assert len({base.history[0]["mse"] for base in bases}) == 2
     spreads = [model.decoder[0].bias.std().item() for model in models.values()]
-    assert spreads == pytest.approx([2] * 4, rel=0.2)
+    assert spreads == pytest.approx([0.5] * 4, rel=0.2)
 
 
 def test_rooms_mixes_in_its_own_outliers(rooms):
