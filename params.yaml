@@ -107,9 +107,9 @@ presets:
     data: {train_size: 1024, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
-    train: {lr: 0.002, batch_size: 25, epochs: 5, ssim: 0}
+    train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 20}
     evaluate: {features: inception, samples: 4000, draws: 10}
   shapes3d:
     data: {train_size: 1200, test_size: auto}
@@ -125,9 +125,9 @@ presets:
     data: {train_size: 1024, test_size: auto}
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
-    train: {lr: 0.002, batch_size: 25, epochs: 5, ssim: 0}
+    train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 20}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   rooms:
     data: {train_size: 1200, test_size: auto}

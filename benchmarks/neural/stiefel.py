@@ -1,10 +1,12 @@
 """The Stiefel RKM beside Gen-RKM, both with robust weights, on two presets of the pipeline."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import yaml
 
 from rkm import recipe
 from rkm.data.contamination import contaminate, mix
@@ -23,9 +25,8 @@ from rkm.reweighting import reweight
 from rkm.trained import Trained
 from rkm.training import Schedule, train
 
-# Latent dimensions, rate, SSIM, and epochs after the warm-up
-SETTINGS = {"mnist_5k": (10, 2e-3, 0.1, 25), "sprites": (2, 5e-3, 0.0, 35)}
-WARM_UP, SAMPLES = 5, 2000
+PRESETS = yaml.safe_load((Path(__file__).parents[2] / "params.yaml").read_bytes())["presets"]
+SAMPLES = 2000
 
 
 class Outcome(NamedTuple):
@@ -38,7 +39,8 @@ class Outcome(NamedTuple):
 
 def compare(dataset: str, seed: int) -> Iterator[Outcome]:
     split, rng = SOURCES[dataset](), np.random.default_rng(seed)
-    components, lr, ssim, epochs = SETTINGS[dataset]
+    preset = PRESETS[dataset]
+    components, settings = preset["model"]["n_components"], preset["train"]
     if split.outliers is None:
         dirty, mask = contaminate(split.train, "noise", 0.2, rng)
     else:
@@ -63,11 +65,14 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
             drift,
         )
 
+    first, rest = (
+        Schedule(part["epochs"], settings["lr"], settings["batch_size"], seed)
+        for part in (settings, preset["reweight"])
+    )
     for variant in VARIANTS:
         kind, options = resolve_variant(variant, recipe.SIGMA)
-        model = build_for(images, kind, None, components, seed, ssim=ssim, **options)
-        rest = Schedule(epochs, lr, recipe.BATCH_SIZE, seed)
+        options |= preset["gen_rkm"] | {"ssim": settings["ssim"]}
+        model = build_for(images, kind, seed=seed, **preset["model"], **options)
         with showing(False):
-            base = train(model, images, Schedule(WARM_UP, lr, recipe.BATCH_SIZE, seed))
-            trained = reweight(base, images, Criteria(), rest)
+            trained = reweight(train(model, images, first), images, Criteria(), rest)
         yield judge(variant, trained)
