@@ -82,9 +82,9 @@ stages:
              rkm/networks.py, rkm/pixel_basis.py, rkm/pixels.py, rkm/profile.py, rkm/progress.py,
              rkm/reweighting.py, rkm/robust.py, rkm/scorers.py, rkm/seeds.py, rkm/stepping.py,
              rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/training.py]
-      params: [seed, device, train.lr, train.batch_size, "${item.reads}",
+      params: [seed, device, train.lr, train.batch_size, reweight.lr_decay, "${item.reads}",
                "presets.${dataset}.train.lr", "presets.${dataset}.train.batch_size",
-               "presets.${dataset}.${item.reads}"]
+               "presets.${dataset}.reweight.lr_decay", "presets.${dataset}.${item.reads}"]
       outs: ["models/${key}.safetensors"]
       plots:
         - metrics/loss/${key}.csv: {cache: false, x: epoch, y: mse, title: "${key}"}

@@ -37,6 +37,7 @@ beta_vae:
 
 reweight:
   epochs: preset # shared among the rounds; the baselines train as many more
+  lr_decay: preset # over those epochs, for the baselines too
   rounds: 4 # fewer if the flags settle
   scheme: profile # or multistart, or paper
   alpha: auto
@@ -59,7 +60,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 25, lr_decay: false}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   folder:
     data: {train_size: auto, test_size: auto}
@@ -67,7 +68,7 @@ presets:
     model: {channels: auto, n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 25, lr_decay: false}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
 
   # The paper's six data sets
@@ -77,7 +78,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 25, lr_decay: false}
     evaluate: {features: inception, samples: 4000, draws: 10}
   fashion_mnist:
     data: {train_size: 3000, test_size: 5000}
@@ -85,7 +86,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 25, lr_decay: false}
     evaluate: {features: inception, samples: 4000, draws: 10}
   cifar10:
     data: {train_size: 3000, test_size: 5000}
@@ -93,7 +94,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 25, lr_decay: false}
     evaluate: {features: inception, samples: 4000, draws: 10}
   svhn:
     data: {train_size: 3000, test_size: 5000}
@@ -101,7 +102,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25}
+    reweight: {epochs: 25, lr_decay: false}
     evaluate: {features: inception, samples: 4000, draws: 10}
   dsprites:
     data: {train_size: 1024, test_size: auto}
@@ -109,7 +110,7 @@ presets:
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
     train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 20}
+    reweight: {epochs: 20, lr_decay: true}
     evaluate: {features: inception, samples: 4000, draws: 10}
   shapes3d:
     data: {train_size: 1200, test_size: auto}
@@ -117,7 +118,7 @@ presets:
     model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
     train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0.3}
-    reweight: {epochs: 20}
+    reweight: {epochs: 20, lr_decay: true}
     evaluate: {features: inception, samples: 4000, draws: 10}
 
   # Drawn on the spot, after the protocols of dsprites and shapes3d
@@ -127,7 +128,7 @@ presets:
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
     train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 20}
+    reweight: {epochs: 20, lr_decay: true}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   rooms:
     data: {train_size: 1200, test_size: auto}
@@ -135,5 +136,5 @@ presets:
     model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
     train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0.3}
-    reweight: {epochs: 20}
+    reweight: {epochs: 20, lr_decay: true}
     evaluate: {features: resnet18, samples: 2000, draws: 1}

@@ -11,7 +11,14 @@ from stages.support import files
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"
 # Parameters that older records lack, with the values that their runs had in effect.
-IMPLIED = {"model.bias_spread": 0.0, "gen_rkm.restore_mean": False, "gen_rkm.nested_dropout": 0.0}
+IMPLIED = {
+    "model.bias_spread": 0.0,
+    "gen_rkm.restore_mean": False,
+    "gen_rkm.nested_dropout": 0.0,
+    "reweight.lr_decay": False,
+    "gen_rkm.model": "gen_rkm",
+    "gen_rkm.sigma": 0.1,
+}
 
 
 @dataclass

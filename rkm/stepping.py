@@ -22,6 +22,9 @@ class Step:
     def __call__(self, *batch: Tensor) -> Tensor:
         return self.run(*(part.to(self.model.device, non_blocking=True) for part in batch))
 
+    def set_rate(self, lr: float) -> None:
+        self.optimizer.lr = lr
+
     def run(self, stored: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
         self.optimizer.zero_grad()
         terms = self.model.loss(self.model.prepare(stored), weights, noise)
@@ -73,6 +76,10 @@ class GraphedStep(Step):
         graph, terms = self.graphs[length]
         graph.replay()
         return terms
+
+    def set_rate(self, lr: float) -> None:
+        super().set_rate(lr)
+        self.graphs.clear()  # they hold the old rate as a constant
 
     def _rehearse(self, inputs: list[Tensor]) -> Tensor:
         """On the stream that will record, so that the libraries have set themselves up there."""

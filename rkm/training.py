@@ -33,6 +33,7 @@ class Schedule:
     lr: float
     batch_size: int
     seed: int
+    decay: bool = False  # whether the rate falls in equal steps, from `lr` to lr / epochs
 
 
 def check_trainable(images: Tensor, n_components: int) -> None:
@@ -99,6 +100,9 @@ class Trainer:
             return
         with progress(label, stop, "epoch", initial=self.epochs_done) as bar:
             while self.epochs_done < stop:
+                if self.schedule.decay:
+                    left = 1 - self.epochs_done / self.schedule.epochs
+                    self.step.set_rate(self.schedule.lr * left)
                 seed = derive_seed(self.schedule.seed, "epoch", len(self.history))
                 with self._explain_divergence(), repeatable(self.model.device, seed):
                     self.history.append(self._run_epoch(seed))

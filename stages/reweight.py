@@ -24,7 +24,8 @@ def main(params: Params, method: str) -> None:
     source = files.base_model("gen_rkm" if robust else method)
     base, _ = load_trained(source)
     base.model.to(device)
-    schedule = Schedule(settings.epochs, params.train.lr, params.train.batch_size, params.seed)
+    rate, rows = params.train.lr, params.train.batch_size
+    schedule = Schedule(settings.epochs, rate, rows, params.seed, settings.lr_decay)
     job = (method, schedule, device, settings if robust else None)
     with resume_file(job, [files.TRAIN_IMAGES, source]) as path:
         if robust:

@@ -54,13 +54,15 @@ def test_a_model_gives_the_same_answers_on_the_cpu(dirty_digits, tmp_path, varia
     assert cpu.explain(images[:20]) == gpu.explain(images[:20])
 
 
-def run_steps(model, make, images, after_recording=lambda: None):
+def run_steps(model, make, images, after_recording=lambda: None, lower_rate=False):
     step, rng = make(model, 1e-3), torch.Generator().manual_seed(0)
     model.begin_epoch(images[:50], torch.ones(50))
     with repeatable(model.device, 0):
         for index, size in enumerate([50, 51] * 5):
             if index == 4:
                 after_recording()
+            if index == 6 and lower_rate:
+                step.set_rate(1e-4)
             weights = torch.rand(size, generator=rng)
             noise = torch.randn((size, model.noise_width), generator=rng)
             step(images[index * 50 :][:size], weights, noise)
@@ -70,7 +72,10 @@ def run_steps(model, make, images, after_recording=lambda: None):
 @cuda_only
 @graphed_kinds
 def test_a_replayed_graph_takes_the_same_steps(digits, kind):
-    plain, graphed = (run_steps(small(digits, kind), make, digits) for make in (Step, GraphedStep))
+    plain, graphed = (
+        run_steps(small(digits, kind), make, digits, lower_rate=True)
+        for make in (Step, GraphedStep)
+    )
     torch.testing.assert_close(graphed, plain)
     assert not torch.equal(plain["encoder.0.weight"], small(digits, kind).encoder[0].weight)
 

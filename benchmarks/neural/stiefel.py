@@ -66,7 +66,13 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
         )
 
     first, rest = (
-        Schedule(part["epochs"], settings["lr"], settings["batch_size"], seed)
+        Schedule(
+            part["epochs"],
+            settings["lr"],
+            settings["batch_size"],
+            seed,
+            part.get("lr_decay", False),
+        )
         for part in (settings, preset["reweight"])
     )
     for variant in VARIANTS:

@@ -79,6 +79,7 @@ class BetaVAE(Section):
 
 class Reweight(Section):
     epochs: Whole
+    lr_decay: bool = Field(description="true or false")
     rounds: Count
     scheme: Literal["profile", "multistart", "paper"]
     alpha: Annotated[

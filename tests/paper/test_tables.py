@@ -55,6 +55,7 @@ def test_the_plan_and_its_names(ours):
     keys = "train.lr", "train.batch_size", "train.epochs", "generate.sampler", "generate.denoiser"
     assert [slow[0].params[key] for key in keys] == [1e-4, 200, 7, "gaussian", "projection"]
     keys = "model.bias_spread", "gen_rkm.restore_mean", "gen_rkm.nested_dropout"
+    keys += ("reweight.lr_decay",)
     assert all(ours[0].params[key] and not slow[0].params[key] for key in keys)
     assert slow[0].label == ours[0].label
     assert slow[0].experiment != ours[0].experiment
@@ -137,7 +138,7 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
 
 def test_older_records_share_a_table_with_new_ones(tmp_path):
     cells = cells_for("--datasets mnist_5k --seeds 0 1 --no-scheme")[:2]
-    new_keys = "model.bias_spread", "gen_rkm.restore_mean", "gen_rkm.nested_dropout"
-    older = {key: value for key, value in cells[1].params.items() if key not in new_keys}
+    new_keys = "model.bias_spread", "gen_rkm.", "reweight.lr_decay"
+    older = {key: value for key, value in cells[1].params.items() if not key.startswith(new_keys)}
     start_records(tmp_path, [cells[0], replace(cells[1], params=older)], "commit")
     assert [record.cell for record in load_records(tmp_path)] == cells
