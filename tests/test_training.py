@@ -47,9 +47,24 @@ def test_learns_to_beat_the_mean_image_on_new_images(digits, kind):
     assert error < 0.9 * ((digits[500:] - digits[:500].float().mean(0)) / 255).square().mean()
 
 
+def test_a_decaying_rate_is_that_of_torchs_linear_scheduler(digits):
+    images = digits[:40]
+    ours = train(small(images), images, Schedule(4, 1e-2, 40, 0, decay=True)).model
+    peer = small(images)
+    optimizer = torch.optim.Adam(peer.parameters(), 1e-2)
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=4)
+    for _ in range(4):
+        optimizer.zero_grad()
+        peer.loss(peer.prepare(images), torch.ones(40), torch.empty(40, 0))["loss"].backward()
+        optimizer.step()
+        scheduler.step()
+    torch.testing.assert_close(ours.decoder[-2].bias, peer.decoder[-2].bias, atol=1e-4, rtol=0)
+
+
 @kinds
-def test_resumed_training_ends_with_the_same_model(digits, tmp_path, kind):
-    schedule, path = Schedule(4, 1e-3, 100, 0), tmp_path / "resume"
+@pytest.mark.parametrize("decay", [False, True])
+def test_resumed_training_ends_with_the_same_model(digits, tmp_path, kind, decay):
+    schedule, path = Schedule(4, 1e-3, 100, 0, decay), tmp_path / "resume"
     with pytest.raises(KeyboardInterrupt):
         train(interrupt_at_step(small(digits, kind), 15), digits, schedule, resume_file=path)
     # Two epochs of six steps remain; starting afresh would reach the interruption.
