@@ -1,6 +1,7 @@
 """A trained model with the record of its training, and its file."""
 
 from dataclasses import asdict, dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,9 @@ def load_trained(
         raise RKMError(
             f"{path} holds no model that this release knows. Check the path, or upgrade rkm."
         )
+    known = signature(MODELS[settings["kind"]]).parameters
+    if unknown := settings["options"].keys() - known.keys():
+        raise RKMError(f"{path} uses {min(unknown)}, which this release lacks. Upgrade rkm.")
     shape = settings["architecture"]
     architecture = Architecture(**shape | {"channels": tuple(shape["channels"])})
     if architecture.channels and not networks:

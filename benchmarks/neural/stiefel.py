@@ -40,7 +40,8 @@ class Outcome(NamedTuple):
 def compare(dataset: str, seed: int) -> Iterator[Outcome]:
     split, rng = SOURCES[dataset](), np.random.default_rng(seed)
     preset = PRESETS[dataset]
-    components, settings = preset["model"]["n_components"], preset["train"]
+    components, spread = preset["model"]["n_components"], preset["model"]["bias_spread"]
+    settings = preset["train"]
     if split.outliers is None:
         dirty, mask = contaminate(split.train, "noise", 0.2, rng)
     else:
@@ -78,7 +79,7 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
     for variant in VARIANTS:
         kind, options = resolve_variant(variant, recipe.SIGMA)
         options |= preset["gen_rkm"] | {"ssim": settings["ssim"]}
-        model = build_for(images, kind, seed=seed, **preset["model"], **options)
+        model = build_for(images, kind, None, components, seed, spread, **options)
         with showing(False):
             trained = reweight(train(model, images, first), images, Criteria(), rest)
         yield judge(variant, trained)

@@ -96,3 +96,11 @@ def test_a_saved_model_opens_whole(digits, tmp_path, kind, options):
     assert (loaded.history, loaded.model.options) == (trained.history, options)
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+
+
+def test_an_option_of_a_later_release_is_named(digits, tmp_path):
+    trained = train(small(digits, "gen_rkm"), digits, Schedule(0, 1e-3, 100, 0))
+    trained.model.options["novelty"] = 1
+    trained.save(tmp_path / "model")
+    with pytest.raises(RKMError, match=r"uses novelty.*Upgrade"):
+        load_trained(tmp_path / "model")
