@@ -79,12 +79,13 @@ def draw_figures(records: list[Record], folder: Path) -> list[str]:
 
 
 def _excerpts(records: list[Record], variant: str) -> Runs:
-    return {
-        record.cell.dataset: Excerpt.load(record.folder / EXCERPT)
-        for record in records
-        if record.cell.variant == variant and not record.error
-        if (record.folder / EXCERPT).exists()
-    }
+    """Each data set's first; gathered folders may hold one from each machine."""
+    paths: dict[str, Path] = {}
+    for record in records:
+        path = record.folder / EXCERPT
+        if record.cell.variant == variant and not record.error and path.exists():
+            paths.setdefault(record.cell.dataset, path)
+    return {dataset: Excerpt.load(path) for dataset, path in paths.items()}
 
 
 def _across(runs: Runs) -> int:

@@ -142,3 +142,12 @@ def test_older_records_share_a_table_with_new_ones(tmp_path):
     older = {key: value for key, value in cells[1].params.items() if not key.startswith(new_keys)}
     start_records(tmp_path, [cells[0], replace(cells[1], params=older)], "commit")
     assert [record.cell for record in load_records(tmp_path)] == cells
+
+
+def test_gathered_runs_are_drawn_from_the_first_seed(ours, excerpt, tmp_path):
+    records = start_records(tmp_path, [replace(ours[0], seed=seed) for seed in (3, 4)], "commit")
+    for record in records:
+        record.error = None
+        marked = replace(excerpt, arrays=excerpt.arrays | {"seed": np.array(record.cell.seed)})
+        marked.save(record.folder / EXCERPT)
+    assert figures._excerpts(records, MAIN)["rooms"]["seed"] == 3
