@@ -1,5 +1,6 @@
 """The sole reader of params.yaml."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -27,8 +28,13 @@ def load_params(path: Path = Path("params.yaml")) -> Params:
     presets = values.pop("presets")
     dataset = str(values.get("dataset"))
     faults = [] if dataset in _choices(Params, "dataset") else [_bad_value(["dataset"], dataset)]
+    preset_batch = isinstance(train := values.get("train"), dict) and (
+        train.get("batch_size") == FROM_PRESET
+    )
     faults = faults or _fill_from_preset(values, presets.get(dataset), f"presets.{dataset}")
     if not faults:
+        if preset_batch:
+            _widen_batch(values)
         try:
             return Params.model_validate(values)
         except ValidationError as error:
@@ -51,6 +57,14 @@ def _fill_from_preset(values: dict[str, Any], preset: Any, name: str) -> list[st
             elif isinstance(values.get(section), dict) and values[section].get(key) == FROM_PRESET:
                 values[section][key] = default
     return faults
+
+
+def _widen_batch(values: dict[str, Any]) -> None:
+    """A preset's batch must span any number of axes. Bad values are left to the schema."""
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        axes = int(float(values["model"]["n_components"]))
+        if float(values["train"]["batch_size"]) <= axes:
+            values["train"]["batch_size"] = 2 * axes
 
 
 def _section(keys: list[str]) -> Any:

@@ -68,6 +68,11 @@ def test_a_preset_gives_the_schedule(load_with):
     assert load_with({"presets.mnist_5k.reweight.epochs": "9"}).reweight.epochs == 9
 
 
+@pytest.mark.parametrize(("axes", "rows"), [("11", 12), ("12", 24), ("20.0", 40)])
+def test_a_presets_batch_grows_to_span_the_axes(load_with, axes, rows):
+    assert load_with({"dataset": "sprites", "model.n_components": axes}).train.batch_size == rows
+
+
 @pytest.mark.parametrize("name", SOURCES)
 def test_only_the_papers_own_sets_default_to_its_fid(load_with, name):
     params = load_with({"dataset": name})
@@ -122,6 +127,8 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("reweight.contamination", "5", "0 to 0.5"),
         ("model.channels", "32", "[32, 64]"),
         ("model.channels", "[32, x]", "[32, 64]"),
+        ("model.n_components", "many", "1 to 228"),
+        ("model.n_components", "inf", "1 to 228"),
         ("model.bias_spread", "-1", "0 to 100"),
         ("gen_rkm.restore_mean", "maybe", "true or false"),
         ("gen_rkm.nested_dropout", "30", "0 to below 1"),
