@@ -1,6 +1,7 @@
 """The Stiefel RKM beside Gen-RKM, both with robust weights, on two presets of the pipeline."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,16 +67,8 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
             drift,
         )
 
-    first, rest = (
-        Schedule(
-            part["epochs"],
-            settings["lr"],
-            settings["batch_size"],
-            seed,
-            part.get("lr_decay", False),
-        )
-        for part in (settings, preset["reweight"])
-    )
+    first = Schedule(settings["epochs"], settings["lr"], settings["batch_size"], seed)
+    rest = replace(first, epochs=preset["reweight"]["epochs"], decay=preset["reweight"]["lr_decay"])
     for variant in VARIANTS:
         kind, options = resolve_variant(variant, recipe.SIGMA)
         options |= preset["gen_rkm"] | {"ssim": settings["ssim"]}
