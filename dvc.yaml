@@ -60,7 +60,7 @@ stages:
              rkm/__init__.py, rkm/adam.py, rkm/atomic.py, rkm/checkpoint.py, rkm/devices.py,
              rkm/errors.py, rkm/filters.py, rkm/inference.py, rkm/linalg.py, rkm/models,
              rkm/networks.py, rkm/pixels.py, rkm/progress.py, rkm/seeds.py, rkm/stepping.py,
-             rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/training.py]
+             rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/saved_names.py, rkm/training.py]
       params: [seed, device, model, "presets.${dataset}.model", train, "presets.${dataset}.train",
                "${item.own}", "presets.${dataset}.${item.preset}"]
       outs: ["models/base/${key}.safetensors"]
@@ -81,7 +81,7 @@ stages:
              rkm/inference.py, rkm/linalg.py, rkm/mcd.py, rkm/mixture.py, rkm/models,
              rkm/networks.py, rkm/pixel_basis.py, rkm/pixels.py, rkm/profile.py, rkm/progress.py,
              rkm/reweighting.py, rkm/robust.py, rkm/scorers.py, rkm/seeds.py, rkm/stepping.py,
-             rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/training.py]
+             rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/saved_names.py, rkm/training.py]
       params: [seed, device, train.lr, train.batch_size, reweight.lr_decay, "${item.reads}",
                "presets.${dataset}.train.lr", "presets.${dataset}.train.batch_size",
                "presets.${dataset}.reweight.lr_decay", "presets.${dataset}.${item.reads}"]
@@ -99,7 +99,7 @@ stages:
              rkm/__init__.py, rkm/adam.py, rkm/atomic.py, rkm/checkpoint.py, rkm/denoising.py,
              rkm/devices.py, rkm/errors.py, rkm/filters.py, rkm/inference.py, rkm/latent.py,
              rkm/linalg.py, rkm/mixture.py, rkm/models, rkm/networks.py, rkm/pixels.py,
-             rkm/progress.py, rkm/seeds.py, rkm/subspace.py, rkm/team.py, rkm/trained.py]
+             rkm/progress.py, rkm/seeds.py, rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/saved_names.py]
       params: [seed, device, generate, evaluate.samples, evaluate.draws,
                "presets.${dataset}.evaluate.samples", "presets.${dataset}.evaluate.draws"]
       outs: ["results/${item}/images.npz"]

@@ -1,7 +1,7 @@
 """Fitting a detector to a model and its training images, and applying it to any images."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from rkm.pixels import distinct_rows, fingerprints
 from rkm.profile import TINT, Template
 from rkm.progress import progress
 from rkm.robust import cut_at_rate
+from rkm.saved_names import in_order, named
 from rkm.scorers import CodeScorer, Evidence, ProfileScorer
 
 MAX_FITTED = 6000  # more images are all scored, this many at a time, but add little to the estimate
@@ -56,15 +57,21 @@ class Detector:
         return reasons
 
     def to_tensors(self) -> dict[str, Tensor]:
-        arrays = self.template.parts() | self.scorer._asdict() | {"cut": np.float64(self.cut)}
+        record = "code_scorer" if isinstance(self.scorer, CodeScorer) else "profile_scorer"
+        arrays: dict[str, Any] = {
+            **named("template", self.template),
+            **named(record, self.scorer),
+            **named("cut", [np.float64(self.cut)]),
+        }
         return {name: torch.as_tensor(array) for name, array in arrays.items()}
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "Detector":
-        kind = CodeScorer if "whitener" in tensors else ProfileScorer
-        scorer = kind(*(tensors[name].numpy() for name in kind._fields))
-        template = Template(**{name: tensors[name] for name in Template._fields if name in tensors})
-        return cls(template, scorer, tensors["cut"].item())
+        ellipsoid = in_order("code_scorer", tensors)
+        parts = (part.numpy() for part in ellipsoid or in_order("profile_scorer", tensors))
+        scorer = CodeScorer(*parts) if ellipsoid else ProfileScorer(*parts)
+        (cut,) = in_order("cut", tensors)
+        return cls(Template(*in_order("template", tensors)), scorer, cut.item())
 
 
 class Findings(NamedTuple):

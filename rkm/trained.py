@@ -11,6 +11,7 @@ from rkm import checkpoint
 from rkm.errors import RKMError
 from rkm.models import MODELS, Model, build, build_on
 from rkm.networks import Architecture
+from rkm.saved_names import in_order, named
 
 History = list[dict[str, float]]
 # How files of other sizes are brought to the model's. A change here needs a new format.
@@ -36,9 +37,7 @@ class Trained:
         return self.codes[self.scores <= self.detector["cut"]]
 
     def save(self, path: Path, **extras: Any) -> None:
-        images = {"codes": self.codes, "weights": self.weights}
-        if self.scores is not None:
-            images["scores"] = self.scores
+        images = named("per_image", [self.codes, self.weights, self.scores])
         groups = {"model": self.model.state_dict(), "images": images}
         settings = {
             "kind": self.model.kind,
@@ -88,7 +87,9 @@ def load_trained(
             f"The weights in {path} do not fit these networks. "
             "Pass an encoder and a decoder with the layers that it was trained with."
         ) from error
+    codes, weights, *rest = in_order("per_image", groups["images"])
+    scores = rest[0] if rest else None
     trained = Trained(
-        model.eval(), settings["history"], **groups["images"], detector=groups.get("detector")
+        model.eval(), settings["history"], codes, weights, scores, groups.get("detector")
     )
     return trained, settings["extras"]

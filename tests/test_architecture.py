@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 # A module imports only from lower layers or from its own subpackage.
 LAYERS = [
-    {"errors"},
+    {"errors", "saved_names"},
     {"team", "arguments", "adam"},
     {"atomic", "seeds", "pixels", "linalg", "progress", "filters", "attention"},
     {"mixture", "pixel_basis", "arrays", "devices", "networks", "checkpoint", "subspace", "mcd"},

@@ -16,10 +16,9 @@ from rkm.multiview.model import MultiView
 from rkm.multiview.views import KINDS
 from rkm.reweighting import ROUNDS
 from rkm.robust import cut_at_rate, step
+from rkm.saved_names import in_order, named
 from rkm.trained import History
 from rkm.training import Schedule, Trainer
-
-PER_SAMPLE = ("codes", "classes", "scores")
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Fitted:
     scores: Tensor
 
     def save(self, path: Path, parameters: dict[str, Any]) -> None:
-        samples = {name: getattr(self, name) for name in PER_SAMPLE}
+        samples = named("per_sample", [self.codes, self.classes, self.scores])
         settings = {
             "kind": self.model.kind,
             "views": [{"kind": view.kind, **asdict(view)} for view in self.model.views],
@@ -53,9 +52,10 @@ def load_fitted(path: Path) -> tuple[Fitted, dict[str, Any]]:
     if unknown := {view["kind"] for view in settings["views"]} - KINDS.keys():
         raise RKMError(f"{path} has a view of {min(unknown)}, new to this release. Upgrade rkm.")
     views = [KINDS[view.pop("kind")](**view) for view in settings["views"]]
-    model = MultiView(views, groups["samples"]["codes"].shape[1])
+    codes, classes, scores = in_order("per_sample", groups["samples"])
+    model = MultiView(views, codes.shape[1])
     model.load_state_dict(groups["model"])
-    fitted = Fitted(model.eval(), settings["history"], settings["cut"], **groups["samples"])
+    fitted = Fitted(model.eval(), settings["history"], settings["cut"], codes, classes, scores)
     return fitted, settings["parameters"]
 
 
