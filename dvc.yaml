@@ -1,12 +1,14 @@
-# Each stage lists every module that it imports, directly or not, and every parameter that shapes
-# its outputs. tests/test_architecture.py checks the modules. An output kept in Git is listed under
-# `metrics` or `plots`: under `outs` it would keep its stage out of DVC's run cache.
+# Each stage lists every folder of `rkm` that it imports from, directly or not, and every parameter
+# that shapes its outputs. tests/test_architecture.py checks the code. Of images, networks and
+# metrics it lists single files, so that a new kind of damage or metric does not rerun training.
+# An output kept in Git is listed under `metrics` or `plots`: under `outs` it would keep its stage
+# out of DVC's run cache.
 stages:
   check:
     desc: Validate params.yaml before anything else runs
     cmd: python -m stages.check
     deps: [stages/check.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/errors.py]
+           rkm/__init__.py, rkm/runtime]
     params:
       - params.yaml:
 
@@ -15,11 +17,8 @@ stages:
     cmd: python -m stages.download
     deps: ["${data.path}",
            stages/download.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/arrays.py, rkm/atomic.py, rkm/data/__init__.py, rkm/data/cache.py,
-           rkm/data/decoding.py, rkm/data/drawn.py, rkm/data/fetching.py, rkm/data/files.py,
-           rkm/data/idx.py, rkm/data/protocols.py, rkm/data/published.py, rkm/data/scene.py,
-           rkm/data/sources.py, rkm/data/split.py, rkm/data/subsets.py, rkm/errors.py,
-           rkm/pixels.py, rkm/progress.py]
+           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
+           rkm/images/decoding.py, rkm/images/files.py, rkm/images/pixels.py, rkm/runtime]
     params: [dataset, data, "presets.${dataset}.data"]
     outs: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
            "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/factors.npy"]
@@ -29,8 +28,9 @@ stages:
     cmd: python -m stages.reference
     deps: ["data/raw/${dataset}/test.npy",
            stages/reference.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/atomic.py, rkm/devices.py, rkm/errors.py, rkm/metrics/__init__.py,
-           rkm/metrics/features.py, rkm/metrics/frechet.py, rkm/metrics/manifold.py, rkm/pixels.py]
+           rkm/__init__.py, rkm/images/__init__.py, rkm/images/pixels.py, rkm/metrics/__init__.py,
+           rkm/metrics/features.py, rkm/metrics/frechet.py, rkm/metrics/manifold.py,
+           rkm/networks/__init__.py, rkm/networks/pretrained.py, rkm/runtime]
     params: [device, evaluate.features, "presets.${dataset}.evaluate.features"]
     outs: [data/reference.npz]
 
@@ -40,9 +40,8 @@ stages:
     deps: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
            "data/raw/${dataset}/outliers.npy", "${contaminate.path}",
            stages/contaminate.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/arrays.py, rkm/atomic.py, rkm/data/__init__.py,
-           rkm/data/contamination.py, rkm/data/decoding.py, rkm/data/files.py, rkm/data/kinds.py,
-           rkm/errors.py, rkm/seeds.py]
+           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
+           rkm/images/decoding.py, rkm/images/files.py, rkm/images/kinds.py, rkm/runtime]
     params: [seed, contaminate, "presets.${dataset}.contaminate",
              data.train_size, "presets.${dataset}.data.train_size"]
     outs: [data/train.npy, data/mask.npy, data/noisy_test.npy]
@@ -57,10 +56,9 @@ stages:
       cmd: python -m stages.train ${key}
       deps: [data/train.npy,
              stages/train.py, stages/__init__.py, stages/support,
-             rkm/__init__.py, rkm/adam.py, rkm/atomic.py, rkm/checkpoint.py, rkm/devices.py,
-             rkm/errors.py, rkm/filters.py, rkm/inference.py, rkm/linalg.py, rkm/models,
-             rkm/networks.py, rkm/pixels.py, rkm/progress.py, rkm/seeds.py, rkm/stepping.py,
-             rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/saved_names.py, rkm/training.py]
+             rkm/__init__.py, rkm/images/__init__.py, rkm/images/filters.py, rkm/images/pixels.py,
+             rkm/models, rkm/networks/__init__.py, rkm/networks/convolutional.py, rkm/numerics,
+             rkm/runtime, rkm/training]
       params: [seed, device, model, "presets.${dataset}.model", train, "presets.${dataset}.train",
                "${item.own}", "presets.${dataset}.${item.preset}"]
       outs: ["models/base/${key}.safetensors"]
@@ -76,12 +74,10 @@ stages:
       cmd: python -m stages.reweight ${key}
       deps: [data/train.npy, "models/base/${item.base}.safetensors",
              stages/reweight.py, stages/__init__.py, stages/support,
-             rkm/__init__.py, rkm/adam.py, rkm/atomic.py, rkm/checkpoint.py, rkm/detection.py,
-             rkm/devices.py, rkm/errors.py, rkm/evidence.py, rkm/filters.py, rkm/groups.py,
-             rkm/inference.py, rkm/linalg.py, rkm/mcd.py, rkm/mixture.py, rkm/models,
-             rkm/networks.py, rkm/pixel_basis.py, rkm/pixels.py, rkm/profile.py, rkm/progress.py,
-             rkm/reweighting.py, rkm/robust.py, rkm/scorers.py, rkm/seeds.py, rkm/stepping.py,
-             rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/saved_names.py, rkm/training.py]
+             rkm/__init__.py, rkm/detection, rkm/images/__init__.py, rkm/images/filters.py,
+             rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
+             rkm/networks/convolutional.py, rkm/numerics, rkm/reweighting, rkm/runtime,
+             rkm/training]
       params: [seed, device, train.lr, train.batch_size, reweight.lr_decay, "${item.reads}",
                "presets.${dataset}.train.lr", "presets.${dataset}.train.batch_size",
                "presets.${dataset}.reweight.lr_decay", "presets.${dataset}.${item.reads}"]
@@ -96,10 +92,9 @@ stages:
       cmd: python -m stages.generate ${item}
       deps: ["models/${item}.safetensors", data/noisy_test.npy, "data/raw/${dataset}/test.npy",
              stages/generate.py, stages/__init__.py, stages/support,
-             rkm/__init__.py, rkm/adam.py, rkm/atomic.py, rkm/checkpoint.py, rkm/denoising.py,
-             rkm/devices.py, rkm/errors.py, rkm/filters.py, rkm/inference.py, rkm/latent.py,
-             rkm/linalg.py, rkm/mixture.py, rkm/models, rkm/networks.py, rkm/pixels.py,
-             rkm/progress.py, rkm/seeds.py, rkm/subspace.py, rkm/team.py, rkm/trained.py, rkm/saved_names.py]
+             rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
+             rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
+             rkm/networks/convolutional.py, rkm/numerics, rkm/runtime, rkm/training]
       params: [seed, device, generate, evaluate.samples, evaluate.draws,
                "presets.${dataset}.evaluate.samples", "presets.${dataset}.evaluate.draws"]
       outs: ["results/${item}/images.npz"]
@@ -111,9 +106,9 @@ stages:
       cmd: python -m stages.measure ${item}
       deps: ["results/${item}/images.npz", data/reference.npz,
              stages/measure.py, stages/__init__.py, stages/support,
-             rkm/__init__.py, rkm/atomic.py, rkm/devices.py, rkm/errors.py,
-             rkm/metrics/__init__.py, rkm/metrics/features.py, rkm/metrics/frechet.py,
-             rkm/metrics/manifold.py, rkm/pixels.py]
+             rkm/__init__.py, rkm/images/__init__.py, rkm/images/pixels.py, rkm/metrics/__init__.py,
+             rkm/metrics/features.py, rkm/metrics/frechet.py, rkm/metrics/manifold.py,
+             rkm/networks/__init__.py, rkm/networks/pretrained.py, rkm/runtime]
       params: [device, evaluate.features, "presets.${dataset}.evaluate.features"]
       outs: ["results/${item}/measures.json"]
 
@@ -127,9 +122,8 @@ stages:
            results/gen_rkm/images.npz, results/gen_rkm/measures.json,
            results/robust/images.npz, results/robust/measures.json,
            stages/evaluate.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/atomic.py, rkm/errors.py, rkm/metrics/__init__.py,
-           rkm/metrics/detection.py, rkm/metrics/disentanglement.py, rkm/metrics/pixels.py,
-           rkm/seeds.py]
+           rkm/__init__.py, rkm/metrics/__init__.py, rkm/metrics/detection.py,
+           rkm/metrics/disentanglement.py, rkm/metrics/pixels.py, rkm/runtime]
     params: [seed]
     metrics:
       - metrics/summary.json: {cache: false}
@@ -141,8 +135,7 @@ stages:
            results/vae/images.npz, results/beta_vae/images.npz,
            results/gen_rkm/images.npz, results/robust/images.npz,
            stages/figures.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/atomic.py, rkm/errors.py, rkm/figures/__init__.py,
-           rkm/figures/charts.py, rkm/figures/images.py, rkm/figures/saving.py]
+           rkm/__init__.py, rkm/figures, rkm/runtime]
     params: [dataset]
     outs: [results/figures, results/excerpt.npz]
     plots:

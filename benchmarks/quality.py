@@ -20,8 +20,8 @@ from benchmarks.quality_parts.detecting import measure_detection
 from benchmarks.quality_parts.generating import measure_generation
 from benchmarks.quality_parts.summary import write_summary
 from rkm import RobustGenRKM
-from rkm.atomic import atomic_path
-from rkm.progress import showing
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.progress import showing
 
 
 def run_case(case: Case, fashion_folder: Path, seed: int) -> dict[str, list[dict[str, object]]]:

@@ -21,9 +21,9 @@ from benchmarks.speed_parts.fits import Fit, Peaks, fit_apart, timed_fit
 from benchmarks.speed_parts.images import dirty_set, enlarged_digits
 from benchmarks.speed_parts.race import TARGET, race
 from benchmarks.speed_parts.steps import epoch_times, step_times
-from rkm.data.contamination import contaminate
-from rkm.data.split import Split
-from rkm.progress import showing
+from rkm.datasets.contamination import contaminate
+from rkm.datasets.split import Split
+from rkm.runtime.progress import showing
 
 # A line of output, and whether it meets its bar, if it has one.
 Lines = Iterator[tuple[str, bool | None]]
@@ -103,7 +103,7 @@ def gpu() -> Lines:
 
 @cache
 def _mnist() -> Split:
-    from rkm.data.sources import mnist_5k  # needs the pipeline's packages, which --gpu must not
+    from rkm.datasets.sources import mnist_5k  # needs the pipeline's packages, which --gpu must not
 
     return mnist_5k()
 

@@ -14,8 +14,8 @@ from paper.records import Record, load_records, start_records
 from paper.results import gather
 from paper.running import Runner
 from paper.tables import as_csv, as_markdown
-from rkm.atomic import atomic_path
-from rkm.errors import RKMError
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

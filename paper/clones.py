@@ -19,8 +19,8 @@ from tempfile import mkdtemp
 from dvc.repo import Repo
 from filelock import FileLock, Timeout
 
-from rkm.atomic import atomic_path
-from rkm.errors import RKMError
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
 
 CACHE = Path(".dvc/cache")
 IDENTITY = {"user.name": "make paper", "user.email": "paper@example.invalid"}

@@ -12,7 +12,7 @@ from typing import Any
 from dvc.exceptions import DvcException
 from dvc.utils.hydra import apply_overrides
 
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 from stages.support.params import load_params
 
 MAIN, SCHEME, PLANE = "main", "scheme", "s2"

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from paper.plan import MAIN, SCHEME, Cell
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 from stages.support import files
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"

@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rkm.attention import PrimalAttention
-    from rkm.estimator import RobustGenRKM
-    from rkm.multiview.estimator import MultiViewGenRKM
+    from rkm.estimators.multiview import MultiViewGenRKM
+    from rkm.estimators.robust_gen_rkm import RobustGenRKM
+    from rkm.networks.attention import PrimalAttention
 
 __all__ = ["MultiViewGenRKM", "PrimalAttention", "RobustGenRKM"]
 _MODULES = {
-    "MultiViewGenRKM": "multiview.estimator",
-    "PrimalAttention": "attention",
-    "RobustGenRKM": "estimator",
+    "MultiViewGenRKM": "estimators.multiview",
+    "PrimalAttention": "networks.attention",
+    "RobustGenRKM": "estimators.robust_gen_rkm",
 }
 
 

@@ -5,9 +5,9 @@ The mask is a file of its own, so that `dvc.yaml` shows which stages can know th
 
 import numpy as np
 
-from rkm.data.contamination import FOREIGN, SHAPES, contaminate, mix, spoil
-from rkm.data.files import read_images
-from rkm.seeds import derive_seed
+from rkm.datasets.contamination import FOREIGN, SHAPES, contaminate, mix, spoil
+from rkm.images.files import read_images
+from rkm.runtime.seeds import derive_seed
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params

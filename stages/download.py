@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rkm.data.files import read_images
-from rkm.data.sources import SOURCES, hold_out
+from rkm.datasets.sources import SOURCES, hold_out
+from rkm.images.files import read_images
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params

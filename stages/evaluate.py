@@ -6,7 +6,7 @@ import numpy as np
 
 from rkm.metrics.detection import detection_metrics
 from rkm.metrics.pixels import absolute_error, median_image, nearest_distance, squared_error
-from rkm.seeds import derive_seed
+from rkm.runtime.seeds import derive_seed
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params

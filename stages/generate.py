@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from rkm.denoising import latent_search
-from rkm.inference import decode, encode, reconstruct
-from rkm.latent import fit_sampler, traversals
-from rkm.pixels import to_bytes
-from rkm.seeds import derive_seed
-from rkm.trained import load_trained
+from rkm.generation.denoising import latent_search
+from rkm.generation.latent import fit_sampler, traversals
+from rkm.images.pixels import to_bytes
+from rkm.models.inference import decode, encode, reconstruct
+from rkm.runtime.seeds import derive_seed
+from rkm.training.trained import load_trained
 from stages.support import files
 from stages.support.hardware import announced_device, device_name
 from stages.support.runner import run

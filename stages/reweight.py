@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rkm.trained import load_trained
-from rkm.training import Schedule, train
+from rkm.training.loop import Schedule, train
+from rkm.training.trained import load_trained
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.resuming import resume_file
@@ -19,8 +19,8 @@ def main(params: Params, method: str) -> None:
     images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
     robust, settings = method == "robust", params.reweight
     if robust:  # the baselines do not wait for scikit-learn
-        from rkm.detection import Criteria
-        from rkm.reweighting import reweight
+        from rkm.reweighting.detector import Criteria
+        from rkm.reweighting.rounds import reweight
     source = files.base_model("gen_rkm" if robust else method)
     base, _ = load_trained(source)
     base.model.to(device)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from rkm.models import build_for, resolve_variant
-from rkm.training import Schedule, check_trainable, train
+from rkm.training.loop import Schedule, check_trainable, train
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.resuming import resume_file

@@ -5,7 +5,7 @@ from hypothesis import settings
 from sklearn.datasets import load_digits
 
 from rkm import RobustGenRKM
-from rkm.data.contamination import contaminate
+from rkm.datasets.contamination import contaminate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -11,26 +11,23 @@ from dvc.repo import Repo
 
 ROOT = Path(__file__).parents[1]
 
-# A module imports only from lower layers or from its own subpackage.
+# A module imports only from lower layers or from its own folder.
 LAYERS = [
-    {"errors", "saved_names"},
-    {"team", "arguments", "adam"},
-    {"atomic", "seeds", "pixels", "linalg", "progress", "filters", "attention"},
-    {"mixture", "pixel_basis", "arrays", "devices", "networks", "checkpoint", "subspace", "mcd"},
-    {"robust", "kernels", "profile", "groups", "latent", "data", "metrics", "figures"},
-    {"models", "scorers", "machines", "report"},
-    {"trained", "inference", "stepping"},
-    {"training", "evidence", "denoising"},
-    {"detection"},
-    {"reweighting"},
-    {"recipe"},
-    {"estimator", "multiview"},
+    {"runtime"},
+    {"numerics", "images"},
+    {"networks", "machines"},
+    {"models", "detection"},
+    {"training"},
+    {"generation", "reweighting"},
+    {"estimators"},
+    {"datasets", "metrics", "figures", "kernels", "attention"},  # the last two serve old pickles
+    {"report"},
     {"cli"},
     {"__main__"},
 ]
 LAYER_OF = {name: level for level, names in enumerate(LAYERS) for name in names}
 # Models never see where images come from, nor how they are judged.
-FOR_ENTRY_POINTS_ONLY = {"data", "metrics", "figures", "report"}
+SIDE_FOLDERS = {"datasets", "metrics", "figures", "report"}
 MODULES = sorted(set(ROOT.glob("rkm/**/*.py")) - {ROOT / "rkm/__init__.py"})
 
 
@@ -80,8 +77,22 @@ def test_import_rule(path):
         assert package not in {"stages", "dvc", "yaml"}
         if package == "rkm" and rest[0] != own:
             assert LAYER_OF[rest[0]] < level, f"{own} imports {name}"
-            if own not in {"cli", "report"}:
-                assert rest[0] not in FOR_ENTRY_POINTS_ONLY, f"{own} imports {name}"
+            if own != "cli" and (own, rest[0]) != ("report", "figures"):
+                assert rest[0] not in SIDE_FOLDERS, f"{own} imports {name}"
+
+
+def test_the_commands_use_no_private_member():
+    nodes = [
+        n for path in ROOT.glob("rkm/cli/*.py") for n in ast.walk(ast.parse(path.read_bytes()))
+    ]
+    members = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    assert "fit" in members
+    assert {name for name in members if name.startswith("_") and not name.endswith("__")} == set()
+
+
+def test_the_tests_mirror_the_folders():
+    tested = {path.parent.name for path in ROOT.glob("tests/*/test_*.py")}
+    assert tested - {"stages", "paper", "benchmarks"} <= LAYER_OF.keys()
 
 
 def test_deps_cover_imports(stages):
@@ -89,7 +100,7 @@ def test_deps_cover_imports(stages):
         python, flag, module, *_ = stage.cmd.split()
         assert (python, flag) == ("python", "-m")
         imported, declared = transitive_files(module), dependencies(stage)
-        assert ROOT / "rkm/errors.py" in imported
+        assert ROOT / "rkm/runtime/errors.py" in imported
         missing = {path for path in imported if not declared & {path, *path.parents}}
         assert not missing, f"{name} imports modules that its deps lack"
         spare = {path for path in declared if path.suffix == ".py"} - imported

@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from rkm import RobustGenRKM
-from rkm.detection import Criteria
-from rkm.devices import repeatable, resolve_device
-from rkm.inference import reconstruct
 from rkm.models import VARIANTS, build_for
-from rkm.reweighting import reweight
-from rkm.stepping import GraphedStep, Step
-from rkm.trained import load_trained
-from rkm.training import Schedule, Trainer, train
+from rkm.models.inference import reconstruct
+from rkm.reweighting.detector import Criteria
+from rkm.reweighting.rounds import reweight
+from rkm.runtime.devices import repeatable, resolve_device
+from rkm.training.loop import Schedule, Trainer, train
+from rkm.training.stepping import GraphedStep, Step
+from rkm.training.trained import load_trained
 
 GPU = resolve_device("auto")
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(GPU.type == "cpu", reason="no GPU")]

@@ -13,8 +13,8 @@ from sklearn.datasets import make_friedman1
 from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks.machines.datasets import Part, fashion
-from rkm.kernels import mean_squared_distance
 from rkm.machines import KernelPCA, LSSVMClassifier, LSSVMRegressor
+from rkm.numerics.kernels import mean_squared_distance
 
 ROWS, REPEATS = 5000, 5
 

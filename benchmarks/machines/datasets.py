@@ -8,7 +8,7 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from rkm.data import idx
+from rkm.datasets import idx
 
 FASHION_FILES = [
     f"{part}-{content}-ubyte.gz"

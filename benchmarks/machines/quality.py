@@ -10,8 +10,8 @@ from sklearn.model_selection import KFold, ParameterGrid, TimeSeriesSplit
 from benchmarks.machines.datasets import Part
 from benchmarks.machines.scores import WINDOW
 from benchmarks.machines.tasks import Entry, Task
-from rkm.errors import RKMError
-from rkm.kernels import mean_squared_distance
+from rkm.numerics.kernels import mean_squared_distance
+from rkm.runtime.errors import RKMError
 
 FOLDS = 3
 

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 import yaml
 
-from rkm import recipe
-from rkm.data.contamination import contaminate, mix
-from rkm.data.sources import SOURCES
-from rkm.detection import Criteria
-from rkm.inference import decode, encode
-from rkm.latent import fit_sampler
+from rkm.datasets.contamination import contaminate, mix
+from rkm.datasets.sources import SOURCES
+from rkm.generation.latent import fit_sampler
+from rkm.images.pixels import to_bytes
 from rkm.metrics.disentanglement import dci
 from rkm.metrics.features import FeatureNetwork
 from rkm.metrics.frechet import Moments, frechet_distance
 from rkm.models import VARIANTS, build_for, resolve_variant
+from rkm.models.inference import decode, encode
 from rkm.models.stiefel import StiefelRKM
-from rkm.pixels import to_bytes
-from rkm.progress import showing
-from rkm.reweighting import reweight
-from rkm.trained import Trained
-from rkm.training import Schedule, train
+from rkm.reweighting import recipe
+from rkm.reweighting.detector import Criteria
+from rkm.reweighting.rounds import reweight
+from rkm.runtime.progress import showing
+from rkm.training.loop import Schedule, train
+from rkm.training.trained import Trained
 
 PRESETS = yaml.safe_load((Path(__file__).parents[2] / "params.yaml").read_bytes())["presets"]
 SAMPLES = 2000

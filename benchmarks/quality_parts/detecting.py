@@ -9,9 +9,10 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks.quality_parts.cases import Dirty
-from rkm import RobustGenRKM, recipe
-from rkm.detection import Criteria, DetectorFitter
-from rkm.training import train
+from rkm import RobustGenRKM
+from rkm.reweighting import recipe
+from rkm.reweighting.detector import Criteria, DetectorFitter
+from rkm.training.loop import train
 
 
 def measure_detection(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[dict[str, object]]:

@@ -5,18 +5,20 @@ import torch
 from pyod.models.ecod import ECOD
 
 from benchmarks.quality_parts.cases import Dirty
-from rkm import RobustGenRKM, recipe
-from rkm.data.contamination import spoil
-from rkm.denoising import latent_search
-from rkm.inference import decode, reconstruct
-from rkm.latent import fit_sampler
+from rkm import RobustGenRKM
+from rkm.datasets.contamination import spoil
+from rkm.generation.denoising import latent_search
+from rkm.generation.latent import fit_sampler
+from rkm.images.pixels import to_bytes
 from rkm.metrics.features import FeatureNetwork
 from rkm.metrics.frechet import Moments, frechet_distance
 from rkm.metrics.pixels import median_image, nearest_distance
 from rkm.models import build_for
-from rkm.pixels import to_bytes
-from rkm.trained import Trained
-from rkm.training import train
+from rkm.models.inference import decode, reconstruct
+from rkm.models.losses import SSIM
+from rkm.reweighting import recipe
+from rkm.training.loop import train
+from rkm.training.trained import Trained
 
 SAMPLES, DENOISED = 2000, 1000
 
@@ -68,4 +70,4 @@ def measure_generation(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[di
 def _plain(kind: str, images: np.ndarray, seed: int) -> Trained:
     data = torch.from_numpy(images)
     schedule = recipe.schedule_for(len(data), 10, None, recipe.LEARNING_RATE, seed)
-    return train(build_for(data, kind, (32, 64), 10, seed, ssim=recipe.SSIM), data, schedule)
+    return train(build_for(data, kind, (32, 64), 10, seed, ssim=SSIM), data, schedule)

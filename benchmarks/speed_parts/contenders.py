@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rkm.images.pixels import to_float
 from rkm.models import build_for
 from rkm.models.gen_rkm import GenRKM
-from rkm.pixels import to_float
 
 CHANNELS, COMPONENTS = (32, 64), 10
 

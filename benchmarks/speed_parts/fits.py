@@ -13,8 +13,8 @@ import psutil
 from benchmarks.speed_parts.contenders import clock
 from benchmarks.speed_parts.images import write_dirty_set
 from rkm import RobustGenRKM
-from rkm.devices import resolve_device
-from rkm.training import Trainer
+from rkm.runtime.devices import resolve_device
+from rkm.training.loop import Trainer
 
 
 class Fit(NamedTuple):

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed_parts.contenders import Literal, paper_networks
-from rkm import recipe
-from rkm.inference import reconstruct
-from rkm.training import Schedule, Trainer
+from rkm.models.inference import reconstruct
+from rkm.models.losses import SSIM
+from rkm.reweighting import recipe
+from rkm.training.loop import Schedule, Trainer
 
 TARGET, MAX_EPOCHS = 0.0215, 200
 OUR_TURN = 30  # we run again, on a new seed, after this many of the baseline's epochs
@@ -39,7 +40,7 @@ def race(train: Tensor, held_out: Tensor) -> tuple[Finish, list[Finish]]:
 
 def _our_run(train: Tensor, held_out: Tensor, seed: int) -> Finish:
     schedule = Schedule(MAX_EPOCHS, recipe.LEARNING_RATE, recipe.BATCH_SIZE, seed)
-    trainer = Trainer(paper_networks(train, seed, recipe.SSIM), train, schedule, [], None)
+    trainer = Trainer(paper_networks(train, seed, SSIM), train, schedule, [], None)
     seconds = 0.0
     for epoch in range(1, MAX_EPOCHS + 1):
         start = time.perf_counter()

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed_parts.contenders import Bare, Literal, Pythae, clock, paper_networks
-from rkm import recipe
-from rkm.devices import repeatable
 from rkm.models import Model
-from rkm.stepping import Step, new_step
-from rkm.training import Schedule, Trainer
+from rkm.models.losses import SSIM
+from rkm.reweighting import recipe
+from rkm.runtime.devices import repeatable
+from rkm.training.loop import Schedule, Trainer
+from rkm.training.stepping import Step, new_step
 
 Tasks = dict[str, Callable[[], object]]
 
@@ -45,7 +46,7 @@ def step_times(images: Tensor, batch_size: int, device: torch.device) -> dict[st
         return lambda: step(batch(), weights, noise)
 
     tasks: Tasks = {}
-    for loss, ssim in {"squared error": 0.0, "default loss": recipe.SSIM}.items():
+    for loss, ssim in {"squared error": 0.0, "default loss": SSIM}.items():
         tasks[f"bare, {loss}"] = stepper(Bare.like(paper_networks(images, ssim=ssim)))
         tasks[f"ours, {loss}"] = stepper(paper_networks(images, ssim=ssim))
     if device.type == "cuda":
@@ -61,7 +62,7 @@ def epoch_times(images: Tensor, rounds: int = 7) -> dict[str, float]:
     """On the CPU, at our batch size and rate."""
     schedule = Schedule(rounds + 1, recipe.LEARNING_RATE, recipe.BATCH_SIZE, 0)
 
-    trainer = Trainer(paper_networks(images, ssim=recipe.SSIM), images, schedule, [], None)
+    trainer = Trainer(paper_networks(images, ssim=SSIM), images, schedule, [], None)
     tasks: Tasks = {"ours": lambda: trainer.run_until(trainer.epochs_done + 1, "")}
     with TemporaryDirectory() as folder:
         for name, tuned in {"pythae": False, "pythae in our layout": True}.items():

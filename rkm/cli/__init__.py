@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 
 MAX_SAMPLES = 1_000_000
 

@@ -8,19 +8,19 @@ import numpy as np
 
 from rkm.cli import outputs
 from rkm.cli.messages import argument, read, tally
-from rkm.data.files import plural
-from rkm.devices import resolve_device
-from rkm.errors import RKMError
-from rkm.estimator import RobustGenRKM
-from rkm.latent import traversals
-from rkm.pixels import chunk_size
-from rkm.progress import progress
+from rkm.estimators.robust_gen_rkm import RobustGenRKM
+from rkm.generation.latent import traversals
+from rkm.images.files import plural
+from rkm.images.pixels import chunk_size
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import progress
 
 
 def outliers(model: Path, images: Path, output: Path, device: str) -> None:
     outputs.check_file(output, [model, images])
     estimator = _load(model, device)
-    collection = read(images, shape=estimator._image_shape)
+    collection = read(images, shape=estimator.image_shape_)
     scores = -estimator.score_samples(collection.images)
     flagged = scores > -estimator.offset_
     worst = np.argsort(-scores, kind="stable")
@@ -42,7 +42,7 @@ def report(model: Path, images: Path, output: Path, device: str) -> None:
 
     outputs.check_file(output, [model, images])
     estimator = _load(model, device)
-    collection = read(images, shape=estimator._image_shape)
+    collection = read(images, shape=estimator.image_shape_)
     scores, cut = -estimator.score_samples(collection.images), -estimator.offset_
     codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)
     cards = map(
@@ -53,7 +53,7 @@ def report(model: Path, images: Path, output: Path, device: str) -> None:
         collection.images[shown] / 255,
         estimator.inverse_transform(codes[shown]),
     )
-    paths = traversals(estimator._trained.retained_codes.numpy(), *page.TRAVERSALS)
+    paths = traversals(estimator.codes_[~estimator.outlier_mask_], *page.TRAVERSALS)
     html = page.render(
         title=images.resolve().name,
         notes=[f"Read {collection.describe()}.", *collection.notes],
@@ -82,7 +82,7 @@ def generate(model: Path, count: int, output: Path, seed: int, device: str) -> N
 def denoise(model: Path, images: Path, output: Path, device: str) -> None:
     outputs.check_folder(output, images)
     estimator = _load(model, device)
-    collection = read(images, shape=estimator._image_shape)
+    collection = read(images, shape=estimator.image_shape_)
     paths = outputs.image_paths(output, collection.names)
     outputs.check_new(paths)
     _write_in_chunks(paths, lambda rows: estimator.denoise(collection.images[rows]), estimator)
@@ -92,7 +92,7 @@ def denoise(model: Path, images: Path, output: Path, device: str) -> None:
 def _write_in_chunks(
     paths: list[Path], draw: Callable[[slice], np.ndarray], estimator: RobustGenRKM
 ) -> None:
-    size = 4 * chunk_size(*estimator._image_shape[:2])
+    size = 4 * chunk_size(*estimator.image_shape_[:2])
     estimator.set_params(verbose=False)
     with progress("write", len(paths), "image", delay=1) as bar:
         for start in range(0, len(paths), size):
@@ -105,6 +105,6 @@ def _write_in_chunks(
 def _load(path: Path, device: str) -> RobustGenRKM:
     resolve_device(device)
     estimator = RobustGenRKM.load(path).set_params(device=device, verbose=True)
-    if (colours := estimator._image_shape[2]) not in (1, 3):
+    if (colours := estimator.image_shape_[2]) not in (1, 3):
         raise RKMError(f"{path} has {colours} channels, neither grey nor RGB. Use it from Python.")
     return estimator

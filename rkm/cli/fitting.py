@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 import numpy as np
-import torch
 
-from rkm import team
 from rkm.cli import outputs
 from rkm.cli.messages import argument, read, tally
-from rkm.data.files import Collection, read_images
-from rkm.devices import resolve_device
-from rkm.errors import RKMError
-from rkm.estimator import RobustGenRKM
-from rkm.pixels import distinct_rows, fingerprints
+from rkm.estimators.robust_gen_rkm import RobustGenRKM
+from rkm.images.files import Collection, read_images
+from rkm.images.pixels import distinct_rows, image_hashes
+from rkm.runtime import distributed
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.errors import RKMError
+from rkm.runtime.resuming import job_key
 
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
 
@@ -31,16 +31,18 @@ def fit(
 ) -> None:
     settings["contamination"] = "auto" if contamination is None else contamination
     settings["random_state"] = seed
-    with team.joined(resolve_device(device)) as own_device:
-        first = team.rank() == 0  # which alone speaks and writes
+    with distributed.joined(resolve_device(device)) as own_device:
+        first = distributed.rank() == 0  # which alone speaks and writes
         if first:
             outputs.check_file(output, [images])
         collection = (read if first else read_images)(images, size)
         _check_same_images(collection.images, images)
-        resume_file = team.from_first(lambda: _resume_file(output, collection.images, settings))
+        resume_file = distributed.from_first(
+            lambda: _resume_file(output, collection.images, settings)
+        )
         estimator = RobustGenRKM(device=str(own_device), verbose=first, **settings)
         with outputs.writing(output):
-            estimator._fit(collection.images, resume_file)
+            estimator.fit(collection.images, resume_file=resume_file)
     if first:
         with outputs.writing(output):
             estimator.save(output)
@@ -50,24 +52,23 @@ def fit(
 
 def _check_same_images(images: np.ndarray, path: Path) -> None:
     own = images.shape, zlib.crc32(images[:: -(-len(images) // COMPARED)].tobytes())
-    if own != team.from_first(lambda: own):
+    if own != distributed.from_first(lambda: own):
         raise RKMError(
-            f"Process {team.rank()} finds other images in {path} than process 0 does. Give every "
-            "machine the whole set, and the same options; the work is divided for you."
+            f"Process {distributed.rank()} finds other images in {path} than process 0 does. "
+            "Give every machine the whole set, and the same options; the work is divided for you."
         )
 
 
 def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> Path:
     """Beside the model, under a name that only these images, settings and code will find again."""
-    key = zlib.crc32(repr((images.shape, sorted(settings.items()), torch.__version__)).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        key = zlib.crc32(source.read_bytes(), key)
-    return output.with_name(f"{output.stem[:50]}.{zlib.crc32(images.data, key):08x}.resume")
+    code = Path(__file__).parents[1].rglob("*.py")
+    key = job_key((images.shape, sorted(settings.items())), [images.data], code)
+    return output.with_name(f"{output.stem[:50]}.{key[:8]}.resume")
 
 
 def _summarise(estimator: RobustGenRKM, collection: Collection, model: str, source: str) -> None:
     click.echo(f"Trained on {collection.describe()}.")
-    if copies := len(collection.images) - len(distinct_rows(fingerprints(collection.images))):
+    if copies := len(collection.images) - len(distinct_rows(image_hashes(collection.images))):
         click.echo(f"Exact copies of another image: {copies:,}. The generator favours them.")
     click.echo(tally(estimator.outlier_mask_, collection))
     click.echo(

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from rkm.data.files import Collection, Shape, plural, read_images
+from rkm.images.files import Collection, Shape, plural, read_images
 
 
 def read(path: Path, side: int | None = None, shape: Shape | None = None) -> Collection:

@@ -9,15 +9,15 @@ from tempfile import TemporaryFile
 import numpy as np
 from PIL import Image
 
-from rkm.atomic import atomic_path
-from rkm.data.decoding import (
+from rkm.images.decoding import (
     UNSUPPORTED_SUFFIXES,
     NotAnImage,
     Unreadable,
     upright_size,
     writable_format,
 )
-from rkm.errors import RKMError
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
 
 Row = tuple[str, float | None, bool, str]  # path, score, flagged, reason
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from rkm.atomic import atomic_path
+from rkm.runtime.atomic import atomic_path
 
 DPI = 110
 

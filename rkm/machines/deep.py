@@ -8,8 +8,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from rkm.errors import RKMError
-from rkm.kernels import FORMULAS, KernelChoice
 from rkm.machines.components import REMEDY, fit_components, leading_components
 from rkm.machines.designs import (
     Design,
@@ -30,6 +28,8 @@ from rkm.machines.inputs import (
 from rkm.machines.levels import Objective, State, descend, extension
 from rkm.machines.memory import check_memory
 from rkm.machines.parameters import check_parameters, is_sequence, one_each
+from rkm.numerics.kernels import FORMULAS, KernelChoice
+from rkm.runtime.errors import RKMError
 
 DEFAULT_SIZES = (20, 15)
 # Every unit counts equally at the next level, so by default faint directions get none.

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rkm.errors import RKMError
-from rkm.kernels import FORMULAS, Kernel, KernelChoice, mean_squared_distance
 from rkm.machines.dense import column_products
 from rkm.machines.memory import chunks
+from rkm.numerics.kernels import FORMULAS, Kernel, KernelChoice, mean_squared_distance
+from rkm.runtime.errors import RKMError
 
 # Loose enough for a kernel matrix that was computed in float32.
 SYMMETRY_TOLERANCE = 1e-5

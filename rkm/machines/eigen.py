@@ -1,13 +1,13 @@
-"""NumPy's way to the one eigensolver, `rkm.linalg.top_eigenpairs`."""
+"""NumPy's way to the one eigensolver, `rkm.numerics.linalg.top_eigenpairs`."""
 
 import numpy as np
 import torch
 
-from rkm import linalg
-from rkm.errors import RKMError
 from rkm.machines.dense import column_products
 from rkm.machines.memory import check_memory
-from rkm.subspace import RANK_TOLERANCE
+from rkm.numerics import linalg
+from rkm.numerics.subspace import RANK_TOLERANCE
+from rkm.runtime.errors import RKMError
 
 
 def check_eigen_memory(size: int, count: int | None, remedy: str) -> None:

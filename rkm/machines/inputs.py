@@ -9,8 +9,8 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rkm.errors import RKMError
 from rkm.machines.parameters import is_sequence
+from rkm.runtime.errors import RKMError
 
 
 class TableEstimator(BaseEstimator):

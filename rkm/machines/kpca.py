@@ -10,14 +10,14 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel, KernelChoice
 from rkm.machines.components import Components, fit_components
 from rkm.machines.designs import make_kernel, smaller_design
 from rkm.machines.inputs import TableEstimator, check_weights, new_rows
 from rkm.machines.outliers import mcd_inliers
 from rkm.machines.parameters import COUNT, check_parameters
 from rkm.machines.preimage import Decoder, LinearDecoder, NeighbourDecoder
+from rkm.numerics.kernels import Kernel, KernelChoice
+from rkm.runtime.errors import RKMError
 
 MAX_ROUNDS = 5
 MAX_MODES = 10

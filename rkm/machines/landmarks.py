@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel
 from rkm.machines.designs import Projection, Similarities, gram_matrix
 from rkm.machines.eigen import check_eigen_memory, check_rank, positive_eigenpairs
+from rkm.numerics.kernels import Kernel
+from rkm.runtime.errors import RKMError
 
 SWAPS_PER_LANDMARK = 5
 

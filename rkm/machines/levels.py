@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
-from rkm.kernels import Kernel
 from rkm.machines.dense import ridge_factor
 from rkm.machines.designs import Design, Projection, centre_gram, gram_matrix
 from rkm.machines.least_squares import DualSystem
+from rkm.numerics.kernels import Kernel
 
 FIRST_STEP, LAST_STEP = 0.1, 1e-12
 EXTENSION_RIDGE = 1e-3

@@ -11,8 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from rkm.errors import RKMError
-from rkm.kernels import KernelChoice
 from rkm.machines.designs import make_kernel, smaller_design
 from rkm.machines.inputs import (
     TableEstimator,
@@ -27,6 +25,8 @@ from rkm.machines.landmarks import Nystroem, choose_landmarks
 from rkm.machines.least_squares import solve
 from rkm.machines.outliers import class_trust, regression_trust
 from rkm.machines.parameters import check_parameters
+from rkm.numerics.kernels import KernelChoice
+from rkm.runtime.errors import RKMError
 
 MAX_ROUNDS = 50
 WEIGHT_TOLERANCE = 1e-4

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 from sklearn.utils import gen_batches
 
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 
 CHUNK_VALUES = 2**21  # 16 MB
 MIN_CHUNK_ROWS = 256  # matrix products slow down on fewer

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from rkm.errors import RKMError
-from rkm.kernels import KernelChoice
 from rkm.machines.components import fit_components
 from rkm.machines.designs import make_kernel, smaller_design
 from rkm.machines.inputs import Columns, as_table, check_paired
 from rkm.machines.parameters import UP_TO_INFINITY, check_parameters, one_each
 from rkm.machines.preimage import fit_decoder
 from rkm.machines.views import Mixture, View, fit_evidence, invert
+from rkm.numerics.kernels import KernelChoice
+from rkm.runtime.errors import RKMError
 
 Views = Sequence[ArrayLike | None]
 

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.stats import chi2
 
-from rkm.errors import RKMError
 from rkm.machines.components import Components
-from rkm.mcd import multistart_mcd_distances
-from rkm.robust import OUTLIER_WEIGHT
+from rkm.numerics.mcd import multistart_mcd_distances
+from rkm.numerics.robust import OUTLIER_WEIGHT
+from rkm.runtime.errors import RKMError
 
 GAUSSIAN_MAD = 1.4826
 # Weights fall from 1 to the floor between these many robust deviations (Suykens et al. 2002).

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rkm.errors import RKMError
-from rkm.kernels import FORMULAS
+from rkm.numerics.kernels import FORMULAS
+from rkm.runtime.errors import RKMError
 
 
 class Rule(NamedTuple):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rkm.kernels import Kernel
 from rkm.machines.designs import Design, expansion
 from rkm.machines.memory import chunks
+from rkm.numerics.kernels import Kernel
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,6 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_is_fitted
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel, KernelChoice
 from rkm.machines.components import fit_components, leading_components
 from rkm.machines.designs import (
     Design,
@@ -28,6 +26,8 @@ from rkm.machines.inputs import as_table
 from rkm.machines.parameters import COUNT, UP_TO_INFINITY, check_parameters, optional
 from rkm.machines.preimage import Decoder, fit_decoder
 from rkm.machines.views import Mixture, View, fit_evidence, invert
+from rkm.numerics.kernels import Kernel, KernelChoice
+from rkm.runtime.errors import RKMError
 
 REMEDY = "Fit on the most recent part of the series."
 # By default, one component per this many windows, up to a limit per method.

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import validate_data
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel, KernelChoice, neighbour_squared_distance
 from rkm.machines.components import REMEDY, leading_components
 from rkm.machines.designs import Design, Similarities, expansion, make_kernel, smaller_design
 from rkm.machines.eigen import check_eigen_memory
 from rkm.machines.inputs import TableEstimator, new_rows
 from rkm.machines.memory import chunks
 from rkm.machines.parameters import check_parameters
+from rkm.numerics.kernels import Kernel, KernelChoice, neighbour_squared_distance
+from rkm.runtime.errors import RKMError
 
 NEIGHBOUR_RANK = 10
 # On a separate cluster a score can be zero, and rounding must not decide its sign.

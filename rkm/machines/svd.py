@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel, KernelChoice
 from rkm.machines.components import REMEDY, ROUNDING
 from rkm.machines.eigen import check_count, check_rank, singular_triplets
 from rkm.machines.inputs import as_table, new_rows
 from rkm.machines.memory import check_memory, chunks
 from rkm.machines.parameters import check_parameters
+from rkm.numerics.kernels import Kernel, KernelChoice
+from rkm.runtime.errors import RKMError
 
 
 class _Comparison:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import pinvh
 
-from rkm.kernels import Kernel
 from rkm.machines.designs import Design, Features, Projection, Similarities, expansion
-from rkm.subspace import RANK_TOLERANCE
+from rkm.numerics.kernels import Kernel
+from rkm.numerics.subspace import RANK_TOLERANCE
 
 
 class View(NamedTuple):

@@ -6,7 +6,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso
 from sklearn.preprocessing import StandardScaler
 
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 
 LASSO_ALPHA, TREES, DEPTH = 0.02, 10, 10
 TRAINING_SHARE = 0.8  # the regressors have no setting to validate, so all the rest is held out

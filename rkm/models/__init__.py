@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from rkm import team
 from rkm.models.base import Model, initialising
 from rkm.models.custom import adopt_networks
 from rkm.models.gen_rkm import GenRKM
 from rkm.models.stiefel import StiefelRKM
 from rkm.models.vae import VAE
-from rkm.networks import Architecture, build_decoder, build_encoder, default_channels
+from rkm.networks.convolutional import Architecture, build_decoder, build_encoder, default_channels
+from rkm.runtime import distributed
 
 MODELS: dict[str, Callable[..., Model]] = {model.kind: model for model in (GenRKM, StiefelRKM, VAE)}
 VARIANTS = ("gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split")
@@ -51,8 +51,8 @@ def build_for(
     _, height, width, colours = images.shape
     channels = channels or default_channels(height, width)
     architecture = Architecture(height, width, colours, tuple(channels), n_components)
-    own_sum = images[team.span(len(images))].numpy().sum(dtype=float)
-    mean_pixel = team.total(torch.tensor(own_sum)).item() / images.numel() / 255
+    own_sum = images[distributed.span(len(images))].numpy().sum(dtype=float)
+    mean_pixel = distributed.total(torch.tensor(own_sum)).item() / images.numel() / 255
     return build(kind, architecture, options, mean_pixel, seed, bias_spread)
 
 

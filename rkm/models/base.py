@@ -8,11 +8,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from rkm.networks import Architecture
-from rkm.pixels import chunk_size, to_float
-from rkm.seeds import derive_seed
+from rkm.images.pixels import chunk_size, to_float
+from rkm.networks.convolutional import Architecture
+from rkm.runtime.seeds import derive_seed
 
 GPU_CHUNKS = 8  # a GPU takes this many of a CPU's chunks at once
+
+MIN_IMAGES = 20  # distinct ones, for any model to train on
 
 
 class Model(nn.Module, ABC):

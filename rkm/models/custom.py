@@ -5,8 +5,8 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from rkm.errors import RKMError
-from rkm.networks import Architecture
+from rkm.networks.convolutional import Architecture
+from rkm.runtime.errors import RKMError
 
 
 class _StandardLayout(nn.Module):

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from rkm import team
-from rkm.errors import RKMError
 from rkm.models.base import Model
 from rkm.models.losses import squared_errors, structure_errors
-from rkm.networks import Architecture
-from rkm.subspace import Subspace, fit_in_chunks, fit_subspace, objective, refined_basis
+from rkm.networks.convolutional import Architecture
+from rkm.numerics.subspace import Subspace, fit_in_chunks, fit_subspace, objective, refined_basis
+from rkm.runtime import distributed
+from rkm.runtime.errors import RKMError
 
 
 class GenRKM(Model):
@@ -72,7 +72,10 @@ class GenRKM(Model):
         """
         reconstruction = self._through_subspace(self.encoder(batch), weights, noise)
         losses, squares = self.errors(batch, reconstruction)
-        return {"loss": (weights * losses).mean(), "mse": team.mean(squares.detach(), weights)}
+        return {
+            "loss": (weights * losses).mean(),
+            "mse": distributed.mean(squares.detach(), weights),
+        }
 
     def errors(self, batch: Tensor, reconstruction: Tensor) -> tuple[Tensor, Tensor]:
         """Per row, the error that is minimised and the mean squared error."""
@@ -81,7 +84,7 @@ class GenRKM(Model):
 
     @torch.no_grad()
     def finalize(self, images: Tensor, weights: Tensor) -> None:
-        own, count = team.span(len(images)), self.architecture.n_components
+        own, count = distributed.span(len(images)), self.architecture.n_components
         features = map(self._features, images[own].split(self.chunk_rows))
         if len(images) < self.architecture.n_features:
             solution = fit_subspace(torch.cat(list(features)), weights[own], count)
@@ -107,7 +110,7 @@ class GenRKM(Model):
 
     def _through_subspace(self, features: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
         """ψ(UΛ⁻¹Uᵀφ): eq. 8, then eq. 7."""
-        mean = team.mean(features, weights)
+        mean = distributed.mean(features, weights)
         if self.tracks:
             centred = features - mean
             basis = self.tracked.copy_(refined_basis(self.tracked, centred.detach(), weights))

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from rkm.filters import blur
+from rkm.images.filters import blur
 
 # Wang, Bovik, Sheikh & Simoncelli (2004), for pixels in [0, 1].
 WINDOW_SIGMA, LIGHT_FLOOR, CONTRAST_FLOOR = 1.5, 0.01**2, 0.03**2
+SSIM = 0.1  # the default weight of `structure_errors` beside the squared error
 
 
 def squared_errors(batch: Tensor, reconstruction: Tensor) -> Tensor:

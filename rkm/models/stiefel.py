@@ -5,10 +5,10 @@ from typing import cast
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import orthogonal
 
-from rkm import team
 from rkm.models.gen_rkm import GenRKM
 from rkm.models.losses import squared_errors
-from rkm.networks import Architecture
+from rkm.networks.convolutional import Architecture
+from rkm.runtime import distributed
 
 
 class StiefelRKM(GenRKM):
@@ -51,7 +51,7 @@ class StiefelRKM(GenRKM):
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """tr C − tr UᵀCU + λ‖x − ψ(UUᵀφ + σUε)‖², each image counted by its weight."""
         features, basis = self.encoder(batch), cast(Tensor, self.learnt.weight)
-        mean = team.mean(features, weights)
+        mean = distributed.mean(features, weights)
         centred = features - mean
         codes = centred @ basis
         outside = (centred - codes @ basis.T).square().sum(1)
@@ -65,8 +65,8 @@ class StiefelRKM(GenRKM):
         losses = outside + self.options["accuracy"] * batch[0].numel() * losses
         return {
             "loss": (weights * losses).mean(),
-            "mse": team.mean(squares.detach(), weights),
-            "outside": team.mean(outside.detach(), weights),
+            "mse": distributed.mean(squares.detach(), weights),
+            "outside": distributed.mean(outside.detach(), weights),
         }
 
     def encode(self, batch: Tensor) -> Tensor:

@@ -3,10 +3,10 @@
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from rkm.linalg import weighted_mean
 from rkm.models.base import Model
 from rkm.models.losses import squared_errors, structure_errors
-from rkm.networks import Architecture
+from rkm.networks.convolutional import Architecture
+from rkm.numerics.linalg import weighted_mean
 
 
 class VAE(Model):

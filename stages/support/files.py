@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rkm.atomic import atomic_path
+from rkm.runtime.atomic import atomic_path
 
 TRAIN_IMAGES = Path("data/train.npy")
 TRUE_MASK = Path("data/mask.npy")

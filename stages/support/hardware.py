@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from rkm.devices import resolve_device
+from rkm.runtime.devices import resolve_device
 
 
 def announced_device(name: str) -> torch.device:

@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 from stages.support.schema import Params, Section
 
 FROM_PRESET = "preset"

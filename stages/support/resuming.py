@@ -1,14 +1,14 @@
 """The file from which a killed training stage resumes."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
 from filelock import FileLock, Timeout
+
+from rkm.runtime.resuming import job_key
 
 
 @contextmanager
@@ -18,19 +18,16 @@ def resume_file(settings: object, inputs: list[Path]) -> Iterator[Path]:
     It is locked while in use and deleted on success. DVC_ROOT is the user's own workspace even
     under `dvc exp run --temp`, so those runs resume too. RKM_ROOT names it for a run in a clone.
     """
-    code = sorted(
+    code = (
         Path(source)
         for name, module in list(sys.modules.items())
         if name.partition(".")[0] in ("rkm", "stages", "__main__")
         and (source := getattr(module, "__file__", None))
     )
-    key = hashlib.sha256(repr((settings, torch.__version__)).encode())
-    for path in (*inputs, *code):
-        with path.open("rb") as file:
-            key.update(hashlib.file_digest(file, "sha256").digest())
+    key = job_key(settings, map(Path.read_bytes, inputs), code)
     folder = Path(os.getenv("RKM_ROOT") or os.getenv("DVC_ROOT", "."), ".checkpoints")
     folder.mkdir(exist_ok=True)
-    path = folder / f"{key.hexdigest()[:20]}.safetensors"
+    path = folder / f"{key}.safetensors"
     lock = FileLock(path.with_suffix(".lock"))
     try:
         lock.acquire(blocking=False)

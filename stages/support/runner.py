@@ -4,7 +4,7 @@ import gc
 import sys
 from collections.abc import Callable
 
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 from stages.support.params import load_params
 
 

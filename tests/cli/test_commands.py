@@ -13,7 +13,7 @@ from PIL import Image
 
 from rkm import RobustGenRKM
 from rkm.models import VARIANTS
-from rkm.training import Trainer
+from rkm.training.loop import Trainer
 
 
 def table(path):
@@ -165,7 +165,7 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(study, rkm, tmp_path, monk
         return run_epoch(trainer, seed)
 
     with monkeypatch.context() as patch:
-        patch.setattr("rkm.training.STORE_SPACING", 0)
+        patch.setattr("rkm.training.loop.STORE_SPACING", 0)
         patch.setattr(Trainer, "_run_epoch", interrupted)
         rkm(*command, "--epochs", 12, succeeds=False)
     assert "Resuming" not in rkm(*command, "--epochs", 1, "--model", "stiefel").output

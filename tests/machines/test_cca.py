@@ -7,8 +7,8 @@ from sklearn.cross_decomposition import CCA
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
 
-from rkm.errors import RKMError
 from rkm.machines import KernelCCA
+from rkm.runtime.errors import RKMError
 
 
 def correlations(first, second):

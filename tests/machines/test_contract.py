@@ -17,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from rkm import machines
-from rkm.errors import RKMError
 from rkm.machines import (
     DeepKernelPCA,
     DeepRKMClassifier,
@@ -31,6 +30,7 @@ from rkm.machines import (
     RecurrentRKM,
     memory,
 )
+from rkm.runtime.errors import RKMError
 
 ON_ONE_TABLE = [
     LSSVMRegressor(),

@@ -5,10 +5,10 @@ from sklearn.decomposition import KernelPCA
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel
 from rkm.machines import DeepKernelPCA, DeepRKMClassifier, LSSVMClassifier, levels
 from rkm.machines.levels import Objective, descend
+from rkm.numerics.kernels import Kernel
+from rkm.runtime.errors import RKMError
 
 
 def orthonormal(rng, *sizes):

@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist
 from sklearn import decomposition
 from sklearn.datasets import make_blobs
 
-from rkm.errors import RKMError
 from rkm.machines import KernelPCA, kpca
 from rkm.machines.preimage import NeighbourDecoder
-from rkm.subspace import fit_subspace
+from rkm.numerics.subspace import fit_subspace
+from rkm.runtime.errors import RKMError
 
 
 @pytest.mark.parametrize("n_rows", [60, 600], ids=["full", "truncated"])

@@ -14,9 +14,9 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.preprocessing import KernelCenterer, scale
 
 from benchmarks.machines.datasets import corrupted_diabetes
-from rkm.errors import RKMError
 from rkm.machines import LSSVMClassifier, LSSVMRegressor, dense, lssvm
 from rkm.machines.outliers import weighted_median
+from rkm.runtime.errors import RKMError
 
 
 def bordered(matrix, border):

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA, KernelPCA
 
-from rkm.errors import RKMError
 from rkm.machines import LSSVMRegressor, MultiViewKernelPCA
+from rkm.runtime.errors import RKMError
 
 
 @pytest.mark.parametrize("n_columns", [4, 30], ids=["primal", "dual"])

@@ -4,11 +4,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import toeplitz
 
-from rkm.errors import RKMError
-from rkm.kernels import Kernel
 from rkm.machines import MultiViewKernelPCA, RecurrentRKM
 from rkm.machines.designs import Similarities
 from rkm.machines.recurrent import coupled_eigenpairs
+from rkm.numerics.kernels import Kernel
+from rkm.runtime.errors import RKMError
 
 ANGLES = 2 * np.pi * np.arange(609) / 25
 SINE = np.sin(ANGLES)

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
 
-from rkm.errors import RKMError
 from rkm.machines import KernelSpectralClustering
+from rkm.runtime.errors import RKMError
 
 
 def test_scores_solve_the_weighted_eigenproblem(table, rbf):

@@ -7,8 +7,8 @@ from scipy.linalg import polar
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
-from rkm.errors import RKMError
 from rkm.machines import KernelSVD
+from rkm.runtime.errors import RKMError
 
 
 @given(st.integers(2, 20), st.integers(2, 20), st.integers(0, 99))

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from rkm.errors import RKMError
 from rkm.metrics.disentanglement import completeness, dci, disentanglement
+from rkm.runtime.errors import RKMError
 
 GRID = np.indices((20, 20)).reshape(2, -1).T  # sorted by factor, as the data sets' grids may be
 

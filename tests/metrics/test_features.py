@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from pytorch_fid import fid_score, inception
 
-from rkm.errors import RKMError
-from rkm.metrics.features import DINOV2, FeatureNetwork
+from rkm.metrics.features import FeatureNetwork
+from rkm.networks.pretrained import DINOV2
+from rkm.runtime.errors import RKMError
 
 CPU = torch.device("cpu")
 WEIGHTS = inception.FID_WEIGHTS_URL.rpartition("/")[2]

@@ -10,11 +10,11 @@ from scipy.stats import norm
 from sklearn.decomposition import PCA
 from torch import nn
 
+from rkm.images.pixels import to_float
 from rkm.models import VARIANTS, build_for, build_on, resolve_variant
 from rkm.models.gen_rkm import GenRKM
-from rkm.pixels import to_float
-from rkm.trained import load_trained
-from rkm.training import Schedule, train
+from rkm.training.loop import Schedule, train
+from rkm.training.trained import load_trained
 
 
 def on_pixels(kind, axes, **options):

@@ -4,12 +4,12 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 from torch.distributions import Bernoulli, Normal, kl_divergence
 
-from rkm.errors import RKMError
-from rkm.inference import encode, reconstruct
+from rkm.images.pixels import to_float
 from rkm.models import build_for
-from rkm.pixels import to_float
-from rkm.trained import load_trained
-from rkm.training import Schedule, train
+from rkm.models.inference import encode, reconstruct
+from rkm.runtime.errors import RKMError
+from rkm.training.loop import Schedule, train
+from rkm.training.trained import load_trained
 
 
 def small(images, kind, seed=0, **options):

@@ -7,11 +7,11 @@ from sklearn.metrics import f1_score
 from torch import nn
 
 from rkm import RobustGenRKM
-from rkm.errors import RKMError
-from rkm.inference import encode, reconstruct
+from rkm.images.pixels import to_float
 from rkm.models import VARIANTS, build_for, build_on
-from rkm.pixels import to_float
-from rkm.training import Schedule, Trainer
+from rkm.models.inference import encode, reconstruct
+from rkm.runtime.errors import RKMError
+from rkm.training.loop import Schedule, Trainer
 
 stiefels = pytest.mark.parametrize("variant", VARIANTS[1:])
 

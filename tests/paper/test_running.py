@@ -15,7 +15,7 @@ import pytest
 from paper.__main__ import main
 from paper.clones import Project
 from paper.experiment import cause, environment, processors
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 
 ROOT, HERE = Path(__file__).parents[2], Path(__file__).parent
 

@@ -16,7 +16,7 @@ from paper.plan import MAIN, PLANE, plan
 from paper.records import EXCERPT, Record, load_records, start_records
 from paper.results import gather
 from paper.tables import as_csv, as_markdown
-from rkm.errors import RKMError
+from rkm.runtime.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
 

@@ -5,16 +5,17 @@ from typing import get_args
 import pytest
 import yaml
 
-from rkm import recipe
-from rkm.data.kinds import KINDS
-from rkm.data.sources import SOURCES
-from rkm.detection import SCHEMES
-from rkm.errors import RKMError
-from rkm.latent import SAMPLERS
-from rkm.metrics.features import NETWORKS
+from rkm.datasets.sources import SOURCES
+from rkm.generation.latent import SAMPLERS
+from rkm.images.kinds import KINDS
 from rkm.models import VARIANTS
-from rkm.networks import N_FEATURES
-from rkm.reweighting import ROUNDS
+from rkm.models.losses import SSIM
+from rkm.networks.convolutional import N_FEATURES
+from rkm.networks.pretrained import NETWORKS
+from rkm.reweighting import recipe
+from rkm.reweighting.detector import SCHEMES
+from rkm.reweighting.rounds import ROUNDS
+from rkm.runtime.errors import RKMError
 from stages.support import schema
 from stages.support.params import load_params
 
@@ -176,6 +177,6 @@ def test_the_estimator_and_the_pipeline_share_their_defaults():
     params = load_params(DEFAULT)
     train, epochs = params.train, recipe.default_epochs(params.data.train_size)
     assert (train.lr, train.batch_size) == (recipe.LEARNING_RATE, recipe.BATCH_SIZE)
-    assert (train.ssim, params.reweight.rounds) == (recipe.SSIM, ROUNDS)
+    assert (train.ssim, params.reweight.rounds) == (SSIM, ROUNDS)
     assert params.gen_rkm.sigma == recipe.SIGMA
     assert train.epochs == round(epochs * recipe.WARM_UP_SHARE) == epochs - params.reweight.epochs

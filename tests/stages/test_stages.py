@@ -12,13 +12,13 @@ from dvc.repo import Repo
 from dvc.utils.hydra import apply_overrides
 from PIL import Image
 
-from rkm.data.sources import SOURCES
-from rkm.errors import RKMError
-from rkm.trained import load_trained
+from rkm.datasets.sources import SOURCES
+from rkm.runtime.errors import RKMError
+from rkm.training.trained import load_trained
 from stages import contaminate, download, evaluate, train
 from stages.support.files import METHODS, base_model, final_model
 from stages.support.params import load_params
-from tests.data import stand_ins
+from tests.datasets import stand_ins
 
 ROOT = Path(__file__).parents[2]
 TINY = [

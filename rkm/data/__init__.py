@@ -1,1 +1,0 @@
-"""Image sources and contamination. Images are uint8 arrays, (N, H, W, C)."""

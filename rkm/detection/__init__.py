@@ -1,0 +1,1 @@
+"""Features in; scores, cuts and reasons out."""

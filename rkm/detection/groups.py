@@ -1,0 +1,91 @@
+"""Groups of images that stand apart from the majority.
+
+Images spoiled in one way resemble each other, so they hide each other from any measure of
+density. What gives them away is the gap between them and the rest.
+"""
+
+from itertools import combinations
+from multiprocessing.pool import ThreadPool
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from rkm.detection.pixel_basis import PixelBasis
+from rkm.numerics.mixture import Mixture, cluster, unfinished_fits_allowed
+from rkm.runtime.seeds import derive_seed
+
+RIDGE = 2e-3  # in the profile's units: a difference under about 5% is none
+PRIOR = 10
+ATTEMPTS = 3
+MAX_SHARE = 0.4  # more than this is a second subject, not a fault
+MAX_GROUPS, IMAGES_PER_GROUP = 12, 60
+# Gaps are in deviations: at 2.4, a plane between two Gaussians leaves 1% of each on the wrong side.
+# A legitimate class can reach a narrow gap, so there the pixels must be unfamiliar too.
+WIDE_GAP, NARROW_GAP = 3.5, 2.4
+FAMILIAR_QUANTILE = 0.9
+
+
+class Groups(NamedTuple):
+    labels: np.ndarray  # each image's cluster
+    set_aside: np.ndarray  # whether that cluster stands apart
+
+
+def find_groups(
+    views: list[np.ndarray], pixels: np.ndarray, seed: int, most: float = MAX_SHARE
+) -> Groups:
+    """The best of a few clusterings of each view: an unlucky one straddles a gap and hides it."""
+    seeds = [derive_seed(seed, "groups", index) for index in range(ATTEMPTS)]
+    jobs = [(view, pixels, each, most) for view in views for each in seeds]
+    with unfinished_fits_allowed(), ThreadPool(ATTEMPTS) as pool:
+        attempts = pool.starmap(_attempt, jobs)
+    return max(attempts, key=lambda groups: groups.set_aside.sum())
+
+
+def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int, most: float) -> Groups:
+    count = int(np.clip(len(profiles) // IMAGES_PER_GROUP, 3, MAX_GROUPS))
+    labels = cluster(profiles, count, RIDGE, seed)
+    mixture = Mixture.from_labels(profiles, labels, RIDGE, PRIOR)
+    # A plane fitted to few points in many dimensions flatters the gap by about this much.
+    sizes = mixture.shares * len(profiles)
+    overfit = 1 + profiles.shape[1] / (sizes[:, None] + sizes)
+    gaps = pairwise_gaps(mixture) / overfit
+    to_majority = majority_gaps(gaps, mixture.shares)
+    # Where even the majority is held together by wide gaps, only wider ones mean anything.
+    wide, narrow = max(WIDE_GAP, 2 * to_majority.min()), max(NARROW_GAP, 1.2 * to_majority.min())
+    foreign = to_majority > wide
+    majority = (to_majority <= narrow)[labels]
+    families = connected_components(gaps <= narrow)[1]
+    doubtful = np.unique(families[(to_majority > narrow) & ~foreign])
+    if len(doubtful):
+        errors = PixelBasis.fit(pixels[majority], seed).log_errors(pixels)
+        familiar = np.quantile(errors[majority], FAMILIAR_QUANTILE)
+        for family in doubtful:
+            foreign[families == family] = np.median(errors[families[labels] == family]) > familiar
+    while mixture.shares[foreign].sum() > most:  # readmit the largest
+        foreign &= families != np.bincount(families, mixture.shares * foreign).argmax()
+    return Groups(labels, foreign[labels])
+
+
+def pairwise_gaps(mixture: Mixture) -> np.ndarray:
+    """For each two components, the most deviations that a plane can be from both means.
+
+    The best normal is (tΣ₁ + (1 − t)Σ₂)⁻¹(μ₁ − μ₂) for some t (Anderson & Bahadur 1962).
+    """
+    _, means, covariances = mixture
+    blends = np.array([0.05, 0.25, 0.5, 0.75, 0.95])[:, None, None]
+    gaps = np.zeros((len(means), len(means)))
+    for i, j in combinations(range(len(means)), 2):
+        difference = means[i] - means[j]
+        blended = blends * covariances[i] + (1 - blends) * covariances[j]
+        normals = np.linalg.solve(blended, difference[:, None])[..., 0]
+        spread = sum(np.sqrt((normals @ covariances[k] * normals).sum(1)) for k in (i, j))
+        gaps[i, j] = gaps[j, i] = (normals @ difference / (spread + 1e-300)).max()
+    return gaps
+
+
+def majority_gaps(gaps: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each component, the widest gap that it must cross to link up with a majority."""
+    for via in range(len(gaps)):  # Floyd-Warshall on the widest step of a path
+        gaps = np.minimum(gaps, np.maximum(gaps[:, via, None], gaps[via]))
+    return np.array([min(gap for gap in row if shares[row <= gap].sum() > 0.5) for row in gaps])

@@ -1,0 +1,271 @@
+"""The scikit-learn estimator."""
+
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from rkm.generation.denoising import latent_search
+from rkm.generation.latent import fit_sampler
+from rkm.images.arrays import as_images, check_full_range
+from rkm.models import VARIANTS, Model, inference, resolve_variant
+from rkm.numerics.mixture import Mixture
+from rkm.reweighting import recipe
+from rkm.reweighting.detector import Criteria, Detector
+from rkm.runtime.arguments import (
+    COUNT,
+    Seed,
+    as_codes,
+    as_tensor,
+    check_shared_parameters,
+    is_count,
+    plain_parameters,
+    require,
+    seed_of,
+)
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import showing
+from rkm.training.loop import check_trainable
+from rkm.training.trained import Trained, load_trained
+
+SAVED_PARAMETERS = (
+    *("model", "sigma", "contamination", "epochs", "learning_rate", "batch_size"),
+    *("warm_start", "random_state"),
+)
+
+
+class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
+    """Finds the bad images in a set, and learns a generator and a denoiser from the others.
+
+    Images are (N, H, W) or (N, H, W, C) arrays, uint8 or float in [0, 1], from 8×8 to 256×256.
+    They come back in the same layout, as float32 in [0, 1].
+
+    Parameters
+    ----------
+    n_components : the number of latent dimensions.
+    model : "gen_rkm", or the Stiefel RKM with its deterministic, noisy or split loss: "stiefel",
+        "stiefel_noisy" or "stiefel_split".
+    sigma : the deviation of the noise that the last two add to the codes in training.
+    contamination : the share of bad images, from 0 to 0.5, if you know it. "auto" sets its own cut.
+    epochs : passes over the images, in all. None chooses from the number of images.
+    learning_rate : Adam's rate.
+    batch_size : images per step. None is 50, or twice `n_components` if that is more.
+    encoder, decoder : your own torch modules, from float (N, C, H, W) to (N, d) and back to
+        images in [0, 1]. Copies of them are trained.
+    device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    warm_start : whether a further `fit` goes on from the fitted model, for `epochs` more.
+    verbose : whether to show progress bars.
+    random_state : an integer makes `fit` repeatable.
+
+    Attributes
+    ----------
+    outlier_scores_ : per training image; a higher score is more outlying.
+    outlier_mask_ : per training image, whether it is flagged.
+    weights_ : per training image, 1 if kept and 1e-4 if flagged.
+    offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
+    codes_ : the latent codes of the training images.
+    image_shape_ : their (H, W, C).
+    """
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        model: str = "gen_rkm",
+        sigma: float = recipe.SIGMA,
+        contamination: float | str = "auto",
+        epochs: int | None = None,
+        learning_rate: float = recipe.LEARNING_RATE,
+        batch_size: int | None = None,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+        device: str = "auto",
+        warm_start: bool = False,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.model = model
+        self.sigma = sigma
+        self.contamination = contamination
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.encoder = encoder
+        self.decoder = decoder
+        self.device = device
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, images: ArrayLike, y: object = None, *, resume_file: Path | None = None) -> Self:
+        """Train on the images and flag the bad ones. `y` is ignored.
+
+        An interrupted fit goes on from `resume_file`. Give each job a path of its own.
+        """
+        self._check_parameters()
+        networks, device = _pair(self.encoder, self.decoder), resolve_device(str(self.device))
+        further = self.warm_start and hasattr(self, "_trained")
+        data = self._like_training(images) if further else as_tensor(as_images(images))
+        check_full_range(data.numpy())
+        components, seed = int(self.n_components), seed_of(self.random_state)
+        check_trainable(data, components)
+        schedule = recipe.schedule_for(
+            len(data), components, self.epochs, self.learning_rate, seed, self.batch_size
+        )
+        criteria = Criteria(
+            contamination=None if self.contamination == "auto" else float(self.contamination)
+        )
+        with showing(bool(self.verbose)), torch.enable_grad():
+            if not further:
+                model = recipe.new_model(
+                    data, components, networks, seed, self.model, float(self.sigma)
+                )
+                trained = recipe.fit_new(model.to(device), data, criteria, schedule, resume_file)
+            else:
+                self._check_same_model()
+                # On a copy, so that a failed or interrupted fit loses nothing.
+                start = replace(self._trained, model=deepcopy(self._model()))
+                trained = recipe.fit_further(start, self._detector, data, criteria, schedule)
+        return self._adopt(trained, channel_axis=np.ndim(images) == 4)
+
+    def score_samples(self, images: ArrayLike) -> np.ndarray:
+        """Minus the outlier score: higher is more normal."""
+        model = self._model()
+        with showing(bool(self.verbose)):
+            return -self._detector.score(model, self._like_training(images))
+
+    def predict(self, images: ArrayLike) -> np.ndarray:
+        """-1 for an outlier and 1 for any other image."""
+        return np.where(self.score_samples(images) < self.offset_, -1, 1)
+
+    def explain(self, images: ArrayLike) -> list[str]:
+        """For each image, in plain words, how it differs most from the ordinary ones."""
+        model = self._model()
+        with showing(bool(self.verbose)):
+            return self._detector.reasons(model, self._like_training(images))
+
+    def transform(self, images: ArrayLike) -> np.ndarray:
+        """Latent codes, (N, n_components)."""
+        with showing(bool(self.verbose)):
+            return inference.encode(self._model(), self._like_training(images)).numpy()
+
+    def inverse_transform(self, codes: ArrayLike) -> np.ndarray:
+        """The images of latent codes."""
+        model = self._model()
+        rows = as_codes(codes, model.architecture.n_components)
+        with showing(bool(self.verbose)):
+            return _laid_out(inference.decode(model, torch.from_numpy(rows)), self._channel_axis)
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
+        """New images like the training images that were not flagged."""
+        check_is_fitted(self)
+        require(is_count(n_samples), "n_samples", n_samples, COUNT)
+        rng = np.random.default_rng(seed_of(random_state))
+        return self.inverse_transform(self._sampler.sample(n_samples, rng))
+
+    def denoise(self, images: ArrayLike) -> np.ndarray:
+        """For each image, the clean image that most probably lies behind it."""
+        model, data = self._model(), self._like_training(images)
+        with showing(bool(self.verbose)):
+            denoised = latent_search(model, self._trained.retained_codes, data)
+        return _laid_out(denoised, np.ndim(images) == 4)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one safetensors file. Unlike a pickle, it will open in later releases."""
+        check_is_fitted(self)
+        plain = plain_parameters(self, SAVED_PARAMETERS)
+        self._trained.save(Path(path), parameters=plain, channel_axis=self._channel_axis)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+    ) -> Self:
+        """Open a saved model. One with your own networks needs modules with the same layers."""
+        trained, extras = load_trained(Path(path), _pair(encoder, decoder))
+        if trained.detector is None:
+            raise RKMError(f"{path} is a baseline, with no detector. Use the robust model's file.")
+        shape, parameters = trained.model.architecture, extras.get("parameters", {})
+        estimator = cls(shape.n_components, encoder=encoder, decoder=decoder, **parameters)
+        return estimator._adopt(trained, extras.get("channel_axis", True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "_trained"):
+            self._trained.model.cpu()  # so that the pickle opens without a GPU
+        return super().__getstate__()
+
+    def _adopt(self, trained: Trained, channel_axis: bool) -> Self:
+        assert trained.detector is not None
+        assert trained.scores is not None
+        self._trained, self._channel_axis = trained, channel_axis
+        self._detector = Detector.from_tensors(trained.detector)
+        self.__dict__.pop("_sampler", None)
+        self.outlier_scores_ = trained.scores.numpy().copy()
+        self.outlier_mask_ = self.outlier_scores_ > self._detector.cut
+        self.weights_ = trained.weights.numpy().copy()
+        self.offset_ = -self._detector.cut
+        self.codes_ = trained.codes.numpy().copy()
+        shape = trained.model.architecture
+        self.image_shape_ = shape.height, shape.width, shape.colours
+        return self
+
+    @cached_property
+    def _sampler(self) -> Mixture:
+        return fit_sampler(self._trained.retained_codes.numpy())
+
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        return self._trained.model.to(resolve_device(str(self.device)))
+
+    def _like_training(self, images: ArrayLike) -> Tensor:
+        data = as_images(images)
+        if data.shape[1:] != self.image_shape_:
+            raise RKMError(
+                f"The model was fitted on images of (H, W, C) = {self.image_shape_}, but these "
+                f"are {data.shape[1:]}. Resize or convert them to match."
+            )
+        return as_tensor(data)
+
+    def _check_parameters(self) -> None:
+        check_shared_parameters(self)
+        require(self.model in VARIANTS, "model", self.model, f"one of {', '.join(VARIANTS)}")
+        sigma, size = self.sigma, self.batch_size
+        require(isinstance(sigma, Real) and 0 < sigma < np.inf, "sigma", sigma, "above 0")
+        spans = size is None or (is_count(size) and size > self.n_components)
+        require(spans, "batch_size", size, "None or a whole number above n_components")
+
+    def _check_same_model(self) -> None:
+        fitted = self._trained.model
+        if self.n_components != fitted.architecture.n_components:
+            raise RKMError("n_components cannot change in a warm start. Set warm_start=False.")
+        kind, options = resolve_variant(self.model, self.sigma)
+        changed = (options.get(key, 0) != fitted.options.get(key, 0) for key in ("sigma", "split"))
+        if kind != fitted.kind or any(changed):
+            raise RKMError("model and sigma cannot change in a warm start. Set warm_start=False.")
+
+
+def _pair(encoder: object, decoder: object) -> tuple[nn.Module, nn.Module] | None:
+    if isinstance(encoder, nn.Module) and isinstance(decoder, nn.Module):
+        return encoder, decoder
+    if encoder is None and decoder is None:
+        return None
+    raise RKMError("Pass both an encoder and a decoder, as torch modules, or neither.")
+
+
+def _laid_out(images: Tensor, channel_axis: bool) -> np.ndarray:
+    return images.numpy() if channel_axis else images.numpy()[..., 0]

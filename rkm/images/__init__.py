@@ -1,0 +1,1 @@
+"""From files and arrays to pixels, and ways to spoil them."""

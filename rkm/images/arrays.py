@@ -1,0 +1,88 @@
+"""Users' image arrays, checked once and turned into stored images: uint8 (N, H, W, C)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rkm.runtime.errors import RKMError
+
+MIN_SIDE = 8
+MAX_COLOURS = 4
+ROUNDING = 1e-5  # how far floats may stray from [0, 1]
+CHUNK_VALUES = 2**22
+
+
+def as_images(images: ArrayLike) -> np.ndarray:
+    """Accept (N, H, W) or (N, H, W, C), as uint8, bool or floats in [0, 1]."""
+    try:
+        array = np.asarray(images)
+    except ValueError as error:
+        raise RKMError("The images differ in size. Resize them to one size first.") from error
+    if array.dtype.kind not in "buif":
+        raise RKMError(
+            f"Expected an array of pixels, but got {array.dtype} data. For a folder of image "
+            "files, use the `rkm` command."
+        )
+    _check_layout(array.shape)
+    stored = _as_bytes(array)
+    return stored if stored.ndim == 4 else stored[..., None]
+
+
+def check_full_range(images: np.ndarray) -> None:
+    """Refuse a set of 0s and 1s in uint8, which would be learnt as black."""
+    if images[0].max() <= 1 and images.max() == 1:
+        raise RKMError(
+            "The pixels are 0 and 1 on a scale to 255, so all the images are black. "
+            "Multiply them by 255."
+        )
+
+
+def _check_layout(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (3, 4):
+        remedy = "Reshape flat rows with images.reshape(-1, H, W), or wrap one image as image[None]"
+    elif not shape[0]:
+        remedy = "The array is empty; pass at least one image"
+    elif len(shape) == 4 and not 1 <= shape[3] <= MAX_COLOURS:
+        remedy = (
+            "For channels-first images, use images.transpose(0, 2, 3, 1)"
+            if shape[1] <= MAX_COLOURS
+            else f"Keep from 1 to {MAX_COLOURS} channels"
+        )
+    elif min(shape[1:3]) < MIN_SIDE:
+        remedy = (
+            "If this is one image with its channels, wrap it as image[None]"
+            if len(shape) == 3 and min(shape) <= MAX_COLOURS
+            else f"Enlarge the images to {MIN_SIDE}×{MIN_SIDE} or more"
+        )
+    else:
+        return
+    raise RKMError(
+        f"Expected images of shape (N, H, W) or (N, H, W, C), with H and W at least {MIN_SIDE}, "
+        f"but got {shape}. {remedy}."
+    )
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return np.ascontiguousarray(array)
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.kind in "ui":
+        raise RKMError(
+            f"The range of {array.dtype} pixels is ambiguous (these span {low:g} to {high:g}). "
+            "Use images.astype('uint8') for 0 to 255, or divide by the brightest possible value."
+        )
+    if not np.isfinite([low, high]).all():
+        first = next(i for i, image in enumerate(array) if not np.isfinite(image).all())
+        raise RKMError(
+            f"Image {first} has NaN or infinite pixels. Remove such images, or fill them in "
+            "with numpy.nan_to_num."
+        )
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        raise RKMError(
+            f"Float pixels must lie in [0, 1], but these span {low:g} to {high:g}. Divide by 255 "
+            "if they run to 255, use (images + 1) / 2 for [-1, 1], or images.clip(0, 1) for noise."
+        )
+    stored = np.empty(array.shape, np.uint8)
+    step = max(1, CHUNK_VALUES // array[0].size)
+    for start in range(0, len(array), step):
+        stored[start : start + step] = np.rint(array[start : start + step].astype(np.float32) * 255)
+    return stored

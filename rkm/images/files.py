@@ -1,0 +1,192 @@
+"""A user's folder, .npy or .npz, as named images of one shape."""
+
+import os
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from rkm.images import decoding
+from rkm.images.arrays import MIN_SIDE, as_images, check_full_range
+from rkm.images.decoding import NotAnImage, Unreadable
+from rkm.runtime.errors import RKMError
+
+DEFAULT_SIDE = 64
+GREY_TOLERANCE = 4  # levels by which lossy formats may set a grey pixel's channels apart
+
+Shape = tuple[int, int, int]  # height, width, colours
+Result = TypeVar("Result")
+
+
+@dataclass
+class Collection:
+    images: np.ndarray  # uint8 (N, H, W, C)
+    names: list[str]  # paths relative to the folder, or the row numbers of an array
+    resized: int = 0
+    unreadable: dict[str, str] = field(default_factory=dict)  # name to cause
+    notes: list[str] = field(default_factory=list)  # all else that was left out or changed
+
+    def describe(self) -> str:
+        count, height, width, colours = self.images.shape
+        how = f"{self.resized:,} stretched to that size" if self.resized else "none resized"
+        kind = "grey" if colours == 1 else "colour"
+        return f"{plural(count, 'image')} as {width}×{height} {kind} ({how})"
+
+    def warnings(self) -> list[str]:
+        if not self.unreadable:
+            return self.notes
+        name, cause = next(iter(self.unreadable.items()))
+        count = plural(len(self.unreadable), "unreadable file")
+        return [f"Left out {count}, such as {name!r}: {cause}.", *self.notes]
+
+
+def read_images(source: Path, side: int | None = None, shape: Shape | None = None) -> Collection:
+    """Read at a model's `shape`, or else choose one whose longer edge is `side`.
+
+    Without either, images keep their median size, shrunk to at most DEFAULT_SIDE.
+    """
+    if not source.exists():
+        raise RKMError(f"{source} does not exist. Give a folder of images, a .npy or a .npz file.")
+    with decoding.own_limits():
+        read = _read_folder if source.is_dir() else _read_array
+        collection = read(source, side, shape)
+    _set_colours(collection, shape[2] if shape else None)
+    return collection
+
+
+def choose_size(sizes: Sequence[tuple[int, int]], side: int | None) -> tuple[int, int]:
+    """The median aspect ratio, with the longer edge at `side`."""
+    edges = np.array(sizes)
+    side = side or min(DEFAULT_SIDE, round(np.median(edges.max(1))))
+    aspect = np.exp(np.median(np.log(edges[:, 0] / edges[:, 1])))
+    height, width = (side, side / aspect) if aspect >= 1 else (side * aspect, side)
+    return max(MIN_SIDE, round(height)), max(MIN_SIDE, round(width))
+
+
+def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collection:
+    unreadable: dict[str, str] = {}
+    others: list[str] = []
+
+    def each(
+        task: Callable[[Path], Result], names: list[str], label: str
+    ) -> Iterator[tuple[str, Result]]:
+        def attempt(name: str) -> Result | Exception:
+            try:
+                return task(folder / name)
+            except (Unreadable, NotAnImage) as error:
+                return type(error)(str(error))  # without the traceback, which holds the pixels
+
+        with ThreadPool() as pool:  # Pillow decodes and resizes outside the GIL
+            outcomes = tqdm(pool.imap(attempt, names), label, len(names), False, delay=1)
+            for name, outcome in zip(names, outcomes, strict=True):
+                if isinstance(outcome, NotAnImage):
+                    others.append(name)
+                elif isinstance(outcome, Exception):
+                    unreadable[name] = str(outcome)
+                else:
+                    yield name, outcome
+
+    sizes = dict(each(decoding.upright_size, _list_files(folder, unreadable), "scan"))
+    height, width = shape[:2] if shape else choose_size(list(sizes.values()) or [(1, 1)], side)
+    images = np.empty((len(sizes), height, width, 3), np.uint8)
+    names: list[str] = []
+    multiframe = 0
+    for name, decoded in each(lambda path: decoding.decode(path, height, width), [*sizes], "read"):
+        images[len(names)] = decoded.pixels
+        names.append(name)
+        multiframe += decoded.has_more_frames
+
+    resized = sum(sizes[name] != (height, width) for name in names)
+    collection = Collection(images[: len(names)], names, resized, dict(sorted(unreadable.items())))
+    if others:
+        suffixes = Counter(Path(name).suffix.lower() or "no suffix" for name in others)
+        kinds = ", ".join(repr(suffix) for suffix, _ in suffixes.most_common(3))
+        collection.notes.append(f"Skipped {plural(len(others), 'non-image file')} ({kinds}).")
+    if multiframe:
+        collection.notes.append(f"Read only the first frame of {plural(multiframe, 'file')}.")
+    if not names:
+        message = f"{folder} holds no readable image. Give a folder of PNG, JPEG or TIFF files."
+        raise RKMError(" ".join([message, *collection.warnings()]))
+    return collection
+
+
+def _list_files(folder: Path, unreadable: dict[str, str]) -> list[str]:
+    """Every file below the folder but hidden ones, following each link to a folder once."""
+
+    def refused(error: OSError) -> None:
+        name = Path(error.filename).relative_to(folder).as_posix()
+        unreadable[f"{name}/"] = f"the folder cannot be listed ({error.strerror})"
+
+    names, seen = [], set()
+    for parent, subfolders, files in os.walk(folder, onerror=refused, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        relative = Path(parent).relative_to(folder)
+        names += [(relative / name).as_posix() for name in files if not name.startswith(".")]
+    return sorted(names)
+
+
+def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection:
+    images = as_images(_load_array(path))
+    check_full_range(images)
+    height, width = shape[:2] if shape else choose_size([images.shape[1:3]], side)
+    resized = len(images) * (images.shape[1:3] != (height, width))
+    if resized or images.shape[3] in (2, 4):
+        originals, images = images, np.empty((len(images), height, width, 3), np.uint8)
+        for row, original in enumerate(originals):
+            image = Image.fromarray(original[..., 0] if original.shape[2] == 1 else original)
+            images[row] = decoding.resized_rgb(image, height, width)
+    digits = len(str(len(images) - 1))
+    return Collection(images, [f"{row:0{digits}}" for row in range(len(images))], resized)
+
+
+def _load_array(path: Path) -> np.ndarray:
+    if path.suffix.lower() not in (".npy", ".npz"):
+        raise RKMError(f"{path} is not a folder, .npy or .npz. For image files, give their folder.")
+    try:
+        loaded = np.load(path, mmap_mode="c")
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            keys = loaded.files
+            if "images" in keys or len(keys) == 1:
+                return loaded["images" if "images" in keys else keys[0]]
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise RKMError(
+            f"{path} is damaged or holds Python objects. Save one numeric array with numpy.save."
+        ) from error
+    raise RKMError(f"{path} holds the arrays {keys}. Name the one to use 'images'.")
+
+
+def _set_colours(collection: Collection, colours: int | None) -> None:
+    """Grey if the model is or, without a model, if every image is, however it was saved."""
+    images = collection.images
+    if images.shape[3] == 1:
+        collection.images = images.repeat(3, axis=3) if colours == 3 else images
+        return
+    if colours == 3:
+        return
+    coloured = 0
+    for image in images:
+        coloured += int(np.abs(np.diff(image.astype(np.int16))).max() > GREY_TOLERANCE)
+        if coloured and colours is None:
+            return
+    if coloured:
+        collection.notes.append(f"Turned {plural(coloured, 'colour image')} grey, like the model.")
+    column = Image.fromarray(images.reshape(-1, *images.shape[2:]))
+    collection.images = np.array(column.convert("L")).reshape(*images.shape[:3], 1)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""Layers and pretrained networks, with no loss and no loop."""

@@ -1,0 +1,96 @@
+"""The paper's convolutional encoder and its mirror image."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from rkm.runtime.errors import RKMError
+
+N_FEATURES = 228
+PRELU_SLOPE = 0.2
+MAX_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Architecture:
+    height: int
+    width: int
+    colours: int
+    channels: tuple[int, ...]  # one 4×4 convolution each; none if the user brings the networks
+    n_components: int
+    n_features: int = N_FEATURES
+
+    def __post_init__(self) -> None:
+        most = _most_layers(self.height, self.width)
+        if len(self.channels) > most:
+            raise RKMError(
+                f"channels={list(self.channels)} halves the image {len(self.channels)} times, "
+                f"too often for {self.height}×{self.width} pixels. List at most {most} layers."
+            )
+
+    def map_shape(self, depth: int) -> tuple[int, int, int]:
+        """(channels, height, width) after `depth` convolutions."""
+        return (self.colours, *self.channels)[depth], self.height >> depth, self.width >> depth
+
+
+def default_channels(height: int, width: int) -> tuple[int, ...]:
+    """The paper's networks up to 32 and 64 pixels, and one more layer for each doubling."""
+    by_side = {32: (32, 64), 64: (20, 40, 80), 128: (16, 32, 64, 80), 256: (16, 32, 48, 64, 80)}
+    side = min(side for side in by_side if side >= max(height, width))
+    return by_side[side][: _most_layers(height, width)]
+
+
+def _most_layers(height: int, width: int) -> int:
+    return min(height, width).bit_length() - 1
+
+
+def build_encoder(architecture: Architecture) -> nn.Sequential:
+    """φ: images to features."""
+    layers: list[nn.Module] = []
+    for depth, outputs in enumerate(architecture.channels):
+        inputs = architecture.map_shape(depth)[0]
+        layers += [nn.Conv2d(inputs, outputs, 4, 2, 1), nn.PReLU(init=PRELU_SLOPE)]
+    size = math.prod(architecture.map_shape(len(architecture.channels)))
+    return nn.Sequential(*layers, _Flatten(), nn.Linear(size, architecture.n_features))
+
+
+def build_decoder(
+    architecture: Architecture, mean_pixel: float, bias_spread: float = 0.0
+) -> nn.Sequential:
+    """ψ: features to images. `bias_spread` is the deviation of the first layer's biases.
+
+    With torch's tiny ones, all that layer's units bend at the middle of the latent space. The
+    decoder then tells little but directions apart, and two or three axes are too few for that.
+    """
+    deepest = architecture.map_shape(len(architecture.channels))
+    first = nn.Linear(architecture.n_features, math.prod(deepest))
+    layers: list[nn.Module] = [first, _Unflatten(*deepest)]
+    for depth in reversed(range(len(architecture.channels))):
+        outputs, height, width = architecture.map_shape(depth)
+        odd = (height % 2, width % 2)
+        convolution = nn.ConvTranspose2d(architecture.channels[depth], outputs, 4, 2, 1, odd)
+        layers += [nn.PReLU(init=PRELU_SLOPE), convolution]
+    # Started at mid-grey, a decoder of sparse images overshoots to all black and stays there.
+    assert convolution.bias is not None
+    nn.init.constant_(convolution.bias, torch.tensor(mean_pixel).logit(1e-3).item())
+    if bias_spread:
+        nn.init.normal_(first.bias, std=bias_spread)
+    return nn.Sequential(*layers, nn.Sigmoid())
+
+
+class _Flatten(nn.Module):
+    """Flatten in channels-last order, which needs no copy."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+
+class _Unflatten(nn.Module):
+    def __init__(self, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.shape = (height, width, channels)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(1, self.shape).permute(0, 3, 1, 2)

@@ -1,0 +1,100 @@
+"""Loading the pretrained networks in whose feature space samples are compared with real images."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rkm.runtime.errors import RKMError
+
+RESNET18 = "timm/resnet18.a1_in1k"
+DINOV2 = "facebook/dinov2-small"
+
+
+def _inception() -> nn.Module:
+    """pytorch-fid's network, which resizes and scales its input itself."""
+    from pytorch_fid import inception
+
+    url = inception.FID_WEIGHTS_URL
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    try:
+        network = inception.InceptionV3()
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        cause = "are damaged" if path.exists() else "could not be downloaded"
+        raise RKMError(
+            f"The Inception weights for FID {cause} ({error}). Fetch {url} and save it as {path}, "
+            "or use the resnet18 features, whose distance is not FID."
+        ) from error
+    return nn.Sequential(network, _Item(0), nn.Flatten())
+
+
+def _resnet18() -> nn.Module:
+    import timm
+    from torchvision.transforms import Normalize, Resize
+
+    try:
+        network = timm.create_model(RESNET18.removeprefix("timm/"), pretrained=True, num_classes=0)
+    except (OSError, RuntimeError) as error:
+        raise _not_downloaded(RESNET18, error) from error
+    normalize = Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+    return nn.Sequential(Resize((64, 64)), normalize, network)
+
+
+def _dinov2() -> nn.Module:
+    """The class token of the whole image, at the 224×224 pixels that the network was trained on."""
+    from torchvision.transforms import Normalize
+    from transformers import AutoModel, image_utils
+
+    try:
+        network = AutoModel.from_pretrained(DINOV2)
+    except (OSError, RuntimeError) as error:
+        raise _not_downloaded(DINOV2, error) from error
+    return nn.Sequential(
+        _PillowBicubic(224),
+        Normalize(image_utils.IMAGENET_DEFAULT_MEAN, image_utils.IMAGENET_DEFAULT_STD),
+        network,
+        _Item("pooler_output"),
+    )
+
+
+def _not_downloaded(name: str, error: Exception) -> RKMError:
+    from huggingface_hub import constants
+
+    return RKMError(
+        f"The weights of {name} could not be downloaded from huggingface.co ({error}). "
+        f"Run `hf download {name}` on a connected machine and copy its Hugging Face "
+        f"cache to {constants.HF_HUB_CACHE}."
+    )
+
+
+class _PillowBicubic(nn.Module):
+    """Across, then down, rounding to bytes after each: DINOv2 notices even that."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, batch: Tensor) -> Tensor:
+        for size in ((batch.shape[2], self.side), (self.side, self.side)):
+            batch = nn.functional.interpolate(batch, size, mode="bicubic", antialias=True)
+            batch = (batch.clamp(0, 1) * 255).round() / 255
+        return batch
+
+
+class _Item(nn.Module):
+    def __init__(self, key: int | str) -> None:
+        super().__init__()
+        self.key = key
+
+    def forward(self, outputs: Any) -> Tensor:
+        return outputs[self.key]
+
+
+NETWORKS: dict[str, Callable[[], nn.Module]] = {
+    "inception": _inception,
+    "resnet18": _resnet18,
+    "dinov2": _dinov2,
+}

@@ -1,0 +1,130 @@
+"""Minimum Covariance Determinant (MCD) estimates, and squared distances under them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import chi2
+from sklearn.covariance import MinCovDet
+
+from rkm.runtime.errors import RKMError
+
+# The share of a Gaussian that MCD's usual second pass readmits; scikit-learn fixes it too.
+READMITTED = 0.975
+MAX_STEPS = 100
+# On standardised points, a variance below this is rounding noise.
+MIN_VARIANCE = 1e-14
+
+
+class Ellipsoid(NamedTuple):
+    location: np.ndarray
+    whitener: np.ndarray  # W with W Wᵀ the inverse covariance
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """Squared Mahalanobis distances (eq. 10)."""
+        return np.square((points - self.location) @ self.whitener).sum(1)
+
+
+def fast_mcd(points: np.ndarray, support_fraction: float, seed: int) -> Ellipsoid:
+    """The textbook estimate, from the subset of smallest determinant."""
+    _support_size(points, support_fraction)
+    points, mean, deviation = _standardise(points)
+    try:
+        estimate = MinCovDet(support_fraction=support_fraction, random_state=seed).fit(points)
+    except ValueError as error:
+        raise _degenerate() from error
+    # If this is singular, scikit-learn goes on with a pseudo-inverse, blind to one direction.
+    _whitener(estimate.raw_covariance_)
+    whitener = _whitener(estimate.covariance_)
+    return Ellipsoid(mean + deviation * estimate.location_, whitener / deviation[:, None])
+
+
+def multistart_mcd(
+    points: np.ndarray, support_fraction: float, misfit: np.ndarray | None = None
+) -> Ellipsoid:
+    """The local MCD optimum whose rejects lie farthest out.
+
+    Outliers that share nearly one point shrink the determinant of any subset that holds them, so
+    the global optimum keeps them. Here concentration steps start from both ends of each
+    coordinate and from the points of least `misfit`, and the determinant does not pick the winner.
+    """
+    size = _support_size(points, support_fraction)
+    points, mean, deviation = _standardise(points)
+    optima = (_concentrate(points, order[:size]) for order in _orderings(points, misfit))
+    raw = max(optima, key=lambda distances: np.sort(distances)[size - 1 :].mean())
+    dimensions = points.shape[1]
+    raw = raw / _consistency(size / len(points), dimensions)
+    location, whitener = _fit(points[raw < chi2.ppf(READMITTED, dimensions)])
+    whitener = whitener / np.sqrt(_consistency(READMITTED, dimensions))
+    return Ellipsoid(mean + deviation * location, whitener / deviation[:, None])
+
+
+def multistart_mcd_distances(
+    points: np.ndarray, support_fraction: float, misfit: np.ndarray | None = None
+) -> np.ndarray:
+    """Squared distances of the same points under their `multistart_mcd`."""
+    return multistart_mcd(points, support_fraction, misfit).distances(points)
+
+
+def _orderings(points: np.ndarray, misfit: np.ndarray | None) -> Iterator[np.ndarray]:
+    for column in points.T:
+        order = column.argsort(kind="stable")
+        yield order
+        yield order[::-1]
+    if misfit is not None:
+        yield misfit.argsort(kind="stable")
+
+
+def _concentrate(points: np.ndarray, subset: np.ndarray) -> np.ndarray:
+    """Distances at the fixed point of Rousseeuw & Van Driessen's (1999) C-step."""
+    for _ in range(MAX_STEPS):
+        distances = _fit(points[subset]).distances(points)
+        nearest = np.sort(distances.argpartition(len(subset) - 1)[: len(subset)])
+        if np.array_equal(nearest, subset):
+            break
+        subset = nearest
+    return distances
+
+
+def _fit(members: np.ndarray) -> Ellipsoid:
+    centred = members - members.mean(0)
+    return Ellipsoid(members.mean(0), _whitener(centred.T @ centred / len(members)))
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
+    if variances[0] < MIN_VARIANCE:
+        raise _degenerate()
+    return axes / np.sqrt(variances)
+
+
+def _consistency(kept: float, dimensions: int) -> float:
+    """The factor that restores the covariance of a Gaussian trimmed to its central share."""
+    return kept / chi2.cdf(chi2.ppf(kept, dimensions), dimensions + 2)
+
+
+def _standardise(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Distances ignore scale, but scikit-learn takes codes as small as Gen-RKM's for constants."""
+    points = points.astype(np.float64)
+    deviations = points.std(0)
+    if not deviations.all():
+        raise _degenerate()
+    return (points - points.mean(0)) / deviations, points.mean(0), deviations
+
+
+def _support_size(points: np.ndarray, support_fraction: float) -> int:
+    count, dimensions = points.shape
+    size = int(support_fraction * count)
+    if size <= dimensions:
+        raise RKMError(
+            f"support_fraction={support_fraction} keeps {size} of {count} images, too few for a "
+            f"covariance of {dimensions} components. Add images or lower n_components."
+        )
+    return size
+
+
+def _degenerate() -> RKMError:
+    return RKMError(
+        "The codes of most images are identical or lie in one plane, so MCD has no covariance to "
+        "estimate. Remove duplicate images, lower n_components or raise support_fraction."
+    )

@@ -1,0 +1,18 @@
+"""From outlier scores to sample weights."""
+
+import numpy as np
+
+OUTLIER_WEIGHT = 1e-4  # eq. 9; D must stay positive
+
+
+def hard_weights(scores: np.ndarray, cut: float) -> np.ndarray:
+    """Eq. 9: weight 1 up to the cut, and 1e-4 past it."""
+    return np.where(scores <= cut, 1.0, OUTLIER_WEIGHT)
+
+
+def cut_at_rate(scores: np.ndarray, rate: float, own_cut: float) -> float:
+    """Halfway between the last flagged score and the next, so that rounding moves no flag."""
+    ranked = np.sort(scores)[::-1]
+    if not (count := round(rate * len(scores))):
+        return float(max(own_cut, ranked[0] + 0.01 * abs(ranked[0])))
+    return float(ranked[count - 1 : count + 1].mean())

@@ -1,0 +1,64 @@
+"""Checks and conversions of the neural estimators' arguments."""
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from rkm.runtime.errors import RKMError
+
+Seed = int | np.random.RandomState | None
+COUNT = "a whole number, 1 or more"
+
+
+def require(valid: bool, name: str, value: object, expected: str) -> None:
+    if not valid:
+        raise RKMError(f"{name}={value!r} is not valid. It must be {expected}.")
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def check_shared_parameters(estimator: Any) -> None:
+    count, epochs = estimator.n_components, estimator.epochs
+    rate, lr = estimator.contamination, estimator.learning_rate
+    require(is_count(count), "n_components", count, COUNT)
+    require(epochs is None or is_count(epochs), "epochs", epochs, f"None or {COUNT}")
+    rate_valid = rate == "auto" or (isinstance(rate, Real) and 0 <= float(rate) <= 0.5)
+    require(rate_valid, "contamination", rate, '"auto" or a share from 0 to 0.5')
+    require(isinstance(lr, Real) and 0 < float(lr) <= 1, "learning_rate", lr, "above 0, up to 1")
+
+
+def plain_parameters(estimator: Any, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the named parameters that JSON can hold. The others load as their defaults."""
+    values = {name: np.asarray(getattr(estimator, name)).item() for name in names}
+    return {name: value for name, value in values.items() if isinstance(value, str | int | float)}
+
+
+def as_codes(codes: ArrayLike, count: int) -> np.ndarray:
+    rows = np.array(codes, np.float32)
+    if rows.shape[1:] != (count,) or not len(rows) or not np.isfinite(rows).all():
+        raise RKMError(
+            f"Expected finite codes of shape (N, {count}), as `transform` gives them, "
+            f"but got {rows.shape}."
+        )
+    return rows
+
+
+def seed_of(random_state: Seed) -> int:
+    rng = check_random_state(random_state)
+    return int(random_state if isinstance(random_state, int | np.integer) else rng.randint(2**31))
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """Shares the memory, even of a read-only memory map: nothing writes to it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)

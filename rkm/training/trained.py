@@ -1,0 +1,95 @@
+"""A trained model with the record of its training, and its file."""
+
+from dataclasses import asdict, dataclass
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from rkm.models import MODELS, Model, build, build_on
+from rkm.networks.convolutional import Architecture
+from rkm.runtime import checkpoint
+from rkm.runtime.errors import RKMError
+from rkm.runtime.saved_names import in_order, named
+
+History = list[dict[str, float]]
+# How files of other sizes are brought to the model's. A change here needs a new format.
+RESIZE = "stretch, bicubic, on white"
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    history: History  # per epoch, the mean of each term that the model's loss logs
+    codes: Tensor  # of the training images; samplers and the denoiser are fitted to them
+    weights: Tensor  # per training image, the diagonal of D
+    # Only a reweighted model has these. The detector stays packed, so that base training does not
+    # depend on the code of detection.
+    scores: Tensor | None = None
+    detector: checkpoint.Tensors | None = None
+
+    @property
+    def retained_codes(self) -> Tensor:
+        """The codes of the training images that were not flagged."""
+        if self.scores is None or self.detector is None:
+            return self.codes
+        return self.codes[self.scores <= self.detector["cut"]]
+
+    def save(self, path: Path, **extras: Any) -> None:
+        images = named("per_image", [self.codes, self.weights, self.scores])
+        groups = {"model": self.model.state_dict(), "images": images}
+        settings = {
+            "kind": self.model.kind,
+            "architecture": asdict(self.model.architecture),
+            "options": self.model.options,
+            "resize": RESIZE,
+            "history": self.history,
+            "extras": extras,
+        }
+        checkpoint.write(path, groups | {"detector": self.detector or {}}, settings)
+
+
+def load_trained(
+    path: Path, networks: tuple[nn.Module, nn.Module] | None = None
+) -> tuple[Trained, dict[str, Any]]:
+    """The model, on the CPU, and the extras saved with it."""
+    groups, settings = checkpoint.read(path)
+    if settings.get("kind") == "multiview":
+        raise RKMError(f"{path} has several views. Open it with MultiViewGenRKM.load in Python.")
+    if settings.get("kind") not in MODELS:
+        raise RKMError(
+            f"{path} holds no model that this release knows. Check the path, or upgrade rkm."
+        )
+    known = signature(MODELS[settings["kind"]]).parameters
+    if unknown := settings["options"].keys() - known.keys():
+        raise RKMError(f"{path} uses {min(unknown)}, which this release lacks. Upgrade rkm.")
+    shape = settings["architecture"]
+    architecture = Architecture(**shape | {"channels": tuple(shape["channels"])})
+    if architecture.channels and not networks:
+        model = build(settings["kind"], architecture, settings["options"])
+    elif networks and not architecture.channels:
+        size = architecture.height, architecture.width, architecture.colours
+        model = build_on(
+            networks, settings["kind"], size, architecture.n_components, settings["options"]
+        )
+    elif networks:
+        raise RKMError(f"{path} has the built-in networks. Load it without encoder and decoder.")
+    else:
+        raise RKMError(
+            f"{path} was trained with custom networks, whose code it does not hold. "
+            "Load it in Python: RobustGenRKM.load(path, encoder=..., decoder=...)."
+        )
+    try:
+        model.load_state_dict(groups["model"])
+    except RuntimeError as error:
+        raise RKMError(
+            f"The weights in {path} do not fit these networks. "
+            "Pass an encoder and a decoder with the layers that it was trained with."
+        ) from error
+    codes, weights, *rest = in_order("per_image", groups["images"])
+    scores = rest[0] if rest else None
+    trained = Trained(
+        model.eval(), settings["history"], codes, weights, scores, groups.get("detector")
+    )
+    return trained, settings["extras"]
