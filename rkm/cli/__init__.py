@@ -86,15 +86,15 @@ def main() -> None:
 )
 @_seed
 @_device
-def fit(**arguments: Any) -> None:
+def fit_command(**arguments: Any) -> None:
     """Train a model on IMAGES and flag the bad ones.
 
     If it is interrupted, the same command goes on from a recent epoch. To share the work among
     processes or machines, start it with torchrun: `torchrun --nproc-per-node 2 -m rkm fit ...`.
     """
-    from rkm.cli import fitting
+    from rkm.cli.fit import run
 
-    fitting.fit(**arguments)
+    run(**arguments)
 
 
 @main.command()
@@ -102,11 +102,11 @@ def fit(**arguments: Any) -> None:
 @_images
 @_output("outliers.csv", "The table: path, score, flagged, reason.")
 @_device
-def outliers(**arguments: Any) -> None:
+def outliers_command(**arguments: Any) -> None:
     """Score IMAGES and list them, worst first."""
-    from rkm.cli import actions
+    from rkm.cli.outliers import run
 
-    actions.outliers(**arguments)
+    run(**arguments)
 
 
 @main.command()
@@ -114,11 +114,11 @@ def outliers(**arguments: Any) -> None:
 @_images
 @_output("report.html", "The page. It is one file and works offline.")
 @_device
-def report(**arguments: Any) -> None:
+def report_command(**arguments: Any) -> None:
     """Show what is flagged in IMAGES, and what MODEL has learnt."""
-    from rkm.cli import actions
+    from rkm.cli.report import run
 
-    actions.report(**arguments)
+    run(**arguments)
 
 
 @main.command()
@@ -134,11 +134,11 @@ def report(**arguments: Any) -> None:
 @_output("samples", "The folder for the PNG files.")
 @_seed
 @_device
-def generate(**arguments: Any) -> None:
+def generate_command(**arguments: Any) -> None:
     """Draw new images."""
-    from rkm.cli import actions
+    from rkm.cli.generate import run
 
-    actions.generate(**arguments)
+    run(**arguments)
 
 
 @main.command()
@@ -146,8 +146,8 @@ def generate(**arguments: Any) -> None:
 @_images
 @_output("denoised", "The folder for the results, under the same names and subfolders.")
 @_device
-def denoise(**arguments: Any) -> None:
+def denoise_command(**arguments: Any) -> None:
     """Write clean versions of IMAGES, at the model's size."""
-    from rkm.cli import actions
+    from rkm.cli.denoise import run
 
-    actions.denoise(**arguments)
+    run(**arguments)

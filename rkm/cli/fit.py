@@ -20,7 +20,7 @@ from rkm.runtime.resuming import job_key
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
 
 
-def fit(
+def run(
     images: Path,
     output: Path,
     size: int | None,

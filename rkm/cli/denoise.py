@@ -1,0 +1,19 @@
+"""`rkm denoise`: images redrawn by a saved model."""
+
+from pathlib import Path
+
+import click
+
+from rkm.cli import outputs
+from rkm.cli.messages import argument, read
+from rkm.cli.models import load, write_in_chunks
+
+
+def run(model: Path, images: Path, output: Path, device: str) -> None:
+    outputs.check_folder(output, images)
+    estimator = load(model, device)
+    collection = read(images, shape=estimator.image_shape_)
+    paths = outputs.image_paths(output, collection.names)
+    outputs.check_new(paths)
+    write_in_chunks(paths, lambda rows: estimator.denoise(collection.images[rows]), estimator)
+    click.echo(f"Wrote {collection.describe()} to {argument(output)}.")

@@ -1,0 +1,41 @@
+"""`rkm report`: one page on what a saved model flags and has learnt."""
+
+from pathlib import Path
+
+import click
+
+from rkm import report as page
+from rkm.cli import outputs
+from rkm.cli.messages import argument, read, tally
+from rkm.cli.models import load
+from rkm.generation.latent import traversals
+
+
+def run(model: Path, images: Path, output: Path, device: str) -> None:
+    outputs.check_file(output, [model, images])
+    estimator = load(model, device)
+    collection = read(images, shape=estimator.image_shape_)
+    scores, cut = -estimator.score_samples(collection.images), -estimator.offset_
+    codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)
+    cards = map(
+        page.Card,
+        [collection.names[row] for row in shown],
+        scores[shown],
+        estimator.explain(collection.images[shown]),
+        collection.images[shown] / 255,
+        estimator.inverse_transform(codes[shown]),
+    )
+    paths = traversals(estimator.codes_[~estimator.outlier_mask_], *page.TRAVERSALS)
+    html = page.render(
+        title=images.resolve().name,
+        notes=[f"Read {collection.describe()}.", *collection.notes],
+        unreadable=collection.unreadable,
+        scores=scores,
+        cut=cut,
+        codes=codes,
+        cards=list(cards),
+        samples=estimator.sample(page.SAMPLES, random_state=0),
+        traversals=[estimator.inverse_transform(path) for path in paths],
+    )
+    outputs.write_page(output, html)
+    click.echo(f"{tally(scores > cut, collection)} Wrote {argument(output)}.")
