@@ -19,6 +19,7 @@ UNSUPPORTED_SUFFIXES = frozenset(
     | {".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".raw", ".rw2"}
 )
 _one_large_image_at_a_time = threading.Lock()
+JpegTables = dict[int, list[int]]
 
 
 class Unreadable(Exception):
@@ -72,8 +73,24 @@ def decode(path: Path, height: int, width: int) -> Decoded:
             return Decoded(resized_rgb(image, height, width), has_more_frames)
 
 
+@contextmanager
+def at_own_size(path: Path) -> Iterator[tuple[Image.Image, JpegTables | None]]:
+    """The upright grey or RGB picture, and the tables that a JPEG was saved with."""
+    with _open(path) as image:
+        large = image.width * image.height > LARGE_PIXELS
+        with _one_large_image_at_a_time if large else nullcontext():
+            ImageOps.exif_transpose(image, in_place=True)
+            yield as_shown(image), getattr(image, "quantization", None)
+
+
 def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
-    """Stretch to the size, cropping nothing. Transparent parts become white."""
+    """Stretch to the size, cropping nothing."""
+    resized = as_shown(image).resize((width, height), Image.Resampling.BICUBIC)
+    return np.asarray(resized.convert("RGB"))
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    """In 8-bit grey or RGB. Transparent parts become white."""
     if image.mode[0] in "IF":
         image = _eight_bit(image)
     if image.has_transparency_data:
@@ -82,7 +99,7 @@ def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
         image.paste(rgba, mask=rgba)
     elif image.mode not in ("L", "RGB"):
         image = image.convert("RGB")
-    return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC).convert("RGB"))
+    return image
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

@@ -94,7 +94,7 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
                 else:
                     yield name, outcome
 
-    sizes = dict(each(decoding.upright_size, _list_files(folder, unreadable), "scan"))
+    sizes = dict(each(decoding.upright_size, list_files(folder, unreadable), "list"))
     height, width = shape[:2] if shape else choose_size(list(sizes.values()) or [(1, 1)], side)
     images = np.empty((len(sizes), height, width, 3), np.uint8)
     names: list[str] = []
@@ -107,9 +107,7 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
     resized = sum(sizes[name] != (height, width) for name in names)
     collection = Collection(images[: len(names)], names, resized, dict(sorted(unreadable.items())))
     if others:
-        suffixes = Counter(Path(name).suffix.lower() or "no suffix" for name in others)
-        kinds = ", ".join(repr(suffix) for suffix, _ in suffixes.most_common(3))
-        collection.notes.append(f"Skipped {plural(len(others), 'non-image file')} ({kinds}).")
+        collection.notes.append(skipped_note(others))
     if multiframe:
         collection.notes.append(f"Read only the first frame of {plural(multiframe, 'file')}.")
     if not names:
@@ -118,7 +116,13 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
     return collection
 
 
-def _list_files(folder: Path, unreadable: dict[str, str]) -> list[str]:
+def skipped_note(names: list[str]) -> str:
+    suffixes = Counter(Path(name).suffix.lower() or "no suffix" for name in names)
+    kinds = ", ".join(repr(suffix) for suffix, _ in suffixes.most_common(3))
+    return f"Skipped {plural(len(names), 'non-image file')} ({kinds})."
+
+
+def list_files(folder: Path, unreadable: dict[str, str]) -> list[str]:
     """Every file below the folder but hidden ones, following each link to a folder once."""
 
     def refused(error: OSError) -> None:
@@ -138,7 +142,7 @@ def _list_files(folder: Path, unreadable: dict[str, str]) -> list[str]:
 
 
 def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection:
-    images = as_images(_load_array(path))
+    images = as_images(load_array(path))
     check_full_range(images)
     height, width = shape[:2] if shape else choose_size([images.shape[1:3]], side)
     resized = len(images) * (images.shape[1:3] != (height, width))
@@ -147,11 +151,14 @@ def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection
         for row, original in enumerate(originals):
             image = Image.fromarray(original[..., 0] if original.shape[2] == 1 else original)
             images[row] = decoding.resized_rgb(image, height, width)
-    digits = len(str(len(images) - 1))
-    return Collection(images, [f"{row:0{digits}}" for row in range(len(images))], resized)
+    return Collection(images, row_names(len(images)), resized)
 
 
-def _load_array(path: Path) -> np.ndarray:
+def row_names(count: int) -> list[str]:
+    return [f"{row:0{len(str(count - 1))}}" for row in range(count)]
+
+
+def load_array(path: Path) -> np.ndarray:
     if path.suffix.lower() not in (".npy", ".npz"):
         raise RKMError(f"{path} is not a folder, .npy or .npz. For image files, give their folder.")
     try:

@@ -16,7 +16,7 @@ from rkm.runtime.progress import say
 
 def cached(name: str, is_sound: Callable[[Path], bool], write: Callable[[Path], None]) -> Path:
     """The cache's file of this relative name. If it is absent or damaged, one process writes it."""
-    path = _root() / "datasets" / name
+    path = cache_root() / "datasets" / name
     if path.is_file() and is_sound(path):
         return path
     try:
@@ -40,6 +40,6 @@ def cached(name: str, is_sound: Callable[[Path], bool], write: Callable[[Path], 
     return path
 
 
-def _root() -> Path:
+def cache_root() -> Path:
     chosen = os.environ.get("XDG_CACHE_HOME")  # which platformdirs ignores on Windows
     return Path(chosen, "rkm") if chosen else user_cache_path("rkm")

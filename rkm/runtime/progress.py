@@ -1,5 +1,6 @@
 """Progress bars, and the switch that silences them."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -28,3 +29,8 @@ def progress(label: str, total: int, unit: str, **options: Any) -> tqdm:
 def say(message: str) -> None:
     if _shown.get():
         tqdm.write(message)
+
+
+def announce(message: str) -> None:
+    """What the user must hear even without progress bars, such as a download."""
+    tqdm.write(message, sys.stderr)

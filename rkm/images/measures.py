@@ -1,0 +1,110 @@
+"""Plain measures of a picture's texture and tones: what a network at 224 pixels cannot see.
+
+Most are logarithms, so that a change by some factor counts alike in any picture.
+"""
+
+import numpy as np
+from PIL.Image import Image as Picture
+from scipy import fft, ndimage
+
+MIN_SIDE = 16
+QUANTILES = (0.05, 0.5, 0.9, 1)
+FLOOR = 0.1  # grey levels; differences below this are rounding
+
+
+def texture(picture: Picture) -> np.ndarray:
+    """Sharpness, noise, direction and regular patterns, at the picture's own pixels."""
+    colours = np.asarray(picture.convert("YCbCr"), np.float32)
+    grey, blue, red = (np.ascontiguousarray(colours[..., channel]) for channel in range(3))
+    half = _halved(grey)
+    parts = [
+        *(_detail(plane) for plane in (grey, half, _halved(half), _halved(blue - red))),
+        *(_directions(plane) for plane in (grey, half)),
+        *(_lines(plane) for plane in (grey, grey.T)),
+        _spectrum(grey),
+    ]
+    return np.concatenate(parts).astype(np.float32)
+
+
+def tones(picture: Picture) -> np.ndarray:
+    """Exposure, clipping, colour, and how well the channels' edges agree."""
+    values = np.ascontiguousarray(np.asarray(picture, np.float32).transpose(2, 0, 1))
+    grey, chroma = values.mean(0), values.max(0) - values.min(0)
+    shares = np.array(picture.histogram()).reshape(3, 256) / grey.size
+    levels = np.quantile(grey[::2, ::2], (0.001, 0.05, 0.5, 0.95, 0.999))
+    edges = np.diff(values, axis=1)[:, :, 1:] + np.diff(values, axis=2)[:, 1:]
+    parts = [
+        levels / 64,
+        np.log([*(levels + 4), levels[-1] - levels[0] + 4, grey.std() + 1]),
+        np.log(np.quantile(chroma[::2, ::2], (0.05, 0.5, 0.95)) + 4),
+        np.log(values.mean((1, 2)) + 8) - np.log(grey.mean() + 8),
+        np.log(values.std((1, 2)) + 2) - np.log(grey.std() + 2),
+        np.log(np.array([shares[:, :3].sum(), shares[:, -3:].sum(), shares[:, 3:-3].max()]) + 0.01),
+        [-(shares * np.log(shares + 1e-9)).sum() / 3],
+        np.log(abs(edges[::2] - edges[1]).mean((1, 2)) + FLOOR) - np.log(abs(edges).mean() + FLOOR),
+    ]
+    return np.concatenate(parts).astype(np.float32)
+
+
+def _halved(plane: np.ndarray) -> np.ndarray:
+    rows = plane[:-1:2] + plane[1::2]
+    return (rows[:, :-1:2] + rows[:, 1::2]) / 4
+
+
+def _detail(plane: np.ndarray) -> np.ndarray:
+    """The Laplacian's size, from the calmest cell to the busiest, and the weight of its tails."""
+    around = plane[:-2, 1:-1] + plane[2:, 1:-1] + plane[1:-1, :-2] + plane[1:-1, 2:]
+    detail = abs(around / 4 - plane[1:-1, 1:-1])
+    side = max(1, min(detail.shape) // 12)
+    down, across = (length // side for length in detail.shape)
+    cells = detail[: down * side, : across * side].reshape(down, side, across, side).mean((1, 3))
+    squares = np.square(detail)
+    norms = detail.mean(), squares.mean() ** 0.5, np.square(squares).mean() ** 0.25
+    sizes = np.log(np.array([*np.quantile(cells, QUANTILES), *norms]) + FLOOR)
+    return np.append(sizes, np.log((cells < FLOOR).mean() + 0.02))
+
+
+def _directions(plane: np.ndarray) -> np.ndarray:
+    """Second differences along the axes and the diagonals: their least, most and imbalance."""
+    centre = 2 * plane[1:-1, 1:-1]
+    pairs = (
+        (plane[:-2, 1:-1], plane[2:, 1:-1]),
+        (plane[1:-1, :-2], plane[1:-1, 2:]),
+        (plane[:-2, :-2], plane[2:, 2:]),
+        (plane[:-2, 2:], plane[2:, :-2]),
+    )
+    sizes = np.log([abs(one + other - centre).mean() + FLOOR for one, other in pairs])
+    sizes -= sizes.mean()
+    axes, diagonals = sizes[0] - sizes[1], sizes[2] - sizes[3]
+    return np.array([axes, abs(axes), abs(diagonals), sizes[:2].sum(), sizes.min(), sizes.max()])
+
+
+def _lines(plane: np.ndarray) -> np.ndarray:
+    """Whole rows that stand out: flat ones, seams, JPEG's grid of 8, and any other period."""
+    steps = abs(np.diff(plane, axis=0))
+    profile = np.log(steps.mean(1) + FLOOR)
+    excess = profile - ndimage.median_filter(profile, 9, mode="mirror")
+    periods = abs(fft.rfft(excess)) / len(excess)
+    sizes = [excess.max(), abs(excess).mean(), periods.max(), (steps.mean(1) < FLOOR).mean()]
+    return np.array(
+        [
+            *np.log(np.array(sizes) + 0.02),
+            excess[7::8].mean() - excess.mean(),
+            np.log((steps == 0).mean() + 0.02),
+            np.ptp(profile),
+        ]
+    )
+
+
+def _spectrum(plane: np.ndarray) -> np.ndarray:
+    """Log power in eight rings, less its mean, and the highest peaks above their surroundings."""
+    height, width = (min(length, 256) // 2 * 2 for length in plane.shape)
+    top, left = (plane.shape[0] - height) // 2, (plane.shape[1] - width) // 2
+    middle = plane[top : top + height, left : left + width]
+    window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
+    power = np.log(abs(fft.rfft2((middle - middle.mean()) * window, norm="ortho")) + FLOOR)
+    radius = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width))
+    ring = np.digitize(radius, (0.04, 0.08, 0.13, 0.19, 0.26, 0.36, 0.48)).ravel()
+    rings = np.bincount(ring, power.ravel()) / np.bincount(ring)
+    peaks = (power - ndimage.uniform_filter(power, 9, mode=("wrap", "mirror")))[radius > 0.04]
+    return np.array([*(rings - rings.mean()), peaks.max(), 10 * peaks.std()])

@@ -1,0 +1,149 @@
+"""A user's images at their own sizes, opened one at a time: a folder, paths or an array."""
+
+import hashlib
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from rkm.images import decoding
+from rkm.images.arrays import as_images, check_full_range
+from rkm.images.decoding import NotAnImage, Unreadable
+from rkm.images.files import list_files, load_array, row_names, skipped_note
+from rkm.images.scales import Scales
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import progress
+
+MAX_IMAGES = 2_000_000  # whose features take about 6 GB
+
+
+class Pictures(ABC):
+    def __init__(self, names: list[str], classes: list[str]) -> None:
+        if len(names) > MAX_IMAGES:
+            raise RKMError(
+                f"{len(names):,} images are past the limit of {MAX_IMAGES:,}. Scan them in parts."
+            )
+        self.names, self.classes = names, classes
+        self.hashes = [""] * len(names)  # SHA-256 of the content
+        self.unreadable: dict[int, str] = {}  # row to cause, as far as is known
+        self.notes: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @abstractmethod
+    def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
+        """The picture, and its own (width, height). May raise Unreadable."""
+
+    @abstractmethod
+    def copy(self, row: int, target: Path) -> None:
+        """Write an image file with the very same pixels."""
+
+
+class Files(Pictures):
+    def __init__(
+        self, folder: Path, names: list[str], outcomes: list[tuple[str, str | None]]
+    ) -> None:
+        super().__init__(names, [str(Path(name).parent) for name in names])
+        self.folder = folder
+        self.hashes = [digest for digest, _ in outcomes]
+        self.unreadable = {row: cause for row, (_, cause) in enumerate(outcomes) if cause}
+
+    def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
+        with decoding.at_own_size(self.folder / self.names[row]) as (picture, tables):
+            return Scales.of(picture, tables), picture.size
+
+    def copy(self, row: int, target: Path) -> None:
+        shutil.copyfile(self.folder / self.names[row], target)
+
+
+class Rows(Pictures):
+    def __init__(self, images: np.ndarray) -> None:
+        super().__init__(row_names(len(images)), [""] * len(images))
+        self.images, shape = images, repr(images.shape[1:]).encode()
+        self.hashes = [hashlib.sha256(shape + image.tobytes()).hexdigest() for image in images]
+
+    def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
+        picture = self._picture(row)
+        return Scales.of(picture), picture.size
+
+    def copy(self, row: int, target: Path) -> None:
+        self._picture(row).save(target, "PNG")
+
+    def _picture(self, row: int) -> Image.Image:
+        pixels = self.images[row]
+        return decoding.as_shown(
+            Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        )
+
+
+def as_pictures(source: Any) -> Pictures:
+    """From the path of a folder, .npy or .npz, from the paths of image files, or from an array."""
+    if isinstance(source, str | os.PathLike):
+        if not (path := Path(source)).exists():
+            raise RKMError(
+                f"{path} does not exist. Give a folder of images, a .npy or a .npz file."
+            )
+        if path.is_dir():
+            return _from_folder(path)
+        source = load_array(path)
+    elif not hasattr(source, "shape") or len(source.shape) == 1:
+        source = list(source)
+        if all(isinstance(entry, str | os.PathLike) for entry in source):
+            return _from_paths([os.fspath(entry) for entry in source])
+    images = as_images(source)
+    check_full_range(images)
+    return Rows(images)
+
+
+def _from_paths(names: list[str]) -> Files:
+    if not names:
+        raise RKMError("The list of images is empty. Give at least one.")
+    outcomes = _inspect(Path(), names)
+    return Files(Path(), names, [outcome or ("", "it is no image file") for outcome in outcomes])
+
+
+def _from_folder(folder: Path) -> Files:
+    refused: dict[str, str] = {}
+    listed = list_files(folder, refused)
+    if len(listed) > MAX_IMAGES:
+        raise RKMError(f"{folder} has over {MAX_IMAGES:,} files, the limit. Scan it in parts.")
+    outcomes = dict(zip(listed, _inspect(folder, listed), strict=True))
+    kept: dict[str, tuple[str, str | None]] = {name: ("", why) for name, why in refused.items()}
+    kept |= {name: outcome for name, outcome in outcomes.items() if outcome}
+    others = [name for name in listed if name not in kept]
+    notes = [skipped_note(others)] if others else []
+    if not kept:
+        message = f"{folder} holds no image. Give a folder of PNG, JPEG or TIFF files."
+        raise RKMError(" ".join([message, *notes]))
+    files = Files(folder, sorted(kept), [kept[name] for name in sorted(kept)])
+    files.notes = notes
+    return files
+
+
+def _inspect(folder: Path, names: Sequence[str]) -> list[tuple[str, str | None] | None]:
+    """Each file's hash, and its fault if the header shows one. None for what is no image."""
+
+    def inspect(name: str) -> tuple[str, str | None] | None:
+        cause = None
+        try:
+            decoding.upright_size(folder / name)
+        except NotAnImage:
+            return None
+        except Unreadable as error:
+            cause = str(error)
+        try:
+            with (folder / name).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest(), cause
+        except OSError as error:
+            return "", error.strerror or str(error)
+
+    with decoding.own_limits(), ThreadPool() as pool:
+        outcomes = pool.imap(inspect, names, 16)
+        return list(progress("list", len(names), "file", iterable=outcomes, delay=1, leave=False))

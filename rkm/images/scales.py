@@ -1,0 +1,75 @@
+"""A picture of any size as two small ones: the whole of it, and some of its own pixels."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from PIL.Image import Image as Picture
+
+from rkm.images.damage import Damage
+from rkm.images.decoding import JpegTables
+from rkm.images.measures import MIN_SIDE
+
+MAX_SIDE = 640  # pictures up to this are kept whole; more costs time and shows little more
+TILES, TILE = 4, 128  # of the close-up, along each side
+JPEG_GRID = 16
+
+
+class Scales(NamedTuple):
+    overview: Picture
+    close_up: Picture  # for a small picture, the overview itself
+    jpeg_tables: JpegTables | None = None  # that the file was saved with
+
+    @classmethod
+    def of(cls, picture: Picture, jpeg_tables: JpegTables | None = None) -> "Scales":
+        if max(picture.size) <= MAX_SIDE:
+            whole = _at_least(picture)
+            return cls(whole, whole, jpeg_tables)
+        width, height = (max(1, side * MAX_SIDE // max(picture.size)) for side in picture.size)
+        overview = picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
+        return cls(_at_least(overview), _at_least(_mosaic(picture)), jpeg_tables)
+
+    def spoiled(self, damage: Damage, seed: int) -> "Scales":
+        """As if the file had been spoiled, and then saved as it was before."""
+
+        def spoil(picture: Picture) -> Picture:
+            result = damage.apply(picture, np.random.default_rng(seed))
+            return result.convert("L").convert("RGB") if _is_grey(picture) else result
+
+        close_up = spoil(self.close_up)
+        if self.jpeg_tables:
+            close_up.save(file := io.BytesIO(), "JPEG", qtables=self.jpeg_tables)
+            close_up = Image.open(file).convert("RGB")
+        if self.overview is self.close_up:
+            return Scales(close_up, close_up)
+        return Scales(self.overview if damage.fine else spoil(self.overview), close_up)
+
+
+def _mosaic(picture: Picture) -> Picture:
+    """Evenly spread tiles, cut on JPEG's grid so that its blocks stay in step."""
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        if length <= TILES * TILE:
+            return [(0, length)]
+        starts = (np.arange(TILES) + 0.5) * length / TILES - TILE / 2
+        return [(s, s + TILE) for s in (starts // JPEG_GRID * JPEG_GRID).astype(int).tolist()]
+
+    rows = [
+        np.hstack(
+            [picture.crop((left, top, right, bottom)) for left, right in spans(picture.width)]
+        )
+        for top, bottom in spans(picture.height)
+    ]
+    return Image.fromarray(np.vstack(rows))
+
+
+def _at_least(picture: Picture) -> Picture:
+    """An RGB copy that is large enough to measure."""
+    width, height = (side * -(-MIN_SIDE // side) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.NEAREST).convert("RGB")
+
+
+def _is_grey(picture: Picture) -> bool:
+    red, green, blue = (band.tobytes() for band in picture.split())
+    return red == green == blue

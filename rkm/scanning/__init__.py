@@ -1,0 +1,1 @@
+"""From pictures to their features, which are cached, and on to the checks' findings."""
