@@ -17,7 +17,7 @@ LAYERS = [
     {"numerics", "images"},
     {"networks", "machines"},
     {"models", "detection"},
-    {"training"},
+    {"training", "scanning"},
     {"generation", "reweighting"},
     {"estimators"},
     {"datasets", "metrics", "figures", "kernels", "attention"},  # the last two serve old pickles

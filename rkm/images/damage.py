@@ -24,6 +24,7 @@ class Damage(NamedTuple):
     fine: bool  # whether it lies in single pixels, so that shrinking a large picture hides it
 
 
+HARMLESS = ""  # the reason of a change that is taught so as to be overlooked
 DAMAGES: dict[str, Damage] = {}
 
 
@@ -295,6 +296,16 @@ def placeholder(picture: Picture, rng: Generator) -> Picture:
         font = _font(picture.width * _spread(rng, 0.025, 0.1))
         ImageDraw.Draw(card).text(centre, f"{_words(rng)} {_words(rng)}", ink, font, "mm")
     return card
+
+
+@_damage(HARMLESS)
+def plain_background(picture: Picture, rng: Generator) -> Picture:
+    """A subject before a backdrop or the sky, which would otherwise pass for a covered one."""
+    inside = rng.uniform(0.2, 0.42) - np.sqrt(_distances(picture, rng.uniform(0.35, 0.65, 2)))
+    inside += 0.12 * _clouds(picture, rng, 12)
+    kept = (inside * max(picture.size) / _spread(rng, 1, 8)).clip(0, 1)
+    backdrop = np.array(_colour(rng), "f") + _clouds(picture, rng, 2) * rng.choice([0, 0, 15])
+    return _picture(backdrop + kept * (_values(picture) - backdrop))
 
 
 def _spread(rng: Generator, low: float, high: float) -> float:

@@ -3,6 +3,8 @@
 Most are logarithms, so that a change by some factor counts alike in any picture.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from PIL.Image import Image as Picture
 from scipy import fft, ndimage
@@ -10,6 +12,7 @@ from scipy import fft, ndimage
 MIN_SIDE = 16
 QUANTILES = (0.05, 0.5, 0.9, 1)
 FLOOR = 0.1  # grey levels; differences below this are rounding
+BANDS, SECTORS = (0.015, 0.05, 0.12, 0.25, 0.5), 16  # of the spectrum; in cycles per pixel
 
 
 def texture(picture: Picture) -> np.ndarray:
@@ -22,6 +25,7 @@ def texture(picture: Picture) -> np.ndarray:
         *(_directions(plane) for plane in (grey, half)),
         *(_lines(plane) for plane in (grey, grey.T)),
         _spectrum(grey),
+        echoes(picture),
     ]
     return np.concatenate(parts).astype(np.float32)
 
@@ -44,6 +48,51 @@ def tones(picture: Picture) -> np.ndarray:
         np.log(abs(edges[::2] - edges[1]).mean((1, 2)) + FLOOR) - np.log(abs(edges).mean() + FLOOR),
     ]
     return np.concatenate(parts).astype(np.float32)
+
+
+def echoes(picture: Picture) -> np.ndarray:
+    """Directions that have lost their detail, and shifts at which the picture repeats itself."""
+    plane = np.asarray(picture.convert("L"), np.float32)
+    # The middle, at a size that transforms quickly
+    height, width = (2 * fft.prev_fast_len(length // 2, True) for length in plane.shape)
+    top, left = (plane.shape[0] - height) // 2, (plane.shape[1] - width) // 2
+    plane = plane[top : top + height, left : left + width]
+    window, cells, near, far = _grids(height, width)
+    power = np.log(abs(fft.rfft2((plane - plane.mean()) * window, norm="ortho")) + 0.5)
+    count = (len(BANDS) + 1) * SECTORS
+    table = np.bincount(cells, power.ravel(), count) / np.bincount(cells, None, count).clip(1)
+    table = table.reshape(-1, SECTORS)[1:-1]
+    table -= np.median(table, 1, keepdims=True)
+    table = np.vstack([table, table[1:] - table[0]])
+    lean = 2 * abs(table @ np.exp(2j * np.pi * np.arange(SECTORS) / SECTORS)) / SECTORS
+    cepstrum = fft.irfft2(power) * np.sqrt(plane.size)
+    peaks = [side for lags in (cepstrum[near], cepstrum[far]) for side in (-lags.min(), lags.max())]
+    detail = plane - ndimage.uniform_filter(plane, 5)
+    strokes = abs(fft.rfft2(np.tanh(detail / 8)))
+    flat = strokes / ndimage.uniform_filter(strokes, 15, mode=("wrap", "mirror")).clip(1e-3)
+    likeness = fft.irfft2(np.square(flat))
+    best = np.partition(likeness[far], -20)[-20:] / (likeness[0, 0] + 1e-9)
+    squares = np.square(detail)
+    parts = [
+        *(table.min(1), table.max(1), lean),
+        np.log1p(np.clip(peaks, 0, None)),
+        np.log(np.clip([best.max(), best.mean()], 0, None) + 0.01),
+        [(squares * detail).mean() / (squares.mean() + 1) ** 1.5],
+    ]
+    return np.concatenate(parts).astype(np.float32)
+
+
+@lru_cache(32)
+def _grids(height: int, width: int) -> tuple[np.ndarray, ...]:
+    """A window with a flat middle, each frequency's band and sector, and short and long lags."""
+    rises = (np.minimum(np.arange(n), np.arange(n)[::-1]) * 8 / n for n in (height, width))
+    down, across = (np.sin(rise.clip(max=1) * np.pi / 2) ** 2 for rise in rises)
+    y, x = fft.fftfreq(height)[:, None], fft.rfftfreq(width)
+    sectors = ((np.arctan2(y, x) / np.pi + 0.5) * SECTORS + 0.5).astype(int) % SECTORS
+    cells = np.digitize(np.hypot(y, x), BANDS) * SECTORS + sectors
+    lag, side = np.hypot(y * height, fft.fftfreq(width) * width), max(height, width)
+    window = np.outer(down, across).astype(np.float32)
+    return window, cells.ravel(), (lag > 2.5) & (lag < side / 8 + 3), lag >= side / 16 + 2
 
 
 def _halved(plane: np.ndarray) -> np.ndarray:

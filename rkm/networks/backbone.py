@@ -58,8 +58,8 @@ class Backbone:
     def __call__(self, images: np.ndarray, whole: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Early and final features of uint8 (N, SIDE, SIDE, 3) images. Threads may share it.
 
-        The early ones still tell of texture. Unless `whole`, the pass ends there, at a third of
-        the cost, and the final features have no columns.
+        The early ones, from halfway through, still tell of texture. Unless `whole`, the pass ends
+        there, and the final features have no columns.
         """
         with self._loading:
             network, mean, deviation = self._loaded
@@ -95,7 +95,7 @@ class Backbone:
             logging.set_verbosity(level)
             if bars:
                 logging.enable_progress_bar()
-        blocks[max(1, len(blocks) // 3) - 1].register_forward_hook(self._keep_early)
+        blocks[max(1, len(blocks) // 2) - 1].register_forward_hook(self._keep_early)
         stated = self.folder / "preprocessor_config.json"
         settings = IMAGENET | (json.loads(stated.read_bytes()) if stated.exists() else {})
         mean, deviation = (torch.tensor(settings[key], device=self.device) for key in IMAGENET)
@@ -107,8 +107,7 @@ class Backbone:
 
     def _keep_early(self, block: nn.Module, given: Any, output: Any) -> None:
         patches = _tokens(output[0] if isinstance(output, tuple) else output)
-        patches = patches[:, int(self._has_class_token) :]
-        self._pass.early = torch.cat([patches.mean(1), (patches.std(1) + 1e-4).log()], 1)
+        self._pass.early = patches[:, int(self._has_class_token) :].mean(1)
         if not self._pass.whole:
             raise _Enough
 

@@ -13,7 +13,7 @@ from PIL.Image import Resampling
 
 from rkm.images import decoding
 from rkm.images.damage import DAMAGES
-from rkm.images.measures import texture, tones
+from rkm.images.measures import echoes, texture, tones
 from rkm.images.pictures import Pictures
 from rkm.images.scales import Scales
 from rkm.networks.backbone import SIDE, Backbone
@@ -125,7 +125,7 @@ def _seen(scales: Scales, damage: str, key: int) -> tuple[np.ndarray, np.ndarray
     if damage:
         scales = scales.spoiled(DAMAGES[damage], _hashed(f"{key} {damage}".encode()))
     view = scales.overview.resize((SIDE, SIDE), Resampling.BICUBIC)
-    return np.asarray(view), np.concatenate([texture(scales.close_up), texture(view), tones(view)])
+    return np.asarray(view), np.concatenate([texture(scales.close_up), echoes(view), tones(view)])
 
 
 def _hashed(content: bytes) -> int:

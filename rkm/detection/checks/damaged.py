@@ -1,0 +1,168 @@
+"""Images whose look has moved away from the set's, in a way that damage moves it.
+
+Looks are whitened by the covariance of the set's sound images, so whatever varies among those
+counts little: dark is normal in night photos. The lessons then show which ways damage goes.
+Two signals follow. One is how far an image lies along the nearest taught kind, which also names
+the reason. The other, for kinds that nobody listed, is its distance in all directions, with more
+weight on those that any lesson took.
+
+The constants were chosen on photographs of flowers and of mixed subjects.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from rkm.detection.checks.base import Features, Lessons, Study, Verdicts, find, unit
+
+UNKNOWN = "unlike the rest in texture"
+MAX_FITTED = 3000  # more add time, and little to a covariance of some 500 columns
+BLOCK = 1000  # images judged at a time
+RIDGE = 0.4  # of each column's variance; less trusts the faint directions of a small set too far
+NEGLIGIBLE = 0.1  # of what damage does to a column; so a uniform set is not judged on trifles
+HARMLESS = 0.15  # the share of the set that harmless changes count as
+# The first rounds whiten less and trust only the best, or common damage would whiten itself away.
+OPENING_RIDGES, OPENING_SHARE = (1000.0, 30.0, 3.0), 0.55
+FAR = 5  # in those rounds, a kind's lessons count as at least this many deviations away
+MAX_ROUNDS = 6
+# Where this share of the set has one kind of damage, its mild cases would open the door to the rest.
+COMMON, MILD = 0.04, 0.4
+KIN = 0.015  # the share of the set that is left out with an image; larger groups excuse each other
+FAINT = 0.1  # of the median lesson's shift; a colour cast on a grey image teaches nothing
+DISCOUNT = 0.6  # the power of its distance by which an odd image's match with a kind is divided
+UNTAUGHT = 0.3  # the weight of the directions that no lesson took
+TAUGHT_CUT, UNKNOWN_CUT = 6.0, 4.4  # in steps from the median to the upper quartile
+STRENGTH = 0.6  # of its median lesson's match, which a kind needs too: mild likeness is innocent
+MIN_STEP = 0.05  # for sets so uniform that their quartiles coincide
+CLEAR = 0.7  # from this share of the score on, the taught signal names the reason
+
+
+class Signals(NamedTuple):
+    matches: np.ndarray  # (N, kinds)
+    distances: np.ndarray  # logarithms
+
+
+@dataclass(frozen=True)
+class Damaged:
+    MIN_IMAGES: ClassVar[int] = 20
+    NEEDS_LESSONS: ClassVar[bool] = True
+
+    trusted: np.ndarray  # looks
+    whitener: np.ndarray  # W, with W Wᵀ the inverse of their scatter and its additions
+    lessons: np.ndarray  # whitened shifts, at unit length
+    kinds: np.ndarray  # their mean for each reason, likewise
+    reasons: np.ndarray
+    medians: np.ndarray  # of the best match, and of the distance
+    cuts: np.ndarray  # of each kind's match, and last of the distance
+
+    @classmethod
+    def fit(cls, study: Study) -> Self:
+        assert study.lessons is not None
+        looks, lessons = study.features.looks[:MAX_FITTED], study.lessons
+        sources = study.features.looks[find(study.features.keys, lessons.keys)]
+        shifts, harmless = lessons.looks.astype(float) - sources, lessons.reasons == ""
+        # Of all the images, or a measure that is constant among the trusted outweighs the rest.
+        variance = looks.var(0, dtype=float) + NEGLIGIBLE**2 * np.square(shifts).mean(0) + 1e-8
+        allowed = HARMLESS * shifts[harmless].T @ shifts[harmless] / max(1, harmless.sum())
+        trusted, taught = np.ones(len(looks), bool), ~harmless
+        for ridge in (*OPENING_RIDGES, *[RIDGE] * MAX_ROUNDS):
+            added = allowed + np.diag(ridge * variance)
+            check, strengths = cls._of(looks[trusted], added, lessons.take(taught), shifts[taught])
+            signals = check._signals(looks)
+            check = check._calibrated(signals, trusted, strengths)
+            if ridge > RIDGE:
+                trusted = _least_suspect(signals.matches, trusted, strengths)
+                continue
+            scores = check._scores(signals)[0]
+            scores = (scores / np.where((scores > 1).mean(0) > COMMON, MILD, 1)).max(1)
+            before, trusted = trusted, scores <= max(1, np.median(scores))
+            if (before == trusted).all():
+                break
+            # Blurring a blurred image teaches little.
+            sound = check._scores(check._signals(sources))[0].max(1) <= 1
+            taught = ~harmless & sound if (~harmless & sound).any() else taught
+        return check
+
+    def judge(self, features: Features) -> Verdicts:
+        by_kind, unknown = self._scores(self._signals(features.looks))
+        taught = by_kind.max(1)
+        scores = np.maximum(taught, unknown)
+        named = taught >= CLEAR * np.minimum(scores, 1)
+        return Verdicts(scores, np.where(named, self.reasons[by_kind.argmax(1)], UNKNOWN))
+
+    @classmethod
+    def _of(
+        cls, trusted: np.ndarray, added: np.ndarray, lessons: Lessons, shifts: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        """The check without its cuts, and how well the median lesson of each kind matches it."""
+        mean = trusted.mean(0, dtype=float)
+        root = np.linalg.cholesky((trusted - mean).T @ (trusted - mean) + len(trusted) * added)
+        whitener = solve_triangular(root, np.eye(len(mean)), lower=True).T
+        shifts = shifts @ whitener
+        sizes = np.linalg.norm(shifts, axis=1)
+        clear = sizes >= FAINT * np.median(sizes)
+        shifts, lessons = unit(shifts[clear]), lessons.take(clear)
+        reasons, kind = np.unique(lessons.reasons, return_inverse=True)
+        members = np.arange(len(reasons))[:, None] == kind
+        sums = members @ shifts
+        spoiled = (lessons.looks - mean) @ whitener * np.sqrt(len(trusted))
+        matches = (spoiled * unit(sums[kind] - shifts)).sum(1)  # each with the others of its kind
+        matches /= (np.linalg.norm(spoiled, axis=1) + 1e-6) ** DISCOUNT
+        strengths = np.array([np.median(matches[own]) for own in members])
+        whitener, shifts, kinds = (a.astype(np.float32) for a in (whitener, shifts, unit(sums)))
+        return cls(trusted, whitener, shifts, kinds, reasons, np.empty(0), np.empty(0)), strengths
+
+    def _calibrated(self, signals: Signals, trusted: np.ndarray, strengths: np.ndarray) -> Self:
+        both = np.array([signals.matches.max(1), signals.distances])[:, trusted]
+        medians, upper = np.quantile(both, (0.5, 0.75), axis=1)
+        steps = np.maximum(upper - medians, MIN_STEP)
+        taught, unknown = medians + steps * (TAUGHT_CUT, UNKNOWN_CUT)
+        cuts = np.append(np.maximum(taught, STRENGTH * strengths), unknown)
+        return replace(self, medians=medians, cuts=cuts)
+
+    def _scores(self, signals: Signals) -> tuple[np.ndarray, np.ndarray]:
+        """By each kind, and by distance."""
+        match, distance = self.medians
+        return (
+            (signals.matches - match) / (self.cuts[:-1] - match),
+            (signals.distances - distance) / (self.cuts[-1] - distance),
+        )
+
+    def _signals(self, looks: np.ndarray) -> Signals:
+        mean = self.trusted.mean(0, dtype=float)
+        trusted = (self.trusted - mean) @ self.whitener
+        among, count, parts = trusted @ trusted.T, len(trusted), []
+        for start in range(0, len(looks), BLOCK):
+            white = (looks[start : start + BLOCK] - mean) @ self.whitener
+            alone = _without_kin(white, trusted, among) * np.sqrt(count)
+            squared = np.sqrt(count) * (white * alone).sum(1) + 1e-12
+            along = len(mean) * np.square(alone @ self.lessons.T).mean(1)
+            matches = alone @ self.kinds.T / squared[:, None] ** (DISCOUNT / 2)
+            parts.append((matches, np.log(along + UNTAUGHT * squared) / 2))
+        return Signals(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _least_suspect(matches: np.ndarray, trusted: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    """By the share of the way to a kind's lessons, which holds however common that kind is."""
+    low, median = np.quantile(matches[trusted], (0.15, 0.5), axis=0)
+    suspicion = (
+        (matches - median) / np.maximum(strengths - median, FAR * (median - low) + 1e-9)
+    ).max(1)
+    return suspicion <= np.quantile(suspicion, OPENING_SHARE)
+
+
+def _without_kin(white: np.ndarray, trusted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """(I − BᵀB)⁻¹w by Woodbury's identity, where B holds the trusted rows most like the row w.
+
+    So each image is judged as if neither it nor its like had shaped the covariance. Otherwise a
+    dozen images with one rare fault would make that fault ordinary.
+    """
+    products, count = white @ trusted.T, 1 + int(KIN * len(trusted))
+    kin = np.argpartition(-products, count - 1, axis=1)[:, :count]
+    system = np.eye(count) - among[kin[:, :, None], kin[:, None]]
+    solved = np.linalg.solve(system, np.take_along_axis(products, kin, 1)[..., None])
+    weights = np.zeros_like(products)
+    np.put_along_axis(weights, kin, solved[..., 0], 1)
+    return white + weights @ trusted
