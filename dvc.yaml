@@ -21,7 +21,8 @@ stages:
            rkm/images/decoding.py, rkm/images/files.py, rkm/images/pixels.py, rkm/runtime]
     params: [dataset, data, "presets.${dataset}.data"]
     outs: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
-           "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/factors.npy"]
+           "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/factors.npy",
+           "data/raw/${dataset}/names.json"]
 
   reference:
     desc: Features and statistics of the test images
@@ -38,13 +39,24 @@ stages:
     desc: Spoil a share of the training images, and add noise to the test images
     cmd: python -m stages.contaminate
     deps: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
-           "data/raw/${dataset}/outliers.npy", "${contaminate.path}",
+           "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/names.json",
+           "${data.path}", "${contaminate.path}",
            stages/contaminate.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
-           rkm/images/decoding.py, rkm/images/files.py, rkm/images/kinds.py, rkm/runtime]
+           rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
     params: [seed, contaminate, "presets.${dataset}.contaminate",
-             data.train_size, "presets.${dataset}.data.train_size"]
-    outs: [data/train.npy, data/mask.npy, data/noisy_test.npy]
+             data.train_size, "presets.${dataset}.data.train_size",
+             reweight.evidence, "presets.${dataset}.reweight.evidence"]
+    outs: [data/train.npy, data/originals, data/mask.npy, data/noisy_test.npy]
+
+  features:
+    desc: Scan the dirty training images through a pretrained network, where that is asked for
+    cmd: python -m stages.features
+    deps: [data/train.npy, data/originals,
+           stages/features.py, stages/__init__.py, stages/support,
+           rkm/__init__.py, rkm/datasets, rkm/detection, rkm/images, rkm/networks/__init__.py,
+           rkm/networks/backbone.py, rkm/numerics, rkm/runtime, rkm/scanning]
+    params: [device, reweight.evidence, "presets.${dataset}.reweight.evidence"]
+    outs: [data/scan.safetensors]
 
   train:
     foreach: # with the parameter and the preset that are the method's own, or else shared ones
@@ -65,14 +77,14 @@ stages:
 
   reweight:
     foreach:
-      vae: {base: vae, reads: reweight.epochs}
-      beta_vae: {base: beta_vae, reads: reweight.epochs}
-      gen_rkm: {base: gen_rkm, reads: reweight.epochs}
-      robust: {base: gen_rkm, reads: reweight}
+      vae: {base: vae, reads: reweight.epochs, scan: stages/unset}
+      beta_vae: {base: beta_vae, reads: reweight.epochs, scan: stages/unset}
+      gen_rkm: {base: gen_rkm, reads: reweight.epochs, scan: stages/unset}
+      robust: {base: gen_rkm, reads: reweight, scan: data/scan.safetensors}
     do:
       desc: Outlier weights and fine-tuning, or as many plain epochs for a baseline
       cmd: python -m stages.reweight ${key}
-      deps: [data/train.npy, "models/base/${item.base}.safetensors",
+      deps: [data/train.npy, "models/base/${item.base}.safetensors", "${item.scan}",
              stages/reweight.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/detection, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,

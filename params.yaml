@@ -40,6 +40,7 @@ reweight:
   lr_decay: preset # over those epochs, for the baselines too
   rounds: 4 # fewer if the flags settle
   scheme: profile # or multistart, or paper
+  evidence: preset # model, scan (as well), or auto: scan if in colour or over 32 pixels
   alpha: auto
   support_fraction: auto
   contamination: auto # the share of outliers, if you know it
@@ -60,7 +61,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25, lr_decay: false}
+    reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   folder:
     data: {train_size: auto, test_size: auto}
@@ -68,7 +69,7 @@ presets:
     model: {channels: auto, n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25, lr_decay: false}
+    reweight: {epochs: 25, lr_decay: false, evidence: auto}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
 
   # The paper's six data sets
@@ -78,7 +79,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25, lr_decay: false}
+    reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   fashion_mnist:
     data: {train_size: 3000, test_size: 5000}
@@ -86,7 +87,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25, lr_decay: false}
+    reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   cifar10:
     data: {train_size: 3000, test_size: 5000}
@@ -94,7 +95,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25, lr_decay: false}
+    reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   svhn:
     data: {train_size: 3000, test_size: 5000}
@@ -102,7 +103,7 @@ presets:
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
     gen_rkm: {restore_mean: false, nested_dropout: 0}
-    reweight: {epochs: 25, lr_decay: false}
+    reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   dsprites:
     data: {train_size: 1024, test_size: auto}
@@ -110,7 +111,7 @@ presets:
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
     train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 20, lr_decay: true}
+    reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   shapes3d:
     data: {train_size: 1200, test_size: auto}
@@ -118,7 +119,7 @@ presets:
     model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
     train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0.3}
-    reweight: {epochs: 20, lr_decay: true}
+    reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
 
   # Drawn on the spot, after the protocols of dsprites and shapes3d
@@ -128,7 +129,7 @@ presets:
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
     train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0}
-    reweight: {epochs: 20, lr_decay: true}
+    reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   rooms:
     data: {train_size: 1200, test_size: auto}
@@ -136,5 +137,5 @@ presets:
     model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
     train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
     gen_rkm: {restore_mean: true, nested_dropout: 0.3}
-    reweight: {epochs: 20, lr_decay: true}
+    reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: resnet18, samples: 2000, draws: 1}

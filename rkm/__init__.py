@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rkm.estimators.multiview import MultiViewGenRKM
     from rkm.estimators.robust_gen_rkm import RobustGenRKM
+    from rkm.estimators.scanner import Scanner
     from rkm.networks.attention import PrimalAttention
 
-__all__ = ["MultiViewGenRKM", "PrimalAttention", "RobustGenRKM"]
+__all__ = ["MultiViewGenRKM", "PrimalAttention", "RobustGenRKM", "Scanner"]
 _MODULES = {
     "MultiViewGenRKM": "estimators.multiview",
     "PrimalAttention": "networks.attention",
     "RobustGenRKM": "estimators.robust_gen_rkm",
+    "Scanner": "estimators.scanner",
 }
 
 

@@ -1,12 +1,18 @@
 """Spoil a share of the training images, and add the paper's noise to all the test images.
 
 The mask is a file of its own, so that `dvc.yaml` shows which stages can know the truth.
+For the scan, a user's own training images are also written at their own sizes, spoiled likewise.
 """
+
+import json
+import shutil
 
 import numpy as np
 
-from rkm.datasets.contamination import FOREIGN, SHAPES, contaminate, mix, spoil
-from rkm.images.files import read_images
+from rkm.datasets.contamination import FOREIGN, SHAPES, mix, plant, spoil
+from rkm.datasets.originals import write_originals
+from rkm.images.arrays import wants_scan
+from rkm.images.files import originals_of, read_images
 from rkm.runtime.seeds import derive_seed
 from stages.support import files
 from stages.support.runner import run
@@ -18,16 +24,22 @@ def main(params: Params) -> None:
     train, test = (np.load(files.raw_images(params.dataset, part)) for part in ("train", "test"))
     rng = np.random.default_rng(derive_seed(params.seed, "contaminate"))
     settings, size, foreign = params.contaminate, params.data.train_size, None
+    shutil.rmtree(files.ORIGINALS, ignore_errors=True)
+    files.write_json(files.ORIGINALS / "about.json", {"layout": "<class>/<row>"})  # never empty
     if FOREIGN in settings.kind:
-        collection = read_images(settings.path, shape=train.shape[1:])
-        print(f"Foreign: {collection.describe()}.", *collection.warnings(), sep="\n")
-        foreign = collection.images
+        foreign = read_images(settings.path, shape=train.shape[1:])
+        print(f"Foreign: {foreign.describe()}.", *foreign.warnings(), sep="\n")
     if settings.kind == SHAPES:
         outliers = np.load(files.raw_images(params.dataset, "outliers"))
         dirty, mask = mix(train, outliers, size or len(train), settings.fraction, rng)
     else:
         train = first(train, size, "data.train_size")
-        dirty, mask = contaminate(train, settings.kind, settings.fraction, rng, foreign)
+        donors = foreign.images if foreign else None
+        dirty, mask, *_ = planted = plant(train, settings.kind, settings.fraction, rng, donors)
+        if params.dataset == "folder" and wants_scan(params.reweight.evidence, train.shape):
+            names = json.loads(files.train_names(params.dataset).read_bytes())["names"]
+            own, others = originals_of(params.data.path, names), foreign and foreign.originals()
+            write_originals(files.ORIGINALS, own, planted, others, rng)
     files.write_array(files.TRAIN_IMAGES, dirty)
     files.write_array(files.TRUE_MASK, mask)
     rng = np.random.default_rng(derive_seed(params.seed, "test noise"))

@@ -1,4 +1,4 @@
-"""Store the data set's images, and its outliers and factors: empty arrays if it has none."""
+"""Store the data set's images, and its file names, outliers and factors: empty if it has none."""
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from stages.support.sizes import first
 
 
 def main(params: Params) -> None:
+    names: list[str] = []
     if params.dataset == "folder":
         collection = read_images(params.data.path, params.data.size)
         print(f"Read {collection.describe()}.", *collection.warnings(), sep="\n")
         split = hold_out(collection.images)
+        names = np.array(collection.names, object)[split.train_rows].tolist()
     else:
         split = SOURCES[params.dataset]()
     # A set with outliers of its own is cut to size when they are mixed in.
@@ -26,6 +28,7 @@ def main(params: Params) -> None:
     }
     for part, images in parts.items():
         files.write_array(files.raw_images(params.dataset, part), images)
+    files.write_json(files.train_names(params.dataset), {"names": names[:train_size]})
     factors = np.empty((0, 0), int) if split.factors is None else split.factors
     files.write_array(files.true_factors(params.dataset), factors[: params.data.test_size])
 

@@ -1,10 +1,12 @@
 """Weigh and fine-tune the robust model, or give a baseline as many epochs with unit weights."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from rkm.runtime import checkpoint
 from rkm.training.loop import Schedule, train
 from rkm.training.trained import load_trained
 from stages.support import files
@@ -27,16 +29,27 @@ def main(params: Params, method: str) -> None:
     rate, rows = params.train.lr, params.train.batch_size
     schedule = Schedule(settings.epochs, rate, rows, params.seed, settings.lr_decay)
     job = (method, schedule, device, settings if robust else None)
-    with resume_file(job, [files.TRAIN_IMAGES, source]) as path:
+    with resume_file(job, [files.TRAIN_IMAGES, source, *[files.SCAN] * robust]) as path:
         if robust:
-            criteria = Criteria(
-                settings.scheme, settings.alpha, settings.support_fraction, settings.contamination
-            )
+            scan, scores = read_scan(settings.scheme)
+            limits = settings.alpha, settings.support_fraction, settings.contamination
+            criteria = Criteria(settings.scheme, *limits, scores)
             trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file=path)
+            trained = replace(trained, scan=scan)
         else:
             trained = train(base.model, images, schedule, base.history, path)
         trained.save(files.final_model(method))
         files.write_curve(Path("metrics/loss", f"{method}.csv"), trained.history)
+
+
+def read_scan(scheme: str) -> tuple[checkpoint.Tensors | None, np.ndarray | None]:
+    if not files.SCAN.stat().st_size:
+        return None, None
+    if scheme != "profile":
+        print(f"The scheme {scheme} sees only the codes, so the scan is left out.")
+        return None, None
+    groups, _ = checkpoint.read(files.SCAN)
+    return groups["scan"], groups["images"]["scores"].numpy()
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ def test_a_stage_that_tracks_a_parameter_tracks_its_preset(stages):
 @pytest.mark.parametrize(
     ("module", "needed"),
     [
-        *(("check", ""), ("contaminate", ""), ("evaluate", "")),
+        *(("check", ""), ("contaminate", ""), ("features", ""), ("evaluate", "")),
         *(("figures", "matplotlib"), ("reweight", "torch")),
     ],
 )
@@ -152,8 +152,10 @@ def test_a_stage_starts_without_the_heavy_imports_of_others(module, needed):
 
 def test_training_sees_no_data_but_the_dirty_images(stages):
     training = [stage for name, stage in stages.items() if name.startswith(("train", "reweight"))]
-    data = {p for stage in training for p in dependencies(stage) if ROOT / "data" in p.parents}
-    assert data == {ROOT / "data/train.npy"}
+    for stage in [*training, stages["features"]]:
+        data = {p.name for p in dependencies(stage) if ROOT / "data" in p.parents}
+        more = {"features": ["originals"], "reweight@robust": ["scan.safetensors"]}
+        assert data == {"train.npy", *more.get(stage.name, [])}
 
 
 def test_stages_stay_thin():

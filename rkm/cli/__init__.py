@@ -1,5 +1,6 @@
 """The `rkm` command's arguments and errors. The work is imported late, so that help is quick."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,22 @@ from rkm.runtime.errors import RKMError
 MAX_SAMPLES = 1_000_000
 
 
+class _Number(click.FloatRange):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if (number := super().convert(value, param, ctx)) != number:
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 class _Commands(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use
 
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(context)
         except RKMError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
@@ -30,6 +40,10 @@ class _Commands(click.Group):
                 raise
             remedy = "Use fewer images or a smaller --size, or on a GPU try --device cpu."
             raise click.ClickException(f"Out of memory. {remedy}") from error
+
+
+def _show_warning(message: object, *where: Any, **more: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
 
 
 def _output(default: str, what: str) -> Callable[..., Any]:
@@ -45,6 +59,17 @@ _seed = click.option(
 _device = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:<index> or mps."
 )
+_backbone = click.option(
+    "--backbone",
+    metavar="NAME",
+    help="The scan's network: a folder, or owner/model[@revision] on the Hugging Face Hub.  "
+    "[default: DINOv2-small, or the one that MODEL used]",
+)
+_contamination = click.option(
+    "--contamination",
+    type=_Number(0, 0.5),
+    help="Share of bad images, if you know it.  [default: found from the images]",
+)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -52,8 +77,47 @@ _device = click.option(
 def main() -> None:
     """Find the bad images in a set, and learn a generator and a denoiser from the others.
 
-    IMAGES is a folder, searched recursively, or a .npy or .npz file. Start with `rkm fit IMAGES`.
+    IMAGES is a folder, searched recursively, or a .npy or .npz file. Start with `rkm scan IMAGES`.
     """
+
+
+@main.command()
+@_images
+@_output("scan.csv", "The table, worst first.")
+@click.option("--checks", metavar="A,B", help="Some of damaged and off_topic.  [default: all]")
+@click.option(
+    "--cut",
+    type=_Number(0, 100, min_open=True),
+    help="Flag scores above this. Lower flags more; a typical image scores 0.  [default: 1]",
+)
+@_contamination
+@click.option(
+    "--learn-from",
+    type=click.Path(path_type=Path),
+    help="Judge IMAGES against this other set.  [default: against themselves]",
+)
+@click.option(
+    "--classes/--no-classes",
+    default=True,
+    show_default=True,
+    help="Whether each subfolder may have a subject of its own.",
+)
+@click.option(
+    "--embeddings",
+    type=click.Path(path_type=Path),
+    help="Also write the images' embeddings to this .npy file, in the table's order.",
+)
+@_backbone
+@_device
+def scan_command(**arguments: Any) -> None:
+    """Find the damaged and off-topic images in IMAGES.
+
+    It learns what is normal from the set itself, and trains no generator. Features are cached, so
+    an interrupted scan goes on, and another cut or a few new files take seconds.
+    """
+    from rkm.cli.scan import run
+
+    run(**arguments)
 
 
 @main.command()
@@ -68,10 +132,22 @@ def main() -> None:
     "--epochs", type=click.IntRange(1), help="Passes over the images.  [default: by their number]"
 )
 @click.option(
-    "--contamination",
-    type=click.FloatRange(0, 0.5),
-    help="Share of bad images, if you know it.  [default: found from the images]",
+    "--components",
+    default=10,
+    show_default=True,
+    type=click.IntRange(1, 228),
+    help="Latent dimensions. More keep more detail.",
 )
+@_contamination
+@click.option(
+    "--evidence",
+    default="auto",
+    show_default=True,
+    type=click.Choice(["auto", "model", "scan"]),
+    help="Find bad images by the model alone, or by the scan as well. "
+    "auto scans images in colour or over 32 pixels.",
+)
+@_backbone
 @click.option(
     "--model",
     default="gen_rkm",
@@ -81,8 +157,8 @@ def main() -> None:
 )
 @click.option(
     "--batch-size",
-    type=click.IntRange(11),
-    help="Images per step, over all processes.  [default: 50]",
+    type=click.IntRange(2),
+    help="Images per step, over all processes.  [default: 50, or twice the components]",
 )
 @_seed
 @_device
@@ -101,6 +177,7 @@ def fit_command(**arguments: Any) -> None:
 @_model
 @_images
 @_output("outliers.csv", "The table: path, score, flagged, reason.")
+@_backbone
 @_device
 def outliers_command(**arguments: Any) -> None:
     """Score IMAGES and list them, worst first."""
@@ -113,6 +190,7 @@ def outliers_command(**arguments: Any) -> None:
 @_model
 @_images
 @_output("report.html", "The page. It is one file and works offline.")
+@_backbone
 @_device
 def report_command(**arguments: Any) -> None:
     """Show what is flagged in IMAGES, and what MODEL has learnt."""
@@ -149,5 +227,14 @@ def generate_command(**arguments: Any) -> None:
 def denoise_command(**arguments: Any) -> None:
     """Write clean versions of IMAGES, at the model's size."""
     from rkm.cli.denoise import run
+
+    run(**arguments)
+
+
+@main.command()
+@click.option("--clear", is_flag=True, help="Remove them all.")
+def cache_command(**arguments: Any) -> None:
+    """Show where the scan keeps its features, and their size."""
+    from rkm.cli.cache import run
 
     run(**arguments)

@@ -8,8 +8,10 @@ import click
 import numpy as np
 
 from rkm.cli import outputs
-from rkm.cli.messages import argument, read, tally
+from rkm.cli.messages import argument, read, tally, warn
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
+from rkm.generation.fidelity import ENOUGH_DETAIL, detail_kept
+from rkm.images.arrays import wants_scan
 from rkm.images.files import Collection, read_images
 from rkm.images.pixels import distinct_rows, image_hashes
 from rkm.runtime import distributed
@@ -17,6 +19,7 @@ from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.resuming import job_key
 
+REDRAWN = 200  # images, from which the generator's fidelity is judged
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
 
 
@@ -24,13 +27,18 @@ def run(
     images: Path,
     output: Path,
     size: int | None,
+    components: int,
     contamination: float | None,
     seed: int,
     device: str,
     **settings: Any,
 ) -> None:
     settings["contamination"] = "auto" if contamination is None else contamination
-    settings["random_state"] = seed
+    settings |= {"random_state": seed, "n_components": components}
+    if (settings["batch_size"] or np.inf) <= components:
+        raise RKMError(
+            f"A batch must span the {components} components. Raise --batch-size above that."
+        )
     with distributed.joined(resolve_device(device)) as own_device:
         first = distributed.rank() == 0  # which alone speaks and writes
         if first:
@@ -42,7 +50,9 @@ def run(
         )
         estimator = RobustGenRKM(device=str(own_device), verbose=first, **settings)
         with outputs.writing(output):
-            estimator.fit(collection.images, resume_file=resume_file)
+            estimator.fit(
+                collection.images, originals=collection.originals(), resume_file=resume_file
+            )
     if first:
         with outputs.writing(output):
             estimator.save(output)
@@ -70,7 +80,9 @@ def _summarise(estimator: RobustGenRKM, collection: Collection, model: str, sour
     click.echo(f"Trained on {collection.describe()}.")
     if copies := len(collection.images) - len(distinct_rows(image_hashes(collection.images))):
         click.echo(f"Exact copies of another image: {copies:,}. The generator favours them.")
+    click.echo(f"Evidence: {_evidence(estimator)}")
     click.echo(tally(estimator.outlier_mask_, collection))
+    _check_fidelity(estimator, collection.images)
     click.echo(
         f"Saved {model}. Next:\n"
         f"  rkm report {model} {source} -o report.html\n"
@@ -78,3 +90,26 @@ def _summarise(estimator: RobustGenRKM, collection: Collection, model: str, sour
         f"  rkm generate {model} -n 64 -o samples\n"
         f"  rkm denoise {model} {source} -o denoised"
     )
+
+
+def _evidence(estimator: RobustGenRKM) -> str:
+    if estimator.evidence_ == "scan":
+        return "the scan and the model. --evidence model leaves the scan out."
+    if estimator.evidence == "auto" and not wants_scan("auto", estimator.image_shape_):
+        return "the model alone, as the images are small and grey. --evidence scan adds the scan."
+    return "the model alone, without the scan."
+
+
+def _check_fidelity(estimator: RobustGenRKM, images: np.ndarray) -> None:
+    rows = np.flatnonzero(~estimator.outlier_mask_)
+    rows = rows[:: -(-len(rows) // REDRAWN) or 1]
+    if not len(rows):
+        return
+    kept = detail_kept(images[rows] / 255, estimator.inverse_transform(estimator.codes_[rows]))
+    if kept < ENOUGH_DETAIL:
+        warn(
+            f"The generator cannot represent these images: {estimator.n_components} components "
+            f"redraw {kept:.0%} of their detail, so samples and denoised images will be blurs. "
+            "More --components, a smaller --size or more --epochs keep more. "
+            "To find bad images without a generator, use `rkm scan`."
+        )

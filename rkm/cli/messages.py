@@ -13,8 +13,12 @@ def read(path: Path, side: int | None = None, shape: Shape | None = None) -> Col
     """`read_images`, with its warnings shown."""
     collection = read_images(path, side, shape)
     for warning in collection.warnings():
-        click.echo(f"Warning: {warning}", err=True)
+        warn(warning)
     return collection
+
+
+def warn(message: object) -> None:
+    click.echo(f"Warning: {message}", err=True)
 
 
 def tally(flagged: np.ndarray, collection: Collection) -> str:

@@ -13,9 +13,9 @@ from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
 
 
-def load(path: Path, device: str) -> RobustGenRKM:
+def load(path: Path, device: str, backbone: str | None = None) -> RobustGenRKM:
     resolve_device(device)
-    estimator = RobustGenRKM.load(path).set_params(device=device, verbose=True)
+    estimator = RobustGenRKM.load(path).set_params(device=device, backbone=backbone, verbose=True)
     if (colours := estimator.image_shape_[2]) not in (1, 3):
         raise RKMError(f"{path} has {colours} channels, neither grey nor RGB. Use it from Python.")
     return estimator

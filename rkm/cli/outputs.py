@@ -1,7 +1,7 @@
 """The command's files: where they may go, and how they are written."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -16,10 +16,9 @@ from rkm.images.decoding import (
     upright_size,
     writable_format,
 )
+from rkm.images.files import load_array
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
-
-Row = tuple[str, float | None, bool, str]  # path, score, flagged, reason
 
 
 @contextmanager
@@ -47,6 +46,18 @@ def check_file(output: Path, inputs: Iterable[Path]) -> None:
         or _is_image(output)
     ):
         raise RKMError(f"{output} names an image file. Give -o another name.")
+    _check_writable(output.parent, output)
+
+
+def check_embeddings(output: Path, inputs: Iterable[Path]) -> None:
+    """Only earlier embeddings are replaced: another array may be someone's images."""
+    if output.suffix.lower() != ".npy":
+        raise RKMError(f"{output} does not end in .npy. Give --embeddings such a name.")
+    if output.exists():
+        old = load_array(output)
+        is_input = any(path.exists() and output.samefile(path) for path in inputs)
+        if is_input or old.ndim != 2 or old.dtype != np.float32:
+            raise RKMError(f"{output} holds other data. Give --embeddings another name.")
     _check_writable(output.parent, output)
 
 
@@ -82,16 +93,23 @@ def write_image(path: Path, image: np.ndarray) -> None:
         Image.fromarray(pixels).save(scratch, writable_format(path), **options)
 
 
-def write_table(path: Path, rows: Iterable[Row]) -> None:
+def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
+    """Each row starts with a file's name."""
     with (
         writing(path),
         atomic_path(path) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        file.write("path,score,flagged,reason\r\n")
+        file.write(",".join(header) + "\r\n")
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            (_as_text(name), *rest) for name, *rest in rows
+            (_as_text(str(name)), *(round(x, 3) if isinstance(x, float) else x for x in rest))
+            for name, *rest in rows
         )
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.save(file, array)
 
 
 def write_page(path: Path, html: str) -> None:

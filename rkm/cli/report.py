@@ -11,17 +11,18 @@ from rkm.cli.models import load
 from rkm.generation.latent import traversals
 
 
-def run(model: Path, images: Path, output: Path, device: str) -> None:
+def run(model: Path, images: Path, output: Path, backbone: str | None, device: str) -> None:
     outputs.check_file(output, [model, images])
-    estimator = load(model, device)
+    estimator = load(model, device, backbone)
     collection = read(images, shape=estimator.image_shape_)
-    scores, cut = -estimator.score_samples(collection.images), -estimator.offset_
+    scores = -estimator.score_samples(collection.images, originals=collection.originals())
+    cut = -estimator.offset_
     codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)
     cards = map(
         page.Card,
         [collection.names[row] for row in shown],
         scores[shown],
-        estimator.explain(collection.images[shown]),
+        estimator.explain(collection.images[shown], originals=collection.originals(shown)),
         collection.images[shown] / 255,
         estimator.inverse_transform(codes[shown]),
     )

@@ -1,5 +1,7 @@
 """Spoil a share of a set of uint8 images, and say which."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
@@ -16,6 +18,13 @@ def spoil(images: np.ndarray, kind: str, rng: Generator) -> np.ndarray:
     return (KINDS[kind](images / 255, rng).clip(0, 1) * 255).round().astype(np.uint8)
 
 
+class Planted(NamedTuple):
+    images: np.ndarray
+    mask: np.ndarray
+    kinds: np.ndarray  # of each image; empty for a clean one
+    donors: np.ndarray  # for each foreign image, its row in the other set
+
+
 def contaminate(
     images: np.ndarray,
     kind: str,
@@ -23,26 +32,36 @@ def contaminate(
     rng: Generator,
     foreign: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A copy of the images with a random `fraction` of them spoiled, and the mask of those.
+    """A copy of the images with a random `fraction` of them spoiled, and the mask of those."""
+    return plant(images, kind, fraction, rng, foreign)[:2]
 
-    Kinds joined by `+` share the spoiled images evenly, one kind to an image.
-    """
+
+def plant(
+    images: np.ndarray,
+    kind: str,
+    fraction: float,
+    rng: Generator,
+    foreign: np.ndarray | None = None,
+) -> Planted:
+    """Kinds joined by `+` share the spoiled images evenly, one kind to an image."""
     kinds = list(KINDS) if kind == MIXED else kind.split("+")
     rank = rng.permutation(len(images))
     mask = rank < round(fraction * len(images))
-    dirty = images.copy()
+    dirty, given, donors = images.copy(), np.full(len(images), "", object), np.zeros_like(rank)
     for index, name in enumerate(kinds):
         rows = np.flatnonzero(mask & (rank % len(kinds) == index))
+        given[rows] = name
         if name != FOREIGN:
             dirty[rows] = spoil(images[rows], name, rng)
         elif foreign is not None and len(foreign) >= len(rows):
-            dirty[rows] = foreign[rng.permutation(len(foreign))[: len(rows)]]
+            donors[rows] = rng.permutation(len(foreign))[: len(rows)]
+            dirty[rows] = foreign[donors[rows]]
         else:
             raise RKMError(
                 f"The contamination needs {len(rows)} foreign images. Give at least as many, "
                 "or lower the fraction."
             )
-    return dirty, mask
+    return Planted(dirty, mask, given, donors)
 
 
 def mix(

@@ -32,7 +32,7 @@ def hold_out(images: np.ndarray) -> Split:
         )
     order = hashes.argsort(kind="stable")
     held = hashes[order] < distinct[min(len(distinct) // 5, MAX_HELD_OUT)]
-    return Split(images[order[~held]], images[order[held]])
+    return Split(images[order[~held]], images[order[held]], train_rows=order[~held])
 
 
 SOURCES: dict[str, Callable[[], Split]] = {

@@ -15,6 +15,7 @@ class Split(NamedTuple):
     test: np.ndarray
     factors: np.ndarray | None = None  # (len(test), K): each test image's place in the grid
     outliers: np.ndarray | None = None  # a pool to contaminate `train` from
+    train_rows: np.ndarray | None = None  # of a user's own set: where `train` lies in it
 
 
 def fixed_order(count: int, stream: int = 0) -> np.ndarray:

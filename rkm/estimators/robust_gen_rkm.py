@@ -28,6 +28,7 @@ from rkm.runtime.arguments import (
     as_codes,
     as_tensor,
     check_shared_parameters,
+    contamination_of,
     is_count,
     plain_parameters,
     require,
@@ -36,6 +37,8 @@ from rkm.runtime.arguments import (
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import showing
+from rkm.scanning.evidence import EVIDENCE, ScanEvidence, scan_for
+from rkm.scanning.findings import Findings
 from rkm.training.loop import check_trainable
 from rkm.training.trained import Trained, load_trained
 
@@ -58,6 +61,10 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         "stiefel_noisy" or "stiefel_split".
     sigma : the deviation of the noise that the last two add to the codes in training.
     contamination : the share of bad images, from 0 to 0.5, if you know it. "auto" sets its own cut.
+    evidence : "model" finds them by the generator and the pixels. "scan" adds `rkm.Scanner`, which
+        photographs need, and which downloads a network once. "auto" adds it for images in colour
+        or over 32 pixels, and warns and goes on if the network cannot be had.
+    backbone : the scan's network, as for `rkm.Scanner`.
     epochs : passes over the images, in all. None chooses from the number of images.
     learning_rate : Adam's rate.
     batch_size : images per step. None is 50, or twice `n_components` if that is more.
@@ -74,6 +81,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     outlier_mask_ : per training image, whether it is flagged.
     weights_ : per training image, 1 if kept and 1e-4 if flagged.
     offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
+    evidence_ : "scan" if the scan was used, or else "model".
     codes_ : the latent codes of the training images.
     image_shape_ : their (H, W, C).
     """
@@ -85,6 +93,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         model: str = "gen_rkm",
         sigma: float = recipe.SIGMA,
         contamination: float | str = "auto",
+        evidence: str = "model",
+        backbone: str | PathLike[str] | None = None,
         epochs: int | None = None,
         learning_rate: float = recipe.LEARNING_RATE,
         batch_size: int | None = None,
@@ -99,6 +109,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.model = model
         self.sigma = sigma
         self.contamination = contamination
+        self.evidence = evidence
+        self.backbone = backbone
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.batch_size = batch_size
@@ -109,8 +121,18 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, images: ArrayLike, y: object = None, *, resume_file: Path | None = None) -> Self:
+    def fit(
+        self,
+        images: ArrayLike,
+        y: object = None,
+        *,
+        originals: Any = None,
+        resume_file: Path | None = None,
+    ) -> Self:
         """Train on the images and flag the bad ones. `y` is ignored.
+
+        If the images were resized, give the scan their `originals`, here and when you judge others:
+        the files' paths, whose folders are then classes, or an array.
 
         An interrupted fit goes on from `resume_file`. Give each job a path of its own.
         """
@@ -124,10 +146,9 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         schedule = recipe.schedule_for(
             len(data), components, self.epochs, self.learning_rate, seed, self.batch_size
         )
-        criteria = Criteria(
-            contamination=None if self.contamination == "auto" else float(self.contamination)
-        )
         with showing(bool(self.verbose)), torch.enable_grad():
+            scan, scores = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
+            criteria = Criteria(contamination=contamination_of(self), scan_scores=scores)
             if not further:
                 model = recipe.new_model(
                     data, components, networks, seed, self.model, float(self.sigma)
@@ -138,23 +159,31 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 # On a copy, so that a failed or interrupted fit loses nothing.
                 start = replace(self._trained, model=deepcopy(self._model()))
                 trained = recipe.fit_further(start, self._detector, data, criteria, schedule)
-        return self._adopt(trained, channel_axis=np.ndim(images) == 4)
+        return self._adopt(replace(trained, scan=scan), channel_axis=np.ndim(images) == 4)
 
-    def score_samples(self, images: ArrayLike) -> np.ndarray:
+    def score_samples(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
         """Minus the outlier score: higher is more normal."""
-        model = self._model()
+        model, data = self._model(), self._like_training(images)
         with showing(bool(self.verbose)):
-            return -self._detector.score(model, self._like_training(images))
+            found = self._scanned(data, originals)
+            return -self._detector.score(model, data, found.scores() if found else None)
 
-    def predict(self, images: ArrayLike) -> np.ndarray:
+    def predict(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
         """-1 for an outlier and 1 for any other image."""
-        return np.where(self.score_samples(images) < self.offset_, -1, 1)
+        return np.where(self.score_samples(images, originals=originals) < self.offset_, -1, 1)
 
-    def explain(self, images: ArrayLike) -> list[str]:
+    def explain(self, images: ArrayLike, *, originals: Any = None) -> list[str]:
         """For each image, in plain words, how it differs most from the ordinary ones."""
-        model = self._model()
+        model, data, detector = self._model(), self._like_training(images), self._detector
         with showing(bool(self.verbose)):
-            return self._detector.reasons(model, self._like_training(images))
+            reasons = detector.reasons(model, data)
+            if not (found := self._scanned(data, originals)):
+                return reasons
+            own = detector.score(model, data)
+        # The scan's words are the plainer, so they stand wherever it would flag the image too.
+        weight = detector.scan_weight or 1.0
+        decisive = weight * found.scores() > np.minimum(own, detector.cut)
+        return np.where(decisive, found.reasons(detector.cut / weight), reasons).tolist()
 
     def transform(self, images: ArrayLike) -> np.ndarray:
         """Latent codes, (N, n_components)."""
@@ -185,7 +214,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write one safetensors file. Unlike a pickle, it will open in later releases."""
         check_is_fitted(self)
-        plain = plain_parameters(self, SAVED_PARAMETERS)
+        names = [*SAVED_PARAMETERS, "evidence"] if self._scan else SAVED_PARAMETERS
+        plain = plain_parameters(self, names)
         self._trained.save(Path(path), parameters=plain, channel_axis=self._channel_axis)
 
     @classmethod
@@ -214,6 +244,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         assert trained.scores is not None
         self._trained, self._channel_axis = trained, channel_axis
         self._detector = Detector.from_tensors(trained.detector)
+        self._scan = ScanEvidence.from_tensors(trained.scan) if trained.scan else None
+        self.evidence_ = "scan" if self._scan else "model"
         self.__dict__.pop("_sampler", None)
         self.outlier_scores_ = trained.scores.numpy().copy()
         self.outlier_mask_ = self.outlier_scores_ > self._detector.cut
@@ -232,6 +264,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._trained.model.to(resolve_device(str(self.device)))
 
+    def _scanned(self, data: Tensor, originals: Any) -> Findings | None:
+        if not self._scan:
+            return None
+        device = resolve_device(str(self.device))
+        return self._scan.findings(data.numpy(), originals, self.backbone, device)
+
     def _like_training(self, images: ArrayLike) -> Tensor:
         data = as_images(images)
         if data.shape[1:] != self.image_shape_:
@@ -244,6 +282,9 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         check_shared_parameters(self)
         require(self.model in VARIANTS, "model", self.model, f"one of {', '.join(VARIANTS)}")
+        require(
+            self.evidence in EVIDENCE, "evidence", self.evidence, f"one of {', '.join(EVIDENCE)}"
+        )
         sigma, size = self.sigma, self.batch_size
         require(isinstance(sigma, Real) and 0 < sigma < np.inf, "sigma", sigma, "above 0")
         spans = size is None or (is_count(size) and size > self.n_components)

@@ -27,6 +27,11 @@ def as_images(images: ArrayLike) -> np.ndarray:
     return stored if stored.ndim == 4 else stored[..., None]
 
 
+def wants_scan(evidence: str, shape: tuple[int, ...]) -> bool:
+    """`auto` leaves only small grey images, (..., H, W, C), to the model's own evidence."""
+    return evidence == "scan" or (evidence == "auto" and (shape[-1] >= 3 or max(shape[-3:-1]) > 32))
+
+
 def check_full_range(images: np.ndarray) -> None:
     """Refuse a set of 0s and 1s in uint8, which would be learnt as black."""
     if images[0].max() <= 1 and images.max() == 1:

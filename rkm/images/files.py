@@ -33,12 +33,19 @@ class Collection:
     resized: int = 0
     unreadable: dict[str, str] = field(default_factory=dict)  # name to cause
     notes: list[str] = field(default_factory=list)  # all else that was left out or changed
+    source: Path | None = None
 
     def describe(self) -> str:
         count, height, width, colours = self.images.shape
         how = f"{self.resized:,} stretched to that size" if self.resized else "none resized"
         kind = "grey" if colours == 1 else "colour"
         return f"{plural(count, 'image')} as {width}×{height} {kind} ({how})"
+
+    def originals(self, rows: np.ndarray | None = None) -> list[Path] | np.ndarray:
+        """These images, by default all, as they were before resizing: paths, or an array."""
+        assert self.source is not None
+        names = self.names if rows is None else [self.names[row] for row in rows]
+        return originals_of(self.source, names)
 
     def warnings(self) -> list[str]:
         if not self.unreadable:
@@ -58,8 +65,16 @@ def read_images(source: Path, side: int | None = None, shape: Shape | None = Non
     with decoding.own_limits():
         read = _read_folder if source.is_dir() else _read_array
         collection = read(source, side, shape)
+    collection.source = source
     _set_colours(collection, shape[2] if shape else None)
     return collection
+
+
+def originals_of(source: Path, names: list[str]) -> list[Path] | np.ndarray:
+    if source.is_dir():
+        return [source / name for name in names]
+    array, rows = load_array(source), np.array(names, int)
+    return array if np.array_equal(rows, np.arange(len(array))) else array[rows]  # unread if whole
 
 
 def choose_size(sizes: Sequence[tuple[int, int]], side: int | None) -> tuple[int, int]:

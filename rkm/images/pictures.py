@@ -20,7 +20,7 @@ from rkm.images.scales import Scales
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
 
-MAX_IMAGES = 2_000_000  # whose features take about 6 GB
+MAX_IMAGES = 2_000_000  # at about 6 kB of memory each
 
 
 class Pictures(ABC):
@@ -36,6 +36,9 @@ class Pictures(ABC):
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def class_numbers(self) -> np.ndarray:
+        return np.unique(np.array(self.classes, object), return_inverse=True)[1]
 
     @abstractmethod
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:

@@ -55,10 +55,9 @@ def _mosaic(picture: Picture) -> Picture:
         starts = (np.arange(TILES) + 0.5) * length / TILES - TILE / 2
         return [(s, s + TILE) for s in (starts // JPEG_GRID * JPEG_GRID).astype(int).tolist()]
 
+    across = spans(picture.width)
     rows = [
-        np.hstack(
-            [picture.crop((left, top, right, bottom)) for left, right in spans(picture.width)]
-        )
+        np.hstack([np.asarray(picture.crop((left, top, right, bottom))) for left, right in across])
         for top, bottom in spans(picture.height)
     ]
     return Image.fromarray(np.vstack(rows))

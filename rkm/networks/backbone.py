@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 from contextlib import suppress
 from functools import cached_property
@@ -35,8 +36,8 @@ class Backbone:
     The weights are loaded on first use, so a scan of cached files does not wait for them.
     """
 
-    def __init__(self, name: str | None, device: torch.device) -> None:
-        name = name or DEFAULT
+    def __init__(self, name: str | os.PathLike[str] | None, device: torch.device) -> None:
+        name = os.fspath(name or DEFAULT)
         if name == DEFAULT.partition("@")[0]:
             name = DEFAULT
         self.device, local = device, Path(name).is_dir()

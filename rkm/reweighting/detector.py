@@ -37,6 +37,7 @@ class Criteria:
     alpha: float | None = None
     support_fraction: float | None = None
     contamination: float | None = None  # the share of outliers, if known; it overrides alpha
+    scan_scores: np.ndarray | None = None  # of the training images, as further evidence
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,15 @@ class Detector:
     template: Template
     scorer: Scorer
     cut: float  # an image is flagged if its score is above this
+    scan_weight: float | None = None  # what brings the scan's cut to the scorer's own
 
-    def score(self, model: Model, images: Tensor) -> np.ndarray:
-        return _assess(
-            self.scorer, model, images, measure_appearance(model, images, self.template)
-        )[0]
+    def score(self, model: Model, images: Tensor, scanned: np.ndarray | None = None) -> np.ndarray:
+        """The worse of the model's evidence and, if given, the scan's scores."""
+        statistics = measure_appearance(model, images, self.template)
+        scores = _assess(self.scorer, model, images, statistics)[0]
+        if scanned is None or self.scan_weight is None:
+            return scores
+        return np.maximum(scores, self.scan_weight * scanned)
 
     def reasons(self, model: Model, images: Tensor) -> list[str]:
         """In plain words, how each image differs most from the ordinary ones."""
@@ -63,7 +68,9 @@ class Detector:
         arrays: dict[str, Any] = {
             **named("template", self.template),
             **named(record, self.scorer),
-            **named("cut", [np.float64(self.cut)]),
+            **named(
+                "cut", [np.float64(self.cut), self.scan_weight and np.float64(self.scan_weight)]
+            ),
         }
         return {name: torch.as_tensor(array) for name, array in arrays.items()}
 
@@ -72,8 +79,8 @@ class Detector:
         ellipsoid = in_order("code_scorer", tensors)
         parts = (part.numpy() for part in ellipsoid or in_order("profile_scorer", tensors))
         scorer = CodeScorer(*parts) if ellipsoid else ProfileScorer(*parts)
-        (cut,) = in_order("cut", tensors)
-        return cls(Template(*in_order("template", tensors)), scorer, cut.item())
+        numbers = (tensor.item() for tensor in in_order("cut", tensors))
+        return cls(Template(*in_order("template", tensors)), scorer, *numbers)
 
 
 class Findings(NamedTuple):
@@ -116,9 +123,12 @@ class DetectorFitter:
             scores = distributed.gathered(torch.from_numpy(scores), count).numpy()
             codes = distributed.gathered(codes, count)
         cut = scorer.cut(self.criteria.alpha or SCHEMES[self.criteria.scheme][0])
+        weight = None
+        if self.criteria.scan_scores is not None:
+            weight, scores = cut, np.maximum(scores, cut * self.criteria.scan_scores)
         if self.criteria.contamination is not None:
             cut = cut_at_rate(scores, self.criteria.contamination, cut)
-        return Findings(Detector(self.template, scorer, cut), scores, codes)
+        return Findings(Detector(self.template, scorer, cut, weight), scores, codes)
 
     def _sample_evidence(self, model: Model) -> Evidence:
         if self.sample_statistics is None:

@@ -80,6 +80,7 @@ def fit_further(
     trained: Trained, detector: Detector, images: Tensor, criteria: Criteria, schedule: Schedule
 ) -> Trained:
     """No second warm-up, which would teach the outliers again. The images may be new ones."""
-    weights = hard_weights(detector.score(trained.model, images), detector.cut)
+    scores = detector.score(trained.model, images, criteria.scan_scores)
+    weights = hard_weights(scores, detector.cut)
     base = replace(trained, weights=torch.from_numpy(weights).float())
     return reweight(base, images, criteria, schedule)

@@ -1,4 +1,4 @@
-"""Checks and conversions of the neural estimators' arguments."""
+"""Checks and conversions of the estimators' arguments."""
 
 import warnings
 from collections.abc import Iterable
@@ -28,12 +28,18 @@ def is_count(value: object) -> bool:
 
 def check_shared_parameters(estimator: Any) -> None:
     count, epochs = estimator.n_components, estimator.epochs
-    rate, lr = estimator.contamination, estimator.learning_rate
+    lr = estimator.learning_rate
     require(is_count(count), "n_components", count, COUNT)
     require(epochs is None or is_count(epochs), "epochs", epochs, f"None or {COUNT}")
-    rate_valid = rate == "auto" or (isinstance(rate, Real) and 0 <= float(rate) <= 0.5)
-    require(rate_valid, "contamination", rate, '"auto" or a share from 0 to 0.5')
+    contamination_of(estimator)
     require(isinstance(lr, Real) and 0 < float(lr) <= 1, "learning_rate", lr, "above 0, up to 1")
+
+
+def contamination_of(estimator: Any) -> float | None:
+    rate = estimator.contamination
+    valid = rate == "auto" or (isinstance(rate, Real) and 0 <= float(rate) <= 0.5)
+    require(valid, "contamination", rate, '"auto" or a share from 0 to 0.5')
+    return None if rate == "auto" else float(rate)
 
 
 def plain_parameters(estimator: Any, names: Iterable[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
-FORMAT = 1
+FORMAT = 2  # which adds the group `scan`; a file without one is still written as format 1
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"
 
@@ -26,7 +26,8 @@ def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any]) -> N
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    header = {"format": FORMAT, "checksum": _checksum(tensors, settings), **settings}
+    version = 2 if groups.get("scan") else 1
+    header = {"format": version, "checksum": _checksum(tensors, settings), **settings}
     metadata = {METADATA_KEY: json.dumps(header)}
     with atomic_path(path) as scratch:
         scratch.write_bytes(save(tensors, metadata))

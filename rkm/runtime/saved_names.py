@@ -15,12 +15,18 @@ NAMES = {
     # In the group `samples`, of a multi-view model
     "per_sample": ("codes", "classes", "scores"),
     # In the group `detector`: the cut, the template, and one of the two scorers
-    "cut": ("cut",),
+    "cut": ("cut", "scan_weight"),
     "template": ("median", "surprise", "edges"),
     "code_scorer": ("location", "whitener"),
     "profile_scorer": (
         *("shares", "means", "covariances", "foreign"),
         *("scale", "pixel_mean", "pixel_axes", "quartiles"),
+    ),
+    # In the group `scan`, as <check>.<name>, beside `about` and `originals`
+    "damaged": ("trusted", "whitener", "lessons", "kinds", "reasons", "medians", "cuts"),
+    "off_topic": (
+        *("trusted_keys", "trusted_subjects", "ends", "limits"),
+        *("centres", "member_keys", "member_norms"),
     ),
 }
 

@@ -28,6 +28,7 @@ class Trained:
     # depend on the code of detection.
     scores: Tensor | None = None
     detector: checkpoint.Tensors | None = None
+    scan: checkpoint.Tensors | None = None  # if the scan was part of the evidence
 
     @property
     def retained_codes(self) -> Tensor:
@@ -47,7 +48,8 @@ class Trained:
             "history": self.history,
             "extras": extras,
         }
-        checkpoint.write(path, groups | {"detector": self.detector or {}}, settings)
+        groups |= {"detector": self.detector or {}, "scan": self.scan or {}}
+        checkpoint.write(path, groups, settings)
 
 
 def load_trained(
@@ -89,7 +91,6 @@ def load_trained(
         ) from error
     codes, weights, *rest = in_order("per_image", groups["images"])
     scores = rest[0] if rest else None
-    trained = Trained(
-        model.eval(), settings["history"], codes, weights, scores, groups.get("detector")
-    )
+    packed = groups.get("detector"), groups.get("scan")
+    trained = Trained(model.eval(), settings["history"], codes, weights, scores, *packed)
     return trained, settings["extras"]

@@ -10,6 +10,8 @@ import numpy as np
 from rkm.runtime.atomic import atomic_path
 
 TRAIN_IMAGES = Path("data/train.npy")
+ORIGINALS = Path("data/originals")
+SCAN = Path("data/scan.safetensors")
 TRUE_MASK = Path("data/mask.npy")
 NOISY_TEST_IMAGES = Path("data/noisy_test.npy")
 REFERENCE = Path("data/reference.npz")
@@ -21,6 +23,10 @@ METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
 
 def raw_images(dataset: str, part: str) -> Path:
     return Path("data/raw", dataset, f"{part}.npy")
+
+
+def train_names(dataset: str) -> Path:
+    return Path("data/raw", dataset, "names.json")
 
 
 def true_factors(dataset: str) -> Path:

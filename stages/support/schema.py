@@ -82,6 +82,7 @@ class Reweight(Section):
     lr_decay: bool = Field(description="true or false")
     rounds: Count
     scheme: Literal["profile", "multistart", "paper"]
+    evidence: Literal["auto", "model", "scan"] = "model"
     alpha: Annotated[
         float | None, _or_auto("a quantile from 0.5 to below 1, such as 0.975", ge=0.5, lt=1), AUTO
     ]

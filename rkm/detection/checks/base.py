@@ -8,9 +8,7 @@ import numpy as np
 class Features(NamedTuple):
     """A row for each image."""
 
-    keys: (
-        np.ndarray
-    )  # uint64 hashes of the pixels, by which a check knows the images it learnt from
+    keys: np.ndarray  # uint64 hashes of the pixels, by which a check knows its own images
     looks: np.ndarray  # texture and tones
     subjects: np.ndarray  # what the image shows
 
@@ -60,6 +58,6 @@ def find(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return np.where(sorted_keys[places] == keys, places, -1)
 
 
-def unit(rows: np.ndarray) -> np.ndarray:
-    rows = rows.astype(float)
+def unit(rows: np.ndarray, dtype: type = float) -> np.ndarray:
+    rows = rows.astype(dtype)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)

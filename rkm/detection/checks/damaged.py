@@ -27,7 +27,7 @@ HARMLESS = 0.15  # the share of the set that harmless changes count as
 OPENING_RIDGES, OPENING_SHARE = (1000.0, 30.0, 3.0), 0.55
 FAR = 5  # in those rounds, a kind's lessons count as at least this many deviations away
 MAX_ROUNDS = 6
-# Where this share of the set has one kind of damage, its mild cases would open the door to the rest.
+# Where this share of the set has one kind of damage, its mild cases would let the rest in.
 COMMON, MILD = 0.04, 0.4
 KIN = 0.015  # the share of the set that is left out with an image; larger groups excuse each other
 FAINT = 0.1  # of the median lesson's shift; a colour cast on a grey image teaches nothing

@@ -1,0 +1,16 @@
+"""`rkm cache`: where the scan's features are kept, and their removal."""
+
+import click
+
+from rkm.cli.messages import argument
+from rkm.scanning import cache
+
+
+def run(clear: bool) -> None:
+    place, used = argument(cache.folder()), f"{cache.size() / 1e6:,.0f} MB"
+    if clear:
+        cache.clear()
+        click.echo(f"Removed {used} of features from {place}.")
+    else:
+        limit = f"{cache.limit() / 1e9:g} GB, which RKM_CACHE_GB sets"
+        click.echo(f"{place} holds {used} of features. The limit is {limit}.")

@@ -1,0 +1,132 @@
+"""The scan as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Real
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from rkm.detection.norms import chosen_checks
+from rkm.images.pictures import Pictures, as_pictures
+from rkm.networks.backbone import Backbone
+from rkm.runtime.arguments import contamination_of, require
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import showing
+from rkm.scanning.evidence import same_backbone
+from rkm.scanning.findings import Findings, Table
+from rkm.scanning.learning import learn, measure
+
+
+class Scanner(OutlierMixin, BaseEstimator):
+    """Finds damaged and off-topic images. It learns what is normal from the set itself.
+
+    `images` is the path of a folder, .npy or .npz; a list of image files' paths; or an array,
+    (N, H, W) or (N, H, W, C), of uint8 or of floats in [0, 1]. Results follow that order; a
+    folder's files are sorted by path.
+
+    Parameters
+    ----------
+    checks : some of "damaged" and "off_topic". None is all.
+    cut : an image is flagged if a check scores it above this. A typical image scores 0.
+    contamination : the share of bad images, from 0 to 0.5, if you know it. It replaces `cut`.
+    classes : whether the files' folders are classes, each of which may have a subject of its own.
+    backbone : the network, as `owner/model[@revision]` on the Hugging Face Hub or as a folder.
+        None is DINOv2-small, which is downloaded once.
+    device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    verbose : whether to show progress bars.
+
+    Attributes
+    ----------
+    table_ : the columns of `rkm scan`, as a dict of lists.
+    outlier_scores_ : each image's worst score; infinite for an unreadable file.
+    outlier_mask_ : whether it is flagged.
+    offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
+    embeddings_ : what each image shows, at unit length; NaN for an unreadable file.
+    skipped_ : the checks that the set was too small for, each with the reason.
+    """
+
+    def __init__(
+        self,
+        checks: str | Sequence[str] | None = None,
+        *,
+        cut: float = 1.0,
+        contamination: float | str = "auto",
+        classes: bool = True,
+        backbone: str | PathLike[str] | None = None,
+        device: str = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.checks = checks
+        self.cut = cut
+        self.contamination = contamination
+        self.classes = classes
+        self.backbone = backbone
+        self.device = device
+        self.verbose = verbose
+
+    def fit(self, images: Any, y: ArrayLike | None = None) -> Self:
+        """Learn the set's norms and judge it by them. `y` gives classes, in place of folders."""
+        checks, contamination = chosen_checks(self.checks), contamination_of(self)
+        require(isinstance(self.cut, Real) and 0 < self.cut < np.inf, "cut", self.cut, "above 0")
+        with showing(bool(self.verbose)):
+            pictures = as_pictures(images)
+            classes = self._classes(pictures, y)
+            backbone = Backbone(self.backbone, resolve_device(str(self.device)))
+            measured = measure(pictures, backbone)
+            norms, self.skipped_ = learn(measured, backbone, checks, classes)
+            findings = Findings.of(measured, norms)
+        for name, why in self.skipped_.items():
+            warnings.warn(f"Skipped the check {name}: {why}.", stacklevel=2)
+        self._norms, self._checks = norms, checks
+        self.offset_ = -findings.cut(float(self.cut), contamination)
+        self.table_ = findings.table(checks, -self.offset_)
+        self.outlier_scores_ = findings.scores()
+        self.outlier_mask_ = np.array(self.table_["flagged"])
+        self.embeddings_ = findings.embeddings()
+        return self
+
+    def fit_predict(self, images: Any, y: ArrayLike | None = None) -> np.ndarray:
+        """-1 for a flagged image and 1 for any other."""
+        return np.where(self.fit(images, y).outlier_mask_, -1, 1)
+
+    def scan(self, images: Any) -> Table:
+        """Like `table_`, for any images, judged against the fitted set."""
+        return self._findings(images).table(self._checks, -self.offset_)
+
+    def score_samples(self, images: Any) -> np.ndarray:
+        """Minus the worst score: higher is more normal."""
+        return -self._findings(images).scores()
+
+    def decision_function(self, images: Any) -> np.ndarray:
+        """Negative for a flagged image."""
+        return self.score_samples(images) - self.offset_
+
+    def predict(self, images: Any) -> np.ndarray:
+        """-1 for a flagged image and 1 for any other."""
+        return np.where(self.decision_function(images) < 0, -1, 1)
+
+    def explain(self, images: Any) -> list[str]:
+        """For each image, in plain words, what is wrong with it or comes nearest to being so."""
+        return self._findings(images).reasons(-self.offset_)
+
+    def _findings(self, images: Any) -> Findings:
+        check_is_fitted(self)
+        with showing(bool(self.verbose)):
+            pictures = as_pictures(images)
+            backbone = same_backbone(self._norms, self.backbone, resolve_device(str(self.device)))
+            return Findings.of(measure(pictures, backbone), self._norms)
+
+    def _classes(self, pictures: Pictures, y: ArrayLike | None) -> np.ndarray | None:
+        if y is None:
+            return pictures.class_numbers() if self.classes else None
+        if np.shape(y) != (len(pictures),):
+            raise RKMError(
+                f"y has shape {np.shape(y)}, for {len(pictures):,} images. Give a class for each."
+            )
+        return np.unique(np.asarray(y).astype(str), return_inverse=True)[1]

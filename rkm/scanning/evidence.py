@@ -1,0 +1,107 @@
+"""The scan as evidence for the robust model, which keeps it to judge later images alike."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from rkm.detection.checks import CHECKS
+from rkm.detection.norms import Norms
+from rkm.images.arrays import wants_scan
+from rkm.images.pictures import Pictures, as_pictures
+from rkm.networks.backbone import Backbone, NoBackbone
+from rkm.runtime import distributed
+from rkm.runtime.checkpoint import Tensors
+from rkm.runtime.errors import RKMError
+from rkm.scanning.findings import Findings
+from rkm.scanning.learning import learn, measure
+
+EVIDENCE = ("auto", "model", "scan")
+
+
+@dataclass(frozen=True)
+class ScanEvidence:
+    """`images` are as the model takes them. `originals` are the same ones before resizing."""
+
+    norms: Norms
+    of_originals: bool  # whether it learnt from those
+    needs_originals: bool  # whether they had other sizes, so that the resized ones would mislead
+
+    @classmethod
+    def fit(cls, images: np.ndarray, originals: Any, backbone: Backbone) -> tuple[Self, np.ndarray]:
+        """The evidence, and each image's score."""
+        pictures = _pictures(images, originals)
+        measured = measure(pictures, backbone)
+        norms, _ = learn(measured, backbone, list(CHECKS), pictures.class_numbers())
+        resized = bool((measured.sizes != images.shape[2:0:-1]).any())
+        scores = _whole(Findings.of(measured, norms)).scores()
+        return cls(norms, originals is not None, resized), scores
+
+    def findings(
+        self, images: np.ndarray, originals: Any, name: Any, device: torch.device
+    ) -> Findings | None:
+        if self.needs_originals and originals is None:
+            warnings.warn(
+                "This model scanned its images before they were resized. Without `originals`, "
+                "these are judged by the generator alone, which finds far less.",
+                stacklevel=4,
+            )
+            return None
+        pictures = _pictures(images, originals if self.of_originals else None)
+        measured = measure(pictures, same_backbone(self.norms, name, device))
+        return _whole(Findings.of(measured, self.norms))
+
+    def to_tensors(self) -> Tensors:
+        flags = torch.tensor([self.of_originals, self.needs_originals])
+        return self.norms.to_tensors() | {"originals": flags}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors) -> Self:
+        return cls(Norms.from_tensors(tensors), *tensors["originals"].tolist())
+
+
+def scan_for(
+    evidence: str, images: np.ndarray, originals: Any, name: Any, device: torch.device
+) -> tuple[Tensors | None, np.ndarray | None]:
+    """The packed evidence and the images' scores, or neither where the scan is not to be used."""
+    if not wants_scan(evidence, images.shape):
+        return None, None
+    outcome: tuple[Tensors | None, np.ndarray | None] = None, None
+    try:
+        scan, scores = ScanEvidence.fit(images, originals, Backbone(name, device))
+        outcome = scan.to_tensors(), scores
+    except NoBackbone as error:
+        if evidence == "scan" or name:
+            raise
+        warnings.warn(f"Going on without the scan, so far less is found. {error}", stacklevel=3)
+    return distributed.from_first(lambda: outcome)
+
+
+def same_backbone(norms: Norms, name: Any, device: torch.device) -> Backbone:
+    """The one that the norms were learnt with. `name` may say where it lies now."""
+    backbone = Backbone(name or norms.backbone, device)
+    if backbone.digest != norms.digest:
+        raise RKMError(
+            f"The scan learnt with the backbone {norms.backbone}, and the files of "
+            f"{backbone.name} differ from those. Name a copy of that one, or fit again."
+        )
+    return backbone
+
+
+def _pictures(images: np.ndarray, originals: Any) -> Pictures:
+    pictures = as_pictures(images if originals is None else originals)
+    if len(pictures) != len(images):
+        raise RKMError(
+            f"There are {len(images):,} images but {len(pictures):,} originals. "
+            "Give one for each image, in the same order."
+        )
+    return pictures
+
+
+def _whole(findings: Findings) -> Findings:
+    pictures = findings.measured.pictures
+    for row, cause in pictures.unreadable.items():
+        raise RKMError(f"{pictures.names[row]} is unreadable: {cause}. Mend it, or leave it out.")
+    return findings
