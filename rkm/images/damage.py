@@ -54,7 +54,7 @@ def shake(picture: Picture, rng: Generator) -> Picture:
     return _picture(total / np.float32(len(steps)))
 
 
-@_damage("enlarged from a small image")
+@_damage("blurred by enlargement")
 def enlarged(picture: Picture, rng: Generator) -> Picture:
     method = (Resampling.BILINEAR, Resampling.BICUBIC, Resampling.LANCZOS)[rng.integers(3)]
     return _shrunk(picture, _spread(rng, 4.5, 11)).resize(picture.size, method)
@@ -154,14 +154,14 @@ def grain(picture: Picture, rng: Generator) -> Picture:
     )
 
 
-@_damage("speckled", fine=True)
+@_damage("noisy with speckles", fine=True)
 def speckles(picture: Picture, rng: Generator) -> Picture:
     shape = picture.height, picture.width, rng.choice([1, 3])
     draws, share = rng.random(shape, "f"), _spread(rng, 0.01, 0.15)
     return _picture(np.where(draws < share, 255 * (draws < share / 2), np.asarray(picture)))
 
 
-@_damage("dithered", fine=True)
+@_damage("noisy or dithered", fine=True)
 def dithered(picture: Picture, rng: Generator) -> Picture:
     if rng.random() < 0.25:
         return picture.convert("1").convert("RGB")

@@ -20,15 +20,16 @@ from rkm.detection.checks.base import Features, Lessons, Study, Verdicts, find, 
 UNKNOWN = "unlike the rest in texture"
 MAX_FITTED = 3000  # more add time, and little to a covariance of some 500 columns
 BLOCK = 1000  # images judged at a time
-RIDGE = 0.4  # of each column's variance; less trusts the faint directions of a small set too far
+RIDGE = 0.6  # of each column's variance; less trusts the faint directions of a small set too far
 NEGLIGIBLE = 0.1  # of what damage does to a column; so a uniform set is not judged on trifles
-HARMLESS = 0.15  # the share of the set that harmless changes count as
+HARMLESS = 0.3  # the share of the set that harmless changes count as
 # The first rounds whiten less and trust only the best, or common damage would whiten itself away.
 OPENING_RIDGES, OPENING_SHARE = (1000.0, 30.0, 3.0), 0.55
 FAR = 5  # in those rounds, a kind's lessons count as at least this many deviations away
 MAX_ROUNDS = 6
+ADMITTED = 1.2  # up to this score an image shapes the norm, so that odd but sound ones widen it
 # Where this share of the set has one kind of damage, its mild cases would let the rest in.
-COMMON, MILD = 0.04, 0.4
+COMMON, FEW, MILD = 0.02, 6, 0.25
 KIN = 0.015  # the share of the set that is left out with an image; larger groups excuse each other
 FAINT = 0.1  # of the median lesson's shift; a colour cast on a grey image teaches nothing
 DISCOUNT = 0.6  # the power of its distance by which an odd image's match with a kind is divided
@@ -76,7 +77,8 @@ class Damaged:
                 trusted = _least_suspect(signals.matches, trusted, strengths)
                 continue
             scores = check._scores(signals)[0]
-            scores = (scores / np.where((scores > 1).mean(0) > COMMON, MILD, 1)).max(1)
+            common = (scores > 1).sum(0) > max(FEW, COMMON * len(looks))
+            scores = (scores / np.where(common, MILD, ADMITTED)).max(1)
             before, trusted = trusted, scores <= max(1, np.median(scores))
             if (before == trusted).all():
                 break

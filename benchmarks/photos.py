@@ -1,0 +1,99 @@
+"""The scan beside CleanVision and cleanlab's Datalab, on any folder of sound photos.
+
+\b
+python -m benchmarks.photos damage PHOTOS
+python -m benchmarks.photos topic PHOTOS --others OTHER_PHOTOS
+python -m benchmarks.photos classes FOLDER_OF_CLASS_FOLDERS
+python -m benchmarks.photos costs PHOTOS
+
+The peers come with `pip install -e '.[pipeline,benchmark]'`.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from sklearn.metrics import f1_score, roc_auc_score
+
+from benchmarks.photos_parts import cases, contenders
+from benchmarks.photos_parts.cases import Case
+from benchmarks.photos_parts.costs import costs
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+ALL = "all"
+
+
+@click.command(help=__doc__)
+@click.argument("task", type=click.Choice(["damage", "topic", "classes", "costs"]))
+@click.argument("folder", type=FOLDER)
+@click.option("--others", type=FOLDER, help="For topic: photos of other subjects to mix in.")
+@click.option("--seed", "seeds", multiple=True, default=(1, 2, 3), show_default=True)
+@click.option("--peers/--no-peers", default=True, show_default=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the means.")
+def main(
+    task: str, folder: Path, others: Path | None, seeds: list[int], peers: bool, output: Path | None
+) -> None:
+    photos = cases.photos_in(folder)
+    if task == "costs":
+        with TemporaryDirectory() as scratch:
+            table = pd.Series(costs(photos, Path(scratch), peers), name="value").to_frame()
+        click.echo(table.round(2).to_string())
+    else:
+        rows = []
+        for seed in seeds:
+            rng = np.random.default_rng(seed)
+            for case in _cases(task, photos, others, rng):
+                rows += _figures(case, peers, np.random.default_rng(seed))
+            click.echo(f"Seed {seed} done.", err=True)
+        groups = pd.DataFrame(rows).groupby(["case", "tool", "kind"], sort=False)
+        table = groups.mean().assign(
+            lowest_recall=groups.recall.min(), most_false_flags=groups.false_flags.max()
+        )
+        click.echo(table.xs(ALL, level="kind").round(3).to_string())
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        table.round(4).to_csv(output)
+
+
+def _cases(task: str, photos: list[Path], others: Path | None, rng: Generator) -> Iterable[Case]:
+    if task == "damage":
+        return cases.damage_cases(photos, rng)
+    if task == "classes":
+        return cases.one_class_cases(photos, rng)
+    mixed = [cases.stranger_case(photos, cases.photos_in(others), rng)] if others else []
+    return [cases.clean_case(photos), *mixed]
+
+
+def _figures(case: Case, peers: bool, rng: Generator) -> Iterator[dict[str, Any]]:
+    with TemporaryDirectory() as scratch:
+        paths = case.write(Path(scratch), rng)
+        own, embeddings = contenders.ours(paths, case.check)
+        outcomes = {"rkm": own}
+        if peers:
+            outcomes["CleanVision"] = contenders.cleanvision(paths)
+            outcomes["Datalab"] = contenders.datalab(embeddings)
+    kinds = np.array(case.kinds)
+    sound = kinds == ""
+    groups = {ALL: ~sound}
+    if case.check == "damaged":
+        groups |= {kind: kinds == kind for kind in sorted(set(case.kinds) - {""})}
+    for tool, (scores, flags) in outcomes.items():
+        for kind, bad in groups.items():
+            row = {"case": case.name, "tool": tool, "kind": kind, "auc": np.nan, "recall": np.nan}
+            if bad.any():
+                judged = bad | sound
+                row |= {"auc": roc_auc_score(bad[judged], scores[judged])}
+                row |= {"recall": flags[bad].mean()}
+            if kind == ALL:
+                row |= {"false_flags": flags[sound].mean()}
+                row |= {"f1": f1_score(bad, flags) if bad.any() else np.nan}
+            yield row
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Dirty sets with a known truth, made from folders of photos."""
+
+import io
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from PIL import Image, ImageOps
+
+from benchmarks.photos_parts.planted import COMMON, DEVELOPMENT, HELD_OUT, Spoiler
+from rkm.images.pictures import as_pictures
+
+STRANGER = "stranger"
+
+
+class Case(NamedTuple):
+    name: str
+    check: str  # the one that should find what is planted
+    files: list[bytes]
+    kinds: list[str]  # empty for a sound file
+
+    def write(self, folder: Path, rng: Generator) -> list[Path]:
+        """Under random names in one folder, so that only the pixels tell."""
+        paths = [folder / f"{number:07}.jpg" for number in rng.permutation(len(self.files))]
+        for path, content in zip(paths, self.files, strict=True):
+            path.write_bytes(content)
+        return paths
+
+
+def photos_in(folder: Path) -> list[Path]:
+    pictures = as_pictures(folder)
+    return [folder / n for row, n in enumerate(pictures.names) if row not in pictures.unreadable]
+
+
+def damage_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
+    for name, kinds, share in (
+        ("common kinds", COMMON, 0.1),
+        ("development kinds", DEVELOPMENT, 0.1),
+        ("held-out kinds", HELD_OUT, 0.1),
+        ("35% damaged", COMMON, 0.35),
+    ):
+        yield _damaged(name, photos, kinds, share, rng)
+
+
+def clean_case(photos: list[Path]) -> Case:
+    return Case("nothing planted", "off_topic", [*map(_recoded, photos)], [""] * len(photos))
+
+
+def stranger_case(photos: list[Path], others: list[Path], rng: Generator) -> Case:
+    return _mixed("2% strangers", [*map(_recoded, photos)], [*map(_recoded, others)], 0.02, rng)
+
+
+def one_class_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
+    """Each subfolder in turn, with some of the others. From one source, so not recoded."""
+    content = {path: path.read_bytes() for path in photos}
+    for folder in sorted({path.parent for path in photos}):
+        own = [file for path, file in content.items() if path.parent == folder]
+        others = [file for path, file in content.items() if path.parent != folder]
+        for share in (0.05, 0.1, 0.2):
+            yield _mixed(f"one class, {share:.0%} others", own, others, share, rng)
+
+
+def _damaged(
+    name: str, photos: list[Path], spoilers: dict[str, Spoiler], share: float, rng: Generator
+) -> Case:
+    files, kinds = [*map(_recoded, photos)], [""] * len(photos)
+    for index, row in enumerate(rng.permutation(len(photos))[: round(share * len(photos))]):
+        kinds[row] = list(spoilers)[index % len(spoilers)]
+        files[row] = _jpeg(spoilers[kinds[row]](_opened(photos[row]), rng))
+    return Case(name, "damaged", files, kinds)
+
+
+def _mixed(name: str, own: list[bytes], others: list[bytes], share: float, rng: Generator) -> Case:
+    count = max(1, round(len(own) * share / (1 - share)))
+    strangers = [others[row] for row in rng.permutation(len(others))[:count]]
+    return Case(name, "off_topic", own + strangers, [""] * len(own) + [STRANGER] * len(strangers))
+
+
+@cache
+def _recoded(path: Path) -> bytes:
+    return _jpeg(_opened(path))
+
+
+def _opened(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        return ImageOps.exif_transpose(image).convert("RGB")
+
+
+def _jpeg(picture: Image.Image) -> bytes:
+    Image.fromarray(np.asarray(picture.convert("RGB"))).save(
+        file := io.BytesIO(), "JPEG", quality=90
+    )
+    return file.getvalue()
