@@ -1,7 +1,7 @@
 """The damage that the benchmark plants. It shares no code with what the scan teaches itself.
 
-COMMON kinds are among those taught. DEVELOPMENT kinds are not, but they guided the design.
-HELD_OUT kinds were first scored once the design was fixed.
+COMMON kinds are among those taught. DEVELOPMENT kinds guided the design, and most have a like
+among the lessons. HELD_OUT kinds are not taught, and were first scored once the design was fixed.
 """
 
 import io

@@ -298,6 +298,60 @@ def placeholder(picture: Picture, rng: Generator) -> Picture:
     return card
 
 
+@_damage("oversaturated")
+def saturated(picture: Picture, rng: Generator) -> Picture:
+    values = _values(picture)
+    grey = values.mean(2, keepdims=True)
+    return _picture(grey + (values - grey) * _spread(rng, 3.5, 10))
+
+
+@_damage("dark towards the edges")
+def vignette(picture: Picture, rng: Generator) -> Picture:
+    away = np.sqrt(_distances(picture, rng.uniform(0.4, 0.6, 2))) - rng.uniform(0.1, 0.3)
+    return _picture(_values(picture) * (1 - away / rng.uniform(0.15, 0.4)).clip(0.02, 1))
+
+
+@_damage("tilted, with blank corners")
+def tilted(picture: Picture, rng: Generator) -> Picture:
+    angle, whole = rng.uniform(12, 78), rng.random() < 0.3
+    fill = (0, 0, 0) if rng.random() < 0.6 else _colour(rng)
+    turned = picture.rotate(angle - 90 * (angle > 45), Resampling.BILINEAR, whole, fillcolor=fill)
+    return turned.resize(picture.size)
+
+
+@_damage("smeared flat")
+def smeared(picture: Picture, rng: Generator) -> Picture:
+    small = _shrunk(picture, max(1, max(picture.size) / _spread(rng, 120, 300)))
+    kind = (ImageFilter.MedianFilter, ImageFilter.MaxFilter, ImageFilter.MinFilter)[rng.integers(3)]
+    return small.filter(kind(5)).resize(picture.size)
+
+
+@_damage("only outlines are left")
+def outlines(picture: Picture, rng: Generator) -> Picture:
+    values = _values(picture)
+    edges = (values - np.roll(values, (1, 1), (0, 1))) * _spread(rng, 1, 4)
+    return _picture((128 + edges, abs(edges), 255 - abs(edges))[rng.integers(3)])
+
+
+@_damage("overlaid with lines")
+def hatched(picture: Picture, rng: Generator) -> Picture:
+    y, x = np.ogrid[: picture.height, : picture.width]
+    pitch, first = (
+        max(3, max(picture.size) / _spread(rng, 6, 40)),
+        rng.choice([0, rng.uniform(0, 3)]),
+    )
+    cover = np.zeros((picture.height, picture.width), bool)
+    for angle in (first, first + np.pi / 2)[: rng.integers(1, 3)]:
+        cover |= (y * np.sin(angle) + x * np.cos(angle)) % pitch < max(
+            1, pitch / rng.uniform(6, 20)
+        )
+    if rng.random() < 0.4:  # broken into dashes, as rain is
+        cover &= _clouds(picture, rng, 30)[..., 0] > 0
+    values = _values(picture)
+    values[cover] += rng.uniform(0.5, 1) * (_colour(rng) - values[cover])
+    return _picture(values)
+
+
 @_damage(HARMLESS)
 def plain_background(picture: Picture, rng: Generator) -> Picture:
     """A subject before a backdrop or the sky, which would otherwise pass for a covered one."""
