@@ -6,6 +6,7 @@ from sklearn.datasets import load_digits
 
 from rkm import RobustGenRKM
 from rkm.datasets.contamination import contaminate
+from tests import photos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -17,6 +18,30 @@ def pytest_ignore_collect(collection_path, config):
         return None
     files = collection_path.rglob("test_*.py") if collection_path.is_dir() else [collection_path]
     return not any(b"mark.gpu" in path.read_bytes() for path in files) or None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_feature_cache(tmp_path_factory):
+    """The tests' features stay out of the user's cache. Downloaded networks are still shared."""
+    from huggingface_hub.constants import HF_HOME
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """A folder with a small DINOv2 of fixed random weights: quick, and needing no download."""
+    return photos.write_tiny_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def album(tmp_path_factory):
+    """A folder of crops of one photograph, and each spoiled file's kind. Do not alter."""
+    folder = tmp_path_factory.mktemp("album") / "my photos"
+    return folder, photos.write_album(folder)
 
 
 @pytest.fixture(scope="session")

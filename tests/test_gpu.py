@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from rkm import RobustGenRKM
+from rkm import RobustGenRKM, Scanner
 from rkm.models import VARIANTS, build_for
 from rkm.models.inference import reconstruct
 from rkm.reweighting.detector import Criteria
@@ -119,3 +119,10 @@ def test_own_networks_may_branch_on_their_data(dirty_digits):
         4, encoder=Branching(64, 16), decoder=decoder, epochs=6, random_state=0
     )
     assert np.mean(estimator.fit(images.numpy()).outlier_mask_ == mask) > 0.95
+
+
+def test_a_scan_agrees_with_the_cpu(album, tiny_backbone, monkeypatch):
+    monkeypatch.setenv("RKM_CACHE_GB", "0")
+    cpu, gpu = (Scanner(backbone=tiny_backbone, device=d).fit(album[0]) for d in ("cpu", GPU.type))
+    assert gpu.embeddings_ == pytest.approx(cpu.embeddings_, abs=2e-3)
+    assert (gpu.outlier_mask_ != cpu.outlier_mask_).sum() <= 1

@@ -123,7 +123,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _fetched(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.errors import HFValidationError
 
     model, _, revision = name.partition("@")
@@ -132,6 +132,9 @@ def _fetched(name: str) -> Path:
         with suppress(OSError):
             if _is_whole(folder := Path(snapshot_download(model, local_files_only=True, **wanted))):
                 return folder
+        hf_hub_download(
+            model, "config.json", revision=revision or None
+        )  # offline, this fails first
         size = " (88 MB, Apache-2.0)" if name == DEFAULT else ""
         announce(f"Downloading {model}{size} from huggingface.co, once.")
         return Path(snapshot_download(model, **wanted))

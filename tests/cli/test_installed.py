@@ -16,12 +16,13 @@ import sys
 from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 
-absent = "dvc stages pandas pydantic yaml timm torchvision mlxtend pytorch_fid".split()
+absent = "dvc stages pandas pydantic timm torchvision mlxtend pytorch_fid".split()
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 main = entry_points(group="console_scripts")["rkm"].load()
 images, model = sys.argv[1], "model.safetensors"
 main(["fit", images, "--epochs", "2"], standalone_mode=False)
+main(["scan", images, "--backbone", sys.argv[2]], standalone_mode=False)
 main(["generate", model], standalone_mode=False)
 for command in ("outliers", "report", "denoise"):
     main([command, model, images], standalone_mode=False)
@@ -31,7 +32,7 @@ print(sys.modules["rkm"].__file__)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_all_commands_work_when_installed(study, tmp_path, source):
+def test_all_commands_work_when_installed(study, tmp_path, tiny_backbone, source):
     project, site, work = (tmp_path / name for name in ("project", "site", "work"))
     shutil.copytree(ROOT / "rkm", project / "rkm")
     for name in ("pyproject.toml", "README.md", ".gitignore"):
@@ -47,7 +48,7 @@ def test_all_commands_work_when_installed(study, tmp_path, source):
     subprocess.run([*PIP, "install", *OFFLINE, "--target", site, requirement], check=True)
     work.mkdir()
     result = subprocess.run(
-        [sys.executable, "-c", SCRIPT, study.folder],
+        [sys.executable, "-c", SCRIPT, study.folder, tiny_backbone],
         cwd=work,
         env=os.environ | {"PYTHONPATH": str(site)},
         capture_output=True,
@@ -55,6 +56,6 @@ def test_all_commands_work_when_installed(study, tmp_path, source):
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout.splitlines()[-1] == str(site / "rkm/__init__.py")
-    made = {"model.safetensors", "samples", "outliers.csv", "report.html", "denoised"}
+    made = {"model.safetensors", "samples", "outliers.csv", "report.html", "denoised", "scan.csv"}
     assert {path.name for path in work.iterdir()} == made
     assert (site / "bin/rkm").exists()

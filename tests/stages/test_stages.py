@@ -12,7 +12,11 @@ from dvc.repo import Repo
 from dvc.utils.hydra import apply_overrides
 from PIL import Image
 
+from rkm import RobustGenRKM
+from rkm.datasets.originals import list_originals
 from rkm.datasets.sources import SOURCES
+from rkm.images.decoding import decode
+from rkm.networks import backbone
 from rkm.runtime.errors import RKMError
 from rkm.training.trained import load_trained
 from stages import contaminate, download, evaluate, train
@@ -21,6 +25,7 @@ from stages.support.params import load_params
 from tests.datasets import stand_ins
 
 ROOT = Path(__file__).parents[2]
+FOLDERS = ("figures", "originals")
 TINY = [
     *("data.train_size=60", "data.test_size=20", "model.channels=[4,4,4]"),
     *("train.epochs=1", "reweight.epochs=1", "evaluate.samples=8"),
@@ -44,7 +49,7 @@ def run_all(*overrides):
         before = set(here.glob("[!.]*/**/*.*"))
         import_module(module).main(params, *arguments)
         new = set(here.glob("[!.]*/**/*.*")) - before
-        written = {path.parent if path.parent.name == "figures" else path for path in new}
+        written = {path.parent if path.parent.name in FOLDERS else path for path in new}
         assert written == {Path(output.fs_path) for output in stage.outs}
     return json.loads(Path("metrics/summary.json").read_bytes())
 
@@ -124,6 +129,44 @@ def test_a_clean_folder_with_one_latent_axis(tmp_path, monkeypatch, digits):
     summary = run_all("dataset=folder", "data.path=digits.npy", "model.n_components=1")
     assert summary["robust.recall"] is None
     assert not any(".dci_" in key for key in summary)
+
+
+def test_a_folder_is_scanned_at_its_own_size_as_by_the_estimator(
+    tmp_path, monkeypatch, album, tiny_backbone
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(backbone, "DEFAULT", str(tiny_backbone))
+    sizes = "data.size=8", "data.train_size=auto", "data.test_size=auto", "model.channels=auto"
+    run_all("dataset=folder", f"data.path='{album[0]}'", *sizes)
+    names = json.loads(Path("data/raw/folder/names.json").read_bytes())["names"]
+    ours = RobustGenRKM(evidence="scan", epochs=2, random_state=0)
+    ours.fit(np.load("data/train.npy"), originals=[album[0] / name for name in names])
+    staged = RobustGenRKM.load(final_model("robust"))
+    assert np.array_equal(ours.outlier_scores_, staged.outlier_scores_)
+    assert staged.outlier_mask_[np.isin(names, [*album[1]])].all()
+
+
+def test_the_originals_are_spoiled_where_the_mask_says_and_do_not_tell(
+    tmp_path, monkeypatch, album
+):
+    monkeypatch.chdir(tmp_path)
+    np.save("other.npy", np.arange(30, dtype=np.uint8).repeat(400).reshape(30, 20, 20) + 50)
+    params = params_with(
+        *("dataset=folder", f"data.path='{album[0]}'", "data.size=8", "contaminate.fraction=0.5"),
+        *("contaminate.kind=invert+foreign", "contaminate.path=other.npy"),
+    )
+    download.main(params)
+    contaminate.main(params)
+    paths, mask = list_originals(Path("data/originals")), np.load("data/mask.npy")
+    assert [str(path) for path in paths] == [f"data/originals/0/{row}" for row in range(48)]
+    names = json.loads(Path("data/raw/folder/names.json").read_bytes())["names"]
+    kept = [
+        p.read_bytes() == (album[0] / n).read_bytes() for p, n in zip(paths, names, strict=True)
+    ]
+    assert kept == list(~mask)
+    assert sorted(Image.open(path).width for path in paths) == [20] * 12 + [64] * 36
+    shrunk = np.array([decode(path, 8, 8).pixels for path in paths], int)
+    assert abs(shrunk - np.load("data/train.npy")).max() <= 2
 
 
 def test_sizes_past_the_data_are_named(rooms, tmp_path, monkeypatch):

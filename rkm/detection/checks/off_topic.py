@@ -25,7 +25,8 @@ NEAREST, FIRST_TRUSTED = 0.25, 0.6  # the start trusts those most like their nea
 TRUSTED = 0.8  # of the images under the cut; with all of them, strangers vouch for each other
 MAX_ROUNDS, SETTLED = 5, 0.01
 DEVIATIONS = 1.7  # of log(1 − likeness), from the median to the cut; so a loose subject has room
-CUT_BOUNDS = (0.33, 0.85)  # as shares of the median likeness
+MIN_GAP = 0.15  # between the two, so that a uniform set is not split on trifles
+LOWEST_CUT = 0.33  # as a share of the median; a set without a subject ends up here
 # A photo this like the set is on topic, however tight the rest are. But thumbnails or scans are
 # alike whatever they show: the bar rises by SHARED times what even the least alike pairs share.
 ON_TOPIC, SHARED = 0.29, 1.7
@@ -130,7 +131,7 @@ def _limits(likeness: np.ndarray, ceiling: float) -> tuple[float, float]:
         low, high = np.quantile(np.log(1.001 - likeness[kept]), (0.25, 0.75))
         median = float(np.median(likeness[kept]))
         cut = 1 - (1 - median) * np.exp(DEVIATIONS * (high - low) / 1.349)
-        cut = min(np.clip(cut, *np.multiply(CUT_BOUNDS, median)), ceiling)
+        cut = min(max(min(cut, median - MIN_GAP), LOWEST_CUT * median), ceiling)
         before, kept = kept, likeness > cut
         if (before == kept).all():
             break

@@ -1,0 +1,48 @@
+"""Small sets of real pixels, cut from the two photographs that scikit-learn ships."""
+
+import zlib
+
+import numpy as np
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_image
+
+from benchmarks.photos_parts.planted import COMMON
+
+PLANTED = ("dark", "defocus", "noise", "placeholder")
+
+
+def crops(count, side=64, name="china.jpg", seed=0):
+    """Half-size, so that the source's JPEG blocks are gone, and from its textured lower part."""
+    photo = np.asarray(Image.fromarray(load_sample_image(name)).reduce(2))
+    corners = np.random.default_rng(seed).integers((90, 0), (214 - side, 320 - side), (count, 2))
+    return np.array([photo[top : top + side, left : left + side] for top, left in corners])
+
+
+def spoiled(image, kind):
+    picture = COMMON[kind](Image.fromarray(image).resize((256, 256), 0), np.random.default_rng(0))
+    if kind == "defocus":  # at this size, the benchmark's radius would be under a pixel
+        return np.asarray(Image.fromarray(image).reduce(6).resize(image.shape[:2]))
+    return np.asarray(picture.resize(image.shape[:2], 0))
+
+
+def write_album(folder, count=60):
+    folder.mkdir()
+    kinds = dict(enumerate(PLANTED))
+    for row, image in enumerate(crops(count)):
+        pixels = spoiled(image, kinds[row]) if row in kinds else image
+        Image.fromarray(pixels).save(folder / f"{row:02}.png")
+    return {f"{row:02}.png": kind for row, kind in kinds.items()}
+
+
+def write_tiny_backbone(folder):
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    network = Dinov2Model(Dinov2Config(**sizes, image_size=224, patch_size=28))
+    for name, weights in network.named_parameters():
+        if weights.ndim > 1:
+            draws = np.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.1, weights.shape)
+            weights.data = torch.from_numpy(draws).float()
+    network.save_pretrained(folder)
+    return folder
