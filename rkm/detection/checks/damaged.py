@@ -22,12 +22,12 @@ MAX_FITTED = 3000  # more add time, and little to a covariance of some 500 colum
 BLOCK = 1000  # images judged at a time
 RIDGE = 0.6  # of each column's variance; less trusts the faint directions of a small set too far
 NEGLIGIBLE = 0.1  # of what damage does to a column; so a uniform set is not judged on trifles
-HARMLESS = 0.3  # the share of the set that harmless changes count as
+HARMLESS = 0.1  # the share of the set that harmless changes count as
 # The first rounds whiten less and trust only the best, or common damage would whiten itself away.
 OPENING_RIDGES, OPENING_SHARE = (1000.0, 30.0, 3.0), 0.55
 FAR = 5  # in those rounds, a kind's lessons count as at least this many deviations away
 MAX_ROUNDS = 6
-ADMITTED = 1.2  # up to this score an image shapes the norm, so that odd but sound ones widen it
+ADMITTED = 1.2  # up to this match an image shapes the norm, so that odd but sound ones widen it
 # Where this share of the set has one kind of damage, its mild cases would let the rest in.
 COMMON, FEW, MILD = 0.02, 6, 0.25
 KIN = 0.015  # the share of the set that is left out with an image; larger groups excuse each other
@@ -66,25 +66,28 @@ class Damaged:
         shifts, harmless = lessons.looks.astype(float) - sources, lessons.reasons == ""
         # Of all the images, or a measure that is constant among the trusted outweighs the rest.
         variance = looks.var(0, dtype=float) + NEGLIGIBLE**2 * np.square(shifts).mean(0) + 1e-8
-        allowed = HARMLESS * shifts[harmless].T @ shifts[harmless] / max(1, harmless.sum())
-        trusted, taught = np.ones(len(looks), bool), ~harmless
+        trusted, usable = np.ones(len(looks), bool), np.ones(len(shifts), bool)
         for ridge in (*OPENING_RIDGES, *[RIDGE] * MAX_ROUNDS):
-            added = allowed + np.diag(ridge * variance)
+            allowed, taught = shifts[usable & harmless], usable & ~harmless
+            added = HARMLESS * allowed.T @ allowed / max(1, len(allowed))
+            added += np.diag(ridge * variance)
             check, strengths = cls._of(looks[trusted], added, lessons.take(taught), shifts[taught])
-            signals = check._signals(looks)
-            check = check._calibrated(signals, trusted, strengths)
+            signals = check._signals(np.vstack([looks, sources]))
+            own = np.arange(len(looks))
+            check = check._calibrated(signals, own[trusted], strengths)
             if ridge > RIDGE:
-                trusted = _least_suspect(signals.matches, trusted, strengths)
-                continue
-            scores = check._scores(signals)[0]
-            common = (scores > 1).sum(0) > max(FEW, COMMON * len(looks))
-            scores = (scores / np.where(common, MILD, ADMITTED)).max(1)
-            before, trusted = trusted, scores <= max(1, np.median(scores))
-            if (before == trusted).all():
+                suspicion = _suspicion(signals.matches, own[trusted], strengths)
+                limit = np.quantile(suspicion[own], OPENING_SHARE)
+            else:
+                by_kind = check._scores(signals)[0]
+                common = (by_kind[own] > 1).sum(0) > max(FEW, COMMON * len(looks))
+                suspicion = (by_kind / np.where(common, MILD, ADMITTED)).max(1)
+                limit = max(1, np.median(suspicion[own]))
+            before, (trusted, sound) = trusted, np.split(suspicion <= limit, [len(looks)])
+            if ridge == RIDGE and (before == trusted).all():
                 break
-            # Blurring a blurred image teaches little.
-            sound = check._scores(check._signals(sources))[0].max(1) <= 1
-            taught = ~harmless & sound if (~harmless & sound).any() else taught
+            # Blurring a blurred image teaches little, and giving it a backdrop would excuse blur.
+            usable = sound if (sound & ~harmless).any() else usable
         return check
 
     def judge(self, features: Features) -> Verdicts:
@@ -146,13 +149,11 @@ class Damaged:
         return Signals(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _least_suspect(matches: np.ndarray, trusted: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+def _suspicion(matches: np.ndarray, trusted: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """By the share of the way to a kind's lessons, which holds however common that kind is."""
     low, median = np.quantile(matches[trusted], (0.15, 0.5), axis=0)
-    suspicion = (
-        (matches - median) / np.maximum(strengths - median, FAR * (median - low) + 1e-9)
-    ).max(1)
-    return suspicion <= np.quantile(suspicion, OPENING_SHARE)
+    way = np.maximum(strengths - median, FAR * (median - low) + 1e-9)
+    return ((matches - median) / way).max(1)
 
 
 def _without_kin(white: np.ndarray, trusted: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -22,14 +22,14 @@ MIN_CLASS = 5
 CLASS_BUDGET, CLASS_BOUNDS = 20_000, (30, 500)
 RIDGE = 0.01  # as a share of the kernel matrix's norm
 NEAREST, FIRST_TRUSTED = 0.25, 0.6  # the start trusts those most like their nearest quarter
-TRUSTED = 0.8  # of the images under the cut; with all of them, strangers vouch for each other
+TRUSTED = 0.72  # of the images under the cut; with all of them, strangers vouch for each other
 MAX_ROUNDS, SETTLED = 5, 0.01
 DEVIATIONS = 1.7  # of log(1 − likeness), from the median to the cut; so a loose subject has room
 MIN_GAP = 0.15  # between the two, so that a uniform set is not split on trifles
 LOWEST_CUT = 0.33  # as a share of the median; a set without a subject ends up here
 # A photo this like the set is on topic, however tight the rest are. But thumbnails or scans are
 # alike whatever they show: the bar rises by SHARED times what even the least alike pairs share.
-ON_TOPIC, SHARED = 0.29, 1.7
+ON_TOPIC, SHARED = 0.29, 1.9
 UNRELATED = -0.1  # the first percentile of the cosines among unrelated photos
 
 
