@@ -18,6 +18,7 @@ from rkm.runtime.progress import announce
 
 DEFAULT = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
 SIDE = 224  # at 112 it is four times as fast, and far worse at telling subjects apart
+PATIENCE = 20  # seconds, for a first answer from the Hub
 FILES = ("config.json", "preprocessor_config.json", "*.safetensors", "*.index.json")
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
@@ -123,7 +124,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _fetched(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
     from huggingface_hub.errors import HFValidationError
 
     model, _, revision = name.partition("@")
@@ -132,9 +133,9 @@ def _fetched(name: str) -> Path:
         with suppress(OSError):
             if _is_whole(folder := Path(snapshot_download(model, local_files_only=True, **wanted))):
                 return folder
-        hf_hub_download(
-            model, "config.json", revision=revision or None
-        )  # offline, this fails first
+        # Offline, this fails at once. A download would first retry for half a minute, loudly.
+        address = hf_hub_url(model, "config.json", revision=revision or None)
+        get_hf_file_metadata(address, timeout=PATIENCE)
         size = " (88 MB, Apache-2.0)" if name == DEFAULT else ""
         announce(f"Downloading {model}{size} from huggingface.co, once.")
         return Path(snapshot_download(model, **wanted))
