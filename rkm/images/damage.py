@@ -163,11 +163,10 @@ def speckles(picture: Picture, rng: Generator) -> Picture:
 
 @_damage("noisy or dithered", fine=True)
 def dithered(picture: Picture, rng: Generator) -> Picture:
-    if rng.random() < 0.25:
-        return picture.convert("1").convert("RGB")
-    return picture.quantize(palette=_shrunk(picture, 8).quantize(int(rng.integers(4, 12)))).convert(
-        "RGB"
-    )
+    if rng.random() < 0.25:  # band by band, or black-and-white photos would pass for dithered
+        return Image.merge("RGB", [band.convert("1").convert("L") for band in picture.split()])
+    palette = _shrunk(picture, 8).quantize(int(rng.integers(4, 12)))
+    return picture.quantize(palette=palette).convert("RGB")
 
 
 @_damage("heavy JPEG blocks", fine=True)
