@@ -81,3 +81,11 @@ def test_a_sample_of_a_large_set_judges_the_rest_alike(monkeypatch):
     check, shares = fitted(subject(1000, 0), strangers(50))
     assert len(check.trusted_keys) < 100
     assert_allclose(shares, [0, 1], atol=0.02)
+
+
+def test_a_small_set_does_not_lose_its_rarer_varieties():
+    """Three varieties of one subject, and three photos that share only a little with them."""
+    axes = np.eye(COLUMNS)
+    common = [0.6 * axes[0] + 0.7 * axes[1 + row % 3] + 0.4 * axes[10 + row] for row in range(18)]
+    rare = [0.3 * axes[0] + 0.95 * axes[50 + row] for row in range(3)]
+    assert fitted(np.array(common), np.array(rare), axes[100:102])[1] == [0, 0, 1]

@@ -32,6 +32,9 @@ LOWEST_CUT = 0.33  # as a share of the median; a set without a subject ends up h
 ON_TOPIC, SHARED = 0.29, 1.9
 UNRELATED = -0.1  # the first percentile of the cosines among unrelated photos
 
+# A set smaller than this covers its subject thinly, so that bar falls by this power of its size.
+AMPLE, EASING = 150, 0.4
+
 
 class Norm(NamedTuple):
     keys: np.ndarray  # of the trusted images, sorted
@@ -100,6 +103,7 @@ def _fit_norm(features: Features) -> Norm:
     subjects = unit(features.subjects)
     cosines = subjects @ subjects.T
     ceiling = ON_TOPIC + SHARED * max(0, np.quantile(cosines, 0.01) - UNRELATED)
+    ceiling *= min(1, len(cosines) / AMPLE) ** EASING
     near = np.sort(cosines)[:, -2 - int(NEAREST * len(cosines)) : -1].mean(1)
     chosen = near >= np.quantile(near, 1 - FIRST_TRUSTED)
     for _ in range(MAX_ROUNDS):
