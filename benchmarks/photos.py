@@ -44,7 +44,7 @@ def main(
             table = pd.Series(costs(photos, Path(scratch), peers), name="value").to_frame()
         click.echo(table.round(2).to_string())
     else:
-        rows = []
+        rows: list[dict[str, Any]] = []
         for seed in seeds:
             rng = np.random.default_rng(seed)
             for case in _cases(task, photos, others, rng):
