@@ -54,8 +54,9 @@ def test_new_images_are_judged_against_the_fitted_set(scanner):
     assert (scanner.predict([spoiled(image, "dark") for image in new]) == -1).all()
 
 
-def test_dark_is_normal_in_a_dark_set(scanner):
-    night = np.array([spoiled(image, "dark") for image in crops(40)])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_dark_is_normal_in_a_dark_set(scanner, seed):
+    night = np.array([spoiled(image, "dark") for image in crops(40, seed=seed)])
     assert clone(scanner).set_params(checks="damaged").fit(night).outlier_mask_.sum() <= 2
 
 

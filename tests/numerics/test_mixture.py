@@ -36,12 +36,12 @@ def test_a_distant_group_is_found_at_any_rate_up_to_the_limit(rate, seed):
     profiles = np.random.default_rng(seed).normal(size=(400, 5))
     planted = np.arange(400) < rate * 400
     profiles[planted, 0] += 15
-    assert np.array_equal(find_groups([profiles], profiles, seed).apart, planted)
+    assert np.array_equal(find_groups([profiles], profiles, seed).set_aside, planted)
 
 
 def test_evenly_spaced_classes_are_not_outliers():
     profiles = np.random.default_rng(0).normal(size=(400, 5)) + 20 * np.eye(5).repeat(80, axis=0)
-    assert not find_groups([profiles], profiles, 0).apart.any()
+    assert not find_groups([profiles], profiles, 0).set_aside.any()
 
 
 @pytest.mark.parametrize(("second", "most"), [(180, 0.4), (100, 0.1)])
@@ -49,4 +49,4 @@ def test_a_second_subject_is_kept_and_a_small_group_beside_it_is_not(second, mos
     profiles = np.random.default_rng(0).normal(size=(400, 5))
     profiles[:second, 0] += 15
     profiles[-12:, 1] += 40
-    assert np.array_equal(find_groups([profiles], profiles, 0, most).apart, np.arange(400) >= 388)
+    assert np.array_equal(find_groups([profiles], profiles, 0, most).set_aside, np.arange(400) >= 388)

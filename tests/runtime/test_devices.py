@@ -32,7 +32,7 @@ def test_an_absent_device_is_refused_with_the_present_ones(monkeypatch):
 BARE_MACHINE = """
 import sys
 
-absent = "dvc h5py mlxtend pandas platformdirs pydantic pyod pythae pytorch_fid timm yaml".split()
+absent = "dvc h5py mlxtend pandas pydantic pyod pythae pytorch_fid timm yaml".split()
 sys.modules.update(dict.fromkeys(absent))
 import benchmarks.speed
 import pytest

@@ -29,7 +29,8 @@ FAR = 5  # in those rounds, a kind's lessons count as at least this many deviati
 MAX_ROUNDS = 6
 ADMITTED = 1.2  # up to this match an image shapes the norm, so that odd but sound ones widen it
 # Where this share of the set has one kind of damage, its mild cases would let the rest in.
-COMMON, FEW, MILD = 0.02, 6, 0.25
+# Up to FEW images do not make a kind common, or a small set would lose a sound third of itself.
+COMMON, FEW, MILD = 0.02, 10, 0.25
 KIN = 0.015  # the share of the set that is left out with an image; larger groups excuse each other
 FAINT = 0.1  # of the median lesson's shift; a colour cast on a grey image teaches nothing
 DISCOUNT = 0.6  # the power of its distance by which an odd image's match with a kind is divided
