@@ -49,4 +49,6 @@ def test_a_second_subject_is_kept_and_a_small_group_beside_it_is_not(second, mos
     profiles = np.random.default_rng(0).normal(size=(400, 5))
     profiles[:second, 0] += 15
     profiles[-12:, 1] += 40
-    assert np.array_equal(find_groups([profiles], profiles, 0, most).set_aside, np.arange(400) >= 388)
+    assert np.array_equal(
+        find_groups([profiles], profiles, 0, most).set_aside, np.arange(400) >= 388
+    )
