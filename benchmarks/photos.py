@@ -32,7 +32,7 @@ ALL = "all"
 @click.argument("task", type=click.Choice(["damage", "topic", "classes", "costs"]))
 @click.argument("folder", type=FOLDER)
 @click.option("--others", type=FOLDER, help="For topic: photos of other subjects to mix in.")
-@click.option("--seed", "seeds", multiple=True, default=(4, 5, 6), show_default=True)
+@click.option("--seed", "seeds", multiple=True, default=(7, 8, 9), show_default=True)
 @click.option("--peers/--no-peers", default=True, show_default=True)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the means.")
 def main(

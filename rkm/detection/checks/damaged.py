@@ -27,16 +27,16 @@ HARMLESS = 0.1  # the share of the set that harmless changes count as
 OPENING_RIDGES, OPENING_SHARE = (1000.0, 30.0, 3.0), 0.55
 FAR = 5  # in those rounds, a kind's lessons count as at least this many deviations away
 MAX_ROUNDS = 6
-ADMITTED = 1.2  # up to this match an image shapes the norm, so that odd but sound ones widen it
+ADMITTED = 1.35  # up to this match an image shapes the norm, so that odd but sound ones widen it
 # Where this share of the set has one kind of damage, its mild cases would let the rest in.
 # Up to FEW images do not make a kind common, or a small set would lose a sound third of itself.
-COMMON, FEW, MILD = 0.02, 10, 0.25
+COMMON, FEW, MILD = 0.02, 10, 0.35
 KIN = 0.015  # the share of the set that is left out with an image; larger groups excuse each other
 FAINT = 0.1  # of the median lesson's shift; a colour cast on a grey image teaches nothing
 DISCOUNT = 0.6  # the power of its distance by which an odd image's match with a kind is divided
 UNTAUGHT = 0.3  # the weight of the directions that no lesson took
-TAUGHT_CUT, UNKNOWN_CUT = 6.0, 4.2  # in steps from the median to the upper quartile
-STRENGTH = 0.6  # of its median lesson's match, which a kind needs too: mild likeness is innocent
+TAUGHT_CUT, UNKNOWN_CUT = 5.3, 4.6  # in steps from the median to the upper quartile
+STRENGTH = 0.55  # of its median lesson's match, which a kind needs too: mild likeness is innocent
 MIN_STEP = 0.05  # for sets so uniform that their quartiles coincide
 CLEAR = 0.7  # from this share of the score on, the taught signal names the reason
 
