@@ -2,8 +2,9 @@
 
 import numpy as np
 
-# Digits and garments keep a third or more of their detail, and photographs under a tenth.
-ENOUGH_DETAIL = 0.15
+# Digits and garments keep over half of their detail. A thousand photographs keep a tenth or so,
+# but a hundred are partly learnt by heart and keep a third.
+ENOUGH_DETAIL = 0.4
 
 
 def detail_kept(images: np.ndarray, reconstructions: np.ndarray) -> float:
