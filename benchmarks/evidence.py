@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from rkm import RobustGenRKM
 from rkm.datasets.contamination import contaminate
 from rkm.generation.fidelity import detail_kept
 from rkm.images.files import read_images
+from rkm.metrics.detection import detection_metrics
 
 CASES = {"noise": 0.2, "mixed": 0.1}  # the pipeline's kinds, and their shares
 
@@ -34,9 +34,7 @@ def main(source: Path, count: int, seed: int) -> None:
                 {
                     "kind": kind,
                     "evidence": evidence,
-                    "auc": roc_auc_score(bad, model.outlier_scores_),
-                    "recall": model.outlier_mask_[bad].mean(),
-                    "false_flags": model.outlier_mask_[~bad].mean(),
+                    **detection_metrics(bad, model.outlier_scores_, model.outlier_mask_),
                     "detail_kept": detail_kept(images[~bad] / 255, redrawn),
                 }
             )

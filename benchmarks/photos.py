@@ -18,11 +18,12 @@ import click
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score
 
 from benchmarks.photos_parts import cases, contenders
 from benchmarks.photos_parts.cases import Case
 from benchmarks.photos_parts.costs import costs
+from rkm.metrics.detection import detection_metrics
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 ALL = "all"
@@ -50,7 +51,8 @@ def main(
             for case in _cases(task, photos, others, rng):
                 rows += _figures(case, peers, np.random.default_rng(seed))
             click.echo(f"Seed {seed} done.", err=True)
-        groups = pd.DataFrame(rows).groupby(["case", "tool", "kind"], sort=False)
+        keys = ["case", "tool", "kind"]
+        groups = pd.DataFrame(rows).set_index(keys).astype(float).groupby(keys, sort=False)
         table = groups.mean().assign(
             lowest_recall=groups.recall.min(), most_false_flags=groups.false_flags.max()
         )
@@ -84,15 +86,13 @@ def _figures(case: Case, peers: bool, rng: Generator) -> Iterator[dict[str, Any]
         groups |= {kind: kinds == kind for kind in sorted(set(case.kinds) - {""})}
     for tool, (scores, flags) in outcomes.items():
         for kind, bad in groups.items():
-            row = {"case": case.name, "tool": tool, "kind": kind, "auc": np.nan, "recall": np.nan}
-            if bad.any():
-                judged = bad | sound
-                row |= {"auc": roc_auc_score(bad[judged], scores[judged])}
-                row |= {"recall": flags[bad].mean()}
+            judged = bad | sound
+            figures = detection_metrics(bad[judged], scores[judged], flags[judged])
             if kind == ALL:
-                row |= {"false_flags": flags[sound].mean()}
-                row |= {"f1": f1_score(bad, flags) if bad.any() else np.nan}
-            yield row
+                figures["f1"] = f1_score(bad, flags) if bad.any() else None
+            else:
+                del figures["false_flags"]  # the same for every kind
+            yield {"case": case.name, "tool": tool, "kind": kind, **figures}
 
 
 if __name__ == "__main__":
