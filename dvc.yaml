@@ -97,17 +97,33 @@ stages:
       plots:
         - metrics/loss/${key}.csv: {cache: false, x: epoch, y: mse, title: "${key}"}
 
-  generate:
+  detail:
     foreach: &methods [vae, beta_vae, gen_rkm, robust]
+    do:
+      desc: Train a network that adds detail to the samples, where that is asked for
+      cmd: python -m stages.detail ${item}
+      deps: [data/train.npy, "models/${item}.safetensors",
+             stages/detail.py, stages/__init__.py, stages/support,
+             rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
+             rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
+             rkm/networks/convolutional.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
+             rkm/training]
+      params: [seed, device, detail]
+      outs: ["models/detailed/${item}.safetensors"]
+
+  generate:
+    foreach: *methods
     do:
       desc: Samples, reconstructions, denoised images, traversals and codes
       cmd: python -m stages.generate ${item}
-      deps: ["models/${item}.safetensors", data/noisy_test.npy, "data/raw/${dataset}/test.npy",
+      deps: ["models/${item}.safetensors", "models/detailed/${item}.safetensors",
+             data/noisy_test.npy, "data/raw/${dataset}/test.npy",
              stages/generate.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/numerics, rkm/runtime, rkm/training]
-      params: [seed, device, generate, evaluate.samples, evaluate.draws,
+             rkm/networks/convolutional.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
+             rkm/training]
+      params: [seed, device, detail.enabled, generate, evaluate.samples, evaluate.draws,
                "presets.${dataset}.evaluate.samples", "presets.${dataset}.evaluate.draws"]
       outs: ["results/${item}/images.npz"]
 

@@ -45,6 +45,10 @@ reweight:
   support_fraction: auto
   contamination: auto # the share of outliers, if you know it
 
+detail: # a second network for every method, which adds to samples what the codes cannot hold
+  enabled: false
+  steps: 5000
+
 generate:
   sampler: mixture # or the paper's gaussian
   denoiser: search # or the paper's projection

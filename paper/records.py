@@ -12,6 +12,8 @@ from stages.support import files
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"
 # Parameters that older records lack, with the values that their runs had in effect.
 IMPLIED = {
+    "detail.enabled": False,
+    "detail.steps": 5000,
     "model.bias_spread": 0.0,
     "gen_rkm.restore_mean": False,
     "gen_rkm.nested_dropout": 0.0,

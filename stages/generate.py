@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from rkm.generation.denoising import latent_search
+from rkm.generation.detail import draw, noise_seeds
 from rkm.generation.latent import fit_sampler, traversals
 from rkm.images.pixels import to_bytes
 from rkm.models.inference import decode, encode, reconstruct
@@ -18,17 +19,20 @@ TRAVERSED_AXES, STEPS = 10, 9
 
 
 def main(params: Params, method: str) -> None:
-    trained, _ = load_trained(files.final_model(method))
+    detailed = files.detailed_model(method)
+    trained, _ = load_trained(detailed if params.detail.enabled else files.final_model(method))
     model, codes = trained.model.to(announced_device(params.device)), trained.retained_codes
     sources = files.raw_images(params.dataset, "test"), files.NOISY_TEST_IMAGES
     test, noisy = (torch.from_numpy(np.load(path)) for path in sources)
     sampler = fit_sampler(codes.numpy(), params.generate.sampler)
     rng = np.random.default_rng(derive_seed(params.seed, "samples"))
-    draws = (sampler.sample(params.evaluate.samples, rng) for _ in range(params.evaluate.draws))
-    samples = [to_bytes(decode(model, torch.from_numpy(draw))).numpy() for draw in draws]
+    count, samples = params.evaluate.samples, []
+    for _ in range(params.evaluate.draws):
+        sampled = torch.from_numpy(sampler.sample(count, rng))
+        samples.append(to_bytes(draw(trained, sampled, noise_seeds(count, rng))).numpy())
     test_codes, projected = encode(model, test), reconstruct(model, noisy)
     paths = torch.from_numpy(traversals(codes.numpy(), TRAVERSED_AXES, STEPS))
-    walked = decode(model, paths.flatten(0, 1)).unflatten(0, paths.shape[:2])
+    walked = draw(trained, paths.flatten(0, 1), derive_seed(params.seed, "traversals"))
     search = params.generate.denoiser == "search"
     files.write_arrays(
         files.generated(method),
@@ -36,7 +40,7 @@ def main(params: Params, method: str) -> None:
         reconstructed=to_bytes(decode(model, test_codes)).numpy(),
         denoised=to_bytes(latent_search(model, codes, noisy) if search else projected).numpy(),
         projected=to_bytes(projected).numpy(),
-        traversals=to_bytes(walked).numpy(),
+        traversals=to_bytes(walked.unflatten(0, paths.shape[:2])).numpy(),
         test_codes=test_codes.numpy(),
         codes=trained.codes.numpy(),
         device=device_name(model.device),

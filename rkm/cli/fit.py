@@ -29,12 +29,15 @@ def run(
     size: int | None,
     components: int,
     contamination: float | None,
+    detail_steps: int | None,
     seed: int,
     device: str,
     **settings: Any,
 ) -> None:
     settings["contamination"] = "auto" if contamination is None else contamination
     settings |= {"random_state": seed, "n_components": components}
+    if detail_steps:
+        settings |= {"detail": True, "detail_steps": detail_steps}
     if (settings["batch_size"] or np.inf) <= components:
         raise RKMError(
             f"A batch must span the {components} components. Raise --batch-size above that."
@@ -82,7 +85,8 @@ def _summarise(estimator: RobustGenRKM, collection: Collection, model: str, sour
         click.echo(f"Exact copies of another image: {copies:,}. The generator favours them.")
     click.echo(f"Evidence: {_evidence(estimator)}")
     click.echo(tally(estimator.outlier_mask_, collection))
-    _check_fidelity(estimator, collection.images)
+    if not estimator.detail:
+        _check_fidelity(estimator, collection.images)
     click.echo(
         f"Saved {model}. Next:\n"
         f"  rkm report {model} {source} -o report.html\n"
@@ -110,6 +114,6 @@ def _check_fidelity(estimator: RobustGenRKM, images: np.ndarray) -> None:
         warn(
             f"The generator cannot represent these images: {estimator.n_components} components "
             f"redraw {kept:.0%} of their detail, so samples and denoised images will be blurs. "
-            "More --components, a smaller --size or more --epochs keep more. "
-            "To find bad images without a generator, use `rkm scan`."
+            "--detail makes samples sharper; more --components or a smaller --size keep more. "
+            "`rkm repair` mends images, and `rkm scan` finds bad ones, without a generator."
         )

@@ -36,7 +36,7 @@ def run(model: Path, images: Path, output: Path, backbone: str | None, device: s
         codes=codes,
         cards=list(cards),
         samples=estimator.sample(page.SAMPLES, random_state=0),
-        traversals=[estimator.inverse_transform(path) for path in paths],
+        traversals=[estimator.draw(path) for path in paths],
     )
     outputs.write_page(output, html)
     click.echo(f"{tally(scores > cut, collection)} Wrote {argument(output)}.")

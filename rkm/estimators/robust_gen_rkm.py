@@ -16,12 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from rkm.generation.denoising import latent_search
+from rkm.generation.detail import STEPS, draw, noise_seeds, with_detail
 from rkm.generation.latent import fit_sampler
 from rkm.images.arrays import as_images, check_full_range
 from rkm.models import VARIANTS, Model, inference, resolve_variant
 from rkm.numerics.mixture import Mixture
 from rkm.reweighting import recipe
 from rkm.reweighting.detector import Criteria, Detector
+from rkm.runtime import distributed
 from rkm.runtime.arguments import (
     COUNT,
     Seed,
@@ -68,6 +70,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     epochs : passes over the images, in all. None chooses from the number of images.
     learning_rate : Adam's rate.
     batch_size : images per step. None is 50, or twice `n_components` if that is more.
+    detail : whether to train a second network, which adds to samples what the codes cannot hold.
+    detail_steps : its training steps. The default takes minutes on a CPU; more give better samples.
     encoder, decoder : your own torch modules, from float (N, C, H, W) to (N, d) and back to
         images in [0, 1]. Copies of them are trained.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
@@ -98,6 +102,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         epochs: int | None = None,
         learning_rate: float = recipe.LEARNING_RATE,
         batch_size: int | None = None,
+        detail: bool = False,
+        detail_steps: int = STEPS,
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
         device: str = "auto",
@@ -114,6 +120,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.batch_size = batch_size
+        self.detail = detail
+        self.detail_steps = detail_steps
         self.encoder = encoder
         self.decoder = decoder
         self.device = device
@@ -159,6 +167,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 # On a copy, so that a failed or interrupted fit loses nothing.
                 start = replace(self._trained, model=deepcopy(self._model()))
                 trained = recipe.fit_further(start, self._detector, data, criteria, schedule)
+            if self.detail:
+                earlier = self._trained.detail if further else None
+                own = None if further or not resume_file else Path(f"{resume_file}.detail")
+                trained = with_detail(trained, data, int(self.detail_steps), seed, own, earlier)
+                if own and distributed.rank() == 0:
+                    own.unlink(missing_ok=True)
         return self._adopt(replace(trained, scan=scan), channel_axis=np.ndim(images) == 4)
 
     def score_samples(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
@@ -191,7 +205,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             return inference.encode(self._model(), self._like_training(images)).numpy()
 
     def inverse_transform(self, codes: ArrayLike) -> np.ndarray:
-        """The images of latent codes."""
+        """The images of latent codes, as the decoder draws them: without added detail."""
         model = self._model()
         rows = as_codes(codes, model.architecture.n_components)
         with showing(bool(self.verbose)):
@@ -202,7 +216,14 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         require(is_count(n_samples), "n_samples", n_samples, COUNT)
         rng = np.random.default_rng(seed_of(random_state))
-        return self.inverse_transform(self._sampler.sample(n_samples, rng))
+        return self._draw(self._sampler.sample(n_samples, rng), noise_seeds(n_samples, rng))
+
+    def draw(self, codes: ArrayLike, random_state: Seed = 0) -> np.ndarray:
+        """The images of latent codes, with detail if the model has it.
+
+        All get the same noise, so along a path of codes only the code moves.
+        """
+        return self._draw(codes, seed_of(random_state))
 
     def denoise(self, images: ArrayLike) -> np.ndarray:
         """For each image, the clean image that most probably lies behind it."""
@@ -216,6 +237,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         names = [*SAVED_PARAMETERS, "evidence"] if self._scan else SAVED_PARAMETERS
         plain = plain_parameters(self, names)
+        if self._trained.detail:
+            plain |= {"detail": True} | plain_parameters(self, ["detail_steps"])
         self._trained.save(Path(path), parameters=plain, channel_axis=self._channel_axis)
 
     @classmethod
@@ -233,6 +256,9 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         shape, parameters = trained.model.architecture, extras.get("parameters", {})
         estimator = cls(shape.n_components, encoder=encoder, decoder=decoder, **parameters)
         return estimator._adopt(trained, extras.get("channel_axis", True))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"detail": False, "detail_steps": STEPS} | state)  # in older pickles
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_trained"):
@@ -264,6 +290,11 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._trained.model.to(resolve_device(str(self.device)))
 
+    def _draw(self, codes: ArrayLike, seeds: np.ndarray | int) -> np.ndarray:
+        rows = torch.from_numpy(as_codes(codes, self._model().architecture.n_components))
+        with showing(bool(self.verbose)):
+            return _laid_out(draw(self._trained, rows, seeds), self._channel_axis)
+
     def _scanned(self, data: Tensor, originals: Any) -> Findings | None:
         if not self._scan:
             return None
@@ -285,6 +316,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         require(
             self.evidence in EVIDENCE, "evidence", self.evidence, f"one of {', '.join(EVIDENCE)}"
         )
+        require(isinstance(self.detail, bool | np.bool_), "detail", self.detail, "True or False")
+        require(is_count(self.detail_steps), "detail_steps", self.detail_steps, COUNT)
         sigma, size = self.sigma, self.batch_size
         require(isinstance(sigma, Real) and 0 < sigma < np.inf, "sigma", sigma, "above 0")
         spans = size is None or (is_count(size) and size > self.n_components)

@@ -17,28 +17,19 @@ GPU_CHUNKS = 8  # a GPU takes this many of a CPU's chunks at once
 MIN_IMAGES = 20  # distinct ones, for any model to train on
 
 
-class Model(nn.Module, ABC):
-    """An encoder and a decoder around a latent space. A `batch` is float (N, C, H, W)."""
+class Trainable(nn.Module, ABC):
+    """Networks with a loss. A `batch` is float (N, C, H, W)."""
 
-    kind: ClassVar[str]
     noise_width = 0  # how many standard normal numbers `loss` takes for each image
     capturable = True  # whether `loss` can be recorded as a CUDA graph
-
-    def __init__(self, architecture: Architecture, encoder: nn.Module, decoder: nn.Module) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.options: dict[str, float] = {}  # the subclass's constructor arguments
-        self.encoder, self.decoder = encoder, decoder
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    @property
-    def chunk_rows(self) -> int:
-        """How many images to pass through at once outside training."""
-        rows = chunk_size(self.architecture.height, self.architecture.width)
-        return rows * GPU_CHUNKS if self.device.type == "cuda" else rows
+    def matrices(self) -> list[Tensor]:
+        """The parameters that Muon trains. Adam trains the others."""
+        return []
 
     def prepare(self, stored: Tensor) -> Tensor:
         """A batch from stored rows."""
@@ -51,6 +42,24 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """Scalars to log, of which `loss`, a mean over the rows, is minimised."""
+
+
+class Model(Trainable):
+    """An encoder and a decoder around a latent space."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, architecture: Architecture, encoder: nn.Module, decoder: nn.Module) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.options: dict[str, float] = {}  # the subclass's constructor arguments
+        self.encoder, self.decoder = encoder, decoder
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many images to pass through at once outside training."""
+        rows = chunk_size(self.architecture.height, self.architecture.width)
+        return rows * GPU_CHUNKS if self.device.type == "cuda" else rows
 
     def finalize(self, images: Tensor, weights: Tensor) -> None:
         """Fit whatever is solved on all the uint8 images at once, ahead of `encode`."""

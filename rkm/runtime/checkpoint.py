@@ -12,7 +12,9 @@ from torch import Tensor
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
-FORMAT = 2  # which adds the group `scan`; a file without one is still written as format 1
+# A file has the lowest format that knows its groups, so that older releases open all they can.
+FORMAT_OF_GROUP = {"scan": 2, "detail": 3, "repair": 3}
+FORMAT = max(FORMAT_OF_GROUP.values())
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"
 
@@ -26,7 +28,9 @@ def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any]) -> N
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    version = 2 if groups.get("scan") else 1
+    version = max(
+        (since for group, since in FORMAT_OF_GROUP.items() if groups.get(group)), default=1
+    )
     header = {"format": version, "checksum": _checksum(tensors, settings), **settings}
     metadata = {METADATA_KEY: json.dumps(header)}
     with atomic_path(path) as scratch:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from rkm.images.pixels import count_distinct, image_hashes
-from rkm.models.base import MIN_IMAGES, Model
+from rkm.models.base import MIN_IMAGES, Model, Trainable
 from rkm.models.inference import encode
 from rkm.networks.convolutional import MAX_SIDE
 from rkm.runtime import checkpoint, distributed
@@ -18,12 +19,16 @@ from rkm.runtime.devices import repeatable, without_tf32
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress, say
 from rkm.runtime.seeds import derive_seed
+from rkm.training import batches
 from rkm.training.stepping import new_step
 from rkm.training.trained import History, Trained
 
 ALL = slice(None)
 PROGRESS = ("history", "epochs_done", "settled")
 STORE_SPACING = 30  # after writing the resume file, train this many times as long as that took
+EPOCH_STEPS, MIN_EPOCHS = 100, 10  # for a budget in steps; the rate falls once an epoch
+
+Learner = TypeVar("Learner", bound=Trainable)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,15 @@ class Schedule:
     batch_size: int
     seed: int
     decay: bool = False  # whether the rate falls in equal steps, from `lr` to lr / epochs
+    # If given, an epoch is this many batches. The weights then say how often a row is drawn, in
+    # place of how much it counts, so that no time goes to flagged rows.
+    steps: int | None = None
+
+    @classmethod
+    def of_steps(cls, total: int, lr: float, batch_size: int, seed: int) -> Self:
+        """About `total` steps at a falling rate, however many rows there are."""
+        each = max(1, min(EPOCH_STEPS, total // MIN_EPOCHS))
+        return cls(round(total / each), lr, batch_size, seed, True, each)
 
 
 def check_trainable(images: Tensor, n_components: int) -> None:
@@ -52,8 +66,8 @@ def check_trainable(images: Tensor, n_components: int) -> None:
         raise RKMError(f"Too few to learn from: {found}. Give at least {needed} different images.")
 
 
-class Trainer:
-    """Trains a model in place, on the model's device, for `schedule.epochs` with a new Adam.
+class Trainer(Generic[Learner]):
+    """Trains a model in place, on the model's device, for `schedule.epochs` with a new optimiser.
 
     The images stay where they are, so they may be a memory map. In a team, each member takes its
     share of every batch, and the batches are those of one process.
@@ -65,14 +79,15 @@ class Trainer:
 
     def __init__(
         self,
-        model: Model,
+        model: Learner,
         images: Tensor,
         schedule: Schedule,
         history: History,
         resume_file: Path | None,
         weights: Tensor | None = None,
     ) -> None:
-        if distributed.size() > (rows := min(schedule.batch_size, len(images))):
+        rows = schedule.batch_size if schedule.steps else min(schedule.batch_size, len(images))
+        if distributed.size() > rows:
             raise RKMError(
                 f"A batch of {rows} images cannot be shared among {distributed.size()} processes. "
                 "Raise the batch size, or start fewer processes."
@@ -112,10 +127,11 @@ class Trainer:
                     and time.monotonic() >= self.next_store
                 ):
                     self._store(self.resume_file)
-                bar.set_postfix(mse=self.history[-1]["mse"], refresh=False)
+                shown = "mse" if "mse" in self.history[-1] else "loss"
+                bar.set_postfix({shown: self.history[-1][shown]}, refresh=False)
                 bar.update()
 
-    def finalize(self, rows: Tensor | slice = ALL) -> Model:
+    def finalize(self: "Trainer[Model]", rows: Tensor | slice = ALL) -> Model:
         """Solve on these images with the current weights."""
         with self._explain_divergence(), without_tf32():
             self.model.eval().finalize(self.images[rows], self.weights[rows])
@@ -123,21 +139,24 @@ class Trainer:
 
     def _run_epoch(self, seed: int) -> dict[str, float]:
         rng = torch.Generator().manual_seed(seed)
-        order = self.canonical[torch.randperm(len(self.images), generator=rng)]
-        # The remainder is spread over the batches: a short last one could not span the subspace.
-        batches = order.tensor_split(max(1, len(order) // self.schedule.batch_size))
-        first = batches[0][distributed.span(len(batches[0]))]
-        checks = self.model.eval().begin_epoch(self.images[first], self.weights[first])
+        weights, size = self.weights, self.schedule.batch_size
+        if self.schedule.steps:
+            epoch = batches.drawn(self.canonical, weights, self.schedule.steps, size, rng)
+            weights = torch.ones_like(weights)
+        else:
+            epoch = batches.shuffled(self.canonical, size, rng)
+        first = epoch[0][distributed.span(len(epoch[0]))]
+        checks = self.model.eval().begin_epoch(self.images[first], weights[first])
         self.model.train()
         sums = torch.zeros((), device=self.model.device)
-        for rows in batches:
+        for rows in epoch:
             own = distributed.span(len(rows))
             noise = torch.randn((len(rows), self.model.noise_width), generator=rng)[own]
             stored = self.images.index_select(0, rows[own])
-            sums = sums + self.step(stored, self.weights[rows[own]], noise)
+            sums = sums + self.step(stored, weights[rows[own]], noise)
         if not all(tensor.isfinite().all() for tensor in (sums, *self.model.parameters())):
             raise FloatingPointError("the loss or its gradient is not finite")
-        return dict(zip(self.step.terms, (sums / len(batches)).tolist(), strict=True)) | checks
+        return dict(zip(self.step.terms, (sums / len(epoch)).tolist(), strict=True)) | checks
 
     @contextmanager
     def _explain_divergence(self) -> Iterator[None]:

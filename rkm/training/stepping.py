@@ -1,11 +1,12 @@
-"""One step of Adam, shared among a team or replayed as a CUDA graph."""
+"""One step of the optimiser, shared among a team or replayed as a CUDA graph."""
 
 import torch
 from torch import Tensor
 
-from rkm.models import Model
+from rkm.models.base import Trainable
 from rkm.runtime import distributed
 from rkm.training.adam import Adam
+from rkm.training.muon import Muon
 
 
 class Step:
@@ -14,10 +15,13 @@ class Step:
     Returns the loss terms named in `terms`, on the device. Nothing here waits for a GPU.
     """
 
-    def __init__(self, model: Model, lr: float) -> None:
+    def __init__(self, model: Trainable, lr: float) -> None:
         self.model, self.parameters = model, list(model.parameters())
         self.terms: list[str] = []
-        self.optimizer = Adam(self.parameters, lr, fused=model.device.type in ("cpu", "cuda"))
+        matrices = model.matrices()
+        rest = [p for p in self.parameters if all(p is not matrix for matrix in matrices)]
+        adam = Adam(rest, lr, fused=model.device.type in ("cpu", "cuda"))
+        self.optimizer = Muon(matrices, adam) if matrices else adam
 
     def __call__(self, *batch: Tensor) -> Tensor:
         return self.run(*(part.to(self.model.device, non_blocking=True) for part in batch))
@@ -56,7 +60,7 @@ class GraphedStep(Step):
     overwritten by the next call.
     """
 
-    def __init__(self, model: Model, lr: float) -> None:
+    def __init__(self, model: Trainable, lr: float) -> None:
         super().__init__(model, lr)
         self.stream = torch.cuda.Stream(model.device)
         self.inputs: dict[int, list[Tensor]] = {}
@@ -91,6 +95,6 @@ class GraphedStep(Step):
         return terms
 
 
-def new_step(model: Model, lr: float) -> Step:
+def new_step(model: Trainable, lr: float) -> Step:
     graphed = model.device.type == "cuda" and model.capturable and distributed.size() == 1
     return (GraphedStep if graphed else Step)(model, lr)

@@ -29,6 +29,7 @@ class Trained:
     scores: Tensor | None = None
     detector: checkpoint.Tensors | None = None
     scan: checkpoint.Tensors | None = None  # if the scan was part of the evidence
+    detail: checkpoint.Tensors | None = None  # the network that adds it, if there is one
 
     @property
     def retained_codes(self) -> Tensor:
@@ -49,6 +50,7 @@ class Trained:
             "extras": extras,
         }
         groups |= {"detector": self.detector or {}, "scan": self.scan or {}}
+        groups["detail"] = self.detail or {}
         checkpoint.write(path, groups, settings)
 
 
@@ -59,6 +61,8 @@ def load_trained(
     groups, settings = checkpoint.read(path)
     if settings.get("kind") == "multiview":
         raise RKMError(f"{path} has several views. Open it with MultiViewGenRKM.load in Python.")
+    if settings.get("kind") == "repair":
+        raise RKMError(f"{path} is what `rkm repair` learnt. Give it to `rkm repair --model`.")
     if settings.get("kind") not in MODELS:
         raise RKMError(
             f"{path} holds no model that this release knows. Check the path, or upgrade rkm."
@@ -91,6 +95,6 @@ def load_trained(
         ) from error
     codes, weights, *rest = in_order("per_image", groups["images"])
     scores = rest[0] if rest else None
-    packed = groups.get("detector"), groups.get("scan")
+    packed = groups.get("detector"), groups.get("scan"), groups.get("detail")
     trained = Trained(model.eval(), settings["history"], codes, weights, scores, *packed)
     return trained, settings["extras"]

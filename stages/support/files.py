@@ -41,6 +41,10 @@ def final_model(method: str) -> Path:
     return Path("models", f"{method}.safetensors")
 
 
+def detailed_model(method: str) -> Path:
+    return Path("models/detailed", f"{method}.safetensors")
+
+
 def generated(method: str) -> Path:
     return Path("results", method, "images.npz")
 

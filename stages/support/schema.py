@@ -90,6 +90,11 @@ class Reweight(Section):
     contamination: Annotated[float | None, _or_auto("a share from 0 to 0.5", ge=0, le=0.5), AUTO]
 
 
+class Detail(Section):
+    enabled: bool = Field(description="true or false")
+    steps: Count
+
+
 class Generate(Section):
     sampler: Literal["mixture", "gaussian"]
     denoiser: Literal["search", "projection"]
@@ -117,6 +122,7 @@ class Params(Section):
     gen_rkm: GenRKM
     beta_vae: BetaVAE
     reweight: Reweight
+    detail: Detail = Detail(enabled=False, steps=5000)
     generate: Generate
     evaluate: Evaluate
 

@@ -1,0 +1,48 @@
+"""Muon (Jordan et al. 2024): momentum whose singular values are all brought near 1.
+
+torch's own class is too recent for us, takes no convolutions, and works in bfloat16, which many
+CPUs only emulate.
+"""
+
+import torch
+from torch import Tensor
+
+from rkm.training.adam import Adam
+
+MOMENTUM = 0.95
+RATE = 10  # times Adam's, since a step's length here is that of a whole matrix
+QUINTIC, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+
+
+class Muon:
+    """For `matrices`, with `rest` for the other parameters. `lr` is that of `rest`."""
+
+    def __init__(self, matrices: list[Tensor], rest: Adam) -> None:
+        self.matrices, self.rest, self.lr = matrices, rest, rest.lr
+        self.momenta = [torch.zeros_like(matrix) for matrix in matrices]
+        self.state = [*rest.state, *({"momentum": momentum} for momentum in self.momenta)]
+
+    def zero_grad(self) -> None:
+        self.rest.zero_grad()
+        for matrix in self.matrices:
+            matrix.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        self.rest.lr = self.lr
+        self.rest.step()
+        for matrix, momentum in zip(self.matrices, self.momenta, strict=True):
+            assert matrix.grad is not None
+            ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
+            matrix.sub_(orthogonalised(ahead.flatten(1)).view(matrix.shape), alpha=RATE * self.lr)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Roughly U Vᵀ, for a wide matrix U S Vᵀ, by Newton–Schulz iteration."""
+    linear, cubic, quintic = QUINTIC
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(ITERATIONS):
+        gram = matrix @ matrix.T
+        higher = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrix = torch.addmm(matrix, higher, matrix, beta=linear)
+    return matrix
