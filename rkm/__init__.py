@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rkm.estimators.multiview import MultiViewGenRKM
+    from rkm.estimators.repairer import Repairer
     from rkm.estimators.robust_gen_rkm import RobustGenRKM
     from rkm.estimators.scanner import Scanner
     from rkm.networks.attention import PrimalAttention
 
-__all__ = ["MultiViewGenRKM", "PrimalAttention", "RobustGenRKM", "Scanner"]
+__all__ = ["MultiViewGenRKM", "PrimalAttention", "Repairer", "RobustGenRKM", "Scanner"]
 _MODULES = {
     "MultiViewGenRKM": "estimators.multiview",
     "PrimalAttention": "networks.attention",
+    "Repairer": "estimators.repairer",
     "RobustGenRKM": "estimators.robust_gen_rkm",
     "Scanner": "estimators.scanner",
 }

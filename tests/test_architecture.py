@@ -18,7 +18,7 @@ LAYERS = [
     {"networks", "machines"},
     {"models", "detection"},
     {"training", "scanning"},
-    {"generation", "reweighting"},
+    {"generation", "reweighting", "repairing"},
     {"estimators"},
     {"datasets", "metrics", "figures", "kernels", "attention"},  # the last two serve old pickles
     {"report"},

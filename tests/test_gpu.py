@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from rkm import RobustGenRKM, Scanner
+from rkm import Repairer, RobustGenRKM, Scanner
+from rkm.generation.detail import with_detail
 from rkm.models import VARIANTS, build_for
 from rkm.models.inference import reconstruct
 from rkm.reweighting.detector import Criteria
@@ -13,6 +14,7 @@ from rkm.runtime.devices import repeatable, resolve_device
 from rkm.training.loop import Schedule, Trainer, train
 from rkm.training.stepping import GraphedStep, Step
 from rkm.training.trained import load_trained
+from tests.photos import crops
 
 GPU = resolve_device("auto")
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(GPU.type == "cpu", reason="no GPU")]
@@ -126,3 +128,29 @@ def test_a_scan_agrees_with_the_cpu(album, tiny_backbone, monkeypatch):
     cpu, gpu = (Scanner(backbone=tiny_backbone, device=d).fit(album[0]) for d in ("cpu", GPU.type))
     assert gpu.embeddings_ == pytest.approx(cpu.embeddings_, abs=2e-3)
     assert (gpu.outlier_mask_ != cpu.outlier_mask_).sum() <= 1
+
+
+@pytest.mark.parametrize("variant", ["gen_rkm", "stiefel"])
+def test_detail_gives_the_same_samples_on_the_cpu(dirty_digits, tmp_path, variant):
+    gpu = RobustGenRKM(4, model=variant, epochs=6, detail=True, detail_steps=100, random_state=0)
+    gpu.fit(dirty_digits[0].numpy()).save(tmp_path / "model")
+    cpu = RobustGenRKM.load(tmp_path / "model").set_params(device="cpu")
+    assert cpu.sample(20, 0) == pytest.approx(gpu.sample(20, 0), abs=0.01)
+
+
+def test_detail_learns_as_on_the_cpu(digits):
+    base = train(small(digits, "gen_rkm", "cpu"), digits, Schedule(3, 2e-3, 50, 0))
+    cpu = with_detail(base, digits, 30, 0).detail
+    base.model.to(GPU)
+    gpu = with_detail(base, digits, 30, 0).detail
+    learnt = cpu["network.last.weight"]  # which starts at zero
+    assert (gpu["network.last.weight"] - learnt).norm() < 0.2 * learnt.norm()
+
+
+def test_repair_mends_and_agrees_with_the_cpu(tiny_backbone):
+    clean = crops(40)
+    noisy = (clean[:4] / 255 + np.random.default_rng(0).normal(0, 0.2, clean[:4].shape)).clip(0, 1)
+    repairer = Repairer(steps=300, backbone=tiny_backbone, random_state=0).fit(clean)
+    gpu = repairer.transform(noisy)
+    assert np.std(gpu - clean[:4] / 255) < 0.7 * np.std(noisy - clean[:4] / 255)
+    assert repairer.set_params(device="cpu").transform(noisy) == pytest.approx(gpu, abs=1e-3)

@@ -35,9 +35,12 @@ def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
 
     def scan(images: Path) -> Cost:
         options = ["-o", scratch / "scan.csv", "--embeddings", vectors, "--device", "cpu"]
-        return _run(["rkm", "scan", images, *options], environment)
+        return run_module(["rkm", "scan", images, *options], environment)
 
-    plain, first = _run(["benchmarks.photos_parts.embedding", folder], environment), scan(folder)
+    plain, first = (
+        run_module(["benchmarks.photos_parts.embedding", folder], environment),
+        scan(folder),
+    )
     for index, path in enumerate(photos[::100]):
         ImageOps.mirror(Image.open(path).convert("RGB")).save(folder / f"new{index}.jpg")
     again = scan(folder)
@@ -63,7 +66,7 @@ def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
     return figures | {"peak memory on 12-megapixel JPEGs, GB": scan(large).peak_gb}
 
 
-def _run(module_and_arguments: list[object], environment: dict[str, str]) -> Cost:
+def run_module(module_and_arguments: list[object], environment: dict[str, str]) -> Cost:
     command, start = [sys.executable, "-m", *map(str, module_and_arguments)], time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout

@@ -160,6 +160,14 @@ def scan_command(**arguments: Any) -> None:
     type=click.IntRange(2),
     help="Images per step, over all processes.  [default: 50, or twice the components]",
 )
+@click.option(
+    "--detail", is_flag=True, help="Also train a network that makes samples sharp. Takes minutes."
+)
+@click.option(
+    "--detail-steps",
+    type=click.IntRange(1),
+    help="Its training steps; more give better samples. Implies --detail.  [default: 5000]",
+)
 @_seed
 @_device
 def fit_command(**arguments: Any) -> None:
@@ -225,8 +233,41 @@ def generate_command(**arguments: Any) -> None:
 @_output("denoised", "The folder for the results, under the same names and subfolders.")
 @_device
 def denoise_command(**arguments: Any) -> None:
-    """Write clean versions of IMAGES, at the model's size."""
+    """Redraw IMAGES from their codes, at the model's size. For photographs, see `rkm repair`."""
     from rkm.cli.denoise import run
+
+    run(**arguments)
+
+
+@main.command()
+@_images
+@_output("repaired", "The folder for the results, under the same names and subfolders.")
+@click.option(
+    "--learn-from",
+    type=click.Path(path_type=Path),
+    help="Learn from the sound images of this other set.  [default: those of IMAGES]",
+)
+@click.option(
+    "--model",
+    type=click.Path(path_type=Path),
+    help="Use the repair.safetensors that an earlier run left in its folder, and do not learn.",
+)
+@click.option("--all", "every", is_flag=True, help="Take every image, sound or past mending.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    help="Training steps; more mend a little better.  [default: 4000]",
+)
+@_backbone
+@_seed
+@_device
+def repair_command(**arguments: Any) -> None:
+    """Mend noise, JPEG blocks and mild blur in IMAGES, at full size.
+
+    It learns from the images that the scan finds sound, which takes minutes on a CPU. The results
+    keep their format and metadata. No image is overwritten, and an interrupted run goes on.
+    """
+    from rkm.cli.repair import run
 
     run(**arguments)
 

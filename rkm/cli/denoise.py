@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from rkm.cli import outputs
-from rkm.cli.messages import argument, read
+from rkm.cli.messages import argument, read, warn
 from rkm.cli.models import load, write_in_chunks
+from rkm.images.files import plural
 
 
 def run(model: Path, images: Path, output: Path, device: str) -> None:
@@ -15,5 +16,10 @@ def run(model: Path, images: Path, output: Path, device: str) -> None:
     collection = read(images, shape=estimator.image_shape_)
     paths = outputs.image_paths(output, collection.names)
     outputs.check_new(paths)
+    if collection.shrunk:
+        warn(
+            f"Shrinking {plural(collection.shrunk, 'image')} to the model's size. To mend noise at "
+            f"full size, use `rkm repair {argument(images)}`."
+        )
     write_in_chunks(paths, lambda rows: estimator.denoise(collection.images[rows]), estimator)
     click.echo(f"Wrote {collection.describe()} to {argument(output)}.")

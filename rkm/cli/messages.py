@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 from rkm.images.files import Collection, Shape, plural, read_images
+from rkm.images.pictures import Pictures, as_pictures
 
 
 def read(path: Path, side: int | None = None, shape: Shape | None = None) -> Collection:
@@ -15,6 +16,14 @@ def read(path: Path, side: int | None = None, shape: Shape | None = None) -> Col
     for warning in collection.warnings():
         warn(warning)
     return collection
+
+
+def listed(path: Path) -> Pictures:
+    """`as_pictures`, with its notes shown."""
+    pictures = as_pictures(path)
+    for note in pictures.notes:
+        warn(note)
+    return pictures
 
 
 def warn(message: object) -> None:

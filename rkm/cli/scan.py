@@ -7,10 +7,9 @@ import click
 import numpy as np
 
 from rkm.cli import outputs
-from rkm.cli.messages import argument, warn
+from rkm.cli.messages import argument, listed
 from rkm.detection.norms import chosen_checks
 from rkm.images.files import plural
-from rkm.images.pictures import Pictures, as_pictures
 from rkm.networks.backbone import Backbone
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
@@ -38,8 +37,8 @@ def run(
     outputs.check_file(output, inputs)
     if embeddings:
         outputs.check_embeddings(embeddings, inputs)
-    place, pictures = resolve_device(device), _listed(images)
-    teachers = _listed(learn_from) if learn_from else pictures
+    place, pictures = resolve_device(device), listed(images)
+    teachers = listed(learn_from) if learn_from else pictures
     network = Backbone(backbone, place)
     measured = measure(teachers, network)
     norms, skipped = learn(measured, network, names, teachers.class_numbers() if classes else None)
@@ -58,13 +57,6 @@ def run(
         _advise(argument(images), argument(output), cut)
     elif skipped:
         click.echo("To judge a few images, compare them with a larger set: --learn-from DIR.")
-
-
-def _listed(path: Path) -> Pictures:
-    pictures = as_pictures(path)
-    for note in pictures.notes:
-        warn(note)
-    return pictures
 
 
 def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: float) -> None:
@@ -86,5 +78,6 @@ def _advise(source: str, table: str, cut: float) -> None:
     click.echo(
         f"Next: look at the images at the top of {table} before you delete any.\n"
         f"  The cut was {cut:.2f}. A lower --cut flags more, and takes seconds now.\n"
-        f"  `rkm fit {source}` learns a generator without the bad images."
+        f"  `rkm fit {source}` learns a generator without the bad images.\n"
+        f"  `rkm repair {source}` mends noise and JPEG blocks."
     )

@@ -55,14 +55,14 @@ def writable_format(path: Path) -> str | None:
 
 def upright_size(path: Path) -> tuple[int, int]:
     """(height, width) from the header alone."""
-    with _open(path) as image:
+    with opened(path) as image:
         # PNG's own getexif would decode the pixels. A TIFF reports its size already turned.
         turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return image.size if turned and image.format != "TIFF" else (image.height, image.width)
 
 
 def decode(path: Path, height: int, width: int) -> Decoded:
-    with _open(path) as image:
+    with opened(path) as image:
         # A phone's JPEG may carry a preview as a second frame.
         has_more_frames = image.format != "MPO" and getattr(image, "is_animated", False)
         # JPEG can skip detail while decoding; what is left is still far finer than the result.
@@ -76,7 +76,7 @@ def decode(path: Path, height: int, width: int) -> Decoded:
 @contextmanager
 def at_own_size(path: Path) -> Iterator[tuple[Image.Image, JpegTables | None]]:
     """The upright grey or RGB picture, and the tables that a JPEG was saved with."""
-    with _open(path) as image:
+    with opened(path) as image:
         large = image.width * image.height > LARGE_PIXELS
         with _one_large_image_at_a_time if large else nullcontext():
             ImageOps.exif_transpose(image, in_place=True)
@@ -121,7 +121,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
+    """The file as it is stored. Any failure, within the block too, becomes Unreadable."""
     try:
         if path.exists() and not path.is_file():
             raise NotAnImage

@@ -1,5 +1,6 @@
 """A user's folder, .npy or .npz, as named images of one shape."""
 
+import math
 import os
 import zipfile
 import zlib
@@ -34,6 +35,7 @@ class Collection:
     unreadable: dict[str, str] = field(default_factory=dict)  # name to cause
     notes: list[str] = field(default_factory=list)  # all else that was left out or changed
     source: Path | None = None
+    shrunk: int = 0  # of the resized, those that had more pixels
 
     def describe(self) -> str:
         count, height, width, colours = self.images.shape
@@ -121,6 +123,7 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
 
     resized = sum(sizes[name] != (height, width) for name in names)
     collection = Collection(images[: len(names)], names, resized, dict(sorted(unreadable.items())))
+    collection.shrunk = sum(math.prod(sizes[name]) > height * width for name in names)
     if others:
         collection.notes.append(skipped_note(others))
     if multiframe:
@@ -161,12 +164,13 @@ def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection
     check_full_range(images)
     height, width = shape[:2] if shape else choose_size([images.shape[1:3]], side)
     resized = len(images) * (images.shape[1:3] != (height, width))
+    shrunk = len(images) * (math.prod(images.shape[1:3]) > height * width)
     if resized or images.shape[3] in (2, 4):
         originals, images = images, np.empty((len(images), height, width, 3), np.uint8)
         for row, original in enumerate(originals):
             image = Image.fromarray(original[..., 0] if original.shape[2] == 1 else original)
             images[row] = decoding.resized_rgb(image, height, width)
-    return Collection(images, row_names(len(images)), resized)
+    return Collection(images, row_names(len(images)), resized, shrunk=shrunk)
 
 
 def row_names(count: int) -> list[str]:

@@ -55,6 +55,7 @@ class Files(Pictures):
     ) -> None:
         super().__init__(names, [str(Path(name).parent) for name in names])
         self.folder = folder
+        self.listed = False  # whether the names are the user's own paths, from anywhere
         self.hashes = [digest for digest, _ in outcomes]
         self.unreadable = {row: cause for row, (_, cause) in enumerate(outcomes) if cause}
 
@@ -88,6 +89,8 @@ class Rows(Pictures):
 
 def as_pictures(source: Any) -> Pictures:
     """From the path of a folder, .npy or .npz, from the paths of image files, or from an array."""
+    if isinstance(source, Pictures):
+        return source
     if isinstance(source, str | os.PathLike):
         if not (path := Path(source)).exists():
             raise RKMError(
@@ -109,7 +112,9 @@ def _from_paths(names: list[str]) -> Files:
     if not names:
         raise RKMError("The list of images is empty. Give at least one.")
     outcomes = _inspect(Path(), names)
-    return Files(Path(), names, [outcome or ("", "it is no image file") for outcome in outcomes])
+    files = Files(Path(), names, [outcome or ("", "it is no image file") for outcome in outcomes])
+    files.listed = True
+    return files
 
 
 def _from_folder(folder: Path) -> Files:

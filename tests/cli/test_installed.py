@@ -26,6 +26,7 @@ main(["scan", images, "--backbone", sys.argv[2]], standalone_mode=False)
 main(["generate", model], standalone_mode=False)
 for command in ("outliers", "report", "denoise"):
     main([command, model, images], standalone_mode=False)
+main(["repair", images, "--steps", "2", "--backbone", sys.argv[2]], standalone_mode=False)
 import rkm.machines
 print(sys.modules["rkm"].__file__)
 """
@@ -57,5 +58,5 @@ def test_all_commands_work_when_installed(study, tmp_path, tiny_backbone, source
     assert result.returncode == 0, result.stderr
     assert result.stdout.splitlines()[-1] == str(site / "rkm/__init__.py")
     made = {"model.safetensors", "samples", "outliers.csv", "report.html", "denoised", "scan.csv"}
-    assert {path.name for path in work.iterdir()} == made
+    assert {path.name for path in work.iterdir()} == made | {"repaired"}
     assert (site / "bin/rkm").exists()

@@ -1,0 +1,135 @@
+"""Samples with detail, beside two controls and real images.
+
+\b
+python -m benchmarks.detail FOLDER [--arm ARM ...]
+
+FOLDER holds the IDX files of MNIST or Fashion-MNIST, or image folders named train and test.
+Needs `pip install -e '.[pipeline]'`.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from rkm import RobustGenRKM
+from rkm.datasets import idx
+from rkm.datasets.contamination import contaminate
+from rkm.figures import mosaic
+from rkm.generation.detail import STEPS, with_detail
+from rkm.images.files import read_images
+from rkm.metrics.features import FeatureNetwork
+from rkm.metrics.frechet import Moments, frechet_distance
+from rkm.metrics.manifold import Manifold, precision_and_recall
+from rkm.metrics.pixels import nearest_distance
+from rkm.models import Model
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.progress import showing
+
+TRAINED, COMPARED, SPOILED = 3000, 2000, 0.2
+DEVELOPMENT = 5000  # the last of an IDX training file, on which the settings were chosen
+ARMS = ("ours", "no_weights", "no_code")
+MORE_STEPS = 1.4  # for `no_code`: on two cores, those that the Gen-RKM's time would pay for
+
+
+class MeanImage(Model):
+    """Stands in for the Gen-RKM, and tells the U-Net nothing."""
+
+    def __init__(self, like: Model, image: Tensor) -> None:
+        super().__init__(like.architecture, nn.Identity(), nn.Identity())
+        self.image = nn.Parameter(image.permute(2, 0, 1).to(like.device), requires_grad=False)
+
+    def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
+        raise TypeError("There is nothing to train.")
+
+    def encode(self, batch: Tensor) -> Tensor:
+        return batch.new_zeros(len(batch), self.architecture.n_components)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.image.expand(len(codes), -1, -1, -1)
+
+
+def read(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    if (folder / "train").is_dir():
+        return read_images(folder / "train").images, read_images(folder / "test").images
+    train, test = (idx.read_images(folder / f"{p}-images-idx3-ubyte.gz") for p in ("train", "t10k"))
+    return train[:-DEVELOPMENT], test
+
+
+def fitted(arm: str, images: np.ndarray, seed: int, steps: int) -> tuple[RobustGenRKM, float]:
+    """And the seconds that it took. `no_code` gets its weights for nothing."""
+    rate = 0.0 if arm == "no_weights" else "auto"
+    model = RobustGenRKM(
+        detail=arm != "no_code", detail_steps=steps, contamination=rate, random_state=seed
+    )
+    start = time.perf_counter()
+    model.fit(images)
+    if arm == "no_code":
+        start, trained, data = time.perf_counter(), model._trained, torch.from_numpy(images)
+        mean = torch.tensordot(trained.weights, data / 255, 1) / trained.weights.sum()
+        blind = replace(trained, model=MeanImage(trained.model, mean))
+        model._trained = with_detail(blind, data, round(steps * MORE_STEPS), seed)
+    return model, time.perf_counter() - start
+
+
+def rows(
+    train: np.ndarray, test: np.ndarray, arms: list[str], seed: int, steps: int
+) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+    """Each row of figures, with the images that it describes."""
+    rng = np.random.default_rng(seed)
+    images, mask = contaminate(rng.permutation(train)[:TRAINED], "noise", SPOILED, rng)
+    held_out = rng.permutation(test)[:COMPARED]
+    network = FeatureNetwork("resnet18", resolve_device("auto"))
+    real = network(held_out)
+
+    def row(name: str, drawn: np.ndarray, **more: float) -> tuple[dict[str, Any], np.ndarray]:
+        drawn = drawn if drawn.dtype == np.uint8 else np.rint(drawn * 255).astype(np.uint8)
+        features = network(drawn)
+        precision, recall = precision_and_recall(Manifold.of(real), Manifold.of(features))
+        figures = {
+            "fd": frechet_distance(Moments.of(real), Moments.of(features)),
+            "precision": precision,
+            "recall": recall,
+            "nearest": nearest_distance(held_out if name == "real" else drawn, images),
+        }
+        return {"arm": name, "seed": seed} | figures | more, drawn
+
+    yield row("real", images[~mask][:COMPARED])
+    for arm in arms:
+        model, seconds = fitted(arm, images, seed, steps)
+        yield row(arm, model.sample(COMPARED, seed), seconds=seconds)
+        if arm == "ours":
+            model._trained = replace(model._trained, detail=None)
+            yield row("no_detail", model.sample(COMPARED, seed))
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--arm", "arms", multiple=True, default=ARMS, type=click.Choice(ARMS))
+@click.option("--seed", default=1, show_default=True, help="Settings were chosen on others.")
+@click.option("--steps", default=STEPS, show_default=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV, and a PNG beside it.")
+def main(folder: Path, arms: list[str], seed: int, steps: int, output: Path | None) -> None:
+    table, shown = [], []
+    with showing(False):
+        for figures, images in rows(*read(folder), arms, seed, steps):
+            click.echo(figures)
+            table.append(figures)
+            shown.append(images[:48])
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        pd.DataFrame(table).round(4).to_csv(output, index=False)
+        sheet = mosaic(np.concatenate(shown), 2 * len(shown), 24)
+        Image.fromarray(sheet).save(output.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()

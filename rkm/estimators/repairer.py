@@ -1,0 +1,133 @@
+"""Repair as a scikit-learn estimator."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from rkm.images.arrays import as_images
+from rkm.images.pictures import Pictures, as_pictures
+from rkm.networks.backbone import Backbone
+from rkm.repairing import tiles
+from rkm.repairing.folder import check_apart, repair_into
+from rkm.repairing.learning import STEPS, Learnt, learn_repair
+from rkm.repairing.sheet import write_sheet
+from rkm.runtime.arguments import COUNT, Seed, is_count, plain_parameters, require, seed_of
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.progress import showing
+from rkm.scanning.evidence import same_backbone
+from rkm.scanning.findings import Findings, Table
+from rkm.scanning.learning import measure
+
+
+class Repairer(BaseEstimator):
+    """Mends noise, JPEG blocks and mild blur in images of any size, told neither kind nor strength.
+
+    It learns from the images of a set that the scan finds sound. `images` is the path of a folder,
+    .npy or .npz; a list of image files' paths; or an array, (N, H, W) or (N, H, W, C).
+
+    Parameters
+    ----------
+    steps : of training. The default takes minutes on a CPU; more mend a little better.
+    backbone : the scan's network, as for `rkm.Scanner`.
+    device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    verbose : whether to show progress bars.
+    random_state : an integer makes `fit` repeatable.
+
+    Attributes
+    ----------
+    n_sound_ : how many images it learnt from.
+    """
+
+    def __init__(
+        self,
+        *,
+        steps: int = STEPS,
+        backbone: str | PathLike[str] | None = None,
+        device: str = "auto",
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.steps = steps
+        self.backbone = backbone
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, images: Any, y: object = None, *, resume_file: Path | None = None) -> Self:
+        """Scan the images, and learn from the sound ones. `y` is ignored.
+
+        An interrupted fit goes on from `resume_file`. Give each job a path of its own.
+        """
+        require(is_count(self.steps), "steps", self.steps, COUNT)
+        with showing(bool(self.verbose)), torch.enable_grad():
+            pictures, seed = as_pictures(images), seed_of(self.random_state)
+            backbone = Backbone(self.backbone, resolve_device(str(self.device)))
+            return self._adopt(learn_repair(pictures, backbone, int(self.steps), seed, resume_file))
+
+    def repair(self, images: Any, output: str | PathLike[str], *, every: bool = False) -> Table:
+        """Write the images whose damage it can mend, or `every` one, and a sheet to a folder.
+
+        Returns the columns `path`, `repaired`, `reason`, `change` and `earlier`, as a dict of
+        lists. No image is overwritten, and those that an earlier call wrote are not done again.
+        """
+        learnt, folder = self._placed(), Path(output)
+        if isinstance(images, str | PathLike):
+            check_apart(folder, Path(images))
+        with showing(bool(self.verbose)):
+            pictures = as_pictures(images)
+            findings = None if every else self._findings(pictures)
+            outcomes = repair_into(folder, learnt, pictures, findings)
+            write_sheet(folder, pictures, outcomes)
+        columns = map(list, zip(*outcomes, strict=True))
+        return {"path": list(pictures.names)} | dict(zip(outcomes[0]._fields, columns, strict=True))
+
+    def transform(self, images: ArrayLike) -> np.ndarray:
+        """Every image of an array, mended: in the same layout, as float32 in [0, 1].
+
+        A second or fourth channel is opacity, and stays as it is.
+        """
+        mender, given = self._placed().mender, as_images(images)
+        if (array := np.asarray(images)).dtype.kind == "f":  # keep more than its 256 levels
+            result = array.astype(np.float32).clip(0, 1).reshape(given.shape)
+        else:
+            result = given / np.float32(255)
+        with showing(bool(self.verbose)):
+            for colours in result[..., : 1 if given.shape[3] < 3 else 3]:
+                colours[:] = tiles.mend(mender, colours)
+        return result.reshape(array.shape)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one safetensors file. Unlike a pickle, it will open in later releases."""
+        check_is_fitted(self)
+        self._learnt.save(Path(path), plain_parameters(self, ("steps", "random_state")))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        learnt, parameters = Learnt.load(Path(path))
+        return cls(**parameters)._adopt(learnt)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "_learnt"):
+            self._learnt.mender.cpu()  # so that the pickle opens without a GPU
+        return super().__getstate__()
+
+    def _adopt(self, learnt: Learnt) -> Self:
+        self._learnt, self.n_sound_ = learnt, learnt.teachers
+        return self
+
+    def _placed(self) -> Learnt:
+        check_is_fitted(self)
+        self._learnt.mender.to(resolve_device(str(self.device)))
+        return self._learnt
+
+    def _findings(self, pictures: Pictures) -> list[str]:
+        if not (norms := self._learnt.norms).checks:
+            return [""] * len(pictures)
+        backbone = same_backbone(norms, self.backbone, self._learnt.mender.device)
+        return Findings.of(measure(pictures, backbone), norms).table([], 1.0)["reason"]

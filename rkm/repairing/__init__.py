@@ -1,0 +1,1 @@
+"""Mending noise and JPEG blocks in image files, at their own size."""

@@ -1,0 +1,117 @@
+"""Learning to repair from a set's sound pictures."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from rkm.detection.norms import Norms
+from rkm.images import decoding
+from rkm.images.files import plural
+from rkm.images.pictures import Pictures
+from rkm.images.scales import Scales
+from rkm.models.mender import Mender
+from rkm.networks.backbone import Backbone
+from rkm.repairing import practice, tiles
+from rkm.runtime import checkpoint
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import progress, say
+from rkm.runtime.seeds import derive_seed
+from rkm.scanning.findings import Findings
+from rkm.scanning.learning import learn, measure
+from rkm.training.loop import Schedule, Trainer
+
+STEPS, BATCH_SIZE, LEARNING_RATE = 4000, 16, 1e-3
+MAX_PAIRS, MAX_TEACHERS = 32_000, 1000  # 440 MB of crops
+TRUSTED = 0.8  # of the scan's cut: a mildly spoiled teacher costs more than a sound one adds
+# The scan judges a set by itself, so it passes a fault that most of the set has. These do not.
+MAX_NOISE = 9  # levels of 255
+MAX_JPEG_STEP = 80  # the mean of the brightness table, which quality 36 has
+# An image that the scan passed is still mended if the change is this many levels, and this many
+# times that of nine in ten teachers.
+PLAIN_CHANGE, PLAIN_FACTOR, CALIBRATED = 3.0, 2.0, 50
+
+
+@dataclass(frozen=True)
+class Learnt:
+    mender: Mender
+    norms: Norms  # without a check if the set was too small to scan
+    plain_change: float  # from which the network's own change shows damage
+    teachers: int
+
+    def save(self, path: Path, parameters: dict[str, Any]) -> None:
+        groups = {"repair": self.mender.to_tensors(), "scan": self.norms.to_tensors()}
+        facts = {"plain_change": self.plain_change, "teachers": self.teachers}
+        checkpoint.write(path, groups, {"kind": "repair", **facts, "parameters": parameters})
+
+    @classmethod
+    def load(cls, path: Path) -> tuple[Self, dict[str, Any]]:
+        groups, settings = checkpoint.read(path)
+        if settings.get("kind") != "repair":
+            raise RKMError(
+                f"{path} was not learnt for repair. Give the repair.safetensors of an earlier run."
+            )
+        parts = Mender.from_tensors(groups["repair"]), Norms.from_tensors(groups["scan"])
+        return cls(*parts, settings["plain_change"], settings["teachers"]), settings["parameters"]
+
+
+def learn_repair(
+    pictures: Pictures, backbone: Backbone, steps: int, seed: int, resume_file: Path | None
+) -> Learnt:
+    measured = measure(pictures, backbone)
+    norms, skipped = learn(measured, backbone, ["damaged"], None)
+    rows = measured.rows[np.unique(measured.features.keys, return_index=True)[1]]
+    if skipped and len(rows):
+        few = plural(len(rows), "image")
+        warnings.warn(f"{few} cannot be scanned, so all are taken for sound.", stacklevel=3)
+    scores = Findings.of(measured, norms).scores()
+    with decoding.own_limits():
+        teachers = _teachers(pictures, rows[scores[rows] <= TRUSTED])
+        say(f"Learning to repair from {plural(len(teachers), 'sound image')}.")
+        pairs = _pairs(pictures, teachers, min(MAX_PAIRS, steps * BATCH_SIZE), seed)
+        mender = Mender(seed).to(backbone.device)
+        schedule = Schedule.of_steps(steps, LEARNING_RATE, BATCH_SIZE, seed)
+        Trainer(mender, pairs, schedule, [], resume_file).run_until(schedule.epochs, "train")
+        sound = (np.asarray(pictures.open(row)[0].close_up) for row in teachers[:CALIBRATED])
+        usual = np.quantile([tiles.change(mender, colours) for colours in sound], 0.9)
+    return Learnt(mender, norms, max(PLAIN_CHANGE, PLAIN_FACTOR * float(usual)), len(teachers))
+
+
+def _teachers(pictures: Pictures, candidates: np.ndarray) -> list[int]:
+    teachers: list[int] = []
+    for row in progress(
+        "choose", len(candidates), "image", iterable=candidates, delay=3, leave=False
+    ):
+        if len(teachers) == MAX_TEACHERS:
+            break
+        if _is_clean(pictures.open(row)[0]):
+            teachers.append(int(row))
+    if len(teachers) <= len(candidates) / 10 and len(teachers) < MAX_TEACHERS:
+        raise RKMError(
+            "There are too few sound images to learn from: nearly all are unreadable, noisy or "
+            "heavily compressed. Learn from other photos, with `rkm repair --learn-from DIR`."
+        )
+    return teachers
+
+
+def _is_clean(scales: Scales) -> bool:
+    """The noise is that of Donoho & Johnstone (1994): from the median finest diagonal wavelet."""
+    grey = np.asarray(scales.close_up.convert("L"), np.float32)
+    noise = np.median(abs(np.diff(np.diff(grey, axis=0), axis=1))) / 2 / 0.6745
+    step = np.mean(next(iter(scales.jpeg_tables.values()))) if scales.jpeg_tables else 0
+    return bool(noise <= MAX_NOISE and step <= MAX_JPEG_STEP)
+
+
+def _pairs(pictures: Pictures, teachers: list[int], count: int, seed: int) -> torch.Tensor:
+    pairs = np.empty((count, practice.SIDE, practice.SIDE, 6), np.uint8)
+    rng = np.random.default_rng(derive_seed(seed, "pairs"))
+    shares = zip(teachers, np.array_split(pairs, len(teachers)), strict=True)
+    for row, own in progress(
+        "spoil", len(teachers), "image", iterable=shares, delay=3, leave=False
+    ):
+        if len(own):
+            own[:] = practice.pairs(pictures.open(row)[0], len(own), rng)
+    return torch.from_numpy(pairs)

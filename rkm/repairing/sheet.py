@@ -1,0 +1,64 @@
+"""One page of repaired images before and after, and of the others with their reasons."""
+
+import base64
+import io
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from rkm.images import decoding
+from rkm.images.pictures import Pictures
+from rkm.repairing.choosing import SOUND
+from rkm.repairing.folder import Outcome, source_file, targets_of
+from rkm.runtime.atomic import atomic_path
+
+NAME = "repair.html"
+SHOWN, NAMED = 24, 50  # pairs, and names for each reason; so the page's size is bounded
+WHOLE, CLOSE_UP = 256, 128
+
+
+def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> None:
+    targets, left = targets_of(pictures, output), defaultdict(list)
+    for name, outcome in zip(pictures.names, outcomes, strict=True):
+        if not outcome.repaired:
+            left[outcome.reason].append(name)
+    repaired = [row for row, outcome in enumerate(outcomes) if outcome.repaired]
+    repaired.sort(key=lambda row: -(outcomes[row].change or 0))
+    pairs = []
+    for rank in np.linspace(0, len(repaired) - 1, min(SHOWN, len(repaired))).round().astype(int):
+        row = repaired[rank]
+        with source_file(pictures, row) as source:
+            views = zip(_views(source), _views(targets[row]), strict=True)
+        pairs.append((pictures.names[row], outcomes[row].reason, list(views)))
+    pages = Environment(
+        loader=PackageLoader("rkm.repairing", "."), autoescape=True, undefined=StrictUndefined
+    )
+    html = pages.get_template("sheet.html").render(
+        total=len(outcomes),
+        repaired=len(repaired),
+        pairs=pairs,
+        sound=len(left.pop(SOUND, [])),
+        left=sorted(left.items(), key=lambda item: -len(item[1])),
+        named=NAMED,
+    )
+    with atomic_path(output / NAME) as scratch:
+        scratch.write_text(html, encoding="utf-8", errors="backslashreplace")
+
+
+def _views(path: Path) -> list[str]:
+    """The whole picture and, since shrinking hides noise, the middle of it pixel for pixel."""
+    with decoding.own_limits(), decoding.at_own_size(path) as (picture, _):
+        if max(picture.size) <= CLOSE_UP:
+            return [_data_url(picture)]
+        left, top = (max(0, side - CLOSE_UP) // 2 for side in picture.size)
+        middle = picture.crop((left, top, left + CLOSE_UP, top + CLOSE_UP))
+        picture.thumbnail((WHOLE, WHOLE))
+        return [_data_url(picture), _data_url(middle)]
+
+
+def _data_url(picture: Image.Image) -> str:
+    picture.save(file := io.BytesIO(), "PNG", icc_profile=None)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
