@@ -151,7 +151,8 @@ def test_a_stage_starts_without_the_heavy_imports_of_others(module, needed):
 
 
 def test_training_sees_no_data_but_the_dirty_images(stages):
-    training = [stage for name, stage in stages.items() if name.startswith(("train", "reweight"))]
+    learners = "train", "reweight", "detail"
+    training = [stage for name, stage in stages.items() if name.startswith(learners)]
     for stage in [*training, stages["features"]]:
         data = {p.name for p in dependencies(stage) if ROOT / "data" in p.parents}
         more = {"features": ["originals"], "reweight@robust": ["scan.safetensors"]}

@@ -14,6 +14,7 @@ import torch
 from torch.testing import assert_close
 
 from rkm import RobustGenRKM
+from rkm.generation.detail import with_detail
 from rkm.models import build_for
 from rkm.models.gen_rkm import GenRKM
 from rkm.runtime import distributed
@@ -24,7 +25,7 @@ ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
 TORCHRUN += ["--local-addr", "127.0.0.1", "--nproc-per-node"]
-COUNT, EPOCHS = 503, 12  # neither the images nor the batches divide evenly
+COUNT, EPOCHS, STEPS = 503, 12, 20  # neither the images nor the batches divide evenly
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
 
@@ -44,7 +45,8 @@ def one_epoch_of_each_model(images):
 
 
 def fit_command(folder, images="images.npy"):
-    options = ["--epochs", str(EPOCHS), "--device", "cpu", "-o", str(folder / "model")]
+    options = ["--epochs", str(EPOCHS), "--detail-steps", str(STEPS), "--device", "cpu"]
+    options += ["-o", str(folder / "model")]
     return ["-m", "rkm", "fit", str(folder / images), *options]
 
 
@@ -108,6 +110,9 @@ def test_two_processes_give_the_model_and_flags_of_one(shared, images):
     assert -two.score_samples(images) == pytest.approx(two.outlier_scores_, abs=1e-3)
     drawn = [each.inverse_transform(each.transform(images)) for each in (one, two)]
     assert np.abs(drawn[0] - drawn[1]).mean() < 0.02
+    team = two._trained.detail["network.last.weight"]  # which starts at zero
+    alone = with_detail(two._trained, images, STEPS, 0).detail["network.last.weight"]
+    assert (team - alone).norm() < 0.02 * alone.norm()
 
 
 def test_a_killed_worker_ends_the_job_and_a_rerun_goes_on(shared, images, tmp_path):

@@ -136,7 +136,8 @@ def test_models_and_samples_are_versioned(project, tmp_path):
     first = [project.read(name) for name in names]
     project.set(reweight={"alpha": 0.6})
     assert set(stages_run(project.run("dvc repro"))) == {
-        *("check", "reweight@robust", "generate@robust", "measure@robust", "evaluate", "figures")
+        *("check", "reweight@robust", "detail@robust", "generate@robust", "measure@robust"),
+        *("evaluate", "figures"),
     }
     project.commit()
     second = [project.read(name) for name in names]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from dvc.repo import Repo
 from dvc.utils.hydra import apply_overrides
 from PIL import Image
@@ -15,12 +16,14 @@ from PIL import Image
 from rkm import RobustGenRKM
 from rkm.datasets.originals import list_originals
 from rkm.datasets.sources import SOURCES
+from rkm.generation.latent import traversals
 from rkm.images.decoding import decode
+from rkm.models import inference
 from rkm.networks import backbone
 from rkm.runtime.errors import RKMError
 from rkm.training.trained import load_trained
 from stages import contaminate, download, evaluate, train
-from stages.support.files import METHODS, base_model, final_model
+from stages.support.files import METHODS, base_model, detailed_model, final_model, generated
 from stages.support.params import load_params
 from tests.datasets import stand_ins
 
@@ -72,6 +75,22 @@ def test_the_presets_options_reach_their_models(rooms, tmp_path):
     assert len({base.history[0]["mse"] for base in bases}) == 2
     spreads = [model.decoder[0].bias.std().item() for model in models.values()]
     assert spreads == pytest.approx([0.5] * 4, rel=0.2)
+
+
+def test_one_parameter_gives_every_method_detail_as_the_estimator_would(tmp_path):
+    with chdir(tmp_path):
+        run_all(
+            "detail.enabled=true", "detail.steps=3", "model.channels=preset", "reweight.epochs=5"
+        )
+        for method in METHODS:
+            trained = load_trained(detailed_model(method))[0]
+            codes = torch.from_numpy(traversals(trained.retained_codes.numpy(), 10, 9)[0])
+            plain = inference.decode(trained.model, codes).numpy()
+            assert abs(np.load(generated(method))["traversals"][0] / 255 - plain).mean() > 0.01
+        ours = RobustGenRKM(epochs=6, detail=True, detail_steps=3, random_state=0)
+        ours.fit(np.load("data/train.npy"))
+        staged = RobustGenRKM.load(detailed_model("robust"))
+    assert np.array_equal(ours.sample(4, 0), staged.sample(4, 0))
 
 
 def test_rooms_mixes_in_its_own_outliers(rooms):

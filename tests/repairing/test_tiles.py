@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rkm.models.mender import Mender
+from rkm.repairing import tiles
+from tests.networks.test_unet import scrambled
+
+MENDER = scrambled(Mender(widths=(4, 4, 4)))
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 200), st.integers(100, 200), st.sampled_from([1, 3, 4]))
+def test_tiles_give_what_one_pass_gives(height, width, colours):
+    image = np.random.default_rng(0).uniform(0.3, 0.7, (height, width, colours)).astype("f")
+    whole = tiles.mend(MENDER, image)
+    assert abs(whole - image).mean() > 1e-3
+    assert abs(tiles.mend(MENDER, image, tile=32) - whole).max() < 1e-5
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_network_that_does_nothing_keeps_every_level(dtype):
+    image = np.arange(256 * 256).astype(dtype).reshape(256, 256, 1)
+    mended = tiles.mend(idle := Mender(widths=(2, 2, 2)), image)
+    assert mended.dtype == dtype
+    assert np.array_equal(mended, image)
+    assert tiles.change(idle, image) == 0
+
+
+def test_the_probes_change_is_that_of_the_whole_image():
+    image = np.random.default_rng(0).integers(80, 170, (500, 400, 3), np.uint8)
+    whole = np.square(tiles.mend(MENDER, image) - image.astype(float)).mean() ** 0.5
+    assert tiles.change(MENDER, image) == pytest.approx(whole, rel=0.1)
