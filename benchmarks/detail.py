@@ -1,14 +1,15 @@
 """Samples with detail, beside two controls and real images.
 
 \b
-python -m benchmarks.detail FOLDER [--arm ARM ...]
+python -m benchmarks.detail FOLDER [--no-controls]
 
 FOLDER holds the IDX files of MNIST or Fashion-MNIST, or image folders named train and test.
 Needs `pip install -e '.[pipeline]'`.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from sklearn.base import clone
 from torch import Tensor, nn
 
 from rkm import RobustGenRKM
@@ -36,8 +38,7 @@ from rkm.runtime.progress import showing
 
 TRAINED, COMPARED, SPOILED = 3000, 2000, 0.2
 DEVELOPMENT = 5000  # the last of an IDX training file, on which the settings were chosen
-ARMS = ("ours", "no_weights", "no_code")
-MORE_STEPS = 1.4  # for `no_code`: on two cores, those that the Gen-RKM's time would pay for
+MORE_STEPS = 1.4  # for `no_code`: on a CPU, those that the Gen-RKM's time would pay for
 
 
 class MeanImage(Model):
@@ -64,24 +65,17 @@ def read(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     return train[:-DEVELOPMENT], test
 
 
-def fitted(arm: str, images: np.ndarray, seed: int, steps: int) -> tuple[RobustGenRKM, float]:
-    """And the seconds that it took. `no_code` gets its weights for nothing."""
-    rate = 0.0 if arm == "no_weights" else "auto"
-    model = RobustGenRKM(
-        detail=arm != "no_code", detail_steps=steps, contamination=rate, random_state=seed
-    )
-    start = time.perf_counter()
-    model.fit(images)
-    if arm == "no_code":
-        start, trained, data = time.perf_counter(), model._trained, torch.from_numpy(images)
-        mean = torch.tensordot(trained.weights, data / 255, 1) / trained.weights.sum()
-        blind = replace(trained, model=MeanImage(trained.model, mean))
-        model._trained = with_detail(blind, data, round(steps * MORE_STEPS), seed)
-    return model, time.perf_counter() - start
+def without_code(model: RobustGenRKM, images: np.ndarray, steps: int, seed: int) -> RobustGenRKM:
+    """The U-Net alone. It gets the model's weights for nothing."""
+    trained, data, control = model._trained, torch.from_numpy(images), copy(model)
+    mean = torch.tensordot(trained.weights, data / 255, 1) / trained.weights.sum()
+    blind = replace(trained, model=MeanImage(trained.model, mean))
+    control._trained = with_detail(blind, data, round(steps * MORE_STEPS), seed)
+    return control
 
 
 def rows(
-    train: np.ndarray, test: np.ndarray, arms: list[str], seed: int, steps: int
+    train: np.ndarray, test: np.ndarray, controls: bool, seed: int, steps: int
 ) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
     """Each row of figures, with the images that it describes."""
     rng = np.random.default_rng(seed)
@@ -103,24 +97,29 @@ def rows(
         return {"arm": name, "seed": seed} | figures | more, drawn
 
     yield row("real", images[~mask][:COMPARED])
-    for arm in arms:
-        model, seconds = fitted(arm, images, seed, steps)
+    ours = RobustGenRKM(detail=True, detail_steps=steps, random_state=seed)
+    arms: dict[str, Callable[[], RobustGenRKM]] = {"ours": lambda: ours.fit(images)}
+    if controls:
+        arms["no_code"] = lambda: without_code(ours, images, steps, seed)
+        arms["no_weights"] = lambda: clone(ours).set_params(contamination=0.0).fit(images)
+    for arm, fit in arms.items():
+        start = time.perf_counter()
+        model, seconds = fit(), time.perf_counter() - start
         yield row(arm, model.sample(COMPARED, seed), seconds=seconds)
-        if arm == "ours":
-            model._trained = replace(model._trained, detail=None)
-            yield row("no_detail", model.sample(COMPARED, seed))
+    ours._trained = replace(ours._trained, detail=None)
+    yield row("no_detail", ours.sample(COMPARED, seed))
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--arm", "arms", multiple=True, default=ARMS, type=click.Choice(ARMS))
+@click.option("--controls/--no-controls", default=True, show_default=True)
 @click.option("--seed", default=1, show_default=True, help="Settings were chosen on others.")
 @click.option("--steps", default=STEPS, show_default=True)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV, and a PNG beside it.")
-def main(folder: Path, arms: list[str], seed: int, steps: int, output: Path | None) -> None:
+def main(folder: Path, controls: bool, seed: int, steps: int, output: Path | None) -> None:
     table, shown = [], []
     with showing(False):
-        for figures, images in rows(*read(folder), arms, seed, steps):
+        for figures, images in rows(*read(folder), controls, seed, steps):
             click.echo(figures)
             table.append(figures)
             shown.append(images[:48])

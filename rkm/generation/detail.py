@@ -1,5 +1,6 @@
 """Training a model's detail, and drawing images with it."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from rkm.runtime.seeds import derive_seed
 from rkm.training.loop import Schedule, Trainer
 from rkm.training.trained import Trained
 
-STEPS = 5000  # what two slow cores manage in ten minutes
+STEPS = 5000
 LEARNING_RATE = 2e-3
 BATCH_PIXELS, BATCH_SIZES = 32 * 32 * 32, (8, 32)
+GUIDE_SHARE = 0.1  # of the training, after which the guide is copied
 MEASURED = 1000  # images, from which the residual's scale is taken
 
 
@@ -39,6 +41,9 @@ def with_detail(
         rows = trainer.canonical[:MEASURED]
         scale = distributed.from_first(lambda: _scale(detail, images[rows], trained.weights[rows]))
         detail.scale.fill_(scale)
+        trainer.run_until(early := math.ceil(GUIDE_SHARE * schedule.epochs), "detail")
+        if trainer.epochs_done == early:  # a run resumed further on has its guide
+            detail.keep_guide()
     trainer.run_until(schedule.epochs, "detail")
     return replace(trained, detail=detail.to_tensors())
 

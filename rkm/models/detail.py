@@ -2,9 +2,13 @@
 
 The residual r, at unit variance, is joined to noise ε by the straight path z = t r + (1 − t) ε.
 The network sees z, t and the reconstruction, and gives the velocity r − ε.
+
+A small network errs towards smooth, average images, and did so more earlier in its training. So
+sampling steps away from an early copy of it, the guide (Karras et al. 2024).
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from itertools import pairwise
 from typing import Self
 
@@ -17,7 +21,7 @@ from rkm.runtime.checkpoint import Tensors
 
 # Pure black and white are learnt this far outside [0, 1], so that clipping leaves no haze on them.
 MARGIN = 0.1
-SAMPLING_STEPS = 16
+SAMPLING_STEPS, GUIDANCE = 16, 1.0
 
 
 class Detail(Trainable):
@@ -30,6 +34,7 @@ class Detail(Trainable):
         shape, self._held = base.architecture, (base.eval(),)
         with initialising(seed):
             self.network = UNet(2 * shape.colours, shape.colours, widths, timed=True)
+        self.guide = deepcopy(self.network).requires_grad_(False)
         self.register_buffer("scale", torch.ones(()))
         self.noise_width = 1 + shape.colours * shape.height * shape.width
         self.capturable = bool(shape.channels)  # users' own networks may branch on their data
@@ -41,6 +46,9 @@ class Detail(Trainable):
 
     def matrices(self) -> list[Tensor]:
         return self.network.matrices()
+
+    def keep_guide(self) -> None:
+        self.guide.load_state_dict(self.network.state_dict())
 
     @torch.no_grad()
     def split(self, batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,11 +64,15 @@ class Detail(Trainable):
         loss = (weights * (given - wanted).square().mean((1, 2, 3))).mean()
         return {"loss": loss}
 
-    def velocity(self, point: Tensor, times: Tensor, outline: Tensor) -> Tensor:
+    def velocity(
+        self, point: Tensor, times: Tensor, outline: Tensor, guidance: float = 0
+    ) -> Tensor:
         """The answer if r were white noise, plus the network's correction at unit scale."""
         t = times[:, None, None, None]
         variance = t.square() + (1 - t).square()
-        correction = self.network(torch.cat([point, 4 * outline - 2], 1), times)
+        correction = self.network(seen := torch.cat([point, 4 * outline - 2], 1), times)
+        if guidance:
+            correction = correction + guidance * (correction - self.guide(seen, times))
         return (2 * t - 1) / variance * point + correction * variance.rsqrt()
 
     def draw(self, outline: Tensor, noise: Callable[[], Tensor]) -> Tensor:
@@ -71,7 +83,7 @@ class Detail(Trainable):
         """
         point = noise()
         for now, then in pairwise(step / SAMPLING_STEPS for step in range(SAMPLING_STEPS + 1)):
-            velocity = self.velocity(point, outline.new_full((len(point),), now), outline)
+            velocity = self.velocity(point, outline.new_full((len(point),), now), outline, GUIDANCE)
             residual, old = point + (1 - now) * velocity, point - now * velocity
             kept = now * (1 - then) / (then * (1 - now))
             point = then * residual + (1 - then) * (kept * old + (1 - kept**2) ** 0.5 * noise())

@@ -16,7 +16,7 @@ class Step:
     """
 
     def __init__(self, model: Trainable, lr: float) -> None:
-        self.model, self.parameters = model, list(model.parameters())
+        self.model, self.parameters = model, [p for p in model.parameters() if p.requires_grad]
         self.terms: list[str] = []
         matrices = model.matrices()
         rest = [p for p in self.parameters if all(p is not matrix for matrix in matrices)]

@@ -41,11 +41,8 @@ def test_detail_brings_samples_nearer_to_real_images_and_copies_none(fitted, det
     assert distance(sharp, digits) < 0.6 * distance(plain, digits)
     assert 0 <= sharp.min() < sharp.max() <= 1
     search = NearestNeighbors(n_neighbors=1).fit(digits[:400].flatten(1) / 255)
-    ours, unseen = (
-        np.median(search.kneighbors(rows.reshape(len(rows), -1))[0])
-        for rows in (sharp, digits[400:].numpy() / 255)
-    )
-    assert ours > 0.8 * unseen
+    ours, among_themselves = search.kneighbors(sharp.reshape(600, -1))[0], search.kneighbors()[0]
+    assert np.median(ours) > 0.8 * np.median(among_themselves)
 
 
 def test_detail_changes_nothing_but_the_samples(fitted, detailed):
@@ -110,7 +107,7 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(images, tmp_path, monkeypa
         patch.setattr(loop.Trainer, "_run_epoch", tired)
         fit(resume_file=path)
     assert_array_equal(fit(resume_file=path).sample(4, 0), fit().sample(4, 0))
-    assert "Resuming after epoch 4" in capsys.readouterr().err
+    assert "Resuming after epoch 4" in capsys.readouterr().out
     assert list(tmp_path.iterdir()) == [path]
 
 

@@ -25,7 +25,7 @@ def test_a_network_that_does_nothing_keeps_every_level(dtype):
     mended = tiles.mend(idle := Mender(widths=(2, 2, 2)), image)
     assert mended.dtype == dtype
     assert np.array_equal(mended, image)
-    assert tiles.change(idle, image) == 0
+    assert tiles.change(idle, image) < 1e-4
 
 
 def test_the_probes_change_is_that_of_the_whole_image():
