@@ -54,7 +54,6 @@ CASES: dict[str, tuple[Callable[[Path, Generator], bytes], int | None]] = {
     "noise 25, JPEG 90": (lambda path, rng: coded(noisy(_rgb(path), 25, rng), quality=90), None),
     "JPEG 10": (lambda path, rng: coded(_rgb(path), quality=10), None),
     "blur 1.5": (lambda path, rng: coded(_rgb(path).filter(ImageFilter.GaussianBlur(1.5))), None),
-    "blur 5": (lambda path, rng: coded(_rgb(path).filter(ImageFilter.GaussianBlur(5))), None),
 }
 
 

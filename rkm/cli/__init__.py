@@ -256,13 +256,13 @@ def denoise_command(**arguments: Any) -> None:
 @click.option(
     "--steps",
     type=click.IntRange(1),
-    help="Training steps; more mend a little better.  [default: 4000]",
+    help="Training steps; more mend a little better.  [default: 6000]",
 )
 @_backbone
 @_seed
 @_device
 def repair_command(**arguments: Any) -> None:
-    """Mend noise, JPEG blocks and mild blur in IMAGES, at full size.
+    """Mend noise and JPEG blocks in IMAGES, at full size.
 
     It learns from the images that the scan finds sound, which takes minutes on a CPU. The results
     keep their format and metadata. No image is overwritten, and an interrupted run goes on.

@@ -26,7 +26,7 @@ from rkm.scanning.learning import measure
 
 
 class Repairer(BaseEstimator):
-    """Mends noise, JPEG blocks and mild blur in images of any size, told neither kind nor strength.
+    """Mends noise and JPEG blocks in images of any size, told neither kind nor strength.
 
     It learns from the images of a set that the scan finds sound. `images` is the path of a folder,
     .npy or .npz; a list of image files' paths; or an array, (N, H, W) or (N, H, W, C).

@@ -5,13 +5,17 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rkm.models.base import Trainable, initialising
 from rkm.models.losses import squared_errors
 from rkm.networks.unet import WIDTHS, UNet
 from rkm.runtime.checkpoint import Tensors
 
-GOOD_ENOUGH = 1e-4  # a squared error of 40 dB, below which a further gain counts for little
+# A gain counts for little below this squared error. With a lower one, the network is so afraid of
+# harming sound crops that it is slow to touch JPEG blocks.
+GOOD_ENOUGH = 6e-4
+FINE_GAIN = 16  # blocks' edges are a few levels high, and go unnoticed beside the picture itself
 
 
 class Mender(Trainable):
@@ -20,16 +24,17 @@ class Mender(Trainable):
     def __init__(self, seed: int = 0, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
         with initialising(seed):
-            self.network = UNet(3, 3, widths)
+            self.network = UNet(6, 3, widths)
 
     def matrices(self) -> list[Tensor]:
         return self.network.matrices()
 
     def forward(self, batch: Tensor) -> Tensor:
-        return batch + self.network(4 * batch - 2) / 8
+        fine = batch - functional.avg_pool2d(batch, 3, 1, 1, count_include_pad=False)
+        return batch + self.network(torch.cat([4 * batch - 2, FINE_GAIN * fine], 1)) / 8
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        """In logarithms, so that a decibel on a sound crop counts like one on a ruined crop."""
+        """In logarithms, so that the ruined crops do not drown the mildly spoiled ones."""
         errors = squared_errors(batch[:, 3:], self(batch[:, :3]))
         return {"loss": (weights * (errors + GOOD_ENOUGH).log()).mean(), "mse": errors.mean()}
 

@@ -24,7 +24,7 @@ from rkm.scanning.findings import Findings
 from rkm.scanning.learning import learn, measure
 from rkm.training.loop import Schedule, Trainer
 
-STEPS, BATCH_SIZE, LEARNING_RATE = 4000, 16, 1e-3
+STEPS, BATCH_SIZE, LEARNING_RATE = 6000, 16, 1e-3
 MAX_PAIRS, MAX_TEACHERS = 32_000, 1000  # 440 MB of crops
 TRUSTED = 0.8  # of the scan's cut: a mildly spoiled teacher costs more than a sound one adds
 # The scan judges a set by itself, so it passes a fault that most of the set has. These do not.

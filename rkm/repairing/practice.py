@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 from numpy.random import Generator
-from PIL import Image, ImageFilter
+from PIL import Image
 from scipy import ndimage
 
 from rkm.images.scales import TILE, Scales
@@ -60,18 +60,13 @@ def _blocky(crop: np.ndarray, rng: Generator) -> np.ndarray:
     return _jpeg(crop, 4 * 10 ** rng.random())
 
 
-def _blurred(crop: np.ndarray, rng: Generator) -> np.ndarray:
-    crop = _pixels(_picture(crop).filter(ImageFilter.GaussianBlur(rng.uniform(0.8, 2))))
-    return _jpeg(crop, rng.uniform(80, 96)) if rng.random() < 0.5 else crop
-
-
+# No blur: in a crop it looks like a sound photo's background, and the network learns to leave it.
 SHARES = {
-    _untouched: 0.12,
+    _untouched: 0.16,
     _noisy: 0.3,
     _noisy_then_saved: 0.13,
     _speckled: 0.03,
-    _blocky: 0.32,
-    _blurred: 0.1,
+    _blocky: 0.38,
 }
 
 

@@ -13,8 +13,7 @@ NOISE, BLUR, DARK = (DAMAGES[name].reason for name in ("noise", "defocus", "dark
         ("", 9, (True, UNNAMED)),
         (NOISE, 2, (True, NOISE)),
         (NOISE, 0.3, (False, f"{NOISE}, but repair would change little")),
-        (BLUR, 9, (True, BLUR)),
-        (BLUR, 2, (False, f"{BLUR}, but repair would change little")),
+        (BLUR, 9, (False, f"{BLUR}, which repair cannot mend")),
         (DARK, 9, (False, f"{DARK}, which repair cannot mend")),
     ],
 )
