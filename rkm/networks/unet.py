@@ -30,7 +30,7 @@ class UNet(nn.Module):
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
         self.ascent = nn.ModuleList(_Block(width, timed) for width in widths[:-1])
         self.last = _silent(widths[0], 4 * outputs)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def grid(self) -> int:

@@ -146,12 +146,13 @@ def _other(path: Path, image: Any) -> Stored:
         raise _depth()
     image.load()
     options = {name: image.info[name] for name in CARRIED if name in image.info}
-    options |= {
+    by_format: dict[str, dict[str, object]] = {
         "WEBP": {"quality": QUALITY, "lossless": b"VP8L" in data, "exact": True},
         "AVIF": {"quality": 100 if image.mode == "RGBA" else QUALITY, "subsampling": "4:4:4"},
         "GIF": {"optimize": False},
         "JPEG2000": {"no_jp2": data[:2] == b"\xff\x4f"},
-    }.get(image.format, {})
+    }
+    options |= by_format.get(image.format, {})
 
     def write(samples: np.ndarray, target: Path) -> None:
         target.write_bytes(_coded(samples, image, image.format, **options))
@@ -164,7 +165,10 @@ def _deeper_than_read(data: bytes, image: Any) -> bool:
     if image.format == "PPM":
         codec, _, _, arguments = image.tile[0]
         return codec != "raw" and arguments[-1] != 255
-    decode = {"AVIF": imagecodecs.avif_decode, "JPEG2000": imagecodecs.jpeg2k_decode}
+    decode: dict[str, Any] = {
+        "AVIF": imagecodecs.avif_decode,
+        "JPEG2000": imagecodecs.jpeg2k_decode,
+    }
     deep = image.format in decode and decode[image.format](data).itemsize > 1
     return deep and image.mode != "I;16"
 

@@ -28,7 +28,7 @@ PROGRESS = ("history", "epochs_done", "settled")
 STORE_SPACING = 30  # after writing the resume file, train this many times as long as that took
 EPOCH_STEPS, MIN_EPOCHS = 100, 10  # for a budget in steps; the rate falls once an epoch
 
-Learner = TypeVar("Learner", bound=Trainable)
+Learner = TypeVar("Learner", bound=Trainable, covariant=True)
 
 
 @dataclass(frozen=True)
