@@ -3,7 +3,7 @@
 from rkm.detection.checks.damaged import UNKNOWN
 from rkm.images.damage import DAMAGES
 
-MENDABLE = {DAMAGES[name].reason for name in ("noise", "speckles", "jpeg")}
+MENDABLE = {DAMAGES[name].reason for name in ("noise", "dithered", "speckles", "jpeg")}
 SOUND = "sound"
 UNNAMED = "noise or blocks that the scan did not name"
 LEAST_CHANGE = 1.0  # levels of 255; less is not worth a new file

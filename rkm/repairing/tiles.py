@@ -16,7 +16,10 @@ JPEG_GRID = 16
 
 
 def mend(mender: Mender, colours: np.ndarray, tile: int = TILE) -> np.ndarray:
-    """Each tile sees all the pixels that can affect it, so the result is that of a single pass."""
+    """Each tile sees all the pixels that can affect it, so the result is that of a single tile.
+
+    The picture and its transpose are averaged. A flip would move the grid of JPEG's blocks.
+    """
     reach, result = mender.network.reach, np.empty_like(colours)
     corners = list(product(*(range(0, side, tile) for side in colours.shape[:2])))
     for top, left in progress(
@@ -24,7 +27,9 @@ def mend(mender: Mender, colours: np.ndarray, tile: int = TILE) -> np.ndarray:
     ):
         above, beside = min(reach, top), min(reach, left)
         seen = colours[top - above : top + tile + reach, left - beside : left + tile + reach]
-        mended = _mended(mender, _unit(seen)[None])[0, above:, beside:][:tile, :tile]
+        batch = _unit(seen)[None]
+        both = _mended(mender, batch) + _mended(mender, batch.swapaxes(1, 2)).swapaxes(1, 2)
+        mended = both[0, above:, beside:][:tile, :tile] / 2
         if colours.dtype.kind == "u":
             mended = np.rint(mended * np.iinfo(colours.dtype).max)
         result[top : top + tile, left : left + tile] = mended
@@ -32,7 +37,7 @@ def mend(mender: Mender, colours: np.ndarray, tile: int = TILE) -> np.ndarray:
 
 
 def change(mender: Mender, colours: np.ndarray) -> float:
-    """How much `mend` would change, as a root mean square in levels of 255, from a few places."""
+    """How much the network changes, as a root mean square in levels of 255, from a few places."""
 
     def starts(side: int) -> set[int]:
         middles = (np.arange(PROBES) + 0.5) * side / PROBES

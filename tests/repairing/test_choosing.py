@@ -12,6 +12,7 @@ NOISE, BLUR, DARK = (DAMAGES[name].reason for name in ("noise", "defocus", "dark
         ("", 2, (False, SOUND)),
         ("", 9, (True, UNNAMED)),
         (NOISE, 2, (True, NOISE)),
+        ("noisy or dithered", 9, (True, "noisy or dithered")),
         (NOISE, 0.3, (False, f"{NOISE}, but repair would change little")),
         (BLUR, 9, (False, f"{BLUR}, which repair cannot mend")),
         (DARK, 9, (False, f"{DARK}, which repair cannot mend")),

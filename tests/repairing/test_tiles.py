@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,7 +29,14 @@ def test_a_network_that_does_nothing_keeps_every_level(dtype):
     assert tiles.change(idle, image) < 1e-4
 
 
+def test_a_transposed_picture_gives_the_transposed_result():
+    image = np.random.default_rng(0).uniform(0.3, 0.7, (30, 50, 3)).astype("f")
+    turned = tiles.mend(MENDER, image.swapaxes(0, 1)).swapaxes(0, 1)
+    assert abs(turned - tiles.mend(MENDER, image)).max() < 1e-5
+
+
 def test_the_probes_change_is_that_of_the_whole_image():
     image = np.random.default_rng(0).integers(80, 170, (500, 400, 3), np.uint8)
-    whole = np.square(tiles.mend(MENDER, image) - image.astype(float)).mean() ** 0.5
+    batch = torch.from_numpy(image).permute(2, 0, 1)[None] / 255
+    whole = 255 * (MENDER(batch).clamp(0, 1) - batch).square().mean().sqrt().item()
     assert tiles.change(MENDER, image) == pytest.approx(whole, rel=0.1)
