@@ -17,6 +17,7 @@ from rkm.images.decoding import (
     writable_format,
 )
 from rkm.images.files import load_array
+from rkm.runtime import pages
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
@@ -113,8 +114,8 @@ def write_array(path: Path, array: np.ndarray) -> None:
 
 
 def write_page(path: Path, html: str) -> None:
-    with writing(path), atomic_path(path) as scratch:
-        scratch.write_text(html, encoding="utf-8", errors="backslashreplace")
+    with writing(path):
+        pages.write(path, html)
 
 
 def _as_text(name: str) -> str:

@@ -1,19 +1,17 @@
 """One page of repaired images before and after, and of the others with their reasons."""
 
-import base64
 import io
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from rkm.images import decoding
 from rkm.images.pictures import Pictures
 from rkm.repairing.choosing import SOUND
 from rkm.repairing.folder import Outcome, source_file, targets_of
-from rkm.runtime.atomic import atomic_path
+from rkm.runtime import pages
 
 NAME = "repair.html"
 SHOWN, NAMED = 24, 50  # pairs, and names for each reason; so the page's size is bounded
@@ -33,10 +31,7 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
         with source_file(pictures, row) as source:
             views = zip(_views(source), _views(targets[row]), strict=True)
         pairs.append((pictures.names[row], outcomes[row].reason, list(views)))
-    pages = Environment(
-        loader=PackageLoader("rkm.repairing", "."), autoescape=True, undefined=StrictUndefined
-    )
-    html = pages.get_template("sheet.html").render(
+    html = pages.template("rkm.repairing", "sheet.html").render(
         total=len(outcomes),
         repaired=len(repaired),
         pairs=pairs,
@@ -44,8 +39,7 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
         left=sorted(left.items(), key=lambda item: -len(item[1])),
         named=NAMED,
     )
-    with atomic_path(output / NAME) as scratch:
-        scratch.write_text(html, encoding="utf-8", errors="backslashreplace")
+    pages.write(output / NAME, html)
 
 
 def _views(path: Path) -> list[str]:
@@ -61,4 +55,4 @@ def _views(path: Path) -> list[str]:
 
 def _data_url(picture: Image.Image) -> str:
     picture.save(file := io.BytesIO(), "PNG", icc_profile=None)
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    return pages.data_url(file)

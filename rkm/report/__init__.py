@@ -1,15 +1,14 @@
 """Arrays to one HTML page that needs no script and no network. Images are floats in [0, 1]."""
 
-import base64
 import io
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from PIL import Image
 
 from rkm import figures
+from rkm.runtime import pages
 
 MAX_FLAGGED, NEAR_MISSES = 200, 12  # cards, so that the page's size does not follow the set's
 SAMPLES = 48
@@ -44,11 +43,7 @@ def render(
     samples: np.ndarray,
     traversals: list[np.ndarray],
 ) -> str:
-    environment = Environment(
-        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters["picture"] = _picture
-    return environment.get_template("page.html").render(
+    return pages.template(__name__, "page.html", picture=_picture).render(
         title=title,
         notes=notes,
         unreadable=unreadable,
@@ -68,13 +63,9 @@ def _picture(pixels: np.ndarray) -> str:
     image = Image.fromarray(np.rint(pixels.squeeze() * 255).astype(np.uint8))
     image.thumbnail((LARGEST_PICTURE, LARGEST_PICTURE))
     image.save(file := io.BytesIO(), "PNG")
-    return _data_url(file)
+    return pages.data_url(file)
 
 
 def _chart(figure: Figure) -> str:
     figure.savefig(file := io.BytesIO(), format="png", dpi=150)
-    return _data_url(file)
-
-
-def _data_url(png: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return pages.data_url(file)
