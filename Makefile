@@ -4,10 +4,14 @@ READY := $(VENV)/.installed
 # DVC's stages take `python` from PATH.
 ACTIVE := PATH="$$PWD/$(VENV)/bin:$$PATH"
 
-.PHONY: repro paper test lint venv
+.PHONY: repro record paper test lint venv
 
 repro: $(READY)
+	@$(ACTIVE) python -m stages.check >/dev/null # DVC alone would fail on an empty path, and not say why
 	$(ACTIVE) dvc repro
+
+record: repro
+	$(ACTIVE) python -m paper.docs
 
 paper: $(READY)
 	$(ACTIVE) python -m paper $(ARGS)

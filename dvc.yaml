@@ -1,6 +1,7 @@
 # Each stage lists every folder of `rkm` that it imports from, directly or not, and every parameter
 # that shapes its outputs. tests/test_architecture.py checks the code. Of images, networks and
-# metrics it lists single files, so that a new kind of damage or metric does not rerun training.
+# metrics it lists single files, so that a change there does not rerun training. A folder of
+# rkm/plugins is listed only where its files can change the result; stages/unset stands for nothing.
 # An output kept in Git is listed under `metrics` or `plots`: under `outs` it would keep its stage
 # out of DVC's run cache.
 stages:
@@ -8,18 +9,20 @@ stages:
     desc: Validate params.yaml before anything else runs
     cmd: python -m stages.check
     deps: [stages/check.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/runtime]
+           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
+           rkm/images/decoding.py, rkm/images/files.py, rkm/runtime]
     params:
       - params.yaml:
 
   download:
     desc: Store the clean training and test images, and any outliers and factors
     cmd: python -m stages.download
-    deps: ["${data.path}",
+    deps: ["${data.path}", "${data.test_path}",
            stages/download.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
            rkm/images/decoding.py, rkm/images/files.py, rkm/images/pixels.py, rkm/runtime]
-    params: [dataset, data, "presets.${dataset}.data"]
+    params: [dataset, data.path, data.test_path, data.size, data.train_size, data.test_size,
+             "presets.${dataset}.data"]
     outs: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
            "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/factors.npy",
            "data/raw/${dataset}/names.json"]
@@ -42,7 +45,7 @@ stages:
            "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/names.json",
            "${data.path}", "${contaminate.path}",
            stages/contaminate.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
+           rkm/__init__.py, rkm/datasets, rkm/images, rkm/plugins/kinds, rkm/runtime]
     params: [seed, contaminate, "presets.${dataset}.contaminate",
              data.train_size, "presets.${dataset}.data.train_size",
              reweight.evidence, "presets.${dataset}.reweight.evidence"]
@@ -60,13 +63,13 @@ stages:
 
   train:
     foreach: # with the parameter and the preset that are the method's own, or else shared ones
-      vae: {own: seed, preset: train}
-      beta_vae: {own: beta_vae.beta, preset: train}
-      gen_rkm: {own: gen_rkm, preset: gen_rkm}
+      vae: {own: seed, preset: train, models: stages/unset}
+      beta_vae: {own: beta_vae.beta, preset: train, models: stages/unset}
+      gen_rkm: {own: gen_rkm, preset: gen_rkm, models: rkm/plugins/models}
     do:
       desc: Train a base model with unit weights
       cmd: python -m stages.train ${key}
-      deps: [data/train.npy,
+      deps: [data/train.npy, "${item.models}",
              stages/train.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/images/__init__.py, rkm/images/filters.py, rkm/images/pixels.py,
              rkm/models, rkm/networks/__init__.py, rkm/networks/convolutional.py, rkm/numerics,
@@ -77,14 +80,19 @@ stages:
 
   reweight:
     foreach:
-      vae: {base: vae, reads: reweight.epochs, scan: stages/unset}
-      beta_vae: {base: beta_vae, reads: reweight.epochs, scan: stages/unset}
-      gen_rkm: {base: gen_rkm, reads: reweight.epochs, scan: stages/unset}
-      robust: {base: gen_rkm, reads: reweight, scan: data/scan.safetensors}
+      vae: {base: vae, reads: reweight.epochs, models: stages/unset,
+            schemes: stages/unset, scan: stages/unset}
+      beta_vae: {base: beta_vae, reads: reweight.epochs, models: stages/unset,
+                 schemes: stages/unset, scan: stages/unset}
+      gen_rkm: {base: gen_rkm, reads: reweight.epochs, models: rkm/plugins/models,
+                schemes: stages/unset, scan: stages/unset}
+      robust: {base: gen_rkm, reads: reweight, models: rkm/plugins/models,
+               schemes: rkm/plugins/schemes, scan: data/scan.safetensors}
     do:
       desc: Outlier weights and fine-tuning, or as many plain epochs for a baseline
       cmd: python -m stages.reweight ${key}
       deps: [data/train.npy, "models/base/${item.base}.safetensors", "${item.scan}",
+             "${item.models}", "${item.schemes}",
              stages/reweight.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/detection, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
@@ -97,26 +105,42 @@ stages:
       plots:
         - metrics/loss/${key}.csv: {cache: false, x: epoch, y: mse, title: "${key}"}
 
+  explain:
+    desc: The table of the training images, with score, weight, flag and reason
+    cmd: python -m stages.explain
+    deps: [models/robust.safetensors, data/train.npy, data/originals,
+           "data/raw/${dataset}/names.json",
+           stages/explain.py, stages/__init__.py, stages/support,
+           rkm/__init__.py, rkm/datasets, rkm/detection, rkm/estimators, rkm/generation, rkm/images,
+           rkm/models, rkm/networks, rkm/numerics, rkm/plugins/models, rkm/plugins/schemes,
+           rkm/reweighting, rkm/runtime, rkm/scanning, rkm/training]
+    params: [device]
+    outs: [results/images.csv]
+
   detail:
-    foreach: &methods [vae, beta_vae, gen_rkm, robust]
+    foreach: &methods
+      vae: {models: stages/unset}
+      beta_vae: {models: stages/unset}
+      gen_rkm: {models: rkm/plugins/models}
+      robust: {models: rkm/plugins/models}
     do:
       desc: Train a network that adds detail to the samples, where that is asked for
-      cmd: python -m stages.detail ${item}
-      deps: [data/train.npy, "models/${item}.safetensors",
+      cmd: python -m stages.detail ${key}
+      deps: [data/train.npy, "models/${key}.safetensors", "${item.models}",
              stages/detail.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
              rkm/networks/convolutional.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
              rkm/training]
       params: [seed, device, detail]
-      outs: ["models/detailed/${item}.safetensors"]
+      outs: ["models/detailed/${key}.safetensors"]
 
   generate:
     foreach: *methods
     do:
       desc: Samples, reconstructions, denoised images, traversals and codes
-      cmd: python -m stages.generate ${item}
-      deps: ["models/${item}.safetensors", "models/detailed/${item}.safetensors",
+      cmd: python -m stages.generate ${key}
+      deps: ["models/${key}.safetensors", "models/detailed/${key}.safetensors", "${item.models}",
              data/noisy_test.npy, "data/raw/${dataset}/test.npy",
              stages/generate.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
@@ -125,46 +149,49 @@ stages:
              rkm/training]
       params: [seed, device, detail.enabled, generate, evaluate.samples, evaluate.draws,
                "presets.${dataset}.evaluate.samples", "presets.${dataset}.evaluate.draws"]
-      outs: ["results/${item}/images.npz"]
+      outs: ["results/${key}/images.npz"]
 
   measure:
     foreach: *methods
     do:
       desc: Fréchet distance, precision and recall of the samples
-      cmd: python -m stages.measure ${item}
-      deps: ["results/${item}/images.npz", data/reference.npz,
+      cmd: python -m stages.measure ${key}
+      deps: ["results/${key}/images.npz", data/reference.npz,
              stages/measure.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/images/__init__.py, rkm/images/pixels.py, rkm/metrics/__init__.py,
              rkm/metrics/features.py, rkm/metrics/frechet.py, rkm/metrics/manifold.py,
              rkm/networks/__init__.py, rkm/networks/pretrained.py, rkm/runtime]
       params: [device, evaluate.features, "presets.${dataset}.evaluate.features"]
-      outs: ["results/${item}/measures.json"]
+      outs: ["results/${key}/measures.json"]
 
   evaluate:
     desc: The summary of all metrics
     cmd: python -m stages.evaluate
-    deps: [data/mask.npy, data/train.npy,
+    deps: [data/mask.npy, "${data.truth}", "data/raw/${dataset}/names.json", data/train.npy,
            "data/raw/${dataset}/test.npy", "data/raw/${dataset}/factors.npy",
            results/vae/images.npz, results/vae/measures.json,
            results/beta_vae/images.npz, results/beta_vae/measures.json,
            results/gen_rkm/images.npz, results/gen_rkm/measures.json,
            results/robust/images.npz, results/robust/measures.json,
            stages/evaluate.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/metrics/__init__.py, rkm/metrics/detection.py,
-           rkm/metrics/disentanglement.py, rkm/metrics/pixels.py, rkm/runtime]
-    params: [seed]
+           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
+           rkm/images/decoding.py, rkm/images/files.py, rkm/metrics, rkm/plugins/metrics,
+           rkm/runtime]
+    params: [seed, data.truth, evaluate, "presets.${dataset}.evaluate"]
     metrics:
       - metrics/summary.json: {cache: false}
 
   figures:
     desc: The latent map, samples, denoising rows and traversals
     cmd: python -m stages.figures
-    deps: [data/mask.npy, data/noisy_test.npy, "data/raw/${dataset}/test.npy",
+    deps: [data/mask.npy, "${data.truth}", "data/raw/${dataset}/names.json",
+           data/noisy_test.npy, "data/raw/${dataset}/test.npy",
            results/vae/images.npz, results/beta_vae/images.npz,
            results/gen_rkm/images.npz, results/robust/images.npz,
            stages/figures.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/figures, rkm/runtime]
-    params: [dataset]
+           rkm/__init__.py, rkm/datasets, rkm/figures, rkm/images/__init__.py, rkm/images/arrays.py,
+           rkm/images/decoding.py, rkm/images/files.py, rkm/runtime]
+    params: [dataset, data.truth]
     outs: [results/figures, results/excerpt.npz]
     plots:
       - metrics/samples.png: {cache: false}

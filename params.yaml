@@ -6,6 +6,8 @@ device: auto # auto, cpu, cuda, cuda:<index> or mps
 
 data:
   path: stages/unset # for dataset=folder: the absolute path of a folder, .npy or .npz
+  test_path: stages/unset # for dataset=folder: a test set; without one, a fifth is held out
+  truth: stages/unset # for dataset=folder: a CSV whose `path` column lists the known bad files
   size: auto # for dataset=folder: the longer side that images are resized to
   train_size: preset
   test_size: preset
@@ -27,7 +29,7 @@ train:
   ssim: preset # 0 is the paper's plain squared error
 
 gen_rkm: # and robust, which starts from it
-  model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split
+  model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split, or a file in rkm/plugins/models
   sigma: 0.1 # for the last two
   restore_mean: preset # false is the paper's eq. 7
   nested_dropout: preset # in the base model only; 0 is the paper's
@@ -38,8 +40,8 @@ beta_vae:
 reweight:
   epochs: preset # shared among the rounds; the baselines train as many more
   lr_decay: preset # over those epochs, for the baselines too
-  rounds: 4 # fewer if the flags settle
-  scheme: profile # or multistart, or paper
+  rounds: 4 # fewer if the weights settle
+  scheme: profile # or paper, or another file in rkm/plugins/schemes
   evidence: preset # model, scan (as well), or auto: scan if in colour or over 32 pixels
   alpha: auto
   support_fraction: auto

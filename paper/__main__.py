@@ -6,14 +6,15 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from paper import archive
 from paper.clones import Project
-from paper.figures import draw_figures
+from paper.figures import draw_figures, figure_links
 from paper.options import parse_options
 from paper.plan import plan
 from paper.records import Record, load_records, start_records
 from paper.results import gather
 from paper.running import Runner
-from paper.tables import as_csv, as_markdown
+from paper.tables import as_markdown
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
@@ -21,10 +22,12 @@ from rkm.runtime.errors import RKMError
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parse_options(arguments)
     try:
+        if options.keep:
+            archive.load_table(options.output)  # so that a missing one costs no training
         if not options.redraw:
             run_experiments(options)
         records = load_records(options.output / "runs")
-        write_outputs(records, options.output, figures=not options.no_figures)
+        write_outputs(records, options.output, not options.no_figures, options.keep)
     except (RKMError, OSError) as error:
         sys.exit(f"error: {error}")
     if failed := [f"  {r.cell.label}: {r.error}" for r in records if r.error]:
@@ -34,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def run_experiments(options: Namespace) -> None:
     scheme, figures = not options.no_scheme, not options.no_figures
-    cells = plan(options.datasets, options.seeds, options.overrides, scheme, figures)
+    cells = plan(options.datasets, options.seeds, options.overrides, scheme, figures, options.label)
     project = Project(Path.cwd())
     code = f"commit {project.commit[:7]}"
     if project.uncommitted:
@@ -45,10 +48,18 @@ def run_experiments(options: Namespace) -> None:
         Runner(project, start_records(options.output / "runs", cells, code), options.jobs).run()
 
 
-def write_outputs(records: list[Record], folder: Path, figures: bool) -> None:
-    results = gather(records)
-    links = draw_figures(records, folder) if figures else []
-    tables = {"table.csv": as_csv(results), "table.md": as_markdown(records, results, links)}
+def write_outputs(records: list[Record], folder: Path, figures: bool, keep: bool) -> None:
+    results, settings = gather(records), archive.settings_of(records)
+    if keep:
+        earlier, described = archive.load_table(folder)
+        results = [result for result in earlier if result.dataset not in settings] + results
+        settings = described | settings
+    links = draw_figures(records, folder, keep) if figures else figure_links(folder) * keep
+    tables = {
+        archive.RESULTS: archive.as_csv(results),
+        archive.SETTINGS: archive.as_json(settings),
+        "table.md": as_markdown(results, settings, records, links),
+    }
     for name, text in tables.items():
         with atomic_path(folder / name) as scratch:
             scratch.write_text(text, encoding="utf-8", newline="\n")

@@ -54,8 +54,11 @@ def traversals(runs: Runs) -> Figure:
     return image_panels("Figure 5. Traversals along the latent axes", panels)
 
 
-def draw_figures(records: list[Record], folder: Path) -> list[str]:
-    """Write figure1.png to figure5.png, and return for each a link or why it is missing."""
+def draw_figures(records: list[Record], folder: Path, keep: bool = False) -> list[str]:
+    """Write figure1.png to figure5.png, and return for each a link or why it is missing.
+
+    With `keep` the earlier ones stay, and the new ones have their data sets' names added.
+    """
     mains = _excerpts(records, MAIN)
     with_factors = {name: run for name, run in mains.items() if name in FACTOR_SETS}
     coloured: Runs = {name: mains[name] for name in ("shapes3d", "rooms") if name in mains}
@@ -66,16 +69,22 @@ def draw_figures(records: list[Record], folder: Path) -> list[str]:
         (weighted_codes, coloured, "a run of the first seed on shapes3d or rooms"),
         (traversals, with_factors or mains, "a run of the first seed"),
     ]
-    lines = []
+    missing = []
     for number, (draw, runs, need) in enumerate(wanted, 1):
-        path = folder / f"figure{number}.png"
+        for old in () if keep else folder.glob(f"figure{number}*.png"):
+            if old.stem.partition("-")[0] == f"figure{number}":
+                old.unlink()
         if runs:
-            save_figure(draw(runs), path)
-            lines.append(f"![Figure {number}]({path.name})")
-        else:
-            path.unlink(missing_ok=True)
-            lines.append(f"Figure {number} is not drawn: it needs {need}.")
-    return lines
+            name = "-".join([f"figure{number}", *(runs if keep else ())])
+            save_figure(draw(runs), folder / f"{name}.png")
+        elif not any(folder.glob(f"figure{number}*.png")):
+            missing.append(f"Figure {number} is not drawn: it needs {need}.")
+    return figure_links(folder) + missing
+
+
+def figure_links(folder: Path) -> list[str]:
+    paths = sorted(folder.glob("figure[1-5]*.png"), key=lambda path: path.stem)
+    return [f"![Figure {path.stem[6]}]({path.name})" for path in paths]
 
 
 def _excerpts(records: list[Record], variant: str) -> Runs:

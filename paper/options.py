@@ -3,10 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from paper import published
 from paper.plan import PAPER_SCHEDULE
+from stages.support.schema import Params
 
+DATASETS = get_args(Params.model_fields["dataset"].annotation)
 EVALUATION = ("features", "samples", "draws")
 
 
@@ -27,10 +30,16 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
     add("--no-figures", action="store_true", help="leave out the figures, and Figure 1's run")
     add("--jobs", type=int, default=1, help="runs at a time; default: 1")
     add("--output", type=Path, default=Path("metrics/paper"), help="default: metrics/paper")
+    add("--label", default="folder", help="the name under which the data set `folder` is shown")
+    add("--keep", action="store_true", help="keep the table's other data sets, and their figures")
     add("--redraw", action="store_true", help="run nothing; draw again from OUTPUT/runs")
     options = parser.parse_args(arguments)
     if options.jobs < 1:
         parser.error(f"--jobs {options.jobs} would run nothing. Give 1 or more.")
+    if not options.label.isidentifier():
+        parser.error(f"--label {options.label!r} must be made of letters, digits and _.")
+    if options.label != "folder" and options.label in DATASETS:
+        parser.error(f"--label {options.label} is another data set's name. Choose a new one.")
     options.overrides = [
         *(PAPER_SCHEDULE if options.paper_schedule else ()),
         *(f"evaluate.{name}={value}" for name in EVALUATION if (value := getattr(options, name))),

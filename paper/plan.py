@@ -52,6 +52,7 @@ def plan(
     overrides: Sequence[str],
     scheme: bool = True,
     figures: bool = True,
+    label: str = "folder",
 ) -> list[Cell]:
     """Every cell's parameters are checked here, so a slip costs no training."""
     for override in overrides:
@@ -70,7 +71,8 @@ def plan(
         if (dataset, variant) not in resolved:  # slow, and if the least seed is valid, all are
             resolved[dataset, variant] = _resolve([*changes, f"seed={min(seeds)}"])
         params = resolved[dataset, variant] | {"seed": seed}
-        cells.append(Cell(dataset, seed, variant, [*changes, f"seed={seed}"], params))
+        name = label if dataset == "folder" else dataset
+        cells.append(Cell(name, seed, variant, [*changes, f"seed={seed}"], params))
     return cells
 
 

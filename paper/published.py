@@ -31,7 +31,12 @@ DCI_KEYS = [
     for regressor in ("lasso", "forest")
     for score in ("disentanglement", "completeness", "informativeness")
 ]
-MODELLED_ON = {"mnist_5k": "mnist", "sprites": "dsprites", "rooms": "shapes3d"}
+MODELLED_ON = {
+    "mnist_5k": "mnist",
+    "cifar10_jpeg": "cifar10",
+    "sprites": "dsprites",
+    "rooms": "shapes3d",
+}
 
 # data.train_size, contaminate.kind, model.channels and model.n_components
 _NOISY = (3000, "noise", [32, 64], 10)
@@ -58,7 +63,7 @@ def obstacle(metric: str, params: dict[str, Any]) -> str | None:
     """
     dataset = params["dataset"]
     if dataset not in FID:
-        return f"{dataset} is another data set"
+        return f"{'a folder' if dataset == 'folder' else dataset} is another data set"
     keys = ("data.train_size", "contaminate.kind", "model.channels", "model.n_components")
     needed = dict(zip(keys, _PROTOCOLS.get(dataset, _NOISY), strict=True))
     needed |= {"contaminate.fraction": 0.2, "beta_vae.beta": 3, "gen_rkm.model": "gen_rkm"}

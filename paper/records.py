@@ -8,10 +8,13 @@ from pathlib import Path
 from paper.plan import MAIN, SCHEME, Cell
 from rkm.runtime.errors import RKMError
 from stages.support import files
+from stages.support.schema import UNSET
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"
 # Parameters that older records lack, with the values that their runs had in effect.
 IMPLIED = {
+    "data.test_path": str(UNSET),
+    "data.truth": str(UNSET),
     "detail.enabled": False,
     "detail.steps": 5000,
     "model.bias_spread": 0.0,

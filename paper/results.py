@@ -19,18 +19,21 @@ class Result(NamedTuple):
     std: float | None
     seeds: int
     published: float | None
+    by_seed: str  # the values, parted by spaces
 
 
 def gather(records: list[Record]) -> list[Result]:
     values: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     params = {}
-    for record in records:
+    for record in sorted(records, key=lambda record: record.cell.seed):
         cell = record.cell
         if record.error or cell.variant not in (MAIN, SCHEME):
             continue
         params[cell.dataset] = cell.params
         for key, value in record.summary.items():
             method, metric = key.split(".")
+            if method == "distance":  # how it was measured, which the settings say
+                continue
             if value is not None and (cell.variant == MAIN or method == "robust"):
                 column = method if cell.variant == MAIN else PAPER_SCHEME
                 values[cell.dataset, column, metric].append(value)
@@ -40,5 +43,8 @@ def gather(records: list[Record]) -> list[Result]:
         comparable = theirs and not published.obstacle(metric, params[dataset])
         beside = theirs.get("robust" if method == PAPER_SCHEME else method) if comparable else None
         spread = stdev(found) if len(found) > 1 else None
-        results.append(Result(dataset, method, metric, fmean(found), spread, len(found), beside))
-    return results
+        each = " ".join(f"{value:.5g}" for value in found)
+        row = fmean(found), spread, len(found), beside, each
+        results.append(Result(dataset, method, metric, *row))
+    order = [record.cell.dataset for record in records]
+    return sorted(results, key=lambda result: order.index(result.dataset))

@@ -1,12 +1,10 @@
-"""The results as CSV and as Markdown."""
+"""The results as Markdown."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from paper import published
-from paper.plan import MAIN
+from paper.archive import Settings
 from paper.records import Record
 from paper.results import PAPER_SCHEME, Result
 from stages.support.excerpt import LABELS
@@ -30,7 +28,7 @@ SECTIONS = {
     ),
     "Outliers": (
         "`recall` is the share of outliers flagged, `false_flags` that of clean images.",
-        ["auc", "recall", "false_flags"],
+        ["auc", "recall", "false_flags", "f1"],
     ),
     "Disentanglement": (
         "On the grid of clean images, which overlaps the training images. Higher is better, "
@@ -45,37 +43,32 @@ INTRODUCTION = (
 )
 STAND_INS = {
     "mnist_5k": "`mnist_5k` is a subset of 5,000 MNIST digits.",
+    "cifar10_jpeg": "`cifar10_jpeg` is a part of CIFAR-10 that was recoded as JPEG.",
     "sprites": "`sprites` is drawn by this project and is not dSprites.",
     "rooms": "`rooms` is drawn by this project and is not 3DShapes.",
 }
 
 
-def as_csv(results: list[Result]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Result._fields)
-    writer.writerows([f"{x:.5g}" if isinstance(x, float) else x for x in row] for row in results)
-    return text.getvalue()
-
-
-def as_markdown(records: list[Record], results: list[Result], figures: list[str]) -> str:
-    mains = [record.cell for record in records if record.cell.variant == MAIN]
-    params = {cell.dataset: cell.params for cell in mains}
-    seeds = {name: sorted(cell.seed for cell in mains if cell.dataset == name) for name in params}
+def as_markdown(
+    results: list[Result], settings: dict[str, Settings], records: list[Record], figures: list[str]
+) -> str:
+    """`records` are the latest runs, of which the failed ones are listed."""
+    params = {name: each.params for name, each in settings.items()}
+    seeds = {name: each.seeds for name, each in settings.items()}
     notes = [note for name, note in STAND_INS.items() if name in params]
     blocks = ["# The paper's experiments", " ".join([INTRODUCTION, *notes])]
     if failed := [(f"`{r.cell.label}`", r.error) for r in records if r.error]:
         blocks += [
             "## Failed runs",
             "The means below lack these.",
-            _table(["Run", "Cause"], failed),
+            markdown_table(["Run", "Cause"], failed),
         ]
     for title, (note, metrics) in SECTIONS.items():
         if table := _measured([r for r in results if r.metric in metrics], metrics, seeds):
             blocks += [f"## {title}", note, table]
     blocks += _not_comparable(params)
     blocks += ["## Figures", *figures] if figures else []
-    blocks += ["## Settings", _settings(params, seeds), _provenance(records)]
+    blocks += ["## Settings", _settings(params, seeds), _provenance(settings)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -87,12 +80,12 @@ def _measured(results: list[Result], metrics: list[str], seeds: dict[str, list[i
         for metric in metrics:
             row = [found.get((dataset, metric, method)) for method in methods]
             if any(row):
-                entries = (_entry(r, len(seeds[dataset])) if r else "" for r in row)
+                entries = (entry(r, len(seeds[dataset])) if r else "" for r in row)
                 rows.append([dataset, f"`{metric}`", *entries])
-    return _table(["Data set", "Metric", *map(COLUMNS.get, methods)], rows) if rows else ""
+    return markdown_table(["Data set", "Metric", *map(COLUMNS.get, methods)], rows) if rows else ""
 
 
-def _entry(result: Result, seeds: int) -> str:
+def entry(result: Result, seeds: int) -> str:
     digits = 2 if result.metric.startswith(("fid", "fd_")) else 4 if "_m" in result.metric else 3
     text = f"{result.mean:.{digits}f}"
     if result.std is not None:
@@ -113,25 +106,27 @@ def _not_comparable(params: dict[str, dict[str, Any]]) -> list[str]:
     header = ["The paper's data set", "Metric", *LABELS.values(), "Why not comparable"]
     note = "These are the paper's own figures. Do not set them against the numbers above."
     return (
-        ["## Published values that are not comparable", note, _table(header, rows)] if rows else []
+        ["## Published values that are not comparable", note, markdown_table(header, rows)]
+        if rows
+        else []
     )
 
 
 def _settings(params: dict[str, dict[str, Any]], seeds: dict[str, list[int]]) -> str:
     rows = [["seeds", *(", ".join(map(str, found)) for found in seeds.values())]]
     for key in next(iter(params.values()), {}):
-        row = ["auto" if each[key] is None else str(each[key]) for each in params.values()]
+        row = [str(each.get(key, "")).replace("None", "auto") for each in params.values()]
         if key not in ("dataset", "seed") and set(row) != {str(UNSET)}:
             rows.append([f"`{key}`", *row])
-    return _table(["", *params], rows)
+    return markdown_table(["", *params], rows)
 
 
-def _provenance(records: list[Record]) -> str:
-    hardware = "; ".join(dict.fromkeys(r.hardware for r in records if r.hardware)) or "none"
-    return f"Hardware: {hardware}. Code: {'; '.join(dict.fromkeys(r.code for r in records))}."
+def _provenance(settings: dict[str, Settings]) -> str:
+    rows = [(name, each.hardware, each.code) for name, each in settings.items()]
+    return markdown_table(["Data set", "Hardware", "Code"], rows)
 
 
-def _table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     def line(entries: Sequence[object]) -> str:
         texts = (" ".join(str(entry).replace("|", "\\|").split()) for entry in entries)
         return f"| {' | '.join(texts)} |"

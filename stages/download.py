@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from rkm.datasets.sources import SOURCES, hold_out
-from rkm.images.files import read_images
+from rkm.datasets.sources import SOURCES, hold_out, with_test_set
+from rkm.images.files import Collection, read_images
 from stages.support import files
 from stages.support.runner import run
-from stages.support.schema import Params
+from stages.support.schema import UNSET, Params
 from stages.support.sizes import first
 
 
 def main(params: Params) -> None:
     names: list[str] = []
     if params.dataset == "folder":
-        collection = read_images(params.data.path, params.data.size)
-        print(f"Read {collection.describe()}.", *collection.warnings(), sep="\n")
-        split = hold_out(collection.images)
+        collection = announced(read_images(params.data.path, params.data.size), "Read")
+        if params.data.test_path == UNSET:
+            split = hold_out(collection.images)
+        else:
+            test = read_images(params.data.test_path, shape=collection.images.shape[1:])
+            split = with_test_set(collection.images, announced(test, "For testing, read").images)
         names = np.array(collection.names, object)[split.train_rows].tolist()
     else:
         split = SOURCES[params.dataset]()
@@ -31,6 +34,11 @@ def main(params: Params) -> None:
     files.write_json(files.train_names(params.dataset), {"names": names[:train_size]})
     factors = np.empty((0, 0), int) if split.factors is None else split.factors
     files.write_array(files.true_factors(params.dataset), factors[: params.data.test_size])
+
+
+def announced(collection: Collection, verb: str) -> Collection:
+    print(f"{verb} {collection.describe()}.", *collection.warnings(), sep="\n")
+    return collection
 
 
 if __name__ == "__main__":

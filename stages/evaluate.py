@@ -1,51 +1,47 @@
 """Compare the methods with the truth: metrics/summary.json."""
 
 import json
+from typing import Any
 
 import numpy as np
 
 from rkm.metrics.detection import detection_metrics
+from rkm.metrics.outcome import Outcome, measure_all
 from rkm.metrics.pixels import absolute_error, median_image, nearest_distance, squared_error
-from rkm.runtime.seeds import derive_seed
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params
+from stages.support.truth import true_mask
 
 
 def main(params: Params) -> None:
-    test = np.load(files.raw_images(params.dataset, "test"))
-    outputs = {method: np.load(files.generated(method)) for method in files.METHODS}
-    train = np.load(files.TRAIN_IMAGES)
-    median = median_image(train)
-    table = {
-        method: json.loads(files.measures(method).read_text())
-        | {
-            "reconstruction_mse": squared_error(test, output["reconstructed"]),
-            "denoise_mae": absolute_error(test, output["denoised"]),
-            "projection_mae": absolute_error(test, output["projected"]),
-            "nearest_distance": nearest_distance(output["samples"][0], train),
-        }
-        for method, output in outputs.items()
-    }
-    if (factors := np.load(files.true_factors(params.dataset))).size:
-        from rkm.metrics.disentanglement import dci  # only these sets wait for scikit-learn
-
-        for method, output in outputs.items():
-            table[method] |= dci(output["test_codes"], factors, derive_seed(params.seed, "dci"))
-    scores, weights = outputs["robust"]["scores"], outputs["robust"]["weights"]
-    table["robust"] |= detection_metrics(np.load(files.TRUE_MASK), scores, weights < 1)
+    test, train = np.load(files.raw_images(params.dataset, "test")), np.load(files.TRAIN_IMAGES)
+    factors, median = np.load(files.true_factors(params.dataset)), median_image(train)
+    table = {}
+    for method in files.METHODS:
+        outputs, known = (
+            np.load(files.generated(method)),
+            json.loads(files.measures(method).read_text()),
+        )
+        if method == "robust":
+            known |= detection_metrics(true_mask(params), outputs["scores"], outputs["flagged"])
+        table[method] = measure_all(Outcome(outputs, train, test, factors, params.seed), known)
     table["median"] = {
         "reconstruction_mse": squared_error(test, median),
         "denoise_mae": absolute_error(test, median),
     }
     table["held_out"] = {"nearest_distance": nearest_distance(test, train)}
-    summary = {
+    summary: dict[str, Any] = {
         f"{method}.{metric}": value if value is None else float(f"{value:.5g}")
         for method, row in table.items()
         for metric, value in row.items()
     }
+    features, samples = params.evaluate.features, params.evaluate.samples
+    summary["distance.features"] = features
+    summary["distance.samples"], summary["distance.test_images"] = samples, len(test)
     files.write_json(files.SUMMARY, summary)
     show(table)
+    print(f"Distances: {samples} samples against {len(test)} test images, on {features} features.")
 
 
 def show(table: dict[str, dict[str, float | None]]) -> None:

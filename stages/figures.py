@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from rkm.figures import by_axis, code_maps, comparison, image_panels, in_rows, save_figure
 from stages.support import files
 from stages.support.excerpt import Excerpt
 from stages.support.runner import run
 from stages.support.schema import Params
+from stages.support.truth import true_mask
 
 
 def main(params: Params) -> None:
     name = params.dataset
-    excerpt = Excerpt.of_workspace(name, np.load(files.TRUE_MASK))
+    excerpt = Excerpt.of_workspace(name, true_mask(params))
     excerpt.save(files.EXCERPT)
     samples, denoised = excerpt.by_label("samples"), excerpt.by_label("denoised")
     figures = {

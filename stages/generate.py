@@ -44,6 +44,7 @@ def main(params: Params, method: str) -> None:
         test_codes=test_codes.numpy(),
         codes=trained.codes.numpy(),
         device=device_name(model.device),
+        flagged=trained.flagged.numpy(),
         weights=trained.weights.numpy(),
         scores=np.zeros(len(trained.weights)) if trained.scores is None else trained.scores.numpy(),
     )

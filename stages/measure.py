@@ -18,7 +18,7 @@ def main(params: Params, method: str) -> None:
     manifold = Manifold(stored["points"], stored["squared_radii"])
     draws = []
     for features in map(network, np.load(files.generated(method))["samples"]):
-        distance = frechet_distance(moments, Moments.of(features))
+        distance = frechet_distance(moments, Moments.of(features, "samples"))
         draws.append((distance, *precision_and_recall(manifold, Manifold.of(features))))
     names = network.distance_name, "sample_precision", "sample_recall"
     measures = dict(zip(names, np.mean(draws, axis=0).tolist(), strict=True))

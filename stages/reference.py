@@ -17,7 +17,7 @@ from stages.support.schema import Params
 def main(params: Params) -> None:
     network = FeatureNetwork(params.evaluate.features, announced_device(params.device))
     features = network(np.load(files.raw_images(params.dataset, "test")))
-    moments, manifold = Moments.of(features), Manifold.of(features)
+    moments, manifold = Moments.of(features, "test images"), Manifold.of(features)
     files.write_arrays(files.REFERENCE, **moments._asdict(), **manifold._asdict())
 
 

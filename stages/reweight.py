@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rkm.runtime import checkpoint
+from rkm.runtime import checkpoint, plugins
 from rkm.training.loop import Schedule, train
 from rkm.training.trained import load_trained
 from stages.support import files
@@ -23,6 +23,8 @@ def main(params: Params, method: str) -> None:
     if robust:  # the baselines do not wait for scikit-learn
         from rkm.reweighting.detector import Criteria
         from rkm.reweighting.rounds import reweight
+
+        plugins.load("schemes", settings.scheme)  # its code is then part of the resume file's key
     source = files.base_model("gen_rkm" if robust else method)
     base, _ = load_trained(source)
     base.model.to(device)
@@ -45,8 +47,8 @@ def main(params: Params, method: str) -> None:
 def read_scan(scheme: str) -> tuple[checkpoint.Tensors | None, np.ndarray | None]:
     if not files.SCAN.stat().st_size:
         return None, None
-    if scheme != "profile":
-        print(f"The scheme {scheme} sees only the codes, so the scan is left out.")
+    if not plugins.load("schemes", scheme).takes_scan:
+        print(f"The scheme {scheme} does not take the scan, so that is left out.")
         return None, None
     groups, _ = checkpoint.read(files.SCAN)
     return groups["scan"], groups["images"]["scores"].numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from rkm.models import build_for, resolve_variant
+from rkm.models import build_for, not_taken, resolve_variant
 from rkm.training.loop import Schedule, check_trainable, train
 from stages.support import files
 from stages.support.hardware import announced_device
@@ -24,6 +24,9 @@ def main(params: Params, method: str) -> None:
         "gen_rkm": (variant, own | params.gen_rkm.model_dump(exclude={"model", "sigma"})),
     }[method]
     options["ssim"] = params.train.ssim
+    for name in sorted(not_taken(kind, options)):
+        if value := options.pop(name):
+            print(f"The model {kind} takes no `{name}`, so {name}={value} has no effect on it.")
     model = build_for(
         images, kind, shape.channels, shape.n_components, seed, shape.bias_spread, **options
     )

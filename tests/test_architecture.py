@@ -21,13 +21,14 @@ LAYERS = [
     {"generation", "reweighting", "repairing"},
     {"estimators"},
     {"datasets", "metrics", "figures", "kernels", "attention"},  # the last two serve old pickles
-    {"report"},
+    {"report", "plugins"},  # the plug-ins are found by name, and imported by no module
     {"cli"},
     {"__main__"},
 ]
 LAYER_OF = {name: level for level, names in enumerate(LAYERS) for name in names}
 # Models never see where images come from, nor how they are judged.
 SIDE_FOLDERS = {"datasets", "metrics", "figures", "report"}
+SIDE_DOORS = {("report", "figures"), ("plugins", "metrics")}
 MODULES = sorted(set(ROOT.glob("rkm/**/*.py")) - {ROOT / "rkm/__init__.py"})
 
 
@@ -77,7 +78,7 @@ def test_import_rule(path):
         assert package not in {"stages", "dvc", "yaml"}
         if package == "rkm" and rest[0] != own:
             assert LAYER_OF[rest[0]] < level, f"{own} imports {name}"
-            if own != "cli" and (own, rest[0]) != ("report", "figures"):
+            if own != "cli" and (own, rest[0]) not in SIDE_DOORS:
                 assert rest[0] not in SIDE_FOLDERS, f"{own} imports {name}"
 
 
@@ -100,6 +101,10 @@ def test_deps_cover_imports(stages):
         python, flag, module, *_ = stage.cmd.split()
         assert (python, flag) == ("python", "-m")
         imported, declared = transitive_files(module), dependencies(stage)
+        for folder in declared & set(ROOT.glob("rkm/plugins/*")):
+            for plugin in folder.glob("*.py"):
+                imported |= transitive_files(f"rkm.plugins.{folder.name}.{plugin.stem}")
+        imported.discard(ROOT / "rkm/plugins/__init__.py")  # it holds no code
         assert ROOT / "rkm/runtime/errors.py" in imported
         missing = {path for path in imported if not declared & {path, *path.parents}}
         assert not missing, f"{name} imports modules that its deps lack"
@@ -108,17 +113,28 @@ def test_deps_cover_imports(stages):
 
 
 @pytest.mark.parametrize(
-    ("file", "name", "writer", "readers"),
+    ("file", "name", "modules", "readers"),
     [
-        ("mask.npy", b"TRUE_MASK", "contaminate", {"evaluate", "figures"}),
-        ("factors.npy", b"true_factors", "download", {"evaluate"}),
+        ("mask.npy", b"TRUE_MASK", {"files", "contaminate", "truth"}, {"evaluate", "figures"}),
+        ("mask.npy", b"true_mask", {"truth", "evaluate", "figures"}, {"evaluate", "figures"}),
+        ("factors.npy", b"true_factors", {"files", "download", "evaluate"}, {"evaluate"}),
     ],
 )
-def test_only_evaluation_sees_the_truth(stages, file, name, writer, readers):
+def test_only_evaluation_sees_the_truth(stages, file, name, modules, readers):
     declared = {s.name for s in stages.values() if file in {p.name for p in dependencies(s)}}
     assert declared == readers
     users = {path.stem for path in ROOT.glob("stages/**/*.py") if name in path.read_bytes()}
-    assert users == {"files", writer, *readers}
+    assert users == modules
+
+
+def test_only_evaluation_tracks_the_users_truth(stages):
+    def keys(stage):
+        return {key for dependency in stage.params for key in dependency.params}
+
+    tracking = {name for name, stage in stages.items() if keys(stage) & {"data", "data.truth"}}
+    assert tracking == {"evaluate", "figures"}
+    described = yaml.safe_load((ROOT / "dvc.yaml").read_bytes())["stages"]
+    assert {name for name, stage in described.items() if "data.truth" in str(stage)} == tracking
 
 
 def test_no_output_keeps_its_stage_out_of_the_run_cache(stages):
@@ -133,7 +149,8 @@ def test_a_stage_that_tracks_a_parameter_tracks_its_preset(stages):
         keys = {key for dependency in stage.params for key in dependency.params}
         for key in keys:
             if key.partition(".")[0] in preset:
-                assert f"presets.{presets['dataset']}.{key}" in keys, name
+                wanted = {f"presets.{presets['dataset']}.{k}" for k in (key, key.split(".")[0])}
+                assert key == "data.truth" or wanted & keys, name
 
 
 @pytest.mark.parametrize(

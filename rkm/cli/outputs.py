@@ -1,6 +1,5 @@
 """The command's files: where they may go, and how they are written."""
 
-import csv
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from rkm.images.decoding import (
     writable_format,
 )
 from rkm.images.files import load_array
-from rkm.runtime import pages
+from rkm.runtime import pages, tables
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
@@ -95,17 +94,9 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 
 def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
-    """Each row starts with a file's name."""
-    with (
-        writing(path),
-        atomic_path(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        file.write(",".join(header) + "\r\n")
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            (_as_text(str(name)), *(round(x, 3) if isinstance(x, float) else x for x in rest))
-            for name, *rest in rows
-        )
+    rounded = ([round(x, 3) if isinstance(x, float) else x for x in row] for row in rows)
+    with writing(path):
+        tables.write_table(path, header, rounded)
 
 
 def write_array(path: Path, array: np.ndarray) -> None:
@@ -116,11 +107,6 @@ def write_array(path: Path, array: np.ndarray) -> None:
 def write_page(path: Path, html: str) -> None:
     with writing(path):
         pages.write(path, html)
-
-
-def _as_text(name: str) -> str:
-    """`./=1+1.png` is the same file as `=1+1.png`, and no spreadsheet takes it for a formula."""
-    return name if name[0].isalnum() or name[0] == "_" else f"./{name}"
 
 
 def _is_image(path: Path) -> bool:

@@ -6,16 +6,20 @@ import numpy as np
 from numpy.random import Generator
 
 from rkm.images.kinds import KINDS
+from rkm.runtime import plugins
 from rkm.runtime.errors import RKMError
 
 FOREIGN = "foreign"  # replaced by an image of another set
-MIXED = "mixed"  # all of KINDS
+MIXED = "mixed"  # all of KINDS, and no plug-in, so that adding one changes no result
 SHAPES = "shapes"  # drawn from the set's own pool of outliers, by `mix`
 
 
 def spoil(images: np.ndarray, kind: str, rng: Generator) -> np.ndarray:
     """Spoil every image, clipping to the valid range."""
-    return (KINDS[kind](images / 255, rng).clip(0, 1) * 255).round().astype(np.uint8)
+    spoiled = (KINDS.get(kind) or plugins.load("kinds", kind))(images / 255, rng)
+    if np.shape(spoiled) != images.shape or np.isnan(spoiled).any():
+        raise RKMError(f"The kind {kind} must return numbers in the shape given, {images.shape}.")
+    return (spoiled.clip(0, 1) * 255).round().astype(np.uint8)
 
 
 class Planted(NamedTuple):

@@ -4,17 +4,13 @@ import hashlib
 import os
 import warnings
 import zlib
-from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import urlopen
 
 from rkm.datasets.idx import open_unpacked
 from rkm.runtime.cache import cached
+from rkm.runtime.downloading import NotDownloaded, download
 from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import progress
-
-PATIENCE = 60  # seconds that a server may stay silent
 
 
 class Remote(NamedTuple):
@@ -64,27 +60,10 @@ def find_own(remote: Remote) -> Path | None:
 
 
 def _download(remote: Remote, path: Path) -> None:
-    failures = []
-    for url in (mirror + remote.name for mirror in remote.mirrors):
-        try:
-            _save(url, path)
-        except (OSError, HTTPException) as error:
-            failures.append(f"{url} ({error})")
-        else:
-            if remote.matches(path):
-                return
-            failures.append(f"{url} (what came does not have the checksum {remote.checksum})")
-    raise RKMError(
-        f"Could not download {remote.dataset} from {' or '.join(failures)}. Try again, or get "
-        f"{remote.name} another way and set RKM_DATA to its folder."
-    )
-
-
-def _save(url: str, path: Path) -> None:
-    with (
-        urlopen(url, timeout=PATIENCE) as response,
-        path.open("wb") as file,
-        progress(path.name, response.length, "B", unit_scale=True) as bar,
-    ):
-        while block := response.read(2**16):
-            bar.update(file.write(block))
+    try:
+        download([mirror + remote.name for mirror in remote.mirrors], path, remote.matches)
+    except NotDownloaded as error:
+        raise RKMError(
+            f"Could not download {remote.dataset} from {error}. Try again, or get "
+            f"{remote.name} another way and set RKM_DATA to its folder."
+        ) from error

@@ -1,5 +1,6 @@
 """Data sets by name."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -33,6 +34,26 @@ def hold_out(images: np.ndarray) -> Split:
     order = hashes.argsort(kind="stable")
     held = hashes[order] < distinct[min(len(distinct) // 5, MAX_HELD_OUT)]
     return Split(images[order[~held]], images[order[held]], train_rows=order[~held])
+
+
+def with_test_set(images: np.ndarray, test: np.ndarray) -> Split:
+    """Train on all the images, but for exact copies of a test image."""
+    from rkm.images.pixels import image_hashes
+
+    if len(test) < 2:
+        raise RKMError("One test image is too few to compare samples with. Give hundreds.")
+    hashes, test_hashes = image_hashes(images), image_hashes(test)
+    order = hashes.argsort(kind="stable")
+    leaked = np.isin(hashes[order], test_hashes)
+    if leaked.all():
+        raise RKMError("Every image is in the test set too. Give a test set of other images.")
+    if leaked.any():
+        warnings.warn(
+            f"{leaked.sum()} of the images are in the test set too, and are not trained on.",
+            stacklevel=2,
+        )
+    rows = order[~leaked]
+    return Split(images[rows], test[test_hashes.argsort(kind="stable")], train_rows=rows)
 
 
 SOURCES: dict[str, Callable[[], Split]] = {

@@ -12,6 +12,9 @@ def detection_metrics(
         "auc": _auc(scores[truth], scores[~truth]) if has_outliers and has_clean else None,
         "recall": float(flagged[truth].mean()) if has_outliers else None,
         "false_flags": float(flagged[~truth].mean()) if has_clean else None,
+        "f1": float(2 * flagged[truth].sum() / (flagged.sum() + truth.sum()))
+        if has_outliers
+        else None,
     }
 
 

@@ -1,6 +1,6 @@
 """Loading the pretrained networks in whose feature space samples are compared with real images."""
 
-import pickle
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rkm.runtime.cache import written_once
+from rkm.runtime.downloading import NotDownloaded, download
 from rkm.runtime.errors import RKMError
 
 RESNET18 = "timm/resnet18.a1_in1k"
 DINOV2 = "facebook/dinov2-small"
+# The file's name holds the first eight digits.
+INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 
 
 def _inception() -> nn.Module:
@@ -20,15 +24,25 @@ def _inception() -> nn.Module:
 
     url = inception.FID_WEIGHTS_URL
     path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-    try:
-        network = inception.InceptionV3()
-    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        cause = "are damaged" if path.exists() else "could not be downloaded"
+    remedy = f"Fetch {url} and save it as {path}, or use the resnet18 features, which give no FID."
+    # It is a pickle, which pytorch-fid would run unchecked.
+    if path.exists() and not _is_inception(path):
         raise RKMError(
-            f"The Inception weights for FID {cause} ({error}). Fetch {url} and save it as {path}, "
-            "or use the resnet18 features, whose distance is not FID."
+            f"The Inception weights for FID are damaged, or are another file: their SHA-256 is "
+            f"not {INCEPTION_SHA256}. {remedy}"
+        )
+    try:
+        written_once(path, _is_inception, lambda scratch: download([url], scratch, _is_inception))
+    except NotDownloaded as error:
+        raise RKMError(
+            f"The Inception weights for FID could not be downloaded from {error}. {remedy}"
         ) from error
-    return nn.Sequential(network, _Item(0), nn.Flatten())
+    return nn.Sequential(inception.InceptionV3(), _Item(0), nn.Flatten())
+
+
+def _is_inception(path: Path) -> bool:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == INCEPTION_SHA256
 
 
 def _resnet18() -> nn.Module:

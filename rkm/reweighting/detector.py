@@ -5,28 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from rkm.detection.groups import MAX_SHARE, Groups, find_groups
-from rkm.detection.image_statistics import TINT, Template
-from rkm.detection.scorers import CodeScorer, Evidence, ProfileScorer
+from rkm.detection.image_statistics import Template
+from rkm.detection.scorers import Evidence
+from rkm.detection.weighting import Sample, Scorer, Weighting
 from rkm.images.pixels import distinct_rows, image_hashes
 from rkm.models.base import Model
-from rkm.numerics.mcd import fast_mcd, multistart_mcd
-from rkm.numerics.robust import cut_at_rate
+from rkm.numerics.robust import OUTLIER_WEIGHT, cut_at_rate
 from rkm.reweighting.evidence import gather_evidence, meanings, measure_appearance
-from rkm.runtime import distributed
+from rkm.reweighting.packing import pack_scorer, unpack_scorer
+from rkm.runtime import distributed, plugins
+from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
 from rkm.runtime.saved_names import in_order, named
 
 MAX_FITTED = 6000  # more images are all scored, this many at a time, but add little to the estimate
-PICKED_PIXELS = 32  # at most, along each side
-
-Scorer = CodeScorer | ProfileScorer
-
-# Each scheme's own alpha and support_fraction. The last two have the paper's.
-SCHEMES = {"profile": (0.99, 0.85), "multistart": (0.975, 0.75), "paper": (0.975, 0.75)}
 
 
 @dataclass(frozen=True)
@@ -64,10 +58,9 @@ class Detector:
         return reasons
 
     def to_tensors(self) -> dict[str, Tensor]:
-        record = "code_scorer" if isinstance(self.scorer, CodeScorer) else "profile_scorer"
         arrays: dict[str, Any] = {
             **named("template", self.template),
-            **named(record, self.scorer),
+            **pack_scorer(self.scorer),
             **named(
                 "cut", [np.float64(self.cut), self.scan_weight and np.float64(self.scan_weight)]
             ),
@@ -76,17 +69,18 @@ class Detector:
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "Detector":
-        ellipsoid = in_order("code_scorer", tensors)
-        parts = (part.numpy() for part in ellipsoid or in_order("profile_scorer", tensors))
-        scorer = CodeScorer(*parts) if ellipsoid else ProfileScorer(*parts)
         numbers = (tensor.item() for tensor in in_order("cut", tensors))
-        return cls(Template(*in_order("template", tensors)), scorer, *numbers)
+        return cls(Template(*in_order("template", tensors)), unpack_scorer(tensors), *numbers)
 
 
 class Findings(NamedTuple):
     detector: Detector
     scores: np.ndarray
     codes: Tensor
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return self.scores > self.detector.cut
 
 
 class DetectorFitter:
@@ -98,7 +92,7 @@ class DetectorFitter:
     def __init__(
         self, images: Tensor, criteria: Criteria, seed: int, hashes: np.ndarray | None = None
     ) -> None:
-        self.images, self.criteria, self.seed = images, criteria, seed
+        self.images, self.criteria = images, criteria
         hashes = image_hashes(images) if hashes is None else hashes
         self.rows = distinct_rows(hashes)[:MAX_FITTED].copy()
         self.sampled = len(images) > MAX_FITTED
@@ -106,7 +100,10 @@ class DetectorFitter:
         self.template = Template.fit(self.sample)
         self.statistics: Tensor | None = None
         self.sample_statistics: Tensor | None = None
-        self.groups: Groups | None = None
+        scheme: type[Weighting] = plugins.load("schemes", criteria.scheme)
+        support = criteria.support_fraction or scheme.support_fraction
+        known = meanings(self.template), support, criteria.contamination, seed
+        self.scheme = scheme(Sample(self.sample.numpy(), *known))
 
     def fit(self, model: Model) -> Findings:
         count = len(self.images)
@@ -115,49 +112,47 @@ class DetectorFitter:
             self.statistics = measure_appearance(model, own, self.template)
         if len(own) == count and not self.sampled:  # one pass serves both to fit and to score
             evidence = gather_evidence(model, own, self.statistics)
-            scorer = self._fit_scorer(evidence.take(self.rows))
+            scorer = self.scheme.fit(evidence.take(self.rows))
             scores, codes = scorer.score(evidence), torch.from_numpy(evidence.codes).float()
         else:
-            scorer = distributed.from_first(lambda: self._fit_scorer(self._sample_evidence(model)))
+            scorer = distributed.from_first(lambda: self.scheme.fit(self._sample_evidence(model)))
             scores, codes = _assess(scorer, model, own, self.statistics)
             scores = distributed.gathered(torch.from_numpy(scores), count).numpy()
             codes = distributed.gathered(codes, count)
-        cut = scorer.cut(self.criteria.alpha or SCHEMES[self.criteria.scheme][0])
+        cut = float(scorer.cut(self.criteria.alpha or self.scheme.alpha))
+        scores = self._per_image(scores, "score")
+        self._require(np.isfinite(cut), "a finite cut")
         weight = None
         if self.criteria.scan_scores is not None:
+            self._require(cut > 0, "a cut above 0 to join the scan, or else takes_scan = False")
             weight, scores = cut, np.maximum(scores, cut * self.criteria.scan_scores)
         if self.criteria.contamination is not None:
             cut = cut_at_rate(scores, self.criteria.contamination, cut)
         return Findings(Detector(self.template, scorer, cut, weight), scores, codes)
 
+    def weights(self, found: Findings) -> Tensor:
+        weights = self.scheme.weigh(found.scores.copy(), found.detector.cut)
+        weights = self._per_image(weights, "weight")
+        self._require(weights.min() >= 0, "no negative weight")
+        return torch.from_numpy(weights.clip(min=OUTLIER_WEIGHT)).float()
+
+    def _per_image(self, values: np.ndarray, what: str) -> np.ndarray:
+        values = np.asarray(values, float)
+        sound = values.shape == (len(self.images),) and np.isfinite(values).all()
+        self._require(sound, f"one finite {what} for each image")
+        return values
+
+    def _require(self, met: object, what: str) -> None:
+        if not met:
+            name = self.criteria.scheme
+            raise RKMError(
+                f"The scheme {name} must give {what}. Mend rkm/plugins/schemes/{name}.py."
+            )
+
     def _sample_evidence(self, model: Model) -> Evidence:
         if self.sample_statistics is None:
             self.sample_statistics = measure_appearance(model, self.sample, self.template)
         return gather_evidence(model, self.sample, self.sample_statistics)
-
-    def _fit_scorer(self, evidence: Evidence) -> Scorer:
-        support = self.criteria.support_fraction or SCHEMES[self.criteria.scheme][1]
-        if self.criteria.scheme == "paper":
-            return CodeScorer(*fast_mcd(evidence.codes, support, self.seed))
-        if self.criteria.scheme == "multistart":
-            return CodeScorer(*multistart_mcd(evidence.codes, support, evidence.errors))
-        # On matrices this small, threads only wait for each other.
-        with threadpool_limits(1, "blas"):
-            self.groups = self.groups or self._find_groups(evidence.appearance)
-            return ProfileScorer.fit(evidence, self.groups, support, self.seed)
-
-    def _find_groups(self, statistics: np.ndarray) -> Groups:
-        # Picked, not averaged, so that noise survives.
-        down, across = (-(-side // PICKED_PIXELS) for side in self.images.shape[1:3])
-        pixels = self.sample[:, ::down, ::across].flatten(1).numpy() / 255
-        # A group far larger than the known share of outliers is part of the data.
-        most = MAX_SHARE if self.criteria.contamination is None else 2 * self.criteria.contamination
-        # Where tints vary widely the clusters follow them, so look without them too.
-        tints = np.array(
-            [meaning == TINT for meaning in meanings(self.template)][: statistics.shape[1]]
-        )
-        views = [statistics, statistics[:, ~tints]] if tints.any() else [statistics]
-        return find_groups(views, pixels, self.seed, most)
 
 
 def _assess(

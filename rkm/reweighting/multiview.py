@@ -14,7 +14,7 @@ from rkm.models.views import KINDS
 from rkm.numerics.robust import cut_at_rate, hard_weights
 from rkm.reweighting import recipe
 from rkm.reweighting.disagreement import CUT, disagreement
-from rkm.reweighting.rounds import in_rounds
+from rkm.reweighting.rounds import Weighed, in_rounds
 from rkm.runtime import checkpoint
 from rkm.runtime.errors import RKMError
 from rkm.runtime.saved_names import in_order, named
@@ -78,8 +78,9 @@ def fit(model: MultiView, stored: Tensor, rate: float | None, schedule: Schedule
         scores = np.mean(rounds, axis=0)
         return scores, CUT if rate is None else cut_at_rate(scores, rate, CUT)
 
-    def weigh() -> Tensor:
-        return torch.from_numpy(hard_weights(*judged())).float()
+    def weigh() -> Weighed:
+        scores, cut = judged()
+        return torch.from_numpy(hard_weights(scores, cut)).float(), int((scores > cut).sum())
 
     trainer.run_until(warm_up, "train")
     if schedule.epochs > warm_up:

@@ -15,8 +15,14 @@ from rkm.runtime.progress import say
 
 
 def cached(name: str, is_sound: Callable[[Path], bool], write: Callable[[Path], None]) -> Path:
-    """The cache's file of this relative name. If it is absent or damaged, one process writes it."""
-    path = cache_root() / "datasets" / name
+    """The cache's file of this relative name."""
+    return written_once(cache_root() / "datasets" / name, is_sound, write)
+
+
+def written_once(
+    path: Path, is_sound: Callable[[Path], bool], write: Callable[[Path], None]
+) -> Path:
+    """If the file is absent or damaged, one process writes it."""
     if path.is_file() and is_sound(path):
         return path
     try:

@@ -1,15 +1,15 @@
 """A trained model with the record of its training, and its file."""
 
 from dataclasses import asdict, dataclass
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from rkm.models import MODELS, Model, build, build_on
+from rkm.models import MODELS, Model, build, build_on, not_taken
 from rkm.networks.convolutional import Architecture
-from rkm.runtime import checkpoint
+from rkm.runtime import checkpoint, plugins
 from rkm.runtime.errors import RKMError
 from rkm.runtime.saved_names import in_order, named
 
@@ -32,11 +32,16 @@ class Trained:
     detail: checkpoint.Tensors | None = None  # the network that adds it, if there is one
 
     @property
+    def flagged(self) -> Tensor:
+        """Per training image. A scheme may also give less than full weight to others."""
+        if self.scores is None or self.detector is None:
+            return torch.zeros(len(self.codes), dtype=torch.bool)
+        return self.scores > self.detector["cut"]
+
+    @property
     def retained_codes(self) -> Tensor:
         """The codes of the training images that were not flagged."""
-        if self.scores is None or self.detector is None:
-            return self.codes
-        return self.codes[self.scores <= self.detector["cut"]]
+        return self.codes[~self.flagged]
 
     def save(self, path: Path, **extras: Any) -> None:
         images = named("per_image", [self.codes, self.weights, self.scores])
@@ -63,12 +68,12 @@ def load_trained(
         raise RKMError(f"{path} has several views. Open it with MultiViewGenRKM.load in Python.")
     if settings.get("kind") == "repair":
         raise RKMError(f"{path} is what `rkm repair` learnt. Give it to `rkm repair --model`.")
-    if settings.get("kind") not in MODELS:
+    if settings.get("kind") not in [*MODELS, *plugins.names("models")]:
         raise RKMError(
-            f"{path} holds no model that this release knows. Check the path, or upgrade rkm."
+            f"{path} holds no model that this release knows. Check the path, upgrade rkm or, "
+            "if the model is your own, put its file in rkm/plugins/models/."
         )
-    known = signature(MODELS[settings["kind"]]).parameters
-    if unknown := settings["options"].keys() - known.keys():
+    if unknown := not_taken(settings["kind"], settings["options"]):
         raise RKMError(f"{path} uses {min(unknown)}, which this release lacks. Upgrade rkm.")
     shape = settings["architecture"]
     architecture = Architecture(**shape | {"channels": tuple(shape["channels"])})

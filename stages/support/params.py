@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from rkm.runtime.errors import RKMError
-from stages.support.schema import Params, Section
+from stages.support.schema import NotAmong, Params, Section
 
 FROM_PRESET = "preset"
 
@@ -86,8 +86,8 @@ def _valid_values(keys: list[str]) -> str:
     return field.description or ", ".join(_choices(section, keys[-1]))
 
 
-def _bad_value(keys: list[str], value: Any) -> str:
-    return f"{'.'.join(keys)}={value!r} is not valid. Valid values: {_valid_values(keys)}."
+def _bad_value(keys: list[str], value: Any, valid: str = "") -> str:
+    return f"{'.'.join(keys)}={value!r} is not valid. Valid values: {valid or _valid_values(keys)}."
 
 
 def _describe(fault: ErrorDetails) -> str:
@@ -99,7 +99,11 @@ def _describe(fault: ErrorDetails) -> str:
         return f"{'.'.join(keys)} is unknown. Valid keys at that level: {valid}."
     if fault["type"] == "missing":
         return f"{'.'.join(keys)} is missing. Valid values: {_valid_values(keys)}."
-    return _bad_value(keys, fault["input"])
+    if isinstance(cause := fault.get("ctx", {}).get("error"), NotAmong):
+        return _bad_value(keys, fault["input"], str(cause))
+    if isinstance(cause, RKMError):
+        return str(cause)
+    return _bad_value(keys, fault["input"] or "")
 
 
 # dvc.yaml tracks these sections of the active preset; a value in any other would go unnoticed.

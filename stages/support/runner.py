@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 from collections.abc import Callable
 
 from rkm.runtime.errors import RKMError
@@ -10,6 +11,7 @@ from stages.support.params import load_params
 
 def run(stage: Callable[..., None]) -> None:
     """Call `stage` with the checked parameters and the command's arguments."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         stage(load_params(), *sys.argv[1:])
     except (RKMError, OSError) as error:

@@ -1,19 +1,24 @@
 """The name, type and range of every parameter.
 
 The choices are spelled out because importing them from `rkm` would make every stage depend on
-those modules. A test keeps the two in step.
+those modules. A test keeps the two in step. Plug-ins add to them by their file names alone.
 """
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from rkm.runtime import plugins
 
 KINDS = (
     *("noise", "mild", "salt_pepper", "invert", "patch", "blur", "dark", "glare", "shake"),
     *("streaks", "truncated", "watermark", "placeholder", "pixelate", "jpeg", "foreign"),
 )
-_KIND = f"({'|'.join(KINDS)})"
+WHOLE_KINDS = ("mixed", "shapes")  # these join no other
+MODELS = ("gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split")
+# Of all draws together, which are held in memory: 6 GB at 64×64 in colour. Larger images get fewer.
+MAX_SAMPLES, USUAL_SIDE = 500_000, 64
 FACTOR_SETS = ("dsprites", "shapes3d", "sprites", "rooms")
 UNSET = Path("stages/unset")
 
@@ -21,12 +26,37 @@ UNSET = Path("stages/unset")
 AUTO = BeforeValidator(lambda value: None if value == "auto" else value)
 Whole = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
-Source = Annotated[Path, Field(description="the absolute path of a folder, .npy or .npz")]
+# An empty path would be the project's own folder.
+FILLED = BeforeValidator(lambda value: value if str(value).strip() else None)
+Source = Annotated[
+    Path, Field(description=f"the absolute path of a folder, .npy or .npz, or {UNSET}"), FILLED
+]
+Table = Annotated[Path, Field(description=f"the absolute path of a CSV file, or {UNSET}"), FILLED]
 Size = Annotated[int | None, Field(ge=2, description="auto or a whole number, 2 or more"), AUTO]
 
 
 def _or_auto(valid: str, **limits: Any) -> Any:
     return Field(description=f"auto or {valid}", **limits)
+
+
+class NotAmong(ValueError):
+    """A name is none of those that there are now, which the message lists."""
+
+
+def _among(group: str, built_in: tuple[str, ...] = ()) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in (names := plugins.names(group, built_in)):
+            raise NotAmong(", ".join(names))
+        return name
+
+    return AfterValidator(check)
+
+
+def _check_kind(kind: str) -> str:
+    names = plugins.names("kinds", WHOLE_KINDS + KINDS)[len(WHOLE_KINDS) :]
+    if kind not in WHOLE_KINDS and not set(kind.split("+")) <= set(names):
+        raise NotAmong(f"{', '.join(names)}, several of those joined by +, mixed, or shapes")
+    return kind
 
 
 class Section(BaseModel):
@@ -35,16 +65,15 @@ class Section(BaseModel):
 
 class Data(Section):
     path: Source
+    test_path: Source = UNSET
+    truth: Table = UNSET
     size: Annotated[int | None, _or_auto("a whole number from 8 to 256", ge=8, le=256), AUTO]
     train_size: Size
     test_size: Size
 
 
 class Contaminate(Section):
-    kind: str = Field(
-        pattern=rf"^(mixed|shapes|{_KIND}(\+{_KIND})*)$",
-        description=f"{', '.join(KINDS)}, several of those joined by +, mixed, or shapes",
-    )
+    kind: Annotated[str, Field(description="a kind's name"), AfterValidator(_check_kind)]
     fraction: float = Field(ge=0, lt=1, description="a number from 0 to below 1, such as 0.2")
     path: Source
 
@@ -67,7 +96,7 @@ class Train(Section):
 
 
 class GenRKM(Section):
-    model: Literal["gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split"]
+    model: Annotated[str, Field(description="a model's name"), _among("models", MODELS)]
     sigma: float = Field(gt=0, description="a number above 0")
     restore_mean: bool = Field(description="true or false")
     nested_dropout: float = Field(ge=0, lt=1, description="a share from 0 to below 1")
@@ -81,7 +110,7 @@ class Reweight(Section):
     epochs: Whole
     lr_decay: bool = Field(description="true or false")
     rounds: Count
-    scheme: Literal["profile", "multistart", "paper"]
+    scheme: Annotated[str, Field(description="a scheme's name"), _among("schemes")]
     evidence: Literal["auto", "model", "scan"] = "model"
     alpha: Annotated[
         float | None, _or_auto("a quantile from 0.5 to below 1, such as 0.975", ge=0.5, lt=1), AUTO
@@ -135,6 +164,10 @@ class Params(Section):
             )
         folder, foreign = self.dataset == "folder", "foreign" in self.contaminate.kind
         _check_path("data.path", self.data.path, "dataset=folder", folder)
+        _check_path("data.test_path", self.data.test_path, "dataset=folder", folder, False)
+        _check_path("data.truth", self.data.truth, "dataset=folder", folder, False)
+        if self.data.test_path != UNSET:
+            _check_apart(self.data.path, self.data.test_path)
         _check_path("contaminate.path", self.contaminate.path, "contaminate.kind=foreign", foreign)
         if self.data.size and not folder:
             raise ValueError("data.size is read only with dataset=folder. Set it to auto.")
@@ -143,14 +176,36 @@ class Params(Section):
                 f"contaminate.kind=shapes needs outliers that {self.dataset} lacks. "
                 f"Choose another kind, or a dataset of {', '.join(FACTOR_SETS)}."
             )
+        most = MAX_SAMPLES * USUAL_SIDE**2 // max(USUAL_SIDE, self.data.size or 0) ** 2
+        if (samples := self.evaluate.samples * self.evaluate.draws) > most:
+            raise ValueError(
+                f"evaluate.samples times evaluate.draws is {samples:,}, and the limit at this "
+                f"image size is {most:,}. Lower one of them."
+            )
         return self
 
 
-def _check_path(key: str, path: Path, reader: str, read: bool) -> None:
-    if not read and path != UNSET:
+def _check_path(key: str, path: Path, reader: str, read: bool, needed: bool = True) -> None:
+    if path == UNSET and not (read and needed):
+        return
+    if not read:
         raise ValueError(f"{key} is read only with {reader}. Set that too, or {key}={UNSET}.")
-    if read and (path == UNSET or not path.exists()):
+    if key == "data.truth":
+        if not path.is_file():
+            raise ValueError(f"{key}={path} is no file. Give a CSV's absolute path, without ~.")
+    elif path == UNSET or not path.exists():
         raise ValueError(
             f"{reader} needs images, and {key}={path} has none. "
             "Give the absolute path of a folder, .npy or .npz, without ~."
+        )
+    elif Path.cwd().is_relative_to(path.resolve()):
+        raise ValueError(f"{key}={path} holds this whole project. Name the images' own folder.")
+
+
+def _check_apart(train: Path, test: Path) -> None:
+    train, test = train.resolve(), test.resolve()
+    if train.is_relative_to(test) or test.is_relative_to(train):
+        raise ValueError(
+            "data.path and data.test_path overlap, so test images would be trained on. "
+            "Give two folders side by side, such as photos/train and photos/test."
         )

@@ -69,7 +69,7 @@ def test_parallel_runs_share_stages_pass_a_failure_and_resume(outside):
     page = Path("metrics/paper/table.md").read_text(encoding="utf-8")
     assert "| `rooms-1` | evaluate: Training diverged. Lower train.lr. |" in page
     assert "35.00, 1 of 2 seeds" in page
-    assert "Hardware: Abacus" in page
+    assert "| rooms | Abacus" in page
     assert "Training diverged" in Path("metrics/paper/runs/rooms-1/log.txt").read_text()
 
     (outside / "fail evaluate 1 profile").unlink()
@@ -81,7 +81,9 @@ def test_parallel_runs_share_stages_pass_a_failure_and_resume(outside):
     assert len(refs) == 4
     assert '"robust.fd_resnet18": 9.8' in git("show", f"{ref}:metrics/summary.json")
     status = git("status", "--porcelain", "--untracked-files=all").split()
-    assert status == ["??", "metrics/paper/table.csv", "??", "metrics/paper/table.md"]
+    assert status[1::2] == [
+        f"metrics/paper/{x}" for x in ("settings.json", "table.csv", "table.md")
+    ]
     assert not any(Path(".dvc/tmp/paper").iterdir())
 
 

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from paper import figures, published
 from paper.__main__ import main
+from paper.archive import as_csv, settings_of
 from paper.options import parse_options
 from paper.plan import MAIN, PLANE, plan
 from paper.records import EXCERPT, Record, load_records, start_records
 from paper.results import gather
-from paper.tables import as_csv, as_markdown
+from paper.tables import as_markdown
 from rkm.runtime.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
@@ -80,7 +81,9 @@ def test_published_values_stand_beside_what_the_paper_measured(papers_six):
         ("shapes3d", "fid"): "131.18",
         ("shapes3d", "dci_forest_completeness"): "0.15",
     }
-    assert "| mnist | `fid` | 50.00 (87.32) |" in as_markdown(records, gather(records), [])
+    assert "| mnist | `fid` | 50.00 (87.32) |" in as_markdown(
+        gather(records), settings_of(records), records, []
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,7 +100,9 @@ def test_other_measurements_are_kept_apart_from_the_papers(papers_six, change, m
     cell = replace(papers_six["mnist"], dataset=params["dataset"], params=params)
     records = finished([cell], {f"robust.{metric}": 5.0})
     assert [result.published for result in gather(records)] == [None]
-    above, below = as_markdown(records, gather(records), []).split("## Published values that")
+    above, below = as_markdown(gather(records), settings_of(records), records, []).split(
+        "## Published values that"
+    )
     assert "87.32" not in above
     assert f"| mnist | `fid` | 142.54 | 187.21 | 134.95 | 87.32 | {reason}" in below
 

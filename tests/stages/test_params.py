@@ -13,7 +13,6 @@ from rkm.models.losses import SSIM
 from rkm.networks.convolutional import N_FEATURES
 from rkm.networks.pretrained import NETWORKS
 from rkm.reweighting import recipe
-from rkm.reweighting.detector import SCHEMES
 from rkm.reweighting.rounds import ROUNDS
 from rkm.runtime.errors import RKMError
 from stages.support import schema
@@ -48,12 +47,11 @@ def load_with(tmp_path):
 def test_choices_match_the_library():
     for section, key, table in [
         (schema.Params, "dataset", [*SOURCES, "folder"]),
-        (schema.GenRKM, "model", VARIANTS),
         (schema.Generate, "sampler", SAMPLERS),
-        (schema.Reweight, "scheme", SCHEMES),
         (schema.Evaluate, "features", NETWORKS),
     ]:
         assert set(get_args(section.model_fields[key].annotation)) == set(table)
+    assert schema.MODELS == VARIANTS
     assert set(schema.KINDS) == {*KINDS, "foreign"}
     assert schema.Networks.model_fields["n_components"].metadata[-1].le == N_FEATURES
 
@@ -119,6 +117,14 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("train.batch_size", "10", "11 or more"),
         ("data.train_size", "1", "2 or more"),
         ("data.path", "/", "dataset=folder"),
+        ("data.path", '""', "absolute path"),
+        ("data.path", '" "', "absolute path"),
+        ("data.test_path", '""', "absolute path"),
+        ("data.truth", '""', "CSV"),
+        ("contaminate.path", '""', "absolute path"),
+        ("data.test_path", "/", "dataset=folder"),
+        ("data.truth", "params.yaml", "dataset=folder"),
+        ("gen_rkm.model", "stifel", "gen_rkm, stiefel"),
         ("data.size", "32", "dataset=folder"),
         ("dataset", "folder", "data.path"),
         ("contaminate.kind", "foreign", "contaminate.path"),
@@ -152,6 +158,26 @@ def test_a_fault_names_the_key_and_the_valid_values(load_with, key, text, hint):
     (fault,) = str(error.value).splitlines()[1:-1]
     assert key in fault
     assert hint in fault
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"data.path": "."}, "holds this whole project"),
+        ({"data.test_path": "{}/set"}, "overlap"),
+        ({"data.test_path": "{}/set/test"}, "overlap"),
+        ({"data.test_path": "{}/gone"}, "data.test_path=.*gone has none"),
+        ({"data.truth": "{}/set"}, "data.truth=.*is no file"),
+        ({"evaluate.samples": "50001", "evaluate.draws": "10"}, "500,010, .* 500,000"),
+        ({"evaluate.samples": "4000", "evaluate.draws": "10", "data.size": "256"}, "is 31,250"),
+    ],
+)
+def test_what_a_folder_cannot_be_run_with(load_with, tmp_path, changes, message):
+    (tmp_path / "set/test").mkdir(parents=True)
+    folder = {"dataset": "folder", "data.path": f"{tmp_path}/set"}
+    assert load_with(folder | {"evaluate.samples": "50000", "evaluate.draws": "10"})
+    with pytest.raises(RKMError, match=message):
+        load_with(folder | {key: text.format(tmp_path) for key, text in changes.items()})
 
 
 def test_all_faults_are_listed_at_once(load_with):

@@ -18,6 +18,7 @@ import yaml
 from PIL import Image
 
 from rkm import RobustGenRKM
+from rkm.runtime import checkpoint
 
 pytestmark = pytest.mark.pipeline
 
@@ -103,8 +104,10 @@ def test_summary_has_the_stable_keys(finished):
         *(f"{m}.sample_{key}" for m in METHODS for key in ("precision", "recall")),
         *(f"{m}.nearest_distance" for m in (*METHODS, "held_out")),
         *(f"median.{key}" for key in errors),
-        *("robust.auc", "robust.recall", "robust.false_flags"),
+        *("robust.auc", "robust.recall", "robust.false_flags", "robust.f1"),
+        *("distance.features", "distance.samples", "distance.test_images"),
     }
+    assert (summary["distance.features"], summary["distance.samples"]) == ("resnet18", 40)
     assert summary["robust.auc"] > 0.9
 
 
@@ -137,7 +140,7 @@ def test_models_and_samples_are_versioned(project, tmp_path):
     project.set(reweight={"alpha": 0.6})
     assert set(stages_run(project.run("dvc repro"))) == {
         *("check", "reweight@robust", "detail@robust", "generate@robust", "measure@robust"),
-        *("evaluate", "figures"),
+        *("explain", "evaluate", "figures"),
     }
     project.commit()
     second = [project.read(name) for name in names]
@@ -158,6 +161,64 @@ def test_models_and_samples_are_versioned(project, tmp_path):
     project.run("git checkout HEAD~1")
     project.run("dvc checkout")
     assert [project.read(name) for name in names] == first
+
+
+def add_from_the_guide(project, group):
+    """Save the guide's file for a group. Returns the stages that are then out of date."""
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    found = re.search(rf"`(rkm/plugins/{group}/\w+\.py)`:\s+```python\n(.*?)```", page, re.DOTALL)
+    (project.root / found[1]).write_text(found[2], encoding="utf-8")
+    return set(json.loads(project.run("dvc status --json")))
+
+
+def run_from_the_guide(project, parameter):
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    (command,) = re.findall(rf"^dvc exp run -S {parameter}=.*", page, re.MULTILINE)
+    return set(stages_run(project.run(command))), json.loads(project.read("metrics/summary.json"))
+
+
+def test_the_guides_scheme_reruns_the_robust_method_and_keeps_flags_from_weights(project):
+    assert add_from_the_guide(project, "schemes") == {"reweight@robust", "explain"}
+    ran, summary = run_from_the_guide(project, "reweight.scheme")
+    assert {name.partition("@")[2] or name for name in ran} == {
+        *("check", "robust", "explain", "evaluate", "figures")
+    }
+    table = pd.read_csv(project.root / "results/images.csv").sort_values("row")
+    truth, cut = np.load(project.root / "data/mask.npy"), 2.326348  # the normal 99% quantile
+    assert np.allclose(table.weight, (1 / (1 + np.exp(2 * (table.score - cut)))).clip(1e-4), 1e-4)
+    assert list(table.flagged) == list(table.score > cut) == list(table.reason.notna())
+    assert set(table.reason.dropna()) == {"reconstructed badly"}
+    assert (table.weight < 1).mean() > 0.9
+    assert summary["robust.recall"] == pytest.approx(table.flagged[truth].mean(), 1e-4)
+    assert summary["robust.false_flags"] < 0.1 < 0.5 < summary["robust.recall"]
+    with pytest.raises(ValueError, match=r"schemes/residual\.py is missing"):
+        RobustGenRKM.load(project.root / "models/robust.safetensors")
+
+
+def test_the_guides_model_leaves_the_vaes_alone(project):
+    stale = add_from_the_guide(project, "models")
+    assert {name.partition("@")[2] or name for name in stale} == {"gen_rkm", "robust", "explain"}
+    before = json.loads(project.read("metrics/summary.json"))
+    ran, summary = run_from_the_guide(project, "gen_rkm.model")
+    assert not [name for name in ran if "vae" in name]
+    changed = {key.partition(".")[0] for key in summary if summary[key] != before[key]}
+    assert changed == {"gen_rkm", "robust"}
+    assert checkpoint.read(project.root / "models/robust.safetensors")[1]["kind"] == "absolute"
+
+
+def test_the_guides_metric_and_kind_rerun_one_stage_each(project):
+    assert add_from_the_guide(project, "metrics") == {"evaluate"}
+    assert add_from_the_guide(project, "kinds") == {"evaluate", "contaminate"}
+    assert set(stages_run(project.run("dvc repro"))) == {"evaluate", "contaminate"}
+    summary = json.loads(project.read("metrics/summary.json"))
+    assert all(0 < summary[f"{method}.brightness_gap"] < 1 for method in METHODS)
+    project.run("dvc exp run contaminate -S contaminate.kind=upside_down")
+    clean, dirty, mask = (
+        np.load(project.root / f"data/{name}.npy")
+        for name in ("raw/mnist_5k/train", "train", "mask")
+    )
+    assert mask.sum() == 40
+    assert np.array_equal(dirty[mask], np.flip(clean[mask], 1))
 
 
 def test_a_clone_without_a_remote_shows_results_and_reads_a_folder(finished, tmp_path, digits):

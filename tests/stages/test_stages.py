@@ -7,11 +7,13 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from dvc.repo import Repo
 from dvc.utils.hydra import apply_overrides
 from PIL import Image
+from sklearn.metrics import f1_score, roc_auc_score
 
 from rkm import RobustGenRKM
 from rkm.datasets.originals import list_originals
@@ -22,13 +24,14 @@ from rkm.models import inference
 from rkm.networks import backbone
 from rkm.runtime.errors import RKMError
 from rkm.training.trained import load_trained
-from stages import contaminate, download, evaluate, train
+from stages import check, contaminate, download, evaluate, train
 from stages.support.files import METHODS, base_model, detailed_model, final_model, generated
 from stages.support.params import load_params
 from tests.datasets import stand_ins
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("figures", "originals")
+OWN_DATA = {"path": "train", "test_path": "test", "truth": "bad.csv"}
 TINY = [
     *("data.train_size=60", "data.test_size=20", "model.channels=[4,4,4]"),
     *("train.epochs=1", "reweight.epochs=1", "evaluate.samples=8"),
@@ -137,6 +140,7 @@ def test_all_stages_run_on_what_the_real_readers_give(tmp_path, monkeypatch, nam
     summary = run_all(f"dataset={name}", f"gen_rkm.model={model}", *quick)
     assert np.load("results/robust/images.npz")["samples"].shape == (1, 8, *shape)
     assert ("robust.dci_forest_completeness" in summary) == (shape[0] == 64)
+    assert summary.pop("distance.features") == "resnet18"
     assert np.isfinite(list(summary.values())).all()
     kinds = [load_trained(final_model(method))[0].model.kind for method in METHODS]
     assert kinds == ["vae", "vae", *[model.removesuffix("_split")] * 2]
@@ -148,6 +152,51 @@ def test_a_clean_folder_with_one_latent_axis(tmp_path, monkeypatch, digits):
     summary = run_all("dataset=folder", "data.path=digits.npy", "model.n_components=1")
     assert summary["robust.recall"] is None
     assert not any(".dci_" in key for key in summary)
+
+
+def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dirty_digits):
+    images, mask = dirty_digits
+    names = [f"{'train' if row < 150 else 'test'}/={row % 2}/é {row}.png" for row in range(180)]
+    for name, image in zip(names, images.numpy(), strict=False):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[..., 0]).save(tmp_path / name)
+    shutil.copy(tmp_path / names[170], tmp_path / "train/leaked.png")
+    # The first file is sound, and is listed all the same, so that recall is below 1.
+    bad = [names[row].partition("/")[2] for row in (mask.argmin(), *np.flatnonzero(mask[:180]))]
+    pd.DataFrame({"why": "noise", "path": bad}).to_csv(tmp_path / "bad.csv", sep=";")
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    own = [f"data.{key}={tmp_path}/{name}" for key, name in OWN_DATA.items()]
+    own += ["data.train_size=auto", "data.test_size=auto", "model.channels=auto"]
+    with pytest.warns(UserWarning, match="1 of the images are in the test set too"):
+        summary = run_all("dataset=folder", *own)
+
+    table = pd.read_csv("results/images.csv")
+    paths = table.path.str.removeprefix("./")
+    assert sorted(paths) == sorted(name.removeprefix("train/") for name in names[:150])
+    assert table.score.is_monotonic_decreasing
+    first = np.array(Image.open(tmp_path / "train" / table.path[0]))
+    assert np.array_equal(np.load("data/train.npy")[table.row[0], ..., 0], first)
+    truth = paths.isin(bad)
+    by_hand = {
+        "robust.recall": table.flagged[truth].mean(),
+        "robust.false_flags": table.flagged[~truth].mean(),
+        "robust.f1": f1_score(truth, table.flagged),
+        "robust.auc": roc_auc_score(truth, table.score),
+        "distance.test_images": 30,
+    }
+    assert {key: summary[key] for key in by_hand} == pytest.approx(by_hand, rel=1e-4)
+    assert 0.8 < summary["robust.recall"] < 1
+    assert np.load("results/excerpt.npz")["mask"].sum() == truth.sum()
+    assert not np.load("data/mask.npy").any()
+
+    (tmp_path / "bad.csv").write_text("path\ngone.png\n")
+    for stage in (check, evaluate):
+        with pytest.raises(RKMError, match=r"'gone\.png' \(line 2\)"):
+            stage.main(load_params())
+    table.to_csv(tmp_path / "bad.csv")
+    with pytest.raises(RKMError, match="lists every training image"):
+        evaluate.main(load_params())
 
 
 def test_a_folder_is_scanned_at_its_own_size_as_by_the_estimator(

@@ -1,0 +1,55 @@
+"""What a weighting scheme is. The schemes themselves are the files in `rkm/plugins/schemes/`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rkm.detection.image_statistics import Meaning
+from rkm.detection.scorers import Evidence
+from rkm.numerics.robust import hard_weights
+
+
+class Scorer(Protocol):
+    """A NamedTuple of arrays or numbers, which is saved with the model."""
+
+    def score(self, evidence: Evidence) -> np.ndarray:
+        """For each image. Higher is more outlying."""
+
+    def cut(self, alpha: float) -> float:
+        """The score that a share `alpha` of ordinary images stays under. Others are flagged."""
+
+    def reasons(self, evidence: Evidence, meanings: list[Meaning]) -> list[str]:
+        """For each image, in plain words, why it would be flagged."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The distinct training images that a scheme is fitted to, and what is known of them."""
+
+    images: np.ndarray  # uint8 (N, H, W, C), in the order of the evidence
+    meanings: list[Meaning]  # of the columns of the evidence's `appearance`, then of its `misfit`
+    support_fraction: float
+    contamination: float | None
+    seed: int
+
+
+class Weighting(ABC):
+    """One instance serves all the rounds of a training."""
+
+    # For the parameters of these names when they are `auto`. These are the paper's.
+    alpha = 0.975
+    support_fraction = 0.75
+    takes_scan = True  # whether the scan's scores join its own, for which its cut must exceed 0
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    @abstractmethod
+    def fit(self, evidence: Evidence) -> Scorer:
+        """Learn what is ordinary, from what the model now says about the sample."""
+
+    def weigh(self, scores: np.ndarray, cut: float) -> np.ndarray:
+        """How much each image counts in training. This does not change which are flagged."""
+        return hard_weights(scores, cut)

@@ -1,0 +1,1 @@
+"""More values of `contaminate.kind`. Each file defines `spoil`, like `rkm.images.kinds`."""

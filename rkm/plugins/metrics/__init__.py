@@ -1,0 +1,1 @@
+"""Metrics of every method. Each file defines `measure`, from an `Outcome` to named numbers."""

@@ -1,0 +1,1 @@
+"""Values of `reweight.scheme`. Each file defines `Scheme`, a subclass of `Weighting`."""

@@ -1,0 +1,59 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rkm.runtime import tables
+from rkm.runtime.errors import RKMError
+from rkm.runtime.tables import read_column, write_table
+
+NAMES = ["a.png", "b, c; d.jpg", 'é "ü".png', "0041"]
+
+
+def cells(path):
+    return [cell for _, cell in read_column(path, "path")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("ending", ["\r\n", "\n", "\r"])
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_table_as_spreadsheets_save_it(tmp_path, encoding, delimiter, ending, columns):
+    rows = [["Bad files"], [], ["Path ", "note", ""], *([x, "1,5", ""] for x in NAMES), [""] * 3]
+    text = io.StringIO(newline="")
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=ending)
+    writer.writerows(row[:columns][::-1] for row in rows)
+    (tmp_path / "t.csv").write_bytes(text.getvalue().encode(encoding))
+    assert read_column(tmp_path / "t.csv", "path") == list(enumerate(NAMES, 4))
+
+
+@given(st.lists(st.text(st.characters(exclude_categories="CZ"), min_size=1), max_size=5))
+def test_what_is_written_is_read_back_and_is_no_formula(tmp_path_factory, names):
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    write_table(path, ["path", "score"], [(name, 0.5) for name in names])
+    read = cells(path)
+    assert [cell in (name, f"./{name}") for cell, name in zip(read, names, strict=True)] == [
+        True
+    ] * len(names)
+    assert not any(cell[0] in "=+-@" for cell in read)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no column named path"),
+        (b"a.png\nb.png\n", "no column named path"),
+        (b"PK\x03\x04\x14\x00\x81\x8d", "as CSV UTF-8"),
+        (b"path,PATH\na,b\n", "two columns"),
+        (b"path\n" + b"a" * 200_000, "not a CSV table"),
+        (b"path\n" + b"a\n" * 200_000, "over the limit"),
+    ],
+    ids=["empty", "no header", "workbook", "twice", "long cell", "large"],
+)
+def test_what_is_no_such_table(tmp_path, monkeypatch, content, message):
+    monkeypatch.setattr(tables, "MAX_BYTES", 300_000)
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(RKMError, match=message):
+        cells(tmp_path / "t.csv")
