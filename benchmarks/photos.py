@@ -18,7 +18,6 @@ import click
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from sklearn.metrics import f1_score
 
 from benchmarks.photos_parts import cases, contenders
 from benchmarks.photos_parts.cases import Case
@@ -88,10 +87,8 @@ def _figures(case: Case, peers: bool, rng: Generator) -> Iterator[dict[str, Any]
         for kind, bad in groups.items():
             judged = bad | sound
             figures = detection_metrics(bad[judged], scores[judged], flags[judged])
-            if kind == ALL:
-                figures["f1"] = f1_score(bad, flags) if bad.any() else None
-            else:
-                del figures["false_flags"]  # the same for every kind
+            if kind != ALL:
+                del figures["false_flags"], figures["f1"]  # false flags belong to no kind
             yield {"case": case.name, "tool": tool, "kind": kind, **figures}
 
 

@@ -14,6 +14,7 @@ from dvc.utils.hydra import apply_overrides
 
 from rkm.runtime.errors import RKMError
 from stages.support.params import load_params
+from stages.support.schema import Params
 
 MAIN, SCHEME, PLANE = "main", "scheme", "s2"
 VARIANTS = {MAIN: [], SCHEME: ["reweight.scheme=paper"], PLANE: ["model.n_components=2"]}
@@ -81,7 +82,7 @@ def _resolve(overrides: list[str]) -> dict[str, Any]:
         path = Path(shutil.copy("params.yaml", folder))
         try:
             apply_overrides(path, overrides)
-            params = load_params(path).model_dump(mode="json")
+            return flattened(load_params(path))
         except (DvcException, RKMError) as error:
             faults = str(error).splitlines()[1:-1] if isinstance(error, RKMError) else []
             cause = " ".join(map(str.strip, faults)) or str(error.__cause__ or error)
@@ -89,8 +90,12 @@ def _resolve(overrides: list[str]) -> dict[str, Any]:
                 f"params.yaml with {' '.join(overrides)} is not valid: {cause}\n"
                 "Change the options; docs/pipeline.md lists the parameters."
             ) from error
+
+
+def flattened(params: Params) -> dict[str, Any]:
+    """By dotted key."""
     flat: dict[str, Any] = {}
-    for name, value in params.items():
+    for name, value in params.model_dump(mode="json").items():
         flat |= (
             {f"{name}.{k}": v for k, v in value.items()}
             if isinstance(value, dict)

@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rkm.datasets import fetching
 from rkm.datasets.fetching import Remote, fetch
-from rkm.runtime import cache
+from rkm.runtime import cache, downloading
 from rkm.runtime.errors import RKMError
 
 CONTENT = bytes(range(256)) * 1000
@@ -78,7 +77,8 @@ def test_a_bad_download_is_explained_and_leaves_nothing(remote, server, tmp_path
 
 
 def test_a_silent_server_is_given_up(remote, server, monkeypatch):
-    monkeypatch.setattr(fetching, "PATIENCE", 0.05)
+    monkeypatch.setattr(downloading, "PATIENCE", 0.05)
+    monkeypatch.setattr(downloading, "RETRIES", 0)
     server.before_answer = (given_up := threading.Event()).wait
     server.handle_error = lambda *_: None
     try:

@@ -1,3 +1,4 @@
+import hashlib
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -11,6 +12,7 @@ from PIL import Image
 from pytorch_fid import fid_score, inception
 
 from rkm.metrics.features import FeatureNetwork
+from rkm.networks import pretrained
 from rkm.networks.pretrained import DINOV2
 from rkm.runtime.errors import RKMError
 
@@ -46,8 +48,19 @@ def random_inception_weights(monkeypatch):
     return network.state_dict()
 
 
+def publish(path, monkeypatch):
+    """Save random weights, and pass them off as the published ones."""
+    torch.save(random_inception_weights(monkeypatch), path)
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    monkeypatch.setattr(pretrained, "INCEPTION_SHA256", digest)
+
+
+def test_the_hash_is_the_one_in_the_files_name():
+    assert f"-{pretrained.INCEPTION_SHA256[:8]}.pth" in WEIGHTS
+
+
 def test_inception_features_equal_pytorch_fids_own(served, monkeypatch, digits, tmp_path):
-    torch.save(random_inception_weights(monkeypatch), served / WEIGHTS)
+    publish(served / WEIGHTS, monkeypatch)
     images = digits[:3].numpy()
     network = FeatureNetwork("inception", CPU)
     paths = [tmp_path / f"{i}.png" for i in range(3)]
@@ -64,14 +77,25 @@ def test_a_failed_download_says_where_to_put_the_file(served, tmp_path, monkeypa
         FeatureNetwork("inception", CPU)
     place = tmp_path / "torch/hub/checkpoints" / WEIGHTS
     assert f"Fetch {inception.FID_WEIGHTS_URL} and save it as {place}" in str(error.value)
-    torch.save(random_inception_weights(monkeypatch), place)
+    publish(place, monkeypatch)
     assert FeatureNetwork("inception", CPU)(np.zeros((1, 8, 8, 3), np.uint8)).shape == (1, 2048)
 
 
-@pytest.mark.parametrize("content", [b"", b"<html>Sign in</html>"])
-def test_damaged_weights_are_named(served, content):
-    (served / WEIGHTS).write_bytes(content)
-    with pytest.raises(RKMError, match="are damaged"):
+@pytest.mark.parametrize("content", [b"", b"<html>Sign in</html>", None])
+def test_other_weights_than_the_published_ones_are_never_loaded(
+    served, tmp_path, monkeypatch, content
+):
+    if content is None:
+        torch.save(random_inception_weights(monkeypatch), served / WEIGHTS)
+    else:
+        (served / WEIGHTS).write_bytes(content)
+    monkeypatch.delattr(torch, "load")
+    with pytest.raises(RKMError, match="published checksum"):
+        FeatureNetwork("inception", CPU)
+    place = tmp_path / "torch/hub/checkpoints" / WEIGHTS
+    assert not place.exists()
+    (served / WEIGHTS).rename(place)
+    with pytest.raises(RKMError, match="are damaged, or are another file"):
         FeatureNetwork("inception", CPU)
 
 

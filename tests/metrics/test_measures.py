@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 from rkm.metrics.detection import detection_metrics
 from rkm.metrics.frechet import Moments, frechet_distance
@@ -29,20 +29,21 @@ def test_frechet_distance_equals_the_matrix_root_formula(seed):
 @given(st.integers(0, 1000), st.floats(0, 3))
 def test_a_shift_costs_its_square_with_fewer_samples_than_features(seed, shift):
     features = np.random.default_rng(seed).normal(size=(10, 40))
-    distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
+    with pytest.warns(UserWarning, match="10 images cannot span 40"):
+        distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
     assert distance >= 0
     assert distance == pytest.approx(40 * shift**2, abs=1e-4)
 
 
 def test_detection_by_hand():
     truth, scores = np.array([1, 1, 0, 0, 0, 0], bool), np.array([9, 3, 5, 2, 1, 0])
-    expected = {"auc": 7 / 8, "recall": 1 / 2, "false_flags": 1 / 4}
+    expected = {"auc": 7 / 8, "recall": 1 / 2, "false_flags": 1 / 4, "f1": 1 / 2}
     assert detection_metrics(truth, scores, scores > 4) == expected
 
 
 def test_detection_without_outliers_has_no_recall():
     scores = np.arange(4)
-    expected = {"auc": None, "recall": None, "false_flags": 1 / 4}
+    expected = {"auc": None, "recall": None, "false_flags": 1 / 4, "f1": None}
     assert detection_metrics(np.zeros(4, bool), scores, scores > 2) == expected
 
 
@@ -65,3 +66,5 @@ def test_auc_equals_scikit_learns_with_ties(pairs):
     truth, scores = map(np.array, zip(*pairs, (True, 2), (False, 2), strict=True))
     ours = detection_metrics(truth, scores, truth)["auc"]
     assert ours == pytest.approx(roc_auc_score(truth, scores))
+    f1 = detection_metrics(truth, scores, scores > 2)["f1"]
+    assert f1 == pytest.approx(f1_score(truth, scores > 2))

@@ -1,8 +1,15 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from stages.support.excerpt import Excerpt
 from stages.support.files import METHODS
+
+ROOT, HERE = Path(__file__).parents[2], Path(__file__).parent
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +27,27 @@ def excerpt():
             f"{method}.traversals": images.reshape(3, 6, 8, 8, 3),
         }
     return Excerpt(arrays)
+
+
+def git(*arguments):
+    subprocess.run(["git", *arguments], check=True)
+
+
+@pytest.fixture
+def outside(tmp_path, monkeypatch, excerpt):
+    """Enter a mock project whose Git has no identity. Returns the folder that steers its stages."""
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("MOCK_FOLDER", str(tmp_path))
+    excerpt.save(tmp_path / "excerpt.npz")
+    (tmp_path / "a project/.dvc").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "a project")
+    for name in ("params.yaml", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
+        shutil.copy(ROOT / name, name)
+    shutil.copy(HERE / "mock_stage.py", ".")
+    shutil.copy(HERE / "mock_dvc.yaml", "dvc.yaml")
+    git("init", "--quiet")
+    git("add", "--all")
+    git("-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "mock")
+    return tmp_path

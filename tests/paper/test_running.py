@@ -2,7 +2,6 @@
 
 import csv
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -17,31 +16,11 @@ from paper.clones import Project
 from paper.experiment import cause, environment, processors
 from rkm.runtime.errors import RKMError
 
-ROOT, HERE = Path(__file__).parents[2], Path(__file__).parent
+ROOT = Path(__file__).parents[2]
 
 
 def git(*arguments):
     return subprocess.check_output(["git", *arguments], text=True)
-
-
-@pytest.fixture
-def outside(tmp_path, monkeypatch, excerpt):
-    """Enter a mock project whose Git has no identity. Returns the folder that steers its stages."""
-    for name in [name for name in os.environ if name.startswith("GIT_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setenv("MOCK_FOLDER", str(tmp_path))
-    excerpt.save(tmp_path / "excerpt.npz")
-    (tmp_path / "a project/.dvc").mkdir(parents=True)
-    monkeypatch.chdir(tmp_path / "a project")
-    for name in ("params.yaml", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
-        shutil.copy(ROOT / name, name)
-    shutil.copy(HERE / "mock_stage.py", ".")
-    shutil.copy(HERE / "mock_dvc.yaml", "dvc.yaml")
-    git("init", "--quiet")
-    git("add", "--all")
-    git("-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "mock")
-    return tmp_path
 
 
 def new_calls(outside):

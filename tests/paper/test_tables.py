@@ -141,6 +141,39 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
         load_records(Path("out/runs"))
 
 
+def test_keep_adds_to_a_table_whose_runs_are_gone(ours, excerpt, tmp_path, monkeypatch):
+    def write(cells, value, *options):
+        for record in start_records(Path("out/runs"), cells, f"commit {value}"):
+            record.error, record.summary = None, {"robust.fid": value + record.cell.seed}
+            record.summary["distance.features"] = "inception"
+            record.save()
+            excerpt.save(record.folder / EXCERPT)
+        main(["--redraw", "--output", "out", *options])
+        with Path("out/table.csv").open() as file:
+            return {row["dataset"]: (row["mean"], row["by_seed"]) for row in csv.DictReader(file)}
+
+    with chdir(ROOT):
+        own = plan(["folder"], [2, 1], [f"data.path={tmp_path}"], False, False, "moths")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="no table to add to"):
+        main(["--keep", "--output", "out"])
+    write(ours[:2], 10)
+    first = Path("out/figure2.png").read_bytes()
+    write(own, 20, "--keep")
+    assert write(ours[1:2], 30, "--keep") == {
+        "rooms": ("13", "13"),
+        "moths": ("21.5", "21 22"),
+        "mnist_5k": ("33", "33"),
+    }
+    page = Path("out/table.md").read_text(encoding="utf-8")
+    assert "| rooms | none | commit 10 |" in page
+    assert "(figure2.png)\n\n![Figure 2](figure2-mnist_5k.png)" in page
+    assert Path("out/figure2.png").read_bytes() == first
+    assert str(tmp_path) not in page + Path("out/settings.json").read_text()
+    assert list(write(own, 20)) == ["moths"]
+    assert [path.name for path in Path("out").glob("figure2*")] == ["figure2.png"]
+
+
 def test_older_records_share_a_table_with_new_ones(tmp_path):
     cells = cells_for("--datasets mnist_5k --seeds 0 1 --no-scheme")[:2]
     new_keys = "model.bias_spread", "gen_rkm.", "reweight.lr_decay"

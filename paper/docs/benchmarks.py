@@ -1,0 +1,153 @@
+"""Tables of the benchmarks' results."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from paper.tables import markdown_table
+
+FORMS = {"auc": ".3f", "recall": ".2f", "false_flags": ".1%", "f1": ".2f"}
+FOUND = ("auc", "recall", "false_flags")
+DETECTORS = {
+    "ours": "Ours",
+    "paper": "`paper`",
+    "multistart": "`multistart`",
+    "ecod": "ECOD",
+    "isolation_forest": "Isolation Forest",
+    "knn": "k-NN",
+    "pca": "PCA",
+}
+
+
+def shown(value: float, form: str) -> str:
+    return "" if pd.isna(value) else format(value, form)
+
+
+def scanned(metrics: Path, file: str, case: str, tool: str, keys: tuple[str, ...]) -> list[str]:
+    table = pd.read_csv(metrics / f"photos/{file}.csv", index_col=["case", "tool", "kind"])
+    return [shown(table[key][case, tool, "all"], FORMS[key]) for key in keys]
+
+
+def damage(metrics: Path) -> str:
+    cases = {
+        "common kinds": "Common",
+        "35% damaged": "Common, in 35%",
+        "development kinds": "Development",
+        "held-out kinds": "Held out",
+    }
+    rows = []
+    for name in ("flowers", "objects"):
+        for case, label in cases.items():
+            tools = "rkm", "CleanVision", "Datalab"
+            ours, *peers = (scanned(metrics, f"{name}-damage", case, x, FOUND) for x in tools)
+            rows.append([name.title(), label, *ours, *map(", ".join, peers)])
+    others = "CleanVision: AUC, recall, false", "Datalab: AUC, recall, false"
+    return markdown_table(["Set", "Kinds", "AUC", "Recall", "False", *others], rows)
+
+
+def off_topic(metrics: Path) -> str:
+    cases = {
+        "Flowers with 2% objects": ("flowers-topic", "2% strangers"),
+        "Each CIFAR-10 class with 5% of the others": ("cifar10-classes", "one class, 5% others"),
+        "… with 10%": ("cifar10-classes", "one class, 10% others"),
+        "… with 20%": ("cifar10-classes", "one class, 20% others"),
+        "Objects alone, which have no subject": ("objects-topic", "nothing planted"),
+    }
+    rows = []
+    for label, case in cases.items():
+        ours, peer = (scanned(metrics, *case, tool, tuple(FORMS)) for tool in ("rkm", "Datalab"))
+        rows.append([label, *ours, ", ".join(filter(None, peer))])
+    header = ["Set", "AUC", "Recall", "False", "F1", "Datalab: AUC, recall, false, F1"]
+    return markdown_table(header, rows)
+
+
+def detail(metrics: Path) -> str:
+    sets = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+    arms = {
+        "ours": "With detail",
+        "no_weights": "… but no weights",
+        "no_code": "… but no Gen-RKM",
+        "no_detail": "Without detail",
+        "real": "Real images",
+    }
+    forms = {"fd": ".1f", "precision": ".2f", "recall": ".2f", "nearest": ".3f", "minutes": ".1f"}
+    rows = []
+    for file, name in sets.items():
+        table = pd.read_csv(metrics / f"detail/{file}.csv").groupby("arm").mean()
+        table["minutes"] = table.seconds / 60
+        for arm in filter(table.index.__contains__, arms):
+            values = (shown(table[key][arm], form) for key, form in forms.items())
+            rows.append([name if arm == "ours" else "", arms[arm], *values])
+    return markdown_table(["Set", "Model", "FD", "Precision", "Recall", "Nearest", "Minutes"], rows)
+
+
+def repair(metrics: Path) -> str:
+    labels = {
+        "sound": "None",
+        **{f"noise {sigma}": f"Noise, σ = {sigma}" for sigma in (10, 25, 50)},
+        "noise 25, JPEG 90": "Noise, σ = 25, then JPEG of quality 90",
+        "JPEG 10": "JPEG of quality 10",
+        "blur 1.5": "Blur, σ = 1.5",
+    }
+    table, rows = pd.read_csv(metrics / "repair/quality.csv", index_col="case"), []
+    for case, label in labels.items():
+        given, *others = (
+            shown(table[k][case], ".1f") for k in ("given", "repaired", "non-local means")
+        )
+        rows.append([label, "" if case == "sound" else given, *others, f"{table.chosen[case]:.1%}"])
+    return markdown_table(["Damage", "Given", "Repaired", "Non-local means", "Taken"], rows)
+
+
+def detected(metrics: Path, query: str, column: str, how: str) -> pd.Series:
+    table = pd.read_csv(metrics / "quality/detection.csv")
+    return table.query(query).groupby("method")[column].agg(how)
+
+
+def small_images(metrics: Path) -> str:
+    standard, held_out, clean = (f"suite == '{x}'" for x in ("standard", "held_out", "clean"))
+    subject = "suite == 'subject' and dataset =="
+    lines = [
+        ("Standard kinds: mean AUC", standard, "auc", "mean"),
+        ("… lowest AUC", standard, "auc", "min"),
+        ("… mean F1", standard, "f1", "mean"),
+        ("Held-out kinds: mean AUC", held_out, "auc", "mean"),
+        ("… lowest AUC", held_out, "auc", "min"),
+        ("… mean F1", held_out, "f1", "mean"),
+        ("Noise at 2%: lower F1 of the two sets", "fraction == 0.02", "f1", "min"),
+        ("… at 5%", "fraction == 0.05", "f1", "min"),
+        ("… at 35%", "fraction == 0.35", "f1", "min"),
+        ("Wrong subject, MNIST: mean AUC", f"{subject} 'mnist'", "auc", "mean"),
+        ("Wrong subject, Fashion-MNIST", f"{subject} 'fashion'", "auc", "mean"),
+        ("Clean set: share flagged, higher of the two", clean, "false_flags", "max"),
+        ("… in the worst class", clean, "worst_class", "max"),
+    ]
+    rows = []
+    for label, query, column, how in lines:
+        values = detected(metrics, query, column, how)[list(DETECTORS)].round(3)
+        best = values.min() if query == clean else values.max()
+        rows.append([label, *(f"**{x:.3f}**" if x == best else f"{x:.3f}" for x in values)])
+    return markdown_table(["On MNIST and Fashion-MNIST", *DETECTORS.values()], rows)
+
+
+def alternatives(metrics: Path) -> str:
+    models = {
+        "ours": "Ours",
+        "clean_only": "Ours, on the clean images alone",
+        "ecod_then_vae": "ECOD, told the true rate, then a VAE",
+        "unweighted": "Gen-RKM without weights",
+        "real_images": "Real images",
+        "median_image": "The median training image",
+    }
+    forms = {"fd": ".1f", "fd_gaussian": ".1f"}
+    forms |= dict.fromkeys(("mae", "mae_projection", "nearest"), ".3f")
+    table = pd.read_csv(metrics / "quality/generation.csv", index_col=["method", "dataset"])
+    rows = []
+    for model, label in models.items():
+        both = table.loc[model].loc[["mnist", "fashion"]]
+        cells = (", ".join(shown(x, form) for x in both[k].dropna()) for k, form in forms.items())
+        rows.append([label, *cells])
+    header = ["Model", "FD", "FD, one Gaussian", "MAE", "MAE, projection", "Nearest"]
+    return markdown_table(header, rows)
+
+
+TABLES = (damage, off_topic, detail, repair, small_images, alternatives)

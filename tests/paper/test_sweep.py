@@ -1,0 +1,62 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from paper import sweep
+from rkm.runtime.errors import RKMError
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(rate, scheme, seed, **changes):
+    params = {sweep.RATE: rate, sweep.SCHEME: scheme, "seed": seed, "train.lr": 0.1} | changes
+    summary = {f"{method}.fid": 100 * rate + seed for method in sweep.BASELINES}
+    return params, summary | {"robust.fid": len(scheme) + seed, "robust.f1": rate or None}
+
+
+def test_the_plot_has_each_methods_mean_over_the_seeds():
+    cells = [(r, s, seed) for r in (0.4, 0, 0.1) for s in ("paper", "profile") for seed in (1, 3)]
+    table = sweep.tabulate({str(cell): run(*cell) for cell in cells})
+    assert len(table) == 3 * 2 * (3 + 2)
+    left, right = (
+        {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
+        for axes in sweep.plot(table, "toy").axes
+    )
+    assert left["VAE"] == left["Gen-RKM"] == [[0, 2], [0.1, 12], [0.4, 42]]
+    assert left["Robust, scheme paper"] == [[0, 7], [0.1, 7], [0.4, 7]]
+    schemes = "Robust, scheme profile", "Robust, scheme paper"
+    assert right == {name: [[0.1, 0.1], [0.4, 0.4]] for name in schemes}
+
+
+def test_runs_that_differ_otherwise_share_no_plot():
+    with pytest.raises(RKMError, match=r"a and b differ in train\.lr"):
+        sweep.tabulate({"a": run(0, "paper", 1), "b": run(0.1, "paper", 1, **{"train.lr": 1})})
+
+
+@pytest.mark.pipeline
+def test_the_guides_commands_end_in_a_plot_and_name_a_failed_run(outside, capsys):
+    with pytest.raises(SystemExit, match="No finished experiment"):
+        sweep.main([])
+    page = (ROOT / "docs/sweep.md").read_text(encoding="utf-8")
+    *commands, last = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    assert last == "python -m paper.sweep"
+    (outside / "fail evaluate 2 paper").touch()
+    for key, value in (("name", "test"), ("email", "test@example.invalid")):
+        subprocess.run(["git", "config", f"user.{key}", value], check=True)
+    for command in commands:
+        fewer = re.sub(r"fraction=\S+", "fraction=0.45", command)
+        subprocess.run([sys.executable, "-m", *shlex.split(fewer)], check=True)
+    sweep.main([])
+    assert "sweep-4 failed" in capsys.readouterr().out
+    robust = pd.read_csv("metrics/sweep/sweep.csv").query("method == 'robust'")
+    assert robust[["scheme", "rate", "seed", "fd_resnet18"]].to_numpy().tolist() == [
+        ["paper", 0.45, 1, 14],
+        ["profile", 0.45, 1, 10],
+        ["profile", 0.45, 2, 12],
+    ]
+    assert Path("metrics/sweep/sweep.png").stat().st_size
