@@ -46,3 +46,17 @@ def write_tiny_backbone(folder):
             weights.data = torch.from_numpy(draws).float()
     network.save_pretrained(folder)
     return folder
+
+
+def plates(plate, disc, side=512, count=150):
+    """A disc on a plate, at nearly one place and exposure. The first three are scratched."""
+    rng, (y, x), images = np.random.default_rng(plate), np.mgrid[:512, :512], []
+    for index in range(count):
+        row, column = 256 + rng.uniform(-3, 3, 2)
+        image = np.where(np.hypot(y - row, x - column) < 60, disc, plate) + rng.normal(0, 3)
+        if index < 3:
+            scratch = (abs(y - 40 - 30 * index - x / 5) < 2) & (abs(x - 250) < 120)
+            image[scratch] += 80 if plate < 128 else -80
+        noisy = (image + rng.normal(0, 4, image.shape)).clip(0, 255).round().astype(np.uint8)
+        images.append(Image.fromarray(noisy).resize((side, side), Image.Resampling.BICUBIC))
+    return np.array(images)

@@ -18,7 +18,8 @@ from rkm.runtime.seeds import derive_seed
 RIDGE = 2e-3  # in the profile's units: a difference under about 5% is none
 PRIOR = 10
 ATTEMPTS = 3
-MAX_SHARE = 0.4  # more than this is a second subject, not a fault
+MAX_SHARE = 0.4  # more than this is a second subject, not a fault, unless it is noise
+NOISE = 0.3  # neighbouring pixels of noise are less correlated than this; those of digits have 0.8
 MAX_GROUPS, IMAGES_PER_GROUP = 12, 60
 # Gaps are in deviations: at 2.4, a plane between two Gaussians leaves 1% of each on the wrong side.
 # A legitimate class can reach a narrow gap, so there the pixels must be unfamiliar too.
@@ -29,20 +30,24 @@ FAMILIAR_QUANTILE = 0.9
 class Groups(NamedTuple):
     labels: np.ndarray  # each image's cluster
     set_aside: np.ndarray  # whether that cluster stands apart
+    large: np.ndarray  # whether it does, but is too large a part of the set to go without a word
 
 
 def find_groups(
-    views: list[np.ndarray], pixels: np.ndarray, seed: int, most: float = MAX_SHARE
+    views: list[np.ndarray], pixels: np.ndarray, seed: int, most: float | None = None
 ) -> Groups:
-    """The best of a few clusterings of each view: an unlucky one straddles a gap and hides it."""
+    """The best of a few clusterings of each view: an unlucky one straddles a gap and hides it.
+
+    `pixels` are (N, H, W, C). `most` is the share that may be set aside, if that is known.
+    """
     seeds = [derive_seed(seed, "groups", index) for index in range(ATTEMPTS)]
     jobs = [(view, pixels, each, most) for view in views for each in seeds]
     with unfinished_fits_allowed(), ThreadPool(ATTEMPTS) as pool:
         attempts = pool.starmap(_attempt, jobs)
-    return max(attempts, key=lambda groups: groups.set_aside.sum())
+    return max(attempts, key=lambda groups: (groups.set_aside.sum(), groups.large.sum()))
 
 
-def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int, most: float) -> Groups:
+def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int, most: float | None) -> Groups:
     count = int(np.clip(len(profiles) // IMAGES_PER_GROUP, 3, MAX_GROUPS))
     labels = cluster(profiles, count, RIDGE, seed)
     mixture = Mixture.from_labels(profiles, labels, RIDGE, PRIOR)
@@ -58,13 +63,27 @@ def _attempt(profiles: np.ndarray, pixels: np.ndarray, seed: int, most: float) -
     families = connected_components(gaps <= narrow)[1]
     doubtful = np.unique(families[(to_majority > narrow) & ~foreign])
     if len(doubtful):
-        errors = PixelBasis.fit(pixels[majority], seed).log_errors(pixels)
+        rows = pixels.reshape(len(pixels), -1)
+        errors = PixelBasis.fit(rows[majority], seed).log_errors(rows)
         familiar = np.quantile(errors[majority], FAMILIAR_QUANTILE)
         for family in doubtful:
             foreign[families == family] = np.median(errors[families[labels] == family]) > familiar
+    large = foreign & (most is None and mixture.shares[foreign].sum() > MAX_SHARE)
+    noisy = large.any() and _coherence(pixels[large[labels]]) < min(
+        NOISE, _coherence(pixels[majority]) / 2
+    )
+    if most is None:
+        most = 0.5 if noisy else MAX_SHARE
     while mixture.shares[foreign].sum() > most:  # readmit the largest
         foreign &= families != np.bincount(families, mixture.shares * foreign).argmax()
-    return Groups(labels, foreign[labels])
+    return Groups(labels, foreign[labels], large[labels])
+
+
+def _coherence(pixels: np.ndarray) -> float:
+    """The typical correlation of a pixel with the one below it."""
+    centred = pixels - pixels.mean((1, 2), keepdims=True)
+    shared = (centred[:, 1:] * centred[:, :-1]).mean((1, 2, 3)) + 1e-6
+    return float(np.median(shared / (np.square(centred).mean((1, 2, 3)) + 1e-6)))
 
 
 def pairwise_gaps(mixture: Mixture) -> np.ndarray:

@@ -8,6 +8,7 @@ so that differences too small to see count for nothing.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
@@ -17,6 +18,9 @@ from rkm.images.pixels import to_float
 
 ENERGY_FLOOR = 1e-4  # a deviation of 2.5 grey levels
 LEVELS = 8
+# A set barely varies if, exposure aside, its typical image lies this near the median one. Plates on
+# a line have about 0.01, and one small shape that moves about a black ground has 0.13.
+STEADY = 0.05
 EDGE = 0.15  # a step this large in any channel is wholly an edge
 
 # What it means in plain words when a measure is unusually high, and when it is unusually low.
@@ -37,6 +41,10 @@ LOCAL_FIT = "an area that the model cannot reconstruct", "less detail to reconst
 Measures = list[tuple[Meaning, Tensor]]
 
 
+class Counted(tuple[str, str]):
+    """The meaning of a share of pixels past a threshold, which jumps when a flat area crosses it."""
+
+
 class Template(NamedTuple):
     """What the training images look like at each position."""
 
@@ -48,10 +56,10 @@ class Template(NamedTuple):
     @classmethod
     def fit(cls, images: Tensor) -> "Template":
         """From uint8 (N, H, W, C) images."""
-        counts = torch.zeros(LEVELS, *images.shape[1:3])
-        for chunk in images.split(64):
-            levels = _levels(chunk.float().mean(3) / 255)
-            counts.scatter_add_(0, levels, torch.ones(levels.shape))
+        # A flat area at the border of two levels must not be a surprise on either side of it.
+        leeway = exposure_leeway(images)
+        shifts = torch.linspace(-leeway, leeway, 9).tolist() if leeway else [0.0]
+        counts = torch.stack([_level_counts(images, shift) for shift in shifts]).amax(0)
         median = images.median(0).values.permute(2, 0, 1) / 255
         surprise = -(counts / len(images) + 0.002).log()
         if images.shape[3] == 1:
@@ -61,6 +69,26 @@ class Template(NamedTuple):
 
     def parts(self) -> dict[str, Tensor]:
         return {name: part for name, part in self._asdict().items() if part is not None}
+
+
+def exposure_leeway(images: Tensor) -> float:
+    """For uint8 images that barely vary, the change of exposure that means nothing. Otherwise 0."""
+    some = images[:: -(-len(images) // 500)]
+    differences = (some.float() - some.median(0).values).flatten(1) / 255
+    if differences.std(1).median() > STEADY:
+        return 0.0
+    exposures = differences.mean(1)
+    return 0.02 + 6 * (exposures - exposures.median()).abs().median().item()  # four deviations
+
+
+def is_darker(shifts: np.ndarray, deviations: np.ndarray, meanings: list[Meaning]) -> bool:
+    """Whether an image's measures differ from the usual ones as they would with less light.
+
+    That lowers nearly all of them. So does blur, but it takes far more fine detail than coarse.
+    """
+    fine, coarse, tone, peak = map(meanings.index, (GRAIN, CONTRAST, BRIGHTNESS, BRIGHT_PARTS))
+    dimmed = deviations[peak] < -2 and deviations[tone] < -1
+    return bool(dimmed and shifts[coarse] < 0.1 + 0.6 * shifts[fine])
 
 
 def appearance(batch: Tensor, template: Template) -> Measures:
@@ -89,10 +117,10 @@ def appearance(batch: Tensor, template: Template) -> Measures:
         (DARK_PARTS, light[:, floor]),
         (DARK_PARTS, light[:, :quarter].mean(1)),
         (DARK_PARTS, areas[:, 0]),
-        (DARK_PARTS, _logit(_mean((batch >= 0.02).float()))),
+        (Counted(DARK_PARTS), _logit(_mean((batch >= 0.02).float()))),
         (BRIGHT_PARTS, light[:, -1]),
         (BRIGHT_PARTS, areas[:, -1]),
-        (BRIGHT_PARTS, _logit(_mean((batch > 0.98).float()))),
+        (Counted(BRIGHT_PARTS), _logit(_mean((batch > 0.98).float()))),
         (LAYOUT, _energy(batch - template.median)),
         (LAYOUT, _mean(surprise).abs().add(0.01).log()),
         (LAYOUT, _windows(surprise)[:, -1].abs().add(0.01).log()),
@@ -145,6 +173,14 @@ def _edges(batch: Tensor) -> Tensor:
     """From 0 to 1 at each pixel, whatever the colours that meet there."""
     down, across = batch.diff(dim=2)[..., :-1], batch.diff(dim=3)[..., :-1, :]
     return (torch.maximum(down.abs(), across.abs()).amax(1) / EDGE).clamp(max=1).square()
+
+
+def _level_counts(images: Tensor, shift: float) -> Tensor:
+    counts = torch.zeros(LEVELS, *images.shape[1:3])
+    for chunk in images.split(64):
+        levels = _levels((chunk.float().mean(3) / 255 + shift).clamp(min=0))
+        counts.scatter_add_(0, levels, torch.ones(levels.shape))
+    return counts
 
 
 def _levels(grey: Tensor) -> Tensor:

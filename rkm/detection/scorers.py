@@ -10,12 +10,17 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import chi2
 
 from rkm.detection.groups import PRIOR, RIDGE, Groups
-from rkm.detection.image_statistics import Meaning
+from rkm.detection.image_statistics import Meaning, is_darker
 from rkm.detection.pixel_basis import PixelBasis
 from rkm.numerics.mcd import Ellipsoid
 from rkm.numerics.mixture import Mixture, cluster
 
 SUBJECT = "an unusual shape or subject"
+DARK, GROUPED = "darker than the rest", "one of a group that stands apart"
+MIN_GROUP, GROUP_RADIUS = (
+    5,
+    2.5,
+)  # to be called a member: images, and deviations in a typical measure
 CODE_SPREAD = 0.3  # the codes' deviation among the profile's measures, which is typical of those
 FREEDOM = 5  # Student's degrees of freedom
 MAX_COMPONENTS, IMAGES_PER_COMPONENT = 8, 400
@@ -71,14 +76,23 @@ class ProfileScorer(NamedTuple):
     pixel_mean: np.ndarray
     pixel_axes: np.ndarray
     quartiles: np.ndarray  # (3, 2): median and upper quartile of the two signals and of their sum
+    counts: np.ndarray | None = None  # each component's images; older models lack them
 
     @classmethod
     def fit(
-        cls, evidence: Evidence, groups: Groups, support_fraction: float, seed: int
+        cls,
+        evidence: Evidence,
+        groups: Groups,
+        support_fraction: float,
+        seed: int,
+        used: np.ndarray,
     ) -> "ProfileScorer":
-        """Set foreign groups aside, and trust the most likely `support_fraction` of the rest."""
-        labels, set_aside = groups
-        scale = _column_scale(evidence.take(~set_aside))
+        """Set foreign groups aside, and trust the most likely `support_fraction` of the rest.
+
+        `used` says which of the appearance measures count.
+        """
+        labels, set_aside, _ = groups
+        scale = _column_scale(evidence.take(~set_aside), used)
         points, thumbnails = _joined(evidence) * scale, evidence.thumbnails[~set_aside]
         members = _concentrate(points[~set_aside], support_fraction, seed)
         ordinary, basis = _fit_trusted(points[~set_aside], thumbnails, members, seed)
@@ -91,7 +105,8 @@ class ProfileScorer(NamedTuple):
             )
         shares, means, covariances = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         foreign = np.arange(len(shares)) >= len(ordinary.shares)
-        return cls(shares, means, covariances, foreign, scale, *basis, quartiles)
+        counts = shares * (~set_aside).sum()
+        return cls(shares, means, covariances, foreign, scale, *basis, quartiles, counts)
 
     def score(self, evidence: Evidence) -> np.ndarray:
         log_joint = self._log_joint(evidence)
@@ -109,13 +124,23 @@ class ProfileScorer(NamedTuple):
         log_joint = self._log_joint(evidence)
         nearest = log_joint[:, ~self.foreign].argmax(1)
         spread = np.sqrt(self.covariances.diagonal(axis1=1, axis2=2))
-        deviations = (_joined(evidence) * self.scale - self.means[nearest]) / spread[nearest]
+        points = _joined(evidence) * self.scale
+        shifts, likeliest = points - self.means[nearest], log_joint.argmax(1)
+        within = np.median(abs(points - self.means[likeliest]) / spread[likeliest], axis=1)
+        groups = (
+            self.foreign
+            if self.counts is None
+            else self.foreign & (self.counts.round() >= MIN_GROUP)
+        )
+        members = groups[likeliest] & (within < GROUP_RADIUS)
         meanings = [*meanings, *[(SUBJECT, SUBJECT)] * evidence.codes.shape[1]]
         reasons = []
-        for row, grouped in zip(deviations, self._in_group(log_joint) > 0.5, strict=True):
+        for shift, row, grouped in zip(shifts, shifts / spread[nearest], members, strict=True):
             strong = [i for i in np.argsort(-abs(row)) if abs(row[i]) >= 0.6 * abs(row).max()]
             phrases = [*dict.fromkeys(meanings[i][int(row[i] < 0)] for i in strong)][:2]
-            reasons.append("; ".join(phrases + ["one of a group that stands apart"] * int(grouped)))
+            if is_darker(shift, row, meanings):
+                phrases = [DARK]
+            reasons.append("; ".join(phrases + [GROUPED] * int(grouped)))
         return reasons
 
     def _log_joint(self, evidence: Evidence) -> np.ndarray:
@@ -130,7 +155,7 @@ def _joined(evidence: Evidence) -> np.ndarray:
     return np.hstack([evidence.appearance, evidence.misfit, evidence.codes])
 
 
-def _column_scale(evidence: Evidence) -> np.ndarray:
+def _column_scale(evidence: Evidence, used: np.ndarray) -> np.ndarray:
     """The networks learn a small set by heart, so there a poor fit only shows an image to be new.
 
     Scaled down, the misfit sinks under the ridge and stops counting.
@@ -138,7 +163,7 @@ def _column_scale(evidence: Evidence) -> np.ndarray:
     trust = min(1, len(evidence.codes) / MEMORISED_BELOW) ** 2
     return np.concatenate(
         [
-            np.ones(evidence.appearance.shape[1]),
+            used.astype(float),
             np.full(evidence.misfit.shape[1], trust),
             CODE_SPREAD / np.maximum(evidence.codes.std(0), 1e-12),
         ]

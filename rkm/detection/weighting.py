@@ -29,6 +29,7 @@ class Sample:
     """The distinct training images that a scheme is fitted to, and what is known of them."""
 
     images: np.ndarray  # uint8 (N, H, W, C), in the order of the evidence
+    names: list[str]  # by which the user knows them
     meanings: list[Meaning]  # of the columns of the evidence's `appearance`, then of its `misfit`
     support_fraction: float
     contamination: float | None

@@ -156,7 +156,10 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         )
         with showing(bool(self.verbose)), torch.enable_grad():
             scan, scores = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
-            criteria = Criteria(contamination=contamination_of(self), scan_scores=scores)
+            names = _file_names(originals, len(data))
+            criteria = Criteria(
+                contamination=contamination_of(self), scan_scores=scores, names=names
+            )
             if not further:
                 model = recipe.new_model(
                     data, components, networks, seed, self.model, float(self.sigma)
@@ -339,6 +342,11 @@ def _pair(encoder: object, decoder: object) -> tuple[nn.Module, nn.Module] | Non
     if encoder is None and decoder is None:
         return None
     raise RKMError("Pass both an encoder and a decoder, as torch modules, or neither.")
+
+
+def _file_names(originals: Any, count: int) -> list[object] | None:
+    listed = isinstance(originals, list | tuple) and len(originals) == count
+    return list(originals) if listed and isinstance(originals[0], str | PathLike) else None
 
 
 def _laid_out(images: Tensor, channel_axis: bool) -> np.ndarray:

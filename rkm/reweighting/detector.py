@@ -1,5 +1,6 @@
 """Fitting a detector to a model and its training images, and applying it to any images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ class Criteria:
     support_fraction: float | None = None
     contamination: float | None = None  # the share of outliers, if known; it overrides alpha
     scan_scores: np.ndarray | None = None  # of the training images, as further evidence
+    names: Sequence[object] | None = None  # of those, for messages; else they go by their rows
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,8 @@ class DetectorFitter:
         self.sample_statistics: Tensor | None = None
         scheme: type[Weighting] = plugins.load("schemes", criteria.scheme)
         support = criteria.support_fraction or scheme.support_fraction
-        known = meanings(self.template), support, criteria.contamination, seed
+        names = [str(criteria.names[row]) if criteria.names else f"row {row}" for row in self.rows]
+        known = names, meanings(self.template), support, criteria.contamination, seed
         self.scheme = scheme(Sample(self.sample.numpy(), *known))
 
     def fit(self, model: Model) -> Findings:

@@ -20,7 +20,7 @@ NAMES = {
     "code_scorer": ("location", "whitener"),
     "profile_scorer": (
         *("shares", "means", "covariances", "foreign"),
-        *("scale", "pixel_mean", "pixel_axes", "quartiles"),
+        *("scale", "pixel_mean", "pixel_axes", "quartiles", "counts"),
     ),
     # In the group `scan`, as <check>.<name>, beside `about` and `originals`
     "damaged": ("trusted", "whitener", "lessons", "kinds", "reasons", "medians", "cuts"),

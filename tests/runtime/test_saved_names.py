@@ -23,4 +23,7 @@ def test_a_stored_model_is_saved_again_under_the_names_that_it_came_with(name, t
 
 def test_a_new_detector_has_the_names_of_a_stored_one(fitted, tmp_path):
     fitted.save(tmp_path / "new")
-    assert layout(tmp_path / "new").keys() == layout(FIXTURES / "format1.safetensors").keys()
+    assert layout(tmp_path / "new").keys() == {
+        *layout(FIXTURES / "format1.safetensors"),
+        "detector/counts",
+    }

@@ -1,38 +1,66 @@
 """The default scheme: set foreign groups aside, then describe the ordinary images by a mixture."""
 
+import warnings
+
 import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 
-from rkm.detection.groups import MAX_SHARE, Groups, find_groups
-from rkm.detection.image_statistics import TINT
+from rkm.detection.groups import Groups, find_groups
+from rkm.detection.image_statistics import TINT, Counted, exposure_leeway
 from rkm.detection.scorers import Evidence, ProfileScorer
-from rkm.detection.weighting import Scorer, Weighting
+from rkm.detection.weighting import Sample, Scorer, Weighting
 
 PICKED_PIXELS = 32  # at most, along each side
+EXAMPLES = 3
 
 
 class Scheme(Weighting):
     alpha = 0.99
     support_fraction = 0.85
-    groups: Groups | None = None  # they come from the pixels, so the first round's stay
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        self.groups: Groups | None = None  # they come from the pixels, so the first round's stay
+        self.steady = exposure_leeway(torch.from_numpy(sample.images)) > 0
 
     def fit(self, evidence: Evidence) -> Scorer:
-        sample = self.sample
+        sample, statistics = self.sample, evidence.appearance
+        meanings = sample.meanings[: statistics.shape[1]]
+        used = np.array(
+            [not (self.steady and isinstance(meaning, Counted)) for meaning in meanings]
+        )
+        tints = np.array([meaning == TINT for meaning in meanings])
+        # Where tints vary widely the clusters follow them, so look without them too.
+        views = [used, used & ~tints] if tints.any() else [used]
         # On matrices this small, threads only wait for each other.
         with threadpool_limits(1, "blas"):
-            self.groups = self.groups or self._find_groups(evidence.appearance)
-            return ProfileScorer.fit(evidence, self.groups, sample.support_fraction, sample.seed)
+            if not self.groups:
+                self.groups = self._find_groups([statistics.compress(v, 1) for v in views])
+                self._warn_of_halves(self.groups)
+            support = sample.support_fraction
+            return ProfileScorer.fit(evidence, self.groups, support, sample.seed, used)
 
-    def _find_groups(self, statistics: np.ndarray) -> Groups:
+    def _find_groups(self, views: list[np.ndarray]) -> Groups:
         images, known = self.sample.images, self.sample.contamination
         # Picked, not averaged, so that noise survives.
         down, across = (-(-side // PICKED_PIXELS) for side in images.shape[1:3])
-        pixels = images[:, ::down, ::across].reshape(len(images), -1) / 255
         # A group far larger than the known share of outliers is part of the data.
-        most = MAX_SHARE if known is None else 2 * known
-        # Where tints vary widely the clusters follow them, so look without them too.
-        tints = np.array(
-            [meaning == TINT for meaning in self.sample.meanings[: statistics.shape[1]]]
+        most = None if known is None else 2 * known
+        return find_groups(views, images[:, ::down, ::across] / 255, self.sample.seed, most)
+
+    def _warn_of_halves(self, groups: Groups) -> None:
+        if not (smaller := groups.large).any():
+            return
+        first, second = (
+            f"{part.mean():.0%} like {', '.join(np.array(self.sample.names)[part][:EXAMPLES])}"
+            for part in (~smaller, smaller)
         )
-        views = [statistics, statistics[:, ~tints]] if tints.any() else [statistics]
-        return find_groups(views, pixels, self.sample.seed, most)
+        outcome = (
+            "The second looks like noise, and is flagged. If it is not, fit each group alone."
+            if groups.set_aside[smaller].all()
+            else "Both are learnt. If the second is junk, give its share as the contamination."
+        )
+        warnings.warn(
+            f"The images fall into two large groups: {first}, and {second}. {outcome}", stacklevel=2
+        )
