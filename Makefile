@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV := .venv
+LOWEST := .venv-lowest
 READY := $(VENV)/.installed
 # DVC's stages take `python` from PATH.
 ACTIVE := PATH="$$PWD/$(VENV)/bin:$$PATH"
 
-.PHONY: repro record paper test lint venv
+.PHONY: repro record paper test test-lowest lint venv
 
 repro: $(READY)
 	@$(ACTIVE) python -m stages.check >/dev/null # DVC alone would fail on an empty path, and not say why
@@ -19,6 +20,13 @@ paper: $(READY)
 test: $(READY)
 	$(ACTIVE) OMP_NUM_THREADS=1 python -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
+# A quick part of the tests, on the lowest versions that pyproject.toml allows the library.
+test-lowest: $(LOWEST)/.installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -k 'not packed' \
+		tests/images tests/estimators/test_release1.py tests/estimators/test_format3.py \
+		tests/cli/test_commands.py tests/cli/test_users_files.py tests/cli/test_scan.py \
+		tests/machines/test_contract.py tests/repairing tests/runtime/test_tables.py
+
 lint: $(READY)
 	$(ACTIVE) ruff check .
 	$(ACTIVE) ruff format --check .
@@ -30,4 +38,10 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rkm needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[pipeline,dev]'
+	touch $@
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -oE '"[a-zA-Z_-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' | grep -v setuptools >$(LOWEST)/floors.txt
+	$(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/floors.txt --editable '.[heic]' hypothesis pandas pytest
 	touch $@

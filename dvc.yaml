@@ -9,8 +9,7 @@ stages:
     desc: Validate params.yaml before anything else runs
     cmd: python -m stages.check
     deps: [stages/check.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
-           rkm/images/decoding.py, rkm/images/files.py, rkm/runtime]
+           rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
     params:
       - params.yaml:
 
@@ -19,10 +18,9 @@ stages:
     cmd: python -m stages.download
     deps: ["${data.path}", "${data.test_path}",
            stages/download.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
-           rkm/images/decoding.py, rkm/images/files.py, rkm/images/pixels.py, rkm/runtime]
-    params: [dataset, data.path, data.test_path, data.size, data.train_size, data.test_size,
-             "presets.${dataset}.data"]
+           rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
+    params: [dataset, data.path, data.test_path, data.size, data.bit_depth, data.train_size,
+             data.test_size, "presets.${dataset}.data"]
     outs: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
            "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/factors.npy",
            "data/raw/${dataset}/names.json"]
@@ -174,8 +172,7 @@ stages:
            results/gen_rkm/images.npz, results/gen_rkm/measures.json,
            results/robust/images.npz, results/robust/measures.json,
            stages/evaluate.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/images/__init__.py, rkm/images/arrays.py,
-           rkm/images/decoding.py, rkm/images/files.py, rkm/metrics, rkm/plugins/metrics,
+           rkm/__init__.py, rkm/datasets, rkm/images, rkm/metrics, rkm/plugins/metrics,
            rkm/runtime]
     params: [seed, data.truth, evaluate, "presets.${dataset}.evaluate"]
     metrics:
@@ -189,8 +186,7 @@ stages:
            results/vae/images.npz, results/beta_vae/images.npz,
            results/gen_rkm/images.npz, results/robust/images.npz,
            stages/figures.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/figures, rkm/images/__init__.py, rkm/images/arrays.py,
-           rkm/images/decoding.py, rkm/images/files.py, rkm/runtime]
+           rkm/__init__.py, rkm/datasets, rkm/figures, rkm/images, rkm/runtime]
     params: [dataset, data.truth]
     outs: [results/figures, results/excerpt.npz]
     plots:

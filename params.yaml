@@ -9,6 +9,7 @@ data:
   test_path: stages/unset # for dataset=folder: a test set; without one, a fifth is held out
   truth: stages/unset # for dataset=folder: a CSV whose `path` column lists the known bad files
   size: auto # for dataset=folder: the longer side that images are resized to
+  bit_depth: auto # for dataset=folder: how many bits the 16-bit files use, if they do not say
   train_size: preset
   test_size: preset
 

@@ -15,6 +15,7 @@ RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.
 IMPLIED = {
     "data.test_path": str(UNSET),
     "data.truth": str(UNSET),
+    "data.bit_depth": None,
     "detail.enabled": False,
     "detail.steps": 5000,
     "model.bias_spread": 0.0,

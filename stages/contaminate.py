@@ -13,6 +13,7 @@ from rkm.datasets.contamination import FOREIGN, SHAPES, mix, plant, spoil
 from rkm.datasets.originals import write_originals
 from rkm.images.arrays import wants_scan
 from rkm.images.files import originals_of, read_images
+from rkm.images.pictures import as_pictures
 from rkm.runtime.seeds import derive_seed
 from stages.support import files
 from stages.support.runner import run
@@ -37,8 +38,9 @@ def main(params: Params) -> None:
         donors = foreign.images if foreign else None
         dirty, mask, *_ = planted = plant(train, settings.kind, settings.fraction, rng, donors)
         if params.dataset == "folder" and wants_scan(params.reweight.evidence, train.shape):
-            names = json.loads(files.train_names(params.dataset).read_bytes())["names"]
-            own, others = originals_of(params.data.path, names), foreign and foreign.originals()
+            read = json.loads(files.train_names(params.dataset).read_bytes())
+            own = as_pictures(originals_of(params.data.path, read["names"]), read["bit_depth"])
+            others = foreign and foreign.originals()
             write_originals(files.ORIGINALS, own, planted, others, rng)
     files.write_array(files.TRAIN_IMAGES, dirty)
     files.write_array(files.TRUE_MASK, mask)

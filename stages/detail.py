@@ -25,11 +25,11 @@ def train(params: Params, method: str) -> None:
     from stages.support.resuming import resume_file
 
     device, source = announced_device(params.device), files.final_model(method)
-    trained, images = load_trained(source)[0], torch.from_numpy(np.load(files.TRAIN_IMAGES))
+    (trained, extras), images = load_trained(source), torch.from_numpy(np.load(files.TRAIN_IMAGES))
     trained.model.to(device)
     steps, seed = params.detail.steps, params.seed
     with resume_file((steps, seed, device), [files.TRAIN_IMAGES, source]) as path:
-        with_detail(trained, images, steps, seed, path).save(files.detailed_model(method))
+        with_detail(trained, images, steps, seed, path).save(files.detailed_model(method), **extras)
 
 
 if __name__ == "__main__":

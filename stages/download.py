@@ -12,12 +12,14 @@ from stages.support.sizes import first
 
 def main(params: Params) -> None:
     names: list[str] = []
+    data, depth = params.data, None
     if params.dataset == "folder":
-        collection = announced(read_images(params.data.path, params.data.size), "Read")
+        collection = announced(read_images(data.path, data.size, None, data.bit_depth), "Read")
+        depth = collection.bit_depth
         if params.data.test_path == UNSET:
             split = hold_out(collection.images)
         else:
-            test = read_images(params.data.test_path, shape=collection.images.shape[1:])
+            test = read_images(data.test_path, None, collection.images.shape[1:], depth)
             split = with_test_set(collection.images, announced(test, "For testing, read").images)
         names = np.array(collection.names, object)[split.train_rows].tolist()
     else:
@@ -31,7 +33,9 @@ def main(params: Params) -> None:
     }
     for part, images in parts.items():
         files.write_array(files.raw_images(params.dataset, part), images)
-    files.write_json(files.train_names(params.dataset), {"names": names[:train_size]})
+    files.write_json(
+        files.train_names(params.dataset), {"names": names[:train_size], "bit_depth": depth}
+    )
     factors = np.empty((0, 0), int) if split.factors is None else split.factors
     files.write_array(files.true_factors(params.dataset), factors[: params.data.test_size])
 

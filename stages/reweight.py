@@ -40,7 +40,7 @@ def main(params: Params, method: str) -> None:
             trained = replace(trained, scan=scan)
         else:
             trained = train(base.model, images, schedule, base.history, path)
-        trained.save(files.final_model(method))
+        trained.save(files.final_model(method), bit_depth=None)  # each set then shows its own
         files.write_curve(Path("metrics/loss", f"{method}.csv"), trained.history)
 
 

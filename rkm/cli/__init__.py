@@ -1,13 +1,12 @@
 """The `rkm` command's arguments and errors. The work is imported late, so that help is quick."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rkm.runtime.errors import RKMError
+from rkm.cli.failures import as_lines
 
 MAX_SAMPLES = 1_000_000
 
@@ -24,26 +23,8 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of use
 
     def invoke(self, context: click.Context) -> Any:
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
-                return super().invoke(context)
-        except RKMError as error:
-            raise click.ClickException(str(error)) from error
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            place = f": {error.filename}" if error.filename else ""
-            raise click.ClickException(f"{error.strerror or error}{place}") from error
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
-                raise
-            remedy = "Use fewer images or a smaller --size, or on a GPU try --device cpu."
-            raise click.ClickException(f"Out of memory. {remedy}") from error
-
-
-def _show_warning(message: object, *where: Any, **more: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
+        with as_lines():
+            return super().invoke(context)
 
 
 def _output(default: str, what: str) -> Callable[..., Any]:
@@ -69,6 +50,21 @@ _contamination = click.option(
     "--contamination",
     type=_Number(0, 0.5),
     help="Share of bad images, if you know it.  [default: found from the images]",
+)
+_cut = click.option(
+    "--cut",
+    type=_Number(-1e9, 1e9),
+    metavar="SCORE",
+    help="Flag scores above this. Lower flags more.  [default: the model's]",
+)
+_bit_depth = click.option(
+    "--bit-depth",
+    type=click.IntRange(8, 16),
+    help="How many bits the 16-bit files use, if they do not say.  "
+    "[default: as for MODEL, or the least that holds every pixel]",
+)
+_force = click.option(
+    "--force", is_flag=True, help="Replace a file that is no earlier output of this command."
 )
 
 
@@ -108,6 +104,8 @@ def main() -> None:
     help="Also write the images' embeddings to this .npy file, in the table's order.",
 )
 @_backbone
+@_bit_depth
+@_force
 @_device
 def scan_command(**arguments: Any) -> None:
     """Find the damaged and off-topic images in IMAGES.
@@ -169,6 +167,8 @@ def scan_command(**arguments: Any) -> None:
     help="Its training steps; more give better samples. Implies --detail.  [default: 5000]",
 )
 @_seed
+@_bit_depth
+@_force
 @_device
 def fit_command(**arguments: Any) -> None:
     """Train a model on IMAGES and flag the bad ones.
@@ -185,7 +185,11 @@ def fit_command(**arguments: Any) -> None:
 @_model
 @_images
 @_output("outliers.csv", "The table: path, score, flagged, reason.")
+@_cut
+@_contamination
 @_backbone
+@_bit_depth
+@_force
 @_device
 def outliers_command(**arguments: Any) -> None:
     """Score IMAGES and list them, worst first."""
@@ -198,7 +202,11 @@ def outliers_command(**arguments: Any) -> None:
 @_model
 @_images
 @_output("report.html", "The page. It is one file and works offline.")
+@_cut
+@_contamination
 @_backbone
+@_bit_depth
+@_force
 @_device
 def report_command(**arguments: Any) -> None:
     """Show what is flagged in IMAGES, and what MODEL has learnt."""
@@ -221,7 +229,7 @@ def report_command(**arguments: Any) -> None:
 @_seed
 @_device
 def generate_command(**arguments: Any) -> None:
-    """Draw new images."""
+    """Draw new images. If it is interrupted, the same command finishes the job."""
     from rkm.cli.generate import run
 
     run(**arguments)
@@ -231,6 +239,7 @@ def generate_command(**arguments: Any) -> None:
 @_model
 @_images
 @_output("denoised", "The folder for the results, under the same names and subfolders.")
+@_bit_depth
 @_device
 def denoise_command(**arguments: Any) -> None:
     """Redraw IMAGES from their codes, at the model's size. For photographs, see `rkm repair`."""
@@ -260,6 +269,8 @@ def denoise_command(**arguments: Any) -> None:
 )
 @_backbone
 @_seed
+@_bit_depth
+@_force
 @_device
 def repair_command(**arguments: Any) -> None:
     """Mend noise and JPEG blocks in IMAGES, at full size.

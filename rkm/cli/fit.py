@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import outputs
+from rkm.cli import earlier, outputs
 from rkm.cli.messages import argument, read, tally, warn
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
 from rkm.generation.fidelity import ENOUGH_DETAIL, detail_kept
@@ -30,6 +30,8 @@ def run(
     components: int,
     contamination: float | None,
     detail_steps: int | None,
+    bit_depth: int | None,
+    force: bool,
     seed: int,
     device: str,
     **settings: Any,
@@ -45,8 +47,9 @@ def run(
     with distributed.joined(resolve_device(device)) as own_device:
         first = distributed.rank() == 0  # which alone speaks and writes
         if first:
-            outputs.check_file(output, [images])
-        collection = (read if first else read_images)(images, size)
+            outputs.check_file(output, [images], earlier.MODEL, force)
+        collection = (read if first else read_images)(images, size, None, bit_depth)
+        settings["bit_depth"] = collection.bit_depth
         _check_same_images(collection.images, images)
         resume_file = distributed.from_first(
             lambda: _resume_file(output, collection.images, settings)

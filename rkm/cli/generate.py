@@ -15,7 +15,6 @@ def run(model: Path, count: int, output: Path, seed: int, device: str) -> None:
     outputs.check_folder(output)
     estimator = load(model, device)
     paths = [output / f"sample_{index:0{len(str(count - 1))}}.png" for index in range(count)]
-    outputs.check_new(paths)
     rng = np.random.RandomState(seed)
     write_in_chunks(paths, lambda rows: estimator.sample(len(paths[rows]), rng), estimator)
     click.echo(f"Wrote {plural(count, 'image')} to {argument(output)}.")

@@ -2,33 +2,65 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import click
 import numpy as np
 
 from rkm.cli import outputs
+from rkm.cli.messages import check_one_cut, read
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
+from rkm.images.files import Collection
 from rkm.images.pixels import chunk_size
+from rkm.numerics.robust import cut_at_rate
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
 
 
-def load(path: Path, device: str, backbone: str | None = None) -> RobustGenRKM:
+def load(
+    path: Path, device: str, backbone: str | None = None, bit_depth: int | None = None
+) -> RobustGenRKM:
     resolve_device(device)
-    estimator = RobustGenRKM.load(path).set_params(device=device, backbone=backbone, verbose=True)
+    estimator = RobustGenRKM.load(path)
+    estimator.set_params(device=device, backbone=backbone, bit_depth=bit_depth, verbose=True)
     if (colours := estimator.image_shape_[2]) not in (1, 3):
         raise RKMError(f"{path} has {colours} channels, neither grey nor RGB. Use it from Python.")
     return estimator
 
 
+def read_for(estimator: RobustGenRKM, images: Path) -> Collection:
+    """At the model's size and bit depth."""
+    depth = estimator.bit_depth or estimator.bit_depth_
+    collection = read(images, shape=estimator.image_shape_, bit_depth=depth)
+    estimator.set_params(bit_depth=collection.bit_depth)  # for any part of the set too
+    return collection
+
+
+def judge(
+    model: Path, images: Path, cut: float | None, contamination: float | None, **settings: Any
+) -> tuple[RobustGenRKM, Collection, np.ndarray]:
+    """The model with its cut where the user wants it, the images, and their scores."""
+    check_one_cut(cut, contamination)
+    estimator = load(model, **settings)
+    collection = read_for(estimator, images)
+    scores = -estimator.score_samples(collection.images, originals=collection.originals())
+    if contamination is not None:
+        cut = cut_at_rate(scores, contamination, -estimator.offset_)
+    if cut is not None:
+        estimator.offset_ = -cut
+    return estimator, collection, scores
+
+
 def write_in_chunks(
     paths: list[Path], draw: Callable[[slice], np.ndarray], estimator: RobustGenRKM
 ) -> None:
-    size = 4 * chunk_size(*estimator.image_shape_[:2])
+    size, new = 4 * chunk_size(*estimator.image_shape_[:2]), 0
     estimator.set_params(verbose=False)
     with progress("write", len(paths), "image", delay=1) as bar:
         for start in range(0, len(paths), size):
             rows = slice(start, start + size)
-            for path, image in zip(paths[rows], draw(rows), strict=True):
-                outputs.write_image(path, image)
-                bar.update()
+            new += outputs.write_images(paths[rows], draw(rows))
+            bar.update(len(paths[rows]))
+    if new < len(paths):
+        click.echo(f"An earlier run had written {len(paths) - new:,} of the images.")

@@ -1,20 +1,19 @@
 """`rkm outliers`: the table of a saved model's scores."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 
-from rkm.cli import outputs
-from rkm.cli.messages import argument, read, tally
-from rkm.cli.models import load
+from rkm.cli import earlier, outputs
+from rkm.cli.messages import argument, tally
+from rkm.cli.models import judge
 
 
-def run(model: Path, images: Path, output: Path, backbone: str | None, device: str) -> None:
-    outputs.check_file(output, [model, images])
-    estimator = load(model, device, backbone)
-    collection = read(images, shape=estimator.image_shape_)
-    scores = -estimator.score_samples(collection.images, originals=collection.originals())
+def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+    outputs.check_file(output, [model, images], earlier.OUTLIERS, force)
+    estimator, collection, scores = judge(model, images, **settings)
     flagged = scores > -estimator.offset_
     worst = np.argsort(-scores, kind="stable")
     reasons = []

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rkm.cli import outputs
+from rkm.cli import earlier, outputs
 from rkm.cli.messages import argument, listed
 from rkm.detection.checks.damaged import Damaged
 from rkm.estimators.repairer import Repairer
@@ -31,6 +31,7 @@ def run(
     model: Path | None,
     every: bool,
     steps: int | None,
+    force: bool,
     seed: int,
     **settings: Any,
 ) -> None:
@@ -39,9 +40,13 @@ def run(
     resolve_device(settings["device"])
     for source in (images, learn_from):
         outputs.check_folder(output, source)
-    for name in (MODEL, TABLE, sheet.NAME):
-        outputs.check_file(output / name, [images])
-    pictures = listed(images)
+    for name, kind in {
+        MODEL: earlier.MENDER,
+        TABLE: earlier.REPAIRS,
+        sheet.NAME: earlier.SHEET,
+    }.items():
+        outputs.check_file(output / name, [images], kind, force)
+    pictures = listed(images, settings["bit_depth"])
     if model:
         repairer = Repairer.load(model).set_params(verbose=True, **settings)
     else:
@@ -52,7 +57,9 @@ def run(
                 f"--learn-from, or the {MODEL} of an earlier run with --model."
             )
         repairer = Repairer(steps=steps or STEPS, random_state=seed, verbose=True, **settings)
-        repairer = _learnt(repairer, listed(learn_from) if learn_from else pictures, output)
+        repairer = _learnt(
+            repairer, listed(learn_from, settings["bit_depth"]) if learn_from else pictures, output
+        )
     with outputs.writing(output):
         table = repairer.repair(pictures, output, every=every)
     columns = ["path", "repaired", "reason", "change"]
@@ -62,7 +69,12 @@ def run(
 
 def _learnt(repairer: Repairer, teachers: Pictures, output: Path) -> Repairer:
     """Learnt now, or by an earlier run of the same command."""
-    job = repairer.steps, repairer.random_state, repairer.backbone, sorted(teachers.hashes)
+    job = (
+        repairer.steps,
+        repairer.random_state,
+        repairer.backbone,
+        sorted(map(teachers.identity, range(len(teachers)))),
+    )
     key, path = job_key(job, [], Path(__file__).parents[1].rglob("*.py")), output / MODEL
     with outputs.writing(output), journal_of(output) as journal:
         if journal["learnt"] == key and path.exists():
@@ -78,15 +90,15 @@ def _learnt(repairer: Repairer, teachers: Pictures, output: Path) -> Repairer:
 
 
 def _summarise(table: Table, output: Path, model: Path) -> None:
-    total, repaired, earlier = len(table["path"]), sum(table["repaired"]), sum(table["earlier"])
-    before = f", {earlier:,} of them in an earlier run" if earlier else ""
+    total, repaired, done = len(table["path"]), sum(table["repaired"]), sum(table["earlier"])
+    before = f", {done:,} of them in an earlier run" if done else ""
     heads = {
         True: f"Repaired {repaired:,} of {plural(total, 'image')}{before}:",
         False: f"Left {plural(total - repaired, 'image')}:",
     }
     for wanted, head in heads.items():
         pairs = zip(table["repaired"], table["reason"], strict=True)
-        reasons = Counter(why.partition(" (")[0] for done, why in pairs if done == wanted)
+        reasons = Counter(why.partition(" (")[0] for mended, why in pairs if mended == wanted)
         if reasons:
             click.echo(head)
         for reason, count in reasons.most_common(REASONS_SHOWN):

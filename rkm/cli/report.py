@@ -1,21 +1,20 @@
 """`rkm report`: one page on what a saved model flags and has learnt."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from rkm import report as page
-from rkm.cli import outputs
-from rkm.cli.messages import argument, read, tally
-from rkm.cli.models import load
+from rkm.cli import earlier, outputs
+from rkm.cli.messages import argument, tally
+from rkm.cli.models import judge
 from rkm.generation.latent import traversals
 
 
-def run(model: Path, images: Path, output: Path, backbone: str | None, device: str) -> None:
-    outputs.check_file(output, [model, images])
-    estimator = load(model, device, backbone)
-    collection = read(images, shape=estimator.image_shape_)
-    scores = -estimator.score_samples(collection.images, originals=collection.originals())
+def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+    outputs.check_file(output, [model, images], earlier.REPORT, force)
+    estimator, collection, scores = judge(model, images, **settings)
     cut = -estimator.offset_
     codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)
     cards = map(

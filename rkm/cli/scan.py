@@ -6,13 +6,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from rkm.cli import outputs
-from rkm.cli.messages import argument, listed
+from rkm.cli import earlier, outputs
+from rkm.cli.messages import argument, check_one_cut, listed
 from rkm.detection.norms import chosen_checks
 from rkm.images.files import plural
 from rkm.networks.backbone import Backbone
 from rkm.runtime.devices import resolve_device
-from rkm.runtime.errors import RKMError
 from rkm.scanning.findings import UNREADABLE, Findings, Table
 from rkm.scanning.learning import learn, measure
 
@@ -29,16 +28,17 @@ def run(
     classes: bool,
     embeddings: Path | None,
     backbone: str | None,
+    bit_depth: int | None,
+    force: bool,
     device: str,
 ) -> None:
     names, inputs = chosen_checks(checks), [images, learn_from or images]
-    if cut is not None and contamination is not None:
-        raise RKMError("--cut and --contamination both set the cut. Give one of them.")
-    outputs.check_file(output, inputs)
+    check_one_cut(cut, contamination)
+    outputs.check_file(output, inputs, earlier.SCAN, force)
     if embeddings:
-        outputs.check_embeddings(embeddings, inputs)
-    place, pictures = resolve_device(device), listed(images)
-    teachers = listed(learn_from) if learn_from else pictures
+        outputs.check_embeddings(embeddings, inputs, force)
+    place, teachers = resolve_device(device), listed(learn_from or images, bit_depth)
+    pictures = listed(images, teachers.bit_depth) if learn_from else teachers
     network = Backbone(backbone, place)
     measured = measure(teachers, network)
     norms, skipped = learn(measured, network, names, teachers.class_numbers() if classes else None)

@@ -43,7 +43,9 @@ class Index:
 
     def __init__(self, source: Path) -> None:
         self.source, self.numbered = source, not source.is_dir()
-        self.names = row_names(len(load_array(source))) if self.numbered else list_files(source, {})
+        self.names = (
+            row_names(len(load_array(source))) if self.numbered else list_files(source, {}, [])
+        )
         self.by_key = defaultdict(list)
         for name in self.names:
             self.by_key[self._key(name)].append(name)

@@ -97,7 +97,7 @@ def pairwise_gaps(mixture: Mixture) -> np.ndarray:
     for i, j in combinations(range(len(means)), 2):
         difference = means[i] - means[j]
         blended = blends * covariances[i] + (1 - blends) * covariances[j]
-        normals = np.linalg.solve(blended, difference[:, None])[..., 0]
+        normals = np.linalg.solve(blended, difference[None, :, None])[..., 0]
         spread = sum(np.sqrt((normals @ covariances[k] * normals).sum(1)) for k in (i, j))
         gaps[i, j] = gaps[j, i] = (normals @ difference / (spread + 1e-300)).max()
     return gaps

@@ -42,7 +42,7 @@ Measures = list[tuple[Meaning, Tensor]]
 
 
 class Counted(tuple[str, str]):
-    """The meaning of a share of pixels past a threshold, which jumps when a flat area crosses it."""
+    """The meaning of a share of pixels past a threshold. It jumps as a flat area crosses that."""
 
 
 class Template(NamedTuple):

@@ -10,14 +10,22 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from rkm.images.arrays import as_images
+from rkm.images.arrays import as_array, as_images
 from rkm.images.pictures import Pictures, as_pictures
 from rkm.networks.backbone import Backbone
 from rkm.repairing import tiles
 from rkm.repairing.folder import check_apart, repair_into
 from rkm.repairing.learning import STEPS, Learnt, learn_repair
 from rkm.repairing.sheet import write_sheet
-from rkm.runtime.arguments import COUNT, Seed, is_count, plain_parameters, require, seed_of
+from rkm.runtime.arguments import (
+    COUNT,
+    Seed,
+    bit_depth_of,
+    is_count,
+    plain_parameters,
+    require,
+    seed_of,
+)
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.progress import showing
 from rkm.scanning.evidence import same_backbone
@@ -35,6 +43,7 @@ class Repairer(BaseEstimator):
     ----------
     steps : of training. The default takes minutes on a CPU; more mend a little better.
     backbone : the scan's network, as for `rkm.Scanner`.
+    bit_depth : how many bits the 16-bit files use, if they do not say. None finds it from the set.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     verbose : whether to show progress bars.
     random_state : an integer makes `fit` repeatable.
@@ -49,12 +58,14 @@ class Repairer(BaseEstimator):
         *,
         steps: int = STEPS,
         backbone: str | PathLike[str] | None = None,
+        bit_depth: int | None = None,
         device: str = "auto",
         verbose: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.steps = steps
         self.backbone = backbone
+        self.bit_depth = bit_depth
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
@@ -66,7 +77,7 @@ class Repairer(BaseEstimator):
         """
         require(is_count(self.steps), "steps", self.steps, COUNT)
         with showing(bool(self.verbose)), torch.enable_grad():
-            pictures, seed = as_pictures(images), seed_of(self.random_state)
+            pictures, seed = as_pictures(images, bit_depth_of(self)), seed_of(self.random_state)
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
             return self._adopt(learn_repair(pictures, backbone, int(self.steps), seed, resume_file))
 
@@ -80,7 +91,7 @@ class Repairer(BaseEstimator):
         if isinstance(images, str | PathLike):
             check_apart(folder, Path(images))
         with showing(bool(self.verbose)):
-            pictures = as_pictures(images)
+            pictures = as_pictures(images, bit_depth_of(self))
             findings = None if every else self._findings(pictures)
             outcomes = repair_into(folder, learnt, pictures, findings)
             write_sheet(folder, pictures, outcomes)
@@ -93,7 +104,7 @@ class Repairer(BaseEstimator):
         A second or fourth channel is opacity, and stays as it is.
         """
         mender, given = self._placed().mender, as_images(images)
-        if (array := np.asarray(images)).dtype.kind == "f":  # keep more than its 256 levels
+        if (array := as_array(images)).dtype.kind == "f":  # keep more than its 256 levels
             result = array.astype(np.float32).clip(0, 1).reshape(given.shape)
         else:
             result = given / np.float32(255)
@@ -111,6 +122,9 @@ class Repairer(BaseEstimator):
     def load(cls, path: str | PathLike[str]) -> Self:
         learnt, parameters = Learnt.load(Path(path))
         return cls(**parameters)._adopt(learnt)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"bit_depth": None} | state)  # in older pickles
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_learnt"):

@@ -18,7 +18,9 @@ from torch import Tensor, nn
 from rkm.generation.denoising import latent_search
 from rkm.generation.detail import STEPS, draw, noise_seeds, with_detail
 from rkm.generation.latent import fit_sampler
-from rkm.images.arrays import as_images, check_full_range
+from rkm.images.arrays import as_images, check_full_range, has_channel_axis, wants_scan
+from rkm.images.deep import FULL
+from rkm.images.pictures import as_pictures
 from rkm.models import VARIANTS, Model, inference, resolve_variant
 from rkm.numerics.mixture import Mixture
 from rkm.reweighting import recipe
@@ -29,6 +31,7 @@ from rkm.runtime.arguments import (
     Seed,
     as_codes,
     as_tensor,
+    bit_depth_of,
     check_shared_parameters,
     contamination_of,
     is_count,
@@ -38,6 +41,7 @@ from rkm.runtime.arguments import (
 )
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
+from rkm.runtime.memory import explaining_memory
 from rkm.runtime.progress import showing
 from rkm.scanning.evidence import EVIDENCE, ScanEvidence, scan_for
 from rkm.scanning.findings import Findings
@@ -48,6 +52,7 @@ SAVED_PARAMETERS = (
     *("model", "sigma", "contamination", "epochs", "learning_rate", "batch_size"),
     *("warm_start", "random_state"),
 )
+SMALLER = "Use fewer images or a smaller size."
 
 
 class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
@@ -67,6 +72,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         photographs need, and which downloads a network once. "auto" adds it for images in colour
         or over 32 pixels, and warns and goes on if the network cannot be had.
     backbone : the scan's network, as for `rkm.Scanner`.
+    bit_depth : how many bits 16-bit `originals` use, if they do not say. None finds it out.
     epochs : passes over the images, in all. None chooses from the number of images.
     learning_rate : Adam's rate.
     batch_size : images per step. None is 50, or twice `n_components` if that is more.
@@ -84,7 +90,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     outlier_scores_ : per training image; a higher score is more outlying.
     outlier_mask_ : per training image, whether it is flagged.
     weights_ : per training image, 1 if kept and 1e-4 if flagged.
-    offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
+    offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it. You may move it.
+    bit_depth_ : the depth that such files were read at, and later ones will be; or None.
     evidence_ : "scan" if the scan was used, or else "model".
     codes_ : the latent codes of the training images.
     image_shape_ : their (H, W, C).
@@ -99,6 +106,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         contamination: float | str = "auto",
         evidence: str = "model",
         backbone: str | PathLike[str] | None = None,
+        bit_depth: int | None = None,
         epochs: int | None = None,
         learning_rate: float = recipe.LEARNING_RATE,
         batch_size: int | None = None,
@@ -117,6 +125,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.contamination = contamination
         self.evidence = evidence
         self.backbone = backbone
+        self.bit_depth = bit_depth
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.batch_size = batch_size
@@ -154,9 +163,13 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         schedule = recipe.schedule_for(
             len(data), components, self.epochs, self.learning_rate, seed, self.batch_size
         )
-        with showing(bool(self.verbose)), torch.enable_grad():
+        names = _file_names(originals, len(data))
+        depth = bit_depth_of(self) or (self.bit_depth_ if further else None)
+        with showing(bool(self.verbose)), torch.enable_grad(), explaining_memory(SMALLER):
+            if originals is not None and wants_scan(self.evidence, data.shape):
+                originals = as_pictures(originals, depth)
+                depth = originals.bit_depth
             scan, scores = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
-            names = _file_names(originals, len(data))
             criteria = Criteria(
                 contamination=contamination_of(self), scan_scores=scores, names=names
             )
@@ -176,7 +189,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 trained = with_detail(trained, data, int(self.detail_steps), seed, own, earlier)
                 if own and distributed.rank() == 0:
                     own.unlink(missing_ok=True)
-        return self._adopt(replace(trained, scan=scan), channel_axis=np.ndim(images) == 4)
+        return self._adopt(replace(trained, scan=scan), has_channel_axis(images), depth)
 
     def score_samples(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
         """Minus the outlier score: higher is more normal."""
@@ -199,8 +212,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             own = detector.score(model, data)
         # The scan's words are the plainer, so they stand wherever it would flag the image too.
         weight = detector.scan_weight or 1.0
-        decisive = weight * found.scores() > np.minimum(own, detector.cut)
-        return np.where(decisive, found.reasons(detector.cut / weight), reasons).tolist()
+        decisive = weight * found.scores() > np.minimum(own, -self.offset_)
+        return np.where(decisive, found.reasons(-self.offset_ / weight), reasons).tolist()
 
     def transform(self, images: ArrayLike) -> np.ndarray:
         """Latent codes, (N, n_components)."""
@@ -233,7 +246,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         model, data = self._model(), self._like_training(images)
         with showing(bool(self.verbose)):
             denoised = latent_search(model, self._trained.retained_codes, data)
-        return _laid_out(denoised, np.ndim(images) == 4)
+        return _laid_out(denoised, has_channel_axis(images))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one safetensors file. Unlike a pickle, it will open in later releases."""
@@ -242,7 +255,10 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         plain = plain_parameters(self, names)
         if self._trained.detail:
             plain |= {"detail": True} | plain_parameters(self, ["detail_steps"])
-        self._trained.save(Path(path), parameters=plain, channel_axis=self._channel_axis)
+        extras: dict[str, Any] = {"channel_axis": self._channel_axis, "bit_depth": self.bit_depth_}
+        if (offset := float(self.offset_)) != -self._detector.cut:
+            extras["offset"] = offset
+        self._trained.save(Path(path), parameters=plain, **extras)
 
     @classmethod
     def load(
@@ -258,20 +274,25 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             raise RKMError(f"{path} is a baseline, with no detector. Use the robust model's file.")
         shape, parameters = trained.model.architecture, extras.get("parameters", {})
         estimator = cls(shape.n_components, encoder=encoder, decoder=decoder, **parameters)
-        return estimator._adopt(trained, extras.get("channel_axis", True))
+        # A model that says nothing of it learnt 16-bit files at their full range.
+        estimator._adopt(trained, extras.get("channel_axis", True), extras.get("bit_depth", FULL))
+        estimator.offset_ = extras.get("offset", estimator.offset_)
+        return estimator
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"detail": False, "detail_steps": STEPS} | state)  # in older pickles
+        older = {"detail": False, "detail_steps": STEPS, "bit_depth": None}  # what pickles may lack
+        super().__setstate__(older | ({"bit_depth_": FULL} if "_trained" in state else {}) | state)
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_trained"):
             self._trained.model.cpu()  # so that the pickle opens without a GPU
         return super().__getstate__()
 
-    def _adopt(self, trained: Trained, channel_axis: bool) -> Self:
+    def _adopt(self, trained: Trained, channel_axis: bool, bit_depth: int | None) -> Self:
         assert trained.detector is not None
         assert trained.scores is not None
         self._trained, self._channel_axis = trained, channel_axis
+        self.bit_depth_ = bit_depth
         self._detector = Detector.from_tensors(trained.detector)
         self._scan = ScanEvidence.from_tensors(trained.scan) if trained.scan else None
         self.evidence_ = "scan" if self._scan else "model"
@@ -302,6 +323,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         if not self._scan:
             return None
         device = resolve_device(str(self.device))
+        if originals is not None and self._scan.of_originals:
+            originals = as_pictures(originals, bit_depth_of(self) or self.bit_depth_)
         return self._scan.findings(data.numpy(), originals, self.backbone, device)
 
     def _like_training(self, images: ArrayLike) -> Tensor:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from rkm.detection.norms import chosen_checks
 from rkm.images.pictures import Pictures, as_pictures
 from rkm.networks.backbone import Backbone
-from rkm.runtime.arguments import contamination_of, require
+from rkm.runtime.arguments import bit_depth_of, contamination_of, require
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import showing
@@ -38,6 +38,7 @@ class Scanner(OutlierMixin, BaseEstimator):
     classes : whether the files' folders are classes, each of which may have a subject of its own.
     backbone : the network, as `owner/model[@revision]` on the Hugging Face Hub or as a folder.
         None is DINOv2-small, which is downloaded once.
+    bit_depth : how many bits the 16-bit files use, if they do not say. None finds it from the set.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     verbose : whether to show progress bars.
 
@@ -48,6 +49,7 @@ class Scanner(OutlierMixin, BaseEstimator):
     outlier_mask_ : whether it is flagged.
     offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
     embeddings_ : what each image shows, at unit length; NaN for an unreadable file.
+    bit_depth_ : the depth that such files were read at, and later ones will be; or None.
     skipped_ : the checks that the set was too small for, each with the reason.
     """
 
@@ -59,6 +61,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         contamination: float | str = "auto",
         classes: bool = True,
         backbone: str | PathLike[str] | None = None,
+        bit_depth: int | None = None,
         device: str = "auto",
         verbose: bool = False,
     ) -> None:
@@ -67,6 +70,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.contamination = contamination
         self.classes = classes
         self.backbone = backbone
+        self.bit_depth = bit_depth
         self.device = device
         self.verbose = verbose
 
@@ -75,7 +79,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         checks, contamination = chosen_checks(self.checks), contamination_of(self)
         require(isinstance(self.cut, Real) and 0 < self.cut < np.inf, "cut", self.cut, "above 0")
         with showing(bool(self.verbose)):
-            pictures = as_pictures(images)
+            pictures = as_pictures(images, bit_depth_of(self))
             classes = self._classes(pictures, y)
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
             measured = measure(pictures, backbone)
@@ -83,7 +87,9 @@ class Scanner(OutlierMixin, BaseEstimator):
             findings = Findings.of(measured, norms)
         for name, why in self.skipped_.items():
             warnings.warn(f"Skipped the check {name}: {why}.", stacklevel=2)
-        self._norms, self._checks = norms, checks
+        for note in pictures.notes:
+            warnings.warn(note, stacklevel=2)
+        self._norms, self._checks, self.bit_depth_ = norms, checks, pictures.bit_depth
         self.offset_ = -findings.cut(float(self.cut), contamination)
         self.table_ = findings.table(checks, -self.offset_)
         self.outlier_scores_ = findings.scores()
@@ -115,10 +121,14 @@ class Scanner(OutlierMixin, BaseEstimator):
         """For each image, in plain words, what is wrong with it or comes nearest to being so."""
         return self._findings(images).reasons(-self.offset_)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        older = {"bit_depth": None} | ({"bit_depth_": 16} if "_norms" in state else {})
+        super().__setstate__(older | state)
+
     def _findings(self, images: Any) -> Findings:
         check_is_fitted(self)
         with showing(bool(self.verbose)):
-            pictures = as_pictures(images)
+            pictures = as_pictures(images, self.bit_depth_)
             backbone = same_backbone(self._norms, self.backbone, resolve_device(str(self.device)))
             return Findings.of(measure(pictures, backbone), self._norms)
 

@@ -1,8 +1,13 @@
 """Users' image arrays, checked once and turned into stored images: uint8 (N, H, W, C)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
+from rkm.images.decoding import as_shown
+from rkm.images.faults import Unreadable
 from rkm.runtime.errors import RKMError
 
 MIN_SIDE = 8
@@ -12,11 +17,8 @@ CHUNK_VALUES = 2**22
 
 
 def as_images(images: ArrayLike) -> np.ndarray:
-    """Accept (N, H, W) or (N, H, W, C), as uint8, bool or floats in [0, 1]."""
-    try:
-        array = np.asarray(images)
-    except ValueError as error:
-        raise RKMError("The images differ in size. Resize them to one size first.") from error
+    """Accept (N, H, W) or (N, H, W, C), as uint8, bool or floats in [0, 1], or Pillow's images."""
+    array = as_array(images)
     if array.dtype.kind not in "buif":
         raise RKMError(
             f"Expected an array of pixels, but got {array.dtype} data. For a folder of image "
@@ -25,6 +27,18 @@ def as_images(images: ArrayLike) -> np.ndarray:
     _check_layout(array.shape)
     stored = _as_bytes(array)
     return stored if stored.ndim == 4 else stored[..., None]
+
+
+def as_array(images: ArrayLike) -> np.ndarray:
+    coloured = _coloured(images)
+    try:
+        return np.asarray(coloured)
+    except ValueError as error:
+        raise RKMError("The images differ in size. Resize them to one size first.") from error
+
+
+def has_channel_axis(images: ArrayLike) -> bool:
+    return as_array(images).ndim == 4
 
 
 def wants_scan(evidence: str, shape: tuple[int, ...]) -> bool:
@@ -39,6 +53,23 @@ def check_full_range(images: np.ndarray) -> None:
             "The pixels are 0 and 1 on a scale to 255, so all the images are black. "
             "Multiply them by 255."
         )
+
+
+def _coloured(images: Any) -> Any:
+    """Pillow's images by their colours, which for a palette or CMYK are not their numbers."""
+    listed = isinstance(images, list | tuple) or getattr(images, "dtype", None) == np.dtype(object)
+    if not listed or not any(isinstance(image, Image.Image) for image in images):
+        return images
+    pictures = [x if isinstance(x, Image.Image) else Image.fromarray(x) for x in images]
+    modes = {picture.mode for picture in pictures}
+    if len(modes) == 1 and modes <= {"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16"}:
+        return pictures
+    try:
+        shown = [as_shown(picture) for picture in pictures]
+    except Unreadable as error:
+        raise RKMError(f"One of the images cannot be used: {error}.") from error
+    grey = all(picture.mode == "L" for picture in shown)
+    return shown if grey else [picture.convert("RGB") for picture in shown]
 
 
 def _check_layout(shape: tuple[int, ...]) -> None:

@@ -1,33 +1,33 @@
 """One image file to pixels, as a viewer would show it."""
 
+import logging
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+
+from rkm.images.deep import FULL, Samples
+from rkm.images.faults import CONVERT, NotAnImage, Unreadable, cause_of
+from rkm.images.opening import FORMATS, JpegTables, Source, of_image, source_of, upright
 
 MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone cameras
 LARGE_PIXELS = 25_000_000
-# Raster formats only: Pillow would hand some others to outside programs.
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
+HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 UNSUPPORTED_SUFFIXES = frozenset(
-    {".heic", ".heif", ".jxl", ".svg", ".eps", ".psd", ".dcm", ".exr", ".ico"}
-    | {".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".raw", ".rw2"}
+    {".jxl", ".svg", ".eps", ".psd", ".dcm", ".exr", ".hdr", ".ico", ".czi", ".nd2", ".lif"}
+    | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"}
 )
 _one_large_image_at_a_time = threading.Lock()
-JpegTables = dict[int, list[int]]
 
 
-class Unreadable(Exception):
-    """A file that should be an image but gives no pixels. The message is the cause."""
-
-
-class NotAnImage(Exception):
-    """A file that neither is an image nor is named like one."""
+class Header(NamedTuple):
+    size: tuple[int, int]  # upright: height, width
+    deep: bool  # whether it has more than 8 bits
 
 
 class Decoded(NamedTuple):
@@ -37,14 +37,20 @@ class Decoded(NamedTuple):
 
 @contextmanager
 def own_limits() -> Iterator[None]:
-    """Put MAX_PIXELS in place of Pillow's process-wide limit, and hide its notes on metadata."""
+    """Put MAX_PIXELS in place of Pillow's process-wide limit, and hide the notes on metadata."""
+    loggers = [logging.getLogger(name) for name in ("tifffile", "imagecodecs", "PIL")]
+    levels = [logger.level for logger in loggers]
     previous, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="PIL")
+            warnings.filterwarnings("ignore", module="PIL|tifffile")
             yield
     finally:
         Image.MAX_IMAGE_PIXELS = previous
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
 
 
 def writable_format(path: Path) -> str | None:
@@ -53,34 +59,38 @@ def writable_format(path: Path) -> str | None:
     return name if name in FORMATS else None
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """(height, width) from the header alone."""
-    with opened(path) as image:
-        # PNG's own getexif would decode the pixels. A TIFF reports its size already turned.
-        turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return image.size if turned and image.format != "TIFF" else (image.height, image.width)
+def named_like_an_image(path: Path) -> bool:
+    return (
+        bool(writable_format(path)) or path.suffix.lower() in HEIF_SUFFIXES | UNSUPPORTED_SUFFIXES
+    )
 
 
-def decode(path: Path, height: int, width: int) -> Decoded:
-    with opened(path) as image:
-        # A phone's JPEG may carry a preview as a second frame.
-        has_more_frames = image.format != "MPO" and getattr(image, "is_animated", False)
-        # JPEG can skip detail while decoding; what is left is still far finer than the result.
-        image.draft(None, (8 * max(height, width),) * 2)
-        large = image.width * image.height > LARGE_PIXELS
-        with _one_large_image_at_a_time if large else nullcontext():
-            ImageOps.exif_transpose(image, in_place=True)
-            return Decoded(resized_rgb(image, height, width), has_more_frames)
+def header(path: Path) -> Header:
+    with opened(path) as source:
+        return Header(source.size if source.orientation > 4 else source.size[::-1], source.deep)
+
+
+def decode(path: Path, height: int, width: int, bit_depth: int = FULL) -> Decoded:
+    """`bit_depth` is for a file of 16 bits that declares none."""
+    with opened(path) as source, _alone_if_large(source):
+        # What is left after skipping detail is still far finer than the result.
+        picture = _shown(source, bit_depth, 8 * max(height, width))
+        return Decoded(resized_rgb(picture, height, width), source.has_more_frames())
 
 
 @contextmanager
-def at_own_size(path: Path) -> Iterator[tuple[Image.Image, JpegTables | None]]:
+def at_own_size(
+    path: Path, bit_depth: int = FULL
+) -> Iterator[tuple[Image.Image, JpegTables | None]]:
     """The upright grey or RGB picture, and the tables that a JPEG was saved with."""
-    with opened(path) as image:
-        large = image.width * image.height > LARGE_PIXELS
-        with _one_large_image_at_a_time if large else nullcontext():
-            ImageOps.exif_transpose(image, in_place=True)
-            yield as_shown(image), getattr(image, "quantization", None)
+    with opened(path) as source, _alone_if_large(source):
+        yield _shown(source, bit_depth, None), source.jpeg_tables
+
+
+def deep_samples(path: Path) -> Samples | None:
+    with opened(path) as source, _alone_if_large(source):
+        loaded = source.load(None) if source.deep else None
+        return loaded if isinstance(loaded, Samples) else None
 
 
 def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
@@ -89,10 +99,10 @@ def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
     return np.asarray(resized.convert("RGB"))
 
 
-def as_shown(image: Image.Image) -> Image.Image:
+def as_shown(image: Image.Image | Samples, bit_depth: int = FULL) -> Image.Image:
     """In 8-bit grey or RGB. Transparent parts become white."""
-    if image.mode[0] in "IF":
-        image = _eight_bit(image)
+    image = image if isinstance(image, Samples) else of_image(image)
+    image = image.picture(bit_depth) if isinstance(image, Samples) else image
     if image.has_transparency_data:
         rgba = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -102,46 +112,47 @@ def as_shown(image: Image.Image) -> Image.Image:
     return image
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale deep grey images, which Pillow's `convert` would clip."""
-    values = np.array(image, np.float32)
-    if image.mode == "F":
-        if not np.isfinite(values).all():
-            raise Unreadable("it has NaN or infinite pixels; fill them in")
-        if values.min() < 0 or values.max() > 1:
+@contextmanager
+def opened(path: Path) -> Iterator[Source]:
+    with reading(path) as file:
+        width, height = (source := source_of(file)).size
+        if width * height > MAX_PIXELS:
             raise Unreadable(
-                f"its float pixels span {values.min():g} to {values.max():g}; scale them to 0–1"
+                f"{width}×{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels; "
+                "shrink it"
             )
-        values *= 255
-    elif image.mode.startswith("I;16") or image.format in ("PPM", "PNG"):
-        values /= 257
-    else:
-        raise Unreadable("signed or 32-bit pixels have no set range; save it with 8 or 16 bits")
-    return Image.fromarray(values.round(out=values).astype(np.uint8))
+        if min(width, height) < 1:
+            raise Unreadable("it is damaged (it has no pixels)")
+        yield source
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
-    """The file as it is stored. Any failure, within the block too, becomes Unreadable."""
+def reading(path: Path) -> Iterator[BinaryIO]:
+    """Any failure, within the block too, becomes Unreadable or NotAnImage."""
     try:
         if path.exists() and not path.is_file():
             raise NotAnImage
         # Given a path, Pillow maps an uncompressed TIFF into memory, scrambling a turned one.
-        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Unreadable(
-                    f"{image.width}×{image.height} pixels is past the limit of "
-                    f"{MAX_PIXELS // 10**6} megapixels; shrink it"
-                )
-            yield image
+        with path.open("rb") as file:
+            yield file
     except (Unreadable, NotAnImage):
         raise
     except UnidentifiedImageError as error:
-        if path.suffix.lower() in UNSUPPORTED_SUFFIXES:
-            raise Unreadable("its format is not supported; convert it to PNG or JPEG") from error
-        if not writable_format(path):
+        if not named_like_an_image(path):
             raise NotAnImage from error
-        empty = path.stat().st_size == 0
-        raise Unreadable("the file is empty" if empty else "its content is no image") from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged data
-        raise Unreadable(getattr(error, "strerror", None) or f"it is damaged ({error})") from error
+        if not path.stat().st_size:
+            raise Unreadable("the file is empty") from error
+        if path.suffix.lower() in UNSUPPORTED_SUFFIXES | HEIF_SUFFIXES:
+            raise Unreadable(f"its format is not supported; {CONVERT}") from error
+        raise Unreadable("its content is no image of a supported format") from error
+    except Exception as error:
+        raise Unreadable(cause_of(error)) from error
+
+
+def _shown(source: Source, bit_depth: int, side: int | None) -> Image.Image:
+    return upright(as_shown(source.load(side), bit_depth), source.orientation)
+
+
+def _alone_if_large(source: Source) -> AbstractContextManager[object]:
+    large = source.size[0] * source.size[1] > LARGE_PIXELS
+    return _one_large_image_at_a_time if large else nullcontext()

@@ -7,18 +7,22 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from rkm.images import decoding
 from rkm.images.arrays import MIN_SIDE, as_images, check_full_range
-from rkm.images.decoding import NotAnImage, Unreadable
+from rkm.images.deep import FULL
+from rkm.images.depth import choose_depth
+from rkm.images.faults import NotAnImage, Unreadable
 from rkm.runtime.errors import RKMError
+from rkm.runtime.memory import check_room
+from rkm.runtime.progress import progress
 
 DEFAULT_SIDE = 64
 GREY_TOLERANCE = 4  # levels by which lossy formats may set a grey pixel's channels apart
@@ -36,6 +40,7 @@ class Collection:
     notes: list[str] = field(default_factory=list)  # all else that was left out or changed
     source: Path | None = None
     shrunk: int = 0  # of the resized, those that had more pixels
+    bit_depth: int | None = None  # that 16-bit files were read at, where they declare none
 
     def describe(self) -> str:
         count, height, width, colours = self.images.shape
@@ -57,7 +62,9 @@ class Collection:
         return [f"Left out {count}, such as {name!r}: {cause}.", *self.notes]
 
 
-def read_images(source: Path, side: int | None = None, shape: Shape | None = None) -> Collection:
+def read_images(
+    source: Path, side: int | None = None, shape: Shape | None = None, bit_depth: int | None = None
+) -> Collection:
     """Read at a model's `shape`, or else choose one whose longer edge is `side`.
 
     Without either, images keep their median size, shrunk to at most DEFAULT_SIDE.
@@ -65,8 +72,10 @@ def read_images(source: Path, side: int | None = None, shape: Shape | None = Non
     if not source.exists():
         raise RKMError(f"{source} does not exist. Give a folder of images, a .npy or a .npz file.")
     with decoding.own_limits():
-        read = _read_folder if source.is_dir() else _read_array
-        collection = read(source, side, shape)
+        if source.is_dir():
+            collection = _read_folder(source, side, shape, bit_depth)
+        else:
+            collection = _read_array(source, side, shape)
     collection.source = source
     _set_colours(collection, shape[2] if shape else None)
     return collection
@@ -88,9 +97,12 @@ def choose_size(sizes: Sequence[tuple[int, int]], side: int | None) -> tuple[int
     return max(MIN_SIDE, round(height)), max(MIN_SIDE, round(width))
 
 
-def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collection:
+def _read_folder(
+    folder: Path, side: int | None, shape: Shape | None, bit_depth: int | None
+) -> Collection:
     unreadable: dict[str, str] = {}
     others: list[str] = []
+    notes: list[str] = []
 
     def each(
         task: Callable[[Path], Result], names: list[str], label: str
@@ -102,7 +114,8 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
                 return type(error)(str(error))  # without the traceback, which holds the pixels
 
         with ThreadPool() as pool:  # Pillow decodes and resizes outside the GIL
-            outcomes = tqdm(pool.imap(attempt, names), label, len(names), False, delay=1)
+            results = pool.imap(attempt, names)
+            outcomes = progress(label, len(names), "file", iterable=results, delay=1, leave=False)
             for name, outcome in zip(names, outcomes, strict=True):
                 if isinstance(outcome, NotAnImage):
                     others.append(name)
@@ -111,12 +124,16 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
                 else:
                     yield name, outcome
 
-    sizes = dict(each(decoding.upright_size, list_files(folder, unreadable), "list"))
+    headers = dict(each(decoding.header, list_files(folder, unreadable, notes), "list"))
+    sizes = {name: header.size for name, header in headers.items()}
     height, width = shape[:2] if shape else choose_size(list(sizes.values()) or [(1, 1)], side)
-    images = np.empty((len(sizes), height, width, 3), np.uint8)
+    images = _room_for(len(sizes), height, width)
+    deep = [folder / name for name, header in headers.items() if header.deep]
+    bit_depth, about_depth = choose_depth(deep, bit_depth)
+    read = partial(decoding.decode, height=height, width=width, bit_depth=bit_depth or FULL)
     names: list[str] = []
     multiframe = 0
-    for name, decoded in each(lambda path: decoding.decode(path, height, width), [*sizes], "read"):
+    for name, decoded in each(read, [*sizes], "read"):
         images[len(names)] = decoded.pixels
         names.append(name)
         multiframe += decoded.has_more_frames
@@ -124,6 +141,7 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
     resized = sum(sizes[name] != (height, width) for name in names)
     collection = Collection(images[: len(names)], names, resized, dict(sorted(unreadable.items())))
     collection.shrunk = sum(math.prod(sizes[name]) > height * width for name in names)
+    collection.notes, collection.bit_depth = notes + about_depth, bit_depth
     if others:
         collection.notes.append(skipped_note(others))
     if multiframe:
@@ -134,29 +152,49 @@ def _read_folder(folder: Path, side: int | None, shape: Shape | None) -> Collect
     return collection
 
 
+def _room_for(count: int, height: int, width: int) -> np.ndarray:
+    what = f"to hold {plural(count, 'image')} at {width}×{height}"
+    check_room(count * height * width * 3, what, "Use fewer images, or a smaller size.")
+    return np.empty((count, height, width, 3), np.uint8)
+
+
 def skipped_note(names: list[str]) -> str:
     suffixes = Counter(Path(name).suffix.lower() or "no suffix" for name in names)
     kinds = ", ".join(repr(suffix) for suffix, _ in suffixes.most_common(3))
     return f"Skipped {plural(len(names), 'non-image file')} ({kinds})."
 
 
-def list_files(folder: Path, unreadable: dict[str, str]) -> list[str]:
-    """Every file below the folder but hidden ones, following each link to a folder once."""
+def list_files(folder: Path, unreadable: dict[str, str], notes: list[str]) -> list[str]:
+    """Every file below the folder but hidden ones. A link is followed once, and never upwards."""
 
     def refused(error: OSError) -> None:
         name = Path(error.filename).relative_to(folder).as_posix()
         unreadable[f"{name}/"] = f"the folder cannot be listed ({error.strerror})"
 
-    names, seen = [], set()
+    names, seen, upward = [], set(), []
     for parent, subfolders, files in os.walk(folder, onerror=refused, followlinks=True):
         if (real := Path(parent).resolve()) in seen:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         relative = Path(parent).relative_to(folder)
+        links = [name for name in subfolders if Path(parent, name).is_symlink()]
+        above = _above(Path(parent)) if links else set()
+        skipped = {name for name in links if Path(parent, name).resolve() in above}
+        upward += [(relative / name).as_posix() for name in sorted(skipped)]
+        subfolders[:] = sorted(name for name in {*subfolders} - skipped if not name.startswith("."))
         names += [(relative / name).as_posix() for name in files if not name.startswith(".")]
+    if upward:
+        count = plural(len(upward), "link")
+        notes.append(f"Did not follow {count} to a folder further up, such as {upward[0]!r}.")
     return sorted(names)
+
+
+def _above(folder: Path) -> set[Path]:
+    """The folders that hold this one, or any on the way to it."""
+    way = Path(os.path.abspath(folder))  # noqa: PTH100, since `..` must go and links must stay
+    steps = [step.resolve() for step in (way, *way.parents)]
+    return {holder for step in steps for holder in (step, *step.parents)}
 
 
 def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection:
@@ -166,7 +204,7 @@ def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection
     resized = len(images) * (images.shape[1:3] != (height, width))
     shrunk = len(images) * (math.prod(images.shape[1:3]) > height * width)
     if resized or images.shape[3] in (2, 4):
-        originals, images = images, np.empty((len(images), height, width, 3), np.uint8)
+        originals, images = images, _room_for(len(images), height, width)
         for row, original in enumerate(originals):
             image = Image.fromarray(original[..., 0] if original.shape[2] == 1 else original)
             images[row] = decoding.resized_rgb(image, height, width)

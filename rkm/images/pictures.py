@@ -7,20 +7,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from rkm.images import decoding
 from rkm.images.arrays import as_images, check_full_range
-from rkm.images.decoding import NotAnImage, Unreadable
+from rkm.images.deep import FULL
+from rkm.images.depth import choose_depth
+from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.files import list_files, load_array, row_names, skipped_note
 from rkm.images.scales import Scales
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
 
 MAX_IMAGES = 2_000_000  # at about 6 kB of memory each
+
+
+class Inspected(NamedTuple):
+    digest: str
+    fault: str | None  # if the header shows one
+    deep: bool = False
 
 
 class Pictures(ABC):
@@ -33,12 +41,17 @@ class Pictures(ABC):
         self.hashes = [""] * len(names)  # SHA-256 of the content
         self.unreadable: dict[int, str] = {}  # row to cause, as far as is known
         self.notes: list[str] = []
+        self.bit_depth: int | None = None  # that 16-bit files are read at, where they declare none
 
     def __len__(self) -> int:
         return len(self.names)
 
     def class_numbers(self) -> np.ndarray:
         return np.unique(np.array(self.classes, object), return_inverse=True)[1]
+
+    def identity(self, row: int) -> str:
+        """The same for two pictures only if they have the same pixels."""
+        return self.hashes[row]
 
     @abstractmethod
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
@@ -51,20 +64,37 @@ class Pictures(ABC):
 
 class Files(Pictures):
     def __init__(
-        self, folder: Path, names: list[str], outcomes: list[tuple[str, str | None]]
+        self, folder: Path, names: list[str], outcomes: list[Inspected], bit_depth: int | None
     ) -> None:
         super().__init__(names, [str(Path(name).parent) for name in names])
         self.folder = folder
         self.listed = False  # whether the names are the user's own paths, from anywhere
-        self.hashes = [digest for digest, _ in outcomes]
-        self.unreadable = {row: cause for row, (_, cause) in enumerate(outcomes) if cause}
+        self.hashes = [outcome.digest for outcome in outcomes]
+        self.unreadable = {row: each.fault for row, each in enumerate(outcomes) if each.fault}
+        self.deep = {row for row, outcome in enumerate(outcomes) if outcome.deep}
+        deep = [folder / names[row] for row in sorted(self.deep)]
+        self.bit_depth, self.notes = choose_depth(deep, bit_depth)
+
+    def identity(self, row: int) -> str:
+        return self.hashes[row] + (f"@{self.bit_depth or FULL}" if row in self.deep else "")
 
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
-        with decoding.at_own_size(self.folder / self.names[row]) as (picture, tables):
+        with decoding.at_own_size(self.folder / self.names[row], self.bit_depth or FULL) as (
+            picture,
+            tables,
+        ):
             return Scales.of(picture, tables), picture.size
 
     def copy(self, row: int, target: Path) -> None:
-        shutil.copyfile(self.folder / self.names[row], target)
+        path = self.folder / self.names[row]
+        if row not in self.deep:
+            shutil.copyfile(path, target)
+            return
+        with (
+            decoding.own_limits(),
+            decoding.at_own_size(path, self.bit_depth or FULL) as (picture, _),
+        ):
+            picture.save(target, "PNG")  # apart from its set, its depth could not be told
 
 
 class Rows(Pictures):
@@ -87,7 +117,7 @@ class Rows(Pictures):
         )
 
 
-def as_pictures(source: Any) -> Pictures:
+def as_pictures(source: Any, bit_depth: int | None = None) -> Pictures:
     """From the path of a folder, .npy or .npz, from the paths of image files, or from an array."""
     if isinstance(source, Pictures):
         return source
@@ -97,60 +127,62 @@ def as_pictures(source: Any) -> Pictures:
                 f"{path} does not exist. Give a folder of images, a .npy or a .npz file."
             )
         if path.is_dir():
-            return _from_folder(path)
+            return _from_folder(path, bit_depth)
         source = load_array(path)
     elif not hasattr(source, "shape") or len(source.shape) == 1:
         source = list(source)
         if all(isinstance(entry, str | os.PathLike) for entry in source):
-            return _from_paths([os.fspath(entry) for entry in source])
+            return _from_paths([os.fspath(entry) for entry in source], bit_depth)
     images = as_images(source)
     check_full_range(images)
     return Rows(images)
 
 
-def _from_paths(names: list[str]) -> Files:
+def _from_paths(names: list[str], bit_depth: int | None) -> Files:
     if not names:
         raise RKMError("The list of images is empty. Give at least one.")
     outcomes = _inspect(Path(), names)
-    files = Files(Path(), names, [outcome or ("", "it is no image file") for outcome in outcomes])
+    no_image = Inspected("", "it is no image file")
+    files = Files(Path(), names, [outcome or no_image for outcome in outcomes], bit_depth)
     files.listed = True
     return files
 
 
-def _from_folder(folder: Path) -> Files:
+def _from_folder(folder: Path, bit_depth: int | None) -> Files:
     refused: dict[str, str] = {}
-    listed = list_files(folder, refused)
+    notes: list[str] = []
+    listed = list_files(folder, refused, notes)
     if len(listed) > MAX_IMAGES:
         raise RKMError(f"{folder} has over {MAX_IMAGES:,} files, the limit. Scan it in parts.")
     outcomes = dict(zip(listed, _inspect(folder, listed), strict=True))
-    kept: dict[str, tuple[str, str | None]] = {name: ("", why) for name, why in refused.items()}
+    kept = {name: Inspected("", why) for name, why in refused.items()}
     kept |= {name: outcome for name, outcome in outcomes.items() if outcome}
     others = [name for name in listed if name not in kept]
-    notes = [skipped_note(others)] if others else []
+    notes += [skipped_note(others)] if others else []
     if not kept:
         message = f"{folder} holds no image. Give a folder of PNG, JPEG or TIFF files."
         raise RKMError(" ".join([message, *notes]))
-    files = Files(folder, sorted(kept), [kept[name] for name in sorted(kept)])
-    files.notes = notes
+    files = Files(folder, sorted(kept), [kept[name] for name in sorted(kept)], bit_depth)
+    files.notes += notes
     return files
 
 
-def _inspect(folder: Path, names: Sequence[str]) -> list[tuple[str, str | None] | None]:
-    """Each file's hash, and its fault if the header shows one. None for what is no image."""
+def _inspect(folder: Path, names: Sequence[str]) -> list[Inspected | None]:
+    """None for what is no image."""
 
-    def inspect(name: str) -> tuple[str, str | None] | None:
-        cause = None
+    def inspect(name: str) -> Inspected | None:
+        cause, deep = None, False
         try:
-            decoding.upright_size(folder / name)
+            deep = decoding.header(folder / name).deep
         except NotAnImage:
             return None
         except Unreadable as error:
             cause = str(error)
         try:
             with (folder / name).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest(), cause
+                return Inspected(hashlib.file_digest(file, "sha256").hexdigest(), cause, deep)
         except OSError as error:
-            return "", error.strerror or str(error)
+            return Inspected("", error.strerror or str(error))
 
     with decoding.own_limits(), ThreadPool() as pool:
         outcomes = pool.imap(inspect, names, 16)

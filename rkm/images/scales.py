@@ -8,8 +8,8 @@ from PIL import Image
 from PIL.Image import Image as Picture
 
 from rkm.images.damage import Damage
-from rkm.images.decoding import JpegTables
 from rkm.images.measures import MIN_SIDE
+from rkm.images.opening import JpegTables
 
 MAX_SIDE = 640  # pictures up to this are kept whole; more costs time and shows little more
 TILES, TILE = 4, 128  # of the close-up, along each side

@@ -16,6 +16,7 @@ from rkm.runtime.errors import RKMError
 
 # Loose enough for a kernel matrix that was computed in float32.
 SYMMETRY_TOLERANCE = 1e-5
+FAR = 1000  # times their range: the distance from the origin at which values lose digits
 
 
 class Design(Protocol):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rkm.machines.designs import Projection, Similarities, gram_matrix
+from rkm.machines.designs import FAR, Projection, Similarities, gram_matrix
 from rkm.machines.eigen import check_eigen_memory, check_rank, positive_eigenpairs
 from rkm.numerics.kernels import Kernel
 from rkm.runtime.errors import RKMError
@@ -16,8 +16,11 @@ class Nystroem:
     primal = True
 
     def __init__(self, kernel: Kernel, training: np.ndarray, landmarks: np.ndarray) -> None:
-        self.similarities = Similarities(kernel, training, landmarks)
-        gram = gram_matrix(self.similarities, training[landmarks])
+        # The landmarks' span depends on the origin, so that moves only where digits would be lost.
+        rows = training[landmarks]
+        far = abs(rows.mean(0)).max() > FAR * np.ptp(rows, axis=0).max() > 0
+        self.similarities = Similarities(kernel, training, landmarks, centred=far)
+        gram = gram_matrix(self.similarities, rows)
         values, vectors = positive_eigenpairs(gram, None)
         check_rank(None, len(values))
         self.whitening, self.width = vectors / np.sqrt(values), len(values)

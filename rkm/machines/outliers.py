@@ -44,10 +44,16 @@ def _taper(distances: np.ndarray) -> np.ndarray:
 def regression_trust(residuals: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """One factor per row, set by its worst output."""
     distances = [
-        np.abs(deviations(errors, weights, EXACT * weighted_median(np.abs(target), weights)))
+        np.abs(deviations(errors, weights, _rounding(target, weights)))
         for errors, target in zip(residuals.T, targets.T, strict=True)
     ]
     return _taper(np.max(distances, axis=0))
+
+
+def _rounding(target: np.ndarray, weights: np.ndarray) -> float:
+    """The signal is the target's variation. Its offset costs only the last digits."""
+    offset = weighted_median(target, weights)
+    return EXACT * (weighted_median(np.abs(target - offset), weights) + 1e-3 * abs(offset))
 
 
 def class_trust(residuals: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rkm.machines.components import REMEDY, ROUNDING
+from rkm.machines.designs import FAR
 from rkm.machines.eigen import check_count, check_rank, singular_triplets
 from rkm.machines.inputs import as_table, new_rows
 from rkm.machines.memory import check_memory, chunks
@@ -22,6 +23,8 @@ class _Comparison:
     C = V f(S) Uᵀ sends every row into the span of U. The built-in kernels ignore rotations, so
     they work in those coordinates, and the N × N matrix of mapped rows is never formed.
     """
+
+    origin: np.ndarray | float = 0.0  # of mapped rows and columns alike, where that changes nothing
 
     def __init__(self, model: "KernelSVD", table: np.ndarray) -> None:
         self.kernel = Kernel(model.kernel, None, model.degree, model.coef0)
@@ -44,6 +47,11 @@ class _Comparison:
             gap = self.rows.mean(0) - self.columns.mean(0)
             mean_square = self.rows.var(0).sum() + self.columns.var(0).sum() + gap @ gap
             self.kernel = Kernel("rbf", float(model.sigma2 or mean_square or 1))
+        # Far from the origin, inner products would cancel the digits that tell rows apart.
+        if model.kernel == "rbf":
+            self.origin = self.rows.mean(0)
+        elif model.kernel == "linear" and model.center and self.basis is None:
+            self.origin = float(np.median(table[:: -(-len(table) // 100)]))
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         """(n, M): new rows against the training columns."""
@@ -71,7 +79,7 @@ class _Comparison:
 
     def _between(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self.basis is None or not callable(self.kernel.kind):
-            return self.kernel(rows, columns)
+            return self.kernel(rows - self.origin, columns - self.origin)
         parts = chunks(len(rows), len(self.basis))
         return np.vstack([self.kernel(rows[part, :-1] @ self.basis.T, columns) for part in parts])
 
@@ -134,6 +142,12 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         matrix -= column_means
         matrix -= (row_means - row_means.mean())[:, None]
         left, values, right = singular_triplets(matrix, self.n_components, noise)
+        too_few = len(values) < (self.n_components or 1)
+        if too_few and abs(mean := table.mean()) > FAR * np.ptp(table) > 0:
+            raise RKMError(
+                f"The table's values lie near {mean:.3g}, which hides their differences from this "
+                "model: with these parameters it depends on their origin. Subtract their mean."
+            )
         check_rank(self.n_components, len(values))
         # Centred singular vectors sum to zero, which removes a new row's or column's own mean.
         self._left = left - left.mean(0) * self.center

@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from rkm.images.pixels import to_float
 from rkm.networks.pretrained import NETWORKS
 from rkm.runtime.devices import without_tf32
+from rkm.runtime.progress import progress
 
 BATCH_SIZE = 50
 
@@ -26,8 +26,8 @@ class FeatureNetwork:
     @without_tf32()
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """One row of features for each uint8 (H, W, C) image, grey or RGB."""
-        rows = []
-        for chunk in tqdm(torch.from_numpy(images).split(BATCH_SIZE), self.name, unit="batch"):
+        rows, chunks = [], torch.from_numpy(images).split(BATCH_SIZE)
+        for chunk in progress(self.name, len(chunks), "batch", iterable=chunks):
             batch = to_float(chunk.to(self.device).expand(-1, -1, -1, 3).contiguous())
             rows.append(self.network(batch).cpu())
         return torch.cat(rows).numpy()

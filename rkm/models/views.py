@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from rkm.images.arrays import as_images, check_full_range
+from rkm.images.arrays import as_images, check_full_range, has_channel_axis
 from rkm.images.pixels import to_float
 from rkm.models.losses import SSIM, squared_errors, structure_errors
 from rkm.networks.convolutional import (
@@ -86,7 +86,7 @@ class Images(View):
         if max(height, width) > MAX_SIDE:
             raise RKMError(f"The images are over {MAX_SIDE} pixels on a side. Shrink them.")
         channels, mean_pixel = default_channels(height, width), float(images.mean()) / 255
-        return cls([height, width, colours], np.ndim(values) == 4, list(channels), mean_pixel)
+        return cls([height, width, colours], has_channel_axis(values), list(channels), mean_pixel)
 
     @property
     def n_bytes(self) -> int:

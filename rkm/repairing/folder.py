@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from rkm.images.decoding import NotAnImage, Unreadable
+from rkm.images.deep import FULL
+from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.pictures import Files, Pictures
 from rkm.repairing import choosing, tiles
 from rkm.repairing.formats import Unwritable
@@ -76,7 +77,7 @@ class _Job(NamedTuple):
     def run(self, finding: str | None) -> Outcome:
         if cause := self.pictures.unreadable.get(self.row):
             raise Unreadable(cause)
-        source, taken = self.pictures.hashes[self.row], os.path.lexists(self.target)
+        source, taken = self.pictures.identity(self.row), os.path.lexists(self.target)
         if self.target.is_file() and (done := self.journal[source, _digest(self.target)]):
             return Outcome(True, done["reason"], done["change"], earlier=True)
         original, change = None, self.journal[source, self.network]
@@ -98,7 +99,7 @@ class _Job(NamedTuple):
 
     def _read(self) -> Original:
         with source_file(self.pictures, self.row) as path:
-            return Original.read(path)
+            return Original.read(path, self.pictures.bit_depth or FULL)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ Nothing is turned or converted, so orientation tags and colour profiles stay tru
 """
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ import tifffile
 import tifftools
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from rkm.images.salvage import bare_png, png_chunks
 
 QUALITY = 96  # for lossy formats; the file's own would bring its damage back
 COLOURS = {"L": 1, "LA": 1, "P": 1, "I": 1, "I;16": 1, "F": 1, "RGB": 3, "RGBA": 3, "CMYK": 4}
@@ -41,6 +43,8 @@ def read_stored(path: Path, image: Image.Image) -> Stored:
     """`image` is the file as Pillow has opened it, not yet loaded."""
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise Unwritable("it has several frames or pages; save them as single images")
+    if image.format == "HEIF":
+        raise Unwritable("HEIC cannot be written; convert it to JPEG or PNG")
     if image.mode not in COLOURS and image.format != "TIFF":
         raise _depth()
     readers = {"JPEG": _jpeg, "MPO": _jpeg, "PNG": _png, "TIFF": _tiff}
@@ -78,10 +82,10 @@ def _png(path: Path, image: Image.Image) -> Stored:
         else:
             coded = bytes(imagecodecs.png_encode(samples))
         new: dict[bytes, list[bytes]] = {b"IHDR": [], b"IDAT": []}
-        for name, chunk in _chunks(coded):
+        for name, chunk in png_chunks(coded):
             new.get(name, []).append(chunk)
         parts = [data[:8]]
-        for name, chunk in _chunks(data):
+        for name, chunk in png_chunks(data):
             if name in new:
                 parts, new[name] = parts + new[name], []
             elif name != b"iDOT":  # Apple's offsets into the old pixels
@@ -91,16 +95,8 @@ def _png(path: Path, image: Image.Image) -> Stored:
     if image.mode == "P":
         return _of_pillow(image, write)
     channels = PNG_CHANNELS[colour_type]
-    samples = np.atleast_3d(imagecodecs.png_decode(data))[..., :channels]
+    samples = np.atleast_3d(imagecodecs.png_decode(bare_png(data)))[..., :channels]
     return Stored(samples, 1 if channels < 3 else 3, write)
-
-
-def _chunks(png: bytes) -> Iterator[tuple[bytes, bytes]]:
-    start, name = 8, b""
-    while start < len(png) and name != b"IEND":
-        stop = start + 12 + int.from_bytes(png[start : start + 4])
-        yield (name := png[start + 4 : start + 8]), png[start:stop]
-        start = stop
 
 
 def _tiff(path: Path, image: Image.Image) -> Stored:

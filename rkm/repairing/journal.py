@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -34,10 +35,24 @@ def journal_of(output: Path) -> Iterator[Journal]:
     path = output / FOLDER / "journal.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        _discard_if_damaged(path)
         with closing(sqlite3.connect(path, isolation_level=None)) as database:
             yield Journal(database)
     except sqlite3.Error as error:
         raise RKMError(
             f"Cannot keep the run's record in {path}: {error}. "
-            "Free some space, or remove that file if it is damaged."
+            "Free some space, or choose another folder."
         ) from error
+
+
+def _discard_if_damaged(path: Path) -> None:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            sound = database.execute("PRAGMA quick_check").fetchone() == ("ok",)
+    except sqlite3.OperationalError:  # locked, or no room: not its own fault
+        raise
+    except sqlite3.DatabaseError:
+        sound = False
+    if not sound:
+        warnings.warn(f"{path} is damaged, so the run starts afresh.", stacklevel=2)
+        path.unlink()

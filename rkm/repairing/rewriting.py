@@ -1,14 +1,16 @@
 """A copy of an image file in which only the colours differ."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
 from rkm.images import decoding
-from rkm.images.decoding import Unreadable
+from rkm.images.deep import FULL
+from rkm.images.faults import Unreadable
+from rkm.images.opening import pillow_image
 from rkm.repairing.formats import Stored, Unwritable, read_stored
 
 
@@ -16,32 +18,39 @@ class Original(NamedTuple):
     stored: Stored
     transparent: Any  # a colour, a palette's entry, or the opacity of each entry; or None
     traits: dict[str, object]
+    gain: float = 1.0  # that brings samples which do not fill their type to its range
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, bit_depth: int = FULL) -> Self:
         """May raise Unreadable or Unwritable."""
-        with decoding.own_limits(), decoding.opened(path) as image:
-            traits = _traits(image)
-            try:
-                stored = read_stored(path, image)
-            except Unwritable as error:
-                refusal = error  # raised outside, where it does not count as damage
-            else:
-                _check_range(stored.samples)
-                return cls(stored, image.info.get("transparency"), traits)
+        with decoding.own_limits():
+            deep = decoding.deep_samples(path)
+            white = deep.white(bit_depth) if deep else None
+            del deep
+            with decoding.reading(path) as file:
+                try:
+                    image = _opened(file, bool(white))
+                    traits, stored = _traits(image), read_stored(path, image)
+                except Unwritable as error:
+                    refusal = error  # raised outside, where it does not count as damage
+                else:
+                    gain = 65535 / white if white and stored.samples.dtype == np.uint16 else 1.0
+                    if stored.samples.dtype.kind == "i":
+                        raise Unreadable("signed pixels cannot be repaired; save it with 16 bits")
+                    return cls(stored, image.info.get("transparency"), traits, gain)
         raise refusal
 
     def colours(self) -> np.ndarray:
         """(H, W, 1, 3 or 4): uint8, uint16, or floats in [0, 1]."""
         samples, count, _, palette, _ = self.stored
         if palette is None:
-            return samples[..., :count]
+            return _scaled(samples[..., :count], self.gain)
         return palette.take(samples[..., 0], axis=0, mode="clip")
 
     def write(self, colours: np.ndarray, target: Path) -> None:
         """Opacity stays as it was, and so does the colour of whatever is wholly transparent."""
         old, count, write, palette, premultiplied = self.stored
-        samples = old.copy()
+        samples, colours = old.copy(), _scaled(colours, 1 / self.gain)
         if palette is not None:
             samples[..., 0] = self._entries(colours, palette)
         else:
@@ -59,8 +68,9 @@ class Original(NamedTuple):
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             raise Unwritable(f"it cannot be written again ({error}); save it as PNG") from error
-        with decoding.own_limits(), decoding.opened(target) as image:
-            lost = [name for name, value in _traits(image).items() if value != self.traits[name]]
+        with decoding.own_limits(), decoding.reading(target) as file:
+            traits = _traits(pillow_image(file))
+            lost = [name for name, value in traits.items() if value != self.traits[name]]
         if lost:
             raise Unwritable(f"its {lost[0]} cannot be written in its format; save it as PNG")
 
@@ -86,9 +96,16 @@ def _traits(image: Image.Image) -> dict[str, object]:
     }
 
 
-def _check_range(samples: np.ndarray) -> None:
-    if samples.dtype.kind == "f":
-        if not 0 <= samples.min() <= samples.max() <= 1:
-            raise Unreadable("its float pixels do not all lie in 0–1; scale them to that")
-    elif samples.dtype.kind != "u" or samples.itemsize > 2:
-        raise Unreadable("signed or 32-bit pixels have no set range; save it with 8 or 16 bits")
+def _opened(file: BinaryIO, deep: bool) -> Image.Image:
+    try:
+        return pillow_image(file, ended=True)
+    except Exception as error:
+        if not deep:
+            raise
+        raise Unwritable("its kind of TIFF cannot be written; save it with 8 or 16 bits") from error
+
+
+def _scaled(samples: np.ndarray, gain: float) -> np.ndarray:
+    if gain == 1:
+        return samples
+    return np.rint(np.arange(65536) * gain).clip(max=65535).astype(np.uint16)[samples]

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from rkm.images import decoding
+from rkm.images.deep import FULL
 from rkm.images.pictures import Pictures
 from rkm.repairing.choosing import SOUND
 from rkm.repairing.folder import Outcome, source_file, targets_of
@@ -25,11 +26,11 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
             left[outcome.reason].append(name)
     repaired = [row for row, outcome in enumerate(outcomes) if outcome.repaired]
     repaired.sort(key=lambda row: -(outcomes[row].change or 0))
-    pairs = []
+    pairs, depth = [], pictures.bit_depth or FULL
     for rank in np.linspace(0, len(repaired) - 1, min(SHOWN, len(repaired))).round().astype(int):
         row = repaired[rank]
         with source_file(pictures, row) as source:
-            views = zip(_views(source), _views(targets[row]), strict=True)
+            views = zip(_views(source, depth), _views(targets[row], depth), strict=True)
         pairs.append((pictures.names[row], outcomes[row].reason, list(views)))
     html = pages.template("rkm.repairing", "sheet.html").render(
         total=len(outcomes),
@@ -42,9 +43,9 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
     pages.write(output / NAME, html)
 
 
-def _views(path: Path) -> list[str]:
+def _views(path: Path, bit_depth: int) -> list[str]:
     """The whole picture and, since shrinking hides noise, the middle of it pixel for pixel."""
-    with decoding.own_limits(), decoding.at_own_size(path) as (picture, _):
+    with decoding.own_limits(), decoding.at_own_size(path, bit_depth) as (picture, _):
         if max(picture.size) <= CLOSE_UP:
             return [_data_url(picture)]
         left, top = (max(0, side - CLOSE_UP) // 2 for side in picture.size)

@@ -42,6 +42,13 @@ def contamination_of(estimator: Any) -> float | None:
     return None if rate == "auto" else float(rate)
 
 
+def bit_depth_of(estimator: Any) -> int | None:
+    bits = getattr(estimator, "bit_depth", None)  # older pickles have none
+    valid = bits is None or (is_count(bits) and 8 <= bits <= 16)
+    require(valid, "bit_depth", bits, "None or a whole number from 8 to 16")
+    return bits and int(bits)
+
+
 def plain_parameters(estimator: Any, names: Iterable[str]) -> dict[str, Any]:
     """Those of the named parameters that JSON can hold. The others load as their defaults."""
     values = {name: np.asarray(getattr(estimator, name)).item() for name in names}

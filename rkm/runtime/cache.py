@@ -1,15 +1,13 @@
 """The per-user cache, which several processes may share."""
 
-import glob
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from rkm.runtime.atomic import atomic_path
+from rkm.runtime.atomic import atomic_path, clear_leftovers
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import say
 
@@ -35,8 +33,7 @@ def written_once(
             held = lock.acquire()
         with held:
             if not (path.is_file() and is_sound(path)):
-                for left_by_a_kill in [*path.parent.glob(f".partial-*/{glob.escape(path.name)}")]:
-                    shutil.rmtree(left_by_a_kill.parent)
+                clear_leftovers(path.parent)
                 with atomic_path(path) as scratch:
                     write(scratch)
     except OSError as error:

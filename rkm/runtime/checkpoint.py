@@ -2,11 +2,13 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
 
 from rkm.runtime.atomic import atomic_path
@@ -14,54 +16,82 @@ from rkm.runtime.errors import RKMError
 
 # A file has the lowest format that knows its groups, so that older releases open all they can.
 FORMAT_OF_GROUP = {"scan": 2, "detail": 3, "repair": 3}
-FORMAT = max(FORMAT_OF_GROUP.values())
+FORMAT = 4  # which older releases would misread: a moved cut, or a bit depth below 16
+MAX_HEADER = 100_000_000  # bytes, as in safetensors
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"
 
 Tensors = dict[str, Tensor]
 
 
-def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any]) -> None:
-    """Store each tensor as `<group>/<name>`."""
+class TooNew(RKMError):
+    """A later release wrote the file."""
+
+
+def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any], least: int = 1) -> None:
+    """Store each tensor as `<group>/<name>`. `least` is the format that the settings need."""
     tensors = {
         f"{group}/{name}": tensor.detach().cpu().contiguous()
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    version = max(
-        (since for group, since in FORMAT_OF_GROUP.items() if groups.get(group)), default=1
-    )
-    header = {"format": version, "checksum": _checksum(tensors, settings), **settings}
-    metadata = {METADATA_KEY: json.dumps(header)}
+    version = max([least, *(since for name, since in FORMAT_OF_GROUP.items() if groups.get(name))])
+    settings = settings | {"layout": _layout(tensors)}
+    whole = {"format": version, "checksum": _checksum(tensors, settings), **settings}
+    metadata = {METADATA_KEY: json.dumps(whole)}
     with atomic_path(path) as scratch:
         scratch.write_bytes(save(tensors, metadata))
 
 
-def read(path: Path) -> tuple[dict[str, Tensors], dict[str, Any]]:
-    """The groups and settings that `write` stored, on the CPU."""
+def header(path: Path) -> dict[str, Any]:
+    """The settings alone, unchecked."""
     if not path.is_file():
         raise RKMError(f"There is no model file at {path}. Check the path.")
-    try:
-        with safe_open(path, framework="pt") as file:
-            settings = json.loads((file.metadata() or {})[METADATA_KEY])
-            if (version := settings.pop("format")) > FORMAT:
-                raise RKMError(
-                    f"{path} has format {version}, and this release of rkm reads up to "
-                    f"format {FORMAT}. Upgrade rkm."
-                )
-            tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+    with _explaining_damage(path), path.open("rb") as file:
+        if (length := int.from_bytes(file.read(8), "little")) > MAX_HEADER:
+            raise ValueError("it has no header")
+        return dict(json.loads(json.loads(file.read(length))["__metadata__"][METADATA_KEY]))
+
+
+def read(path: Path) -> tuple[dict[str, Tensors], dict[str, Any]]:
+    """The groups and settings that `write` stored, on the CPU."""
+    settings = header(path)
+    with _explaining_damage(path):
+        if (version := settings.pop("format")) > FORMAT:
+            raise TooNew(
+                f"{path} has format {version}, and this release of rkm reads up to "
+                f"format {FORMAT}. Upgrade rkm."
+            )
+        # From bytes, since safetensors opens no path that is not UTF-8.
+        tensors = {key: tensor.clone() for key, tensor in load(path.read_bytes()).items()}
         if settings.pop("checksum") != _checksum(tensors, settings):
-            raise SafetensorError("its checksum is wrong")
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise RKMError(
-            f"{path} is damaged or was not written by rkm ({error}). "
-            "Restore it from a copy, or train again."
-        ) from error
+            raise ValueError("its checksum is wrong")
+        if settings.pop("layout", None) not in (None, _layout(tensors)):  # older files have none
+            raise ValueError("the type or shape of a tensor has changed")
     groups: dict[str, Tensors] = {}
     for key, tensor in tensors.items():
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = tensor
     return groups, settings
+
+
+@contextmanager
+def _explaining_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except TooNew:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise RKMError(
+            f"{path} is damaged or was not written by rkm ({' '.join(str(error).split())}). "
+            "Restore it from a copy, or train again."
+        ) from error
+
+
+def _layout(tensors: Tensors) -> int:
+    """CRC-32 of the types and shapes, which the same bytes could have others of."""
+    described = [(name, str(t.dtype), list(t.shape)) for name, t in sorted(tensors.items())]
+    return zlib.crc32(json.dumps(described).encode())
 
 
 def _checksum(tensors: Tensors, settings: dict[str, Any]) -> int:

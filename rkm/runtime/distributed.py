@@ -47,11 +47,16 @@ def joined(device: torch.device) -> Iterator[torch.device]:
     with _explain_loss():
         distributed.init_process_group(backend, timeout=PATIENCE)
     _members = distributed.get_world_size()
+    # Left alive, Gloo's threads may ask for the interpreter while it shuts down, which aborts it.
+    # But after a failure NCCL would wait for the others.
+    destroy = device.type != "cuda"
     try:
         yield device
+        destroy = True
     finally:
         _members = 1
-    distributed.destroy_process_group()  # not after a failure, when it could wait for the others
+        if destroy:
+            distributed.destroy_process_group()
 
 
 def total(tensor: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from PIL.Image import Resampling
 
 from rkm.images import decoding
 from rkm.images.damage import DAMAGES
+from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.measures import echoes, texture, tones
 from rkm.images.pictures import Pictures
 from rkm.images.scales import Scales
@@ -96,9 +97,8 @@ class Extractor:
         return [Record.from_bytes(value) if (value := stored[key]) else None for key in keys]
 
     def _cache_key(self, job: Job) -> str:
-        return (
-            f"{self.pictures.hashes[job.row]} {self.backbone.digest} {PREPROCESSING} {job.damage}"
-        )
+        content = self.pictures.identity(job.row)
+        return f"{content} {self.backbone.digest} {PREPROCESSING} {job.damage}"
 
     def _extract(self, batch: list[tuple[str, Job]]) -> Iterator[tuple[str, Record | str]]:
         """Each key with its record, or with the cause of its having none."""
@@ -106,7 +106,7 @@ class Extractor:
         for row, group in groupby(batch, lambda pair: pair[1].row):
             try:
                 scales, size = self.pictures.open(row)
-            except (decoding.Unreadable, decoding.NotAnImage) as error:
+            except (Unreadable, NotAnImage) as error:
                 yield from ((key, str(error) or "it is no image file") for key, _ in group)
                 continue
             own = _hashed(scales.overview.tobytes())

@@ -1,11 +1,14 @@
 """The one minibatch loop, which can be killed at any time and resumed from a recent epoch."""
 
+import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from tempfile import mkstemp
+from typing import Any, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -177,7 +180,7 @@ class Trainer(Generic[Learner]):
         self.next_store = time.monotonic() + STORE_SPACING * (time.monotonic() - started)
 
     def _restore(self, path: Path) -> None:
-        if not (stored := distributed.from_first(lambda: path.exists() and checkpoint.read(path))):
+        if not (stored := distributed.from_first(lambda: _resumable(path))):
             return
         groups, settings = stored
         self.history, self.epochs_done, self.settled = (settings[name] for name in PROGRESS)
@@ -187,6 +190,26 @@ class Trainer(Generic[Learner]):
             for name, tensor in state.items():
                 tensor.copy_(groups[f"adam{i}"][name])
         say(f"Resuming after epoch {len(self.history)}.")
+
+
+def _resumable(path: Path) -> tuple[dict[str, checkpoint.Tensors], dict[str, Any]] | None:
+    if not path.exists():
+        return None
+    try:
+        groups, settings = checkpoint.read(path)
+    except RKMError:
+        if not path.is_file():
+            raise
+        kept = ""
+        if ".resume" not in path.suffixes:  # it may never have been ours
+            handle, aside = mkstemp(".damaged", f"{path.name[:50]}.", path.parent)
+            os.close(handle)
+            kept = f" It is kept as {path.replace(aside)}."
+        warnings.warn(f"{path} is damaged, so training starts afresh.{kept}", stacklevel=2)
+        return None
+    if not settings.keys() >= set(PROGRESS):
+        raise RKMError(f"{path} is a saved model, not a file to resume from. Name a new file.")
+    return groups, settings
 
 
 def train(

@@ -56,7 +56,8 @@ class Trained:
         }
         groups |= {"detector": self.detector or {}, "scan": self.scan or {}}
         groups["detail"] = self.detail or {}
-        checkpoint.write(path, groups, settings)
+        newest = "offset" in extras or extras.get("bit_depth") not in (None, 16)
+        checkpoint.write(path, groups, settings, 4 if newest else 1)
 
 
 def load_trained(

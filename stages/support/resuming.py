@@ -27,7 +27,7 @@ def resume_file(settings: object, inputs: list[Path]) -> Iterator[Path]:
     key = job_key(settings, map(Path.read_bytes, inputs), code)
     folder = Path(os.getenv("RKM_ROOT") or os.getenv("DVC_ROOT", "."), ".checkpoints")
     folder.mkdir(exist_ok=True)
-    path = folder / f"{key}.safetensors"
+    path = folder / f"{key}.resume"
     lock = FileLock(path.with_suffix(".lock"))
     try:
         lock.acquire(blocking=False)

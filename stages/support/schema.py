@@ -68,6 +68,9 @@ class Data(Section):
     test_path: Source = UNSET
     truth: Table = UNSET
     size: Annotated[int | None, _or_auto("a whole number from 8 to 256", ge=8, le=256), AUTO]
+    bit_depth: Annotated[int | None, _or_auto("a whole number from 8 to 16", ge=8, le=16), AUTO] = (
+        None
+    )
     train_size: Size
     test_size: Size
 
@@ -169,8 +172,9 @@ class Params(Section):
         if self.data.test_path != UNSET:
             _check_apart(self.data.path, self.data.test_path)
         _check_path("contaminate.path", self.contaminate.path, "contaminate.kind=foreign", foreign)
-        if self.data.size and not folder:
-            raise ValueError("data.size is read only with dataset=folder. Set it to auto.")
+        for key in ("size", "bit_depth"):
+            if getattr(self.data, key) and not folder:
+                raise ValueError(f"data.{key} is read only with dataset=folder. Set it to auto.")
         if self.contaminate.kind == "shapes" and self.dataset not in FACTOR_SETS:
             raise ValueError(
                 f"contaminate.kind=shapes needs outliers that {self.dataset} lacks. "

@@ -138,9 +138,9 @@ def test_a_full_disk_gets_one_line_and_spares_the_old_file(study, rkm, tmp_path,
     monkeypatch.setattr(os, "fsync", full)
     (old := tmp_path / "old").write_text("old")
     for arguments in [
-        ("fit", study.folder, "--epochs", 1, "-o", old),
-        ("outliers", study.model, study.folder, "-o", old),
-        ("report", study.model, study.folder, "-o", old),
+        ("fit", study.folder, "--epochs", 1, "-o", old, "--force"),
+        ("outliers", study.model, study.folder, "-o", old, "--force"),
+        ("report", study.model, study.folder, "-o", old, "--force"),
         ("generate", study.model, "-o", tmp_path),
     ]:
         assert_one_line(rkm(*arguments, succeeds=False), "No space left on device. Free some")

@@ -51,8 +51,10 @@ def test_a_damaged_cache_is_mended(remote):
 
 
 def test_what_a_killed_download_left_is_cleared(remote, tmp_path):
-    for name in (".partial-a/images.gz", ".partial-b/another"):
-        (path := tmp_path / "cache/rkm/datasets/toy" / name).parent.mkdir(parents=True)
+    for name in (".partial-a/images.gz", ".partial-b/one", ".partial-b/two"):
+        (path := tmp_path / "cache/rkm/datasets/toy" / name).parent.mkdir(
+            parents=True, exist_ok=True
+        )
         path.touch()
     fetch(remote)
     assert kept(tmp_path) == {"images.gz", ".partial-b"}

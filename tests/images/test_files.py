@@ -101,7 +101,7 @@ def test_bad_files_are_listed_with_their_cause_and_stop_nothing(tmp_path):
         "page.jpg": b"<html>404</html>",
         "cut.png": whole[:500],
         "cut.jpg": (tmp_path / "no suffix").read_bytes()[:-200],
-        "phone.HEIC": b"\0\0\0\x18ftypheic",
+        "camera.CR3": b"\0\0\0\x18ftypcrx ",
         "huge.png": whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:],
         "notes.txt": b"hello",
         "._good.png": b"\0\5\26\7",
@@ -121,7 +121,7 @@ def test_bad_files_are_listed_with_their_cause_and_stop_nothing(tmp_path):
     collection = read_images(tmp_path)
     assert collection.names == ["good.png", "no suffix", "pages.tif"]
     causes = {
-        **{"empty.png": "empty", "page.jpg": "no image", "phone.HEIC": "convert it"},
+        **{"empty.png": "empty", "page.jpg": "no image", "camera.CR3": "convert it"},
         **{"cut.png": "damaged", "cut.jpg": "damaged", "huge.png": "250 megapixels"},
         **{"nan.tif": "NaN", "range.tif": "scale them", "int.tif": "8 or 16 bits"},
         "link.png": "No such file",

@@ -196,9 +196,51 @@ def test_the_default_width_frees_a_model_from_units_and_origin(model, table):
     assert_allclose(output(moved, new * 1e3 + 1e10), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(model for model in ALL if not isinstance(model, KernelSVD | KernelSpectralClustering)),
+        LSSVMRegressor(robust=True),
+        LSSVMRegressor(n_landmarks=20, random_state=0),
+        KernelPCA(robust=True),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_timestamps_for_values_change_nothing(model, kernel, table):
+    rows, targets, new = ((part + 1.7e9) - 1.7e9 for part in table)
+    targets[:3] += 5
+    model = few(model).set_params(kernel=kernel)
+    expected = output(fit(clone(model), rows, targets), new)
+    moved = output(fit(model, rows + 1.7e9, targets + 1.7e9), new + 1.7e9)
+    follows = isinstance(model, LSSVMRegressor | MultiViewKernelPCA | RecurrentRKM)
+    assert_allclose(moved - 1.7e9 * follows, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"compatibility": "identity"},
+        {"compatibility": "identity", "kernel": "linear"},
+        {"compatibility": "pinv", "kernel": "linear"},
+        {"kernel": "precomputed"},
+    ],
+    ids=str,
+)
+def test_a_kernel_svd_ignores_a_shift_or_says_that_it_cannot(parameters, rng):
+    square = rng.normal(size=(30, 30))
+    near, far = (KernelSVD(3, **parameters).fit(square + shift) for shift in (0, 1.7e9))
+    assert_allclose(far.transform(square + 1.7e9), near.transform(square), atol=1e-4)
+    assert_allclose(
+        far.transform_columns(square + 1.7e9), near.transform_columns(square), atol=1e-4
+    )
+    with pytest.raises(RKMError, match="Subtract their mean"):
+        KernelSVD(3).fit(square[:, :8] + 1.7e9)
+
+
 @pytest.mark.parametrize("model", ALL, ids=name)
 def test_a_problem_too_large_is_refused_before_it_is_built(model, rng, monkeypatch):
-    monkeypatch.setattr(memory, "available_bytes", lambda: 10**6)
+    monkeypatch.setattr("rkm.runtime.memory.available_bytes", lambda: 10**6)
     rows = rng.normal(size=(20_000, 2))
     tracemalloc.start()
     try:
@@ -207,16 +249,6 @@ def test_a_problem_too_large_is_refused_before_it_is_built(model, rng, monkeypat
         assert tracemalloc.get_traced_memory()[1] < 40e6
     finally:
         tracemalloc.stop()
-
-
-def test_a_container_s_limit_counts(tmp_path, monkeypatch):
-    files = [tmp_path / "absent", tmp_path / "memory.max"]
-    monkeypatch.setattr(memory, "LIMIT_FILES", files)
-    files[1].write_text("max\n")
-    memory.check_memory(100, 100, 1, "")
-    files[1].write_text("1000000\n")
-    with pytest.raises(RKMError, match="100 × 100"):
-        memory.check_memory(100, 100, 1, "")
 
 
 @pytest.mark.parametrize("model", ALL, ids=name)

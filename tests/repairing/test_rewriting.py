@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 
-from rkm.images.decoding import Unreadable
+from rkm.images.faults import Unreadable
 from rkm.repairing.formats import Unwritable
 from rkm.repairing.rewriting import Original
 from tests.photos import crops

@@ -52,7 +52,11 @@ def test_clean_sets_are_left_alone_and_new_images_judged_alike(mnist, count):
     assert (detector.score(model, torch.from_numpy(noisy)) > detector.cut).mean() > 0.95
 
 
-KNOWN_MISS = pytest.mark.xfail(reason="sky and ground lie nearly as far apart as the cast does")
+KNOWN_MISS = pytest.mark.xfail(
+    reason="sky and ground lie nearly as far apart as the cast does",
+    strict=True,
+    raises=AssertionError,
+)
 
 
 @pytest.mark.parametrize(("count", "step"), [(500, 3), pytest.param(300, 4, marks=KNOWN_MISS)])

@@ -273,7 +273,7 @@ def test_killed_training_resumes_and_ends_with_the_same_model(project):
     (project.root / model).unlink()
 
     def resume_files():
-        return list(project.root.glob(".checkpoints/*.safetensors"))
+        return list(project.root.glob(".checkpoints/*.resume"))
 
     with subprocess.Popen(shlex.split(command), cwd=project.root, env=ENVIRONMENT) as process:
         while not resume_files() and process.poll() is None:

@@ -1,0 +1,202 @@
+"""An open file as a `Source`: what its header says, and the library that decodes it."""
+
+import io
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from rkm.images import salvage, tiffs
+from rkm.images.deep import Samples
+from rkm.images.faults import Unreadable
+from rkm.runtime.memory import is_out_of_memory
+
+# Raster formats only: Pillow would hand some others to outside programs.
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
+HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
+JpegTables = dict[int, list[int]]
+
+
+class Source(NamedTuple):
+    size: tuple[int, int]  # width and height, as `load` gives it
+    orientation: int  # EXIF's, which is yet to be applied
+    deep: bool  # whether `load` gives Samples
+    # Its argument is the least side that is wanted, if the picture will be shrunk.
+    load: Callable[[int | None], Image.Image | Samples]
+    has_more_frames: Callable[[], bool]
+    jpeg_tables: JpegTables | None = None
+
+
+def source_of(file: BinaryIO) -> Source:
+    if _head(file)[:4] not in tiffs.SIGNATURES:
+        return _of_pillow(file)
+    try:
+        tiff = tifffile.TiffFile(file, name="image")
+        page, plain = tiff.pages.first, tiffs.suits_pillow(tiff.pages.first)
+    except Exception:  # Pillow overlooks some bad tags, and words the failure if it cannot
+        return _of_pillow(file)
+    tiffs.check_bands(tiff)
+    orientation = _as_orientation(tag := page.tags.valueof("Orientation"))
+    # Pillow turns a TIFF as it loads it, but only by a tag of the right type.
+    back = {6: 8, 8: 6}.get(orientation, orientation) if isinstance(tag, int) else 1
+
+    def load(_: int | None) -> Image.Image | Samples:
+        if plain:
+            try:
+                (image := pillow_image(file)).load()
+                return upright(image, back)
+            except Exception as error:  # tifffile has more codecs
+                if is_out_of_memory(error):
+                    raise
+        return tiffs.samples_of(page)
+
+    size = page.imagewidth, page.imagelength
+    return Source(size, orientation, not plain, load, lambda: tiffs.has_more_pages(tiff))
+
+
+def pillow_image(file: BinaryIO, ended: bool = False) -> Image.Image:
+    """Not yet loaded. If Pillow trips over a PNG's or JPEG's metadata, it is opened without.
+
+    With `ended`, a JPEG that lacks only its end marker is given one.
+    """
+    head = _head(file)
+    if ended and head.startswith(salvage.JPEG):
+        file = io.BytesIO(salvage.ended_jpeg(_whole(file)))
+    try:
+        return _opened(file, head)
+    except Exception as error:
+        if is_out_of_memory(error) or not head.startswith((salvage.PNG, salvage.JPEG)):
+            raise
+    return _bare(file)
+
+
+def of_image(image: Image.Image) -> Image.Image | Samples:
+    """A loaded image's own samples, where they are deep."""
+    if image.mode[0] not in "IF":
+        return image
+    values = np.atleast_3d(np.asarray(image))
+    if image.mode == "I" and image.format in ("PPM", "PNG"):
+        values = values.astype(np.uint16)
+    clear = image.info.get("transparency")
+    opacity = None if clear is None else np.where(values[..., 0] == clear, 0, 65535).astype("u2")
+    return Samples(values, opacity, 65535 if image.format == "PPM" else None)
+
+
+def _of_pillow(file: BinaryIO) -> Source:
+    head, image = _head(file), pillow_image(file)
+    deep_reader = _deep_reader(file, head, image)
+
+    def load(side: int | None) -> Image.Image | Samples:
+        if deep_reader:
+            return deep_reader()
+        try:
+            return _loaded(image, side)
+        except Exception as error:
+            if is_out_of_memory(error) or not head.startswith((salvage.PNG, salvage.JPEG)):
+                raise
+        return _loaded(_bare(file, ended=True), side)
+
+    def has_more_frames() -> bool:
+        with suppress(Exception):  # whatever follows the first frame may be damaged
+            # A phone's JPEG may carry a preview as a second frame.
+            return image.format != "MPO" and getattr(image, "is_animated", False)
+        return False
+
+    orientation = 1
+    if image.format != "TIFF":  # which Pillow turns itself
+        with suppress(Exception):  # PNG's own getexif would decode the pixels
+            orientation = _as_orientation(Image.Image.getexif(image)[ExifTags.Base.Orientation])
+    deep, tables = bool(deep_reader) or image.mode[0] in "IF", getattr(image, "quantization", None)
+    return Source(image.size, orientation, deep, load, has_more_frames, tables)
+
+
+def _deep_reader(file: BinaryIO, head: bytes, image: Any) -> Callable[[], Samples] | None:
+    """For the 16-bit files of which Pillow would keep 8 bits, or drop the transparent colour."""
+
+    def png() -> Samples:
+        import imagecodecs
+
+        data = _whole(file)
+        bits = next((c[8] for name, c in salvage.png_chunks(data) if name == b"sBIT"), 16)
+        values = imagecodecs.png_decode(salvage.bare_png(data))
+        return Samples.with_opacity(values, 2**bits - 1 if 8 <= bits < 16 else None)
+
+    def pnm() -> Samples:
+        shape = image.height, image.width, len(image.getbands())
+        values = np.frombuffer(_whole(file), ">u2", int(np.prod(shape)), offset).reshape(shape)
+        return Samples(values, None, white if white < 65535 else None)
+
+    if image.format == "PPM" and head[:2] in (b"P5", b"P6"):
+        codec, _, offset, arguments = image.tile[0]
+        white = arguments[-1] if codec == "ppm" else 65535 if image.mode == "I" else 255
+        return pnm if white > 255 else None
+    return png if image.format == "PNG" and head[24] == 16 else None
+
+
+def _opened(file: BinaryIO, head: bytes) -> Image.Image:
+    if head[4:8] == b"ftyp" and any(brand in head[8:] for brand in HEIF_BRANDS):
+        try:
+            from pillow_heif import HeifImageFile
+        except ImportError as error:
+            raise Unreadable(
+                "HEIC needs the package pillow-heif; run `pip install pillow-heif`"
+            ) from error
+        return HeifImageFile(file)
+    try:
+        return Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError:
+        # Pillow hides why a file of a known signature did not open. Its reader tells.
+        for reader, accepts in filter(None, map(Image.OPEN.get, FORMATS)):
+            if accepts and accepts(head) is True and not head.startswith((b"P", b"BM")):
+                file.seek(0)
+                reader(file, "")
+        raise
+
+
+def _bare(file: BinaryIO, ended: bool = False) -> Image.Image:
+    data, exif = _whole(file), b""
+    if data.startswith(salvage.PNG):
+        data = salvage.bare_png(data)
+    else:
+        data, exif = salvage.bare_jpeg(data)
+        data = salvage.ended_jpeg(data) if ended else data
+    image = _opened(io.BytesIO(data), data[:64])
+    image.info |= {"exif": exif} if exif else {}
+    return image
+
+
+def _loaded(image: Image.Image, side: int | None) -> Image.Image | Samples:
+    if side and image.format in ("JPEG", "MPO"):  # it can skip detail while decoding
+        image.draft(None, (side, side))
+    image.load()
+    return of_image(image)
+
+
+def upright(image: Image.Image, orientation: int) -> Image.Image:
+    turn = Image.Transpose
+    ways = turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE
+    ways += turn.ROTATE_270, turn.TRANSVERSE, turn.ROTATE_90  # type: ignore[assignment]
+    return image.transpose(ways[orientation - 2]) if orientation > 1 else image
+
+
+def _as_orientation(tag: Any) -> int:
+    """Whatever type it was stored as."""
+    with suppress(TypeError, ValueError, IndexError, OverflowError):
+        number = int(tag[0] if isinstance(tag, tuple | bytes) else tag)
+        return number if 1 <= number <= 8 else 1
+    return 1
+
+
+def _head(file: BinaryIO) -> bytes:
+    file.seek(0)
+    head = file.read(64)
+    file.seek(0)
+    return head
+
+
+def _whole(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return file.read()

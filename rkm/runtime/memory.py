@@ -1,0 +1,76 @@
+"""How much memory this process may still take, and what running out of it looks like."""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from rkm.runtime.errors import RKMError
+
+GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# In the words of torch's allocators, C++, cuBLAS, Pillow and Python's threads.
+EXHAUSTED = re.compile(
+    r"out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|ALLOC_FAILED"
+    r"|can't start new thread|could not create a primitive$",
+    re.IGNORECASE,
+)
+
+
+class OutOfMemory(RKMError, MemoryError, RuntimeError):
+    """Callers that catch the allocators' own errors catch this too."""
+
+
+def available_bytes() -> int:
+    """The least that the machine, the container and `ulimit` leave."""
+    process = psutil.Process()
+    used, room = process.memory_info(), [psutil.virtual_memory().available]
+    room += [limit - used.rss for limit in _group_limits()]
+    for name, taken in (("RLIMIT_AS", used.vms), ("RLIMIT_DATA", getattr(used, "data", 0))):
+        if hasattr(psutil, name) and (limit := process.rlimit(getattr(psutil, name))[0]) >= 0:
+            room.append(limit - taken)
+    return max(0, min(room))
+
+
+def check_room(needed: int, what: str, remedy: str) -> None:
+    """Refuse, before any is allocated, what would not fit."""
+    if needed > (available := available_bytes()):
+        raise OutOfMemory(
+            f"This problem needs {needed / 1e9:,.2f} GB {what}, and {available / 1e9:,.2f} GB "
+            f"of memory is available. {remedy}"
+        )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return (
+        isinstance(error, MemoryError)
+        or getattr(error, "errno", None) == errno.ENOMEM
+        or (isinstance(error, RuntimeError | OSError) and bool(EXHAUSTED.search(str(error))))
+    )
+
+
+@contextmanager
+def explaining_memory(remedy: str) -> Iterator[None]:
+    """A GPU's own error passes, since programs catch it by its type to try a smaller batch."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        on_gpu = re.search(r"\b(CUDA|CUBLAS|MPS)", str(error))
+        if isinstance(error, RKMError) or on_gpu or not is_out_of_memory(error):
+            raise
+        raise OutOfMemory(f"Out of memory. {remedy}") from error
+
+
+def _group_limits() -> Iterator[int]:
+    """A container sees the memory of its host, but is killed at these (cgroup v2 and v1)."""
+    places = {""}
+    with suppress(OSError):
+        for line in OWN_GROUPS.read_text().splitlines():
+            own = Path(line.partition(":/")[2])
+            places |= {str(own), *map(str, own.parents)}
+    for place in places:
+        for name in (f"./{place}/memory.max", f"memory/{place}/memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                yield int((GROUPS / name).read_text())

@@ -1,0 +1,194 @@
+"""Nothing of the user's is lost, and nothing left by a killed run is in the way."""
+
+import os
+import shutil
+import stat
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from rkm import RobustGenRKM
+from rkm.cli import failures, outputs
+from rkm.runtime import checkpoint
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
+from rkm.training.loop import Trainer
+from tests.cli.test_commands import assert_one_line, contents, table
+from tests.images.encodings import deep, png
+
+
+def test_an_output_replaces_only_its_own_kind_unless_forced(study, rkm, tmp_path):
+    commands = {
+        "model": ("fit", study.folder, "--epochs", 1),
+        "table": ("outliers", study.model, study.folder),
+        "report": ("report", study.model, study.folder),
+    }
+    for name, command in commands.items():
+        (tmp_path / name).touch()
+        rkm(*command, "-o", tmp_path / name)
+    (tmp_path / "labels.csv").write_text("path,label\na.png,cat\n")
+    (tmp_path / "notes.csv").write_text("path,score,flagged,reason,my note\n")
+    (tmp_path / "page.html").write_text("<!doctype html><title>Mine</title>")
+    before = contents(tmp_path)
+    for name, command in commands.items():
+        for other in before.keys() - {name}:
+            assert_one_line(rkm(*command, "-o", tmp_path / other, succeeds=False), "--force")
+    assert contents(tmp_path) == before
+    for name, command in commands.items():
+        rkm(*command, "-o", tmp_path / name)
+    rkm(*commands["table"], "-o", tmp_path / "labels.csv", "--force")
+    assert (tmp_path / "labels.csv").read_bytes() == before["table"]
+    forced = rkm(*commands["table"], "-o", study.model, "--force", succeeds=False)
+    assert_one_line(forced, "is an input")
+
+
+def test_a_link_is_written_through_and_permissions_stay(study, rkm, tmp_path):
+    (tmp_path / "store").mkdir()
+    (real := tmp_path / "store/real.csv").touch(0o600)
+    (tmp_path / "link.csv").symlink_to("store/real.csv")
+    rkm("outliers", study.model, study.folder, "-o", tmp_path / "link.csv")
+    assert (tmp_path / "link.csv").is_symlink()
+    assert (len(table(real)), stat.S_IMODE(real.stat().st_mode)) == (201, 0o600)
+
+
+def test_links_are_not_followed_upwards(study, rkm, tmp_path):
+    for name in ("all/photos", "all/sibling", "elsewhere/more", "elsewhere/private"):
+        (tmp_path / name).mkdir(parents=True)
+        shutil.copy(study.folder / "=1+1.png", tmp_path / name / "a.png")
+    for link, target in {
+        "all/photos/up": "..",
+        "all/photos/more": tmp_path / "elsewhere/more",
+        "elsewhere/more/up": "..",
+        "elsewhere/more/back": tmp_path / "all",
+    }.items():
+        (tmp_path / link).symlink_to(target)
+    result = rkm("outliers", study.model, tmp_path / "all/photos", "-o", tmp_path / "out.csv")
+    assert {row["path"] for row in table(tmp_path / "out.csv")} == {"a.png", "more/a.png"}
+    assert "Did not follow 3 links to a folder further up, such as 'up'" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["generate", "denoise"])
+def test_an_interrupted_run_finishes_its_job_and_no_other(study, rkm, tmp_path, command):
+    arguments = command, study.model, *[study.folder] * (command == "denoise"), "-o", tmp_path
+    rkm(*arguments)
+    whole = contents(tmp_path)
+    for name in sorted(whole)[10:]:
+        (tmp_path / name).unlink()
+    (tmp_path / ".partial-k1lled").mkdir()
+    (tmp_path / ".partial-k1lled/half.png").write_bytes(b"\x89PNG")
+    assert "earlier run had written 10" in rkm(*arguments).stdout
+    assert contents(tmp_path) == whole
+    if command == "generate":
+        assert_one_line(rkm(*arguments, "--seed", 1, succeeds=False), "exists already")
+        assert contents(tmp_path) == whole
+
+
+def test_a_live_writers_scratch_folder_is_left_alone(tmp_path):
+    with atomic_path(tmp_path / "a") as scratch:
+        scratch.write_text("new")
+        outputs.check_folder(tmp_path)
+    assert contents(tmp_path) == {"a": b"new"}
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_damaged_resume_file_costs_only_time(study, rkm, tmp_path, monkeypatch, digits):
+    command = "fit", study.folder, "-o", tmp_path / "model", "--epochs", 12
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "finalize", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        rkm(*command, succeeds=False)
+    (resume,) = tmp_path.iterdir()
+    resume.write_bytes(resume.read_bytes()[:999])
+    assert "starts afresh" in rkm(*command).stderr
+    assert contents(tmp_path) == {"model": study.model.read_bytes()}
+
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    with pytest.warns(UserWarning, match="It is kept as"):
+        RobustGenRKM(epochs=1).fit(digits[:50], resume_file=notes)
+    assert b"mine" in contents(tmp_path).values()
+    with pytest.raises(RKMError, match="is a saved model"):
+        RobustGenRKM(epochs=1).fit(digits[:50], resume_file=tmp_path / "model")
+
+
+def test_the_longest_names_are_denoised(study, rkm, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a" * 254, "a" * 253 + "b", "é" * 127, "c" * 251 + ".png"):
+        shutil.copy(study.folder / "=1+1.png", tmp_path / "in" / name)
+    rkm("denoise", study.model, tmp_path / "in", "-o", tmp_path / "out")
+    assert [Image.open(path).format for path in tmp_path.glob("out/*.png")] == ["PNG"] * 4
+
+
+def test_a_moved_cut_is_kept_and_the_commands_move_it_too(study, rkm, tmp_path, digits):
+    def flags(model, *options):
+        rkm("outliers", model, study.folder, "-o", tmp_path / "out.csv", *options)
+        return [row["flagged"] == "True" for row in table(tmp_path / "out.csv")[1:]]
+
+    moved = RobustGenRKM.load(study.model)
+    moved.offset_ = -0.5
+    moved.save(path := tmp_path / os.fsdecode(b"caf\xe9"))
+    assert (checkpoint.header(path)["format"], checkpoint.header(study.model)["format"]) == (4, 1)
+    assert np.array_equal(RobustGenRKM.load(path).predict(digits), moved.predict(digits))
+    count = (moved.outlier_scores_ > 0.5).sum()
+    assert (
+        sum(flags(path)) == sum(flags(study.model, "--cut", 0.5)) == count > sum(flags(study.model))
+    )
+    assert sum(flags(study.model, "--contamination", 0.05)) == 10
+    result = rkm("report", study.model, study.folder, "--cut", 0.5, "-o", tmp_path / "page")
+    assert f"Flagged {count} of" in result.stdout
+
+
+def test_a_model_keeps_its_sets_bit_depth(study, rkm, tmp_path, dirty_digits):
+    for name, rows in (("all", dirty_digits[0][:200]), ("dim", dirty_digits[0][:5] // 8)):
+        for bits in (8, 12):
+            (folder := tmp_path / f"{name}{bits}").mkdir()
+            for index, image in enumerate(rows.numpy()[..., 0]):
+                (folder / f"{index}.png").write_bytes(png(image if bits == 8 else deep(image, 12)))
+    fit = rkm("fit", tmp_path / "all12", "-o", tmp_path / "model", "--epochs", 12)
+    assert "read as 12-bit data" in fit.stderr
+
+    def scores(model, name, *options):
+        rkm("outliers", model, tmp_path / name, "-o", tmp_path / "out.csv", *options)
+        return table(tmp_path / "out.csv")
+
+    expected = scores(study.model, "dim8")
+    assert scores(tmp_path / "model", "dim12") == expected != scores(study.model, "dim12")
+    assert scores(study.model, "dim12", "--bit-depth", 12) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        (("fit", "--device", "tpu"), "--device tpu is not available on this machine. Set --device"),
+        (("fit", "--components", 60, "--batch-size", 9), "--batch-size"),
+        (("scan", "--checks", "blurry"), "--checks 'blurry' is not valid"),
+    ],
+)
+def test_errors_name_flags(study, rkm, tmp_path, arguments, text):
+    assert_one_line(rkm(*arguments, study.folder, "-o", tmp_path / "x", succeeds=False), text)
+
+
+def test_only_parameters_become_flags():
+    said = "fewer than n_components=9 in /x/batch_size/device=a or 'a device' (lower n_components)"
+    assert failures.in_flags(said) == said.replace("n_components=", "--components ").replace(
+        "n_components", "--components"
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "text"),
+    [
+        (RuntimeError("CUDA error: an illegal memory access was encountered\nhint"), "GPU failed"),
+        (RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"), "GPU is out of memory"),
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried"), "Out of memory"),
+        (MemoryError(), "Out of memory"),
+    ],
+)
+def test_a_failure_is_called_what_it_is(study, rkm, tmp_path, monkeypatch, error, text):
+    monkeypatch.setattr(Trainer, "run_until", lambda *_: (_ for _ in ()).throw(error))
+    assert_one_line(rkm("fit", study.folder, "-o", tmp_path / "m", succeeds=False), text)
+
+
+def test_a_log_gets_a_few_plain_lines(study):
+    assert not {"\r", "\x1b", "█"} & set(study.fit.stderr)
+    assert "train: 100% (2/2 epoch" in study.fit.stderr
+    assert len(study.fit.stderr.splitlines()) < 10
