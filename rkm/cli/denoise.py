@@ -5,16 +5,17 @@ from pathlib import Path
 import click
 
 from rkm.cli import outputs
+from rkm.cli.image_files import image_paths
 from rkm.cli.messages import argument, warn
 from rkm.cli.models import load, read_for, write_in_chunks
-from rkm.images.files import plural
+from rkm.runtime.progress import plural
 
 
 def run(model: Path, images: Path, output: Path, bit_depth: int | None, device: str) -> None:
     outputs.check_folder(output, images)
     estimator = load(model, device, bit_depth=bit_depth)
     collection = read_for(estimator, images)
-    paths = outputs.image_paths(output, collection.names)
+    paths = image_paths(output, collection.names)
     if collection.shrunk:
         warn(
             f"Shrinking {plural(collection.shrunk, 'image')} to the model's size. To mend noise at "

@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 import numpy as np
 
-from rkm.images.files import Collection, Shape, plural, read_images
+from rkm.images.files import Collection, Shape, read_images
 from rkm.images.pictures import Pictures, as_pictures
 from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import plural
 
 
 def read(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import outputs
+from rkm.cli.image_files import write_images
 from rkm.cli.messages import check_one_cut, read
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
 from rkm.images.files import Collection
@@ -60,7 +60,7 @@ def write_in_chunks(
     with progress("write", len(paths), "image", delay=1) as bar:
         for start in range(0, len(paths), size):
             rows = slice(start, start + size)
-            new += outputs.write_images(paths[rows], draw(rows))
+            new += write_images(paths[rows], draw(rows))
             bar.update(len(paths[rows]))
     if new < len(paths):
         click.echo(f"An earlier run had written {len(paths) - new:,} of the images.")

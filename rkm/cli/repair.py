@@ -10,13 +10,13 @@ from rkm.cli import earlier, outputs
 from rkm.cli.messages import argument, listed
 from rkm.detection.checks.damaged import Damaged
 from rkm.estimators.repairer import Repairer
-from rkm.images.files import plural
 from rkm.images.pictures import Pictures
 from rkm.repairing import sheet
 from rkm.repairing.journal import FOLDER, journal_of
 from rkm.repairing.learning import STEPS
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import plural
 from rkm.runtime.resuming import job_key
 from rkm.scanning.findings import Table
 

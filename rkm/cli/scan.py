@@ -9,9 +9,9 @@ import numpy as np
 from rkm.cli import earlier, outputs
 from rkm.cli.messages import argument, check_one_cut, listed
 from rkm.detection.norms import chosen_checks
-from rkm.images.files import plural
 from rkm.networks.backbone import Backbone
 from rkm.runtime.devices import resolve_device
+from rkm.runtime.progress import plural
 from rkm.scanning.findings import UNREADABLE, Findings, Table
 from rkm.scanning.learning import learn, measure
 

@@ -5,8 +5,10 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from rkm.images.files import list_files, load_array, plural, row_names
+from rkm.images.files import load_array, row_names
+from rkm.images.listing import list_files
 from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import plural
 from rkm.runtime.tables import read_column
 
 SHOWN = 5

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from rkm.images.arrays import as_array, as_images
-from rkm.images.pictures import Pictures, as_pictures
+from rkm.images.pictures import Pictures, announced
 from rkm.networks.backbone import Backbone
 from rkm.repairing import tiles
 from rkm.repairing.folder import check_apart, repair_into
@@ -77,7 +77,7 @@ class Repairer(BaseEstimator):
         """
         require(is_count(self.steps), "steps", self.steps, COUNT)
         with showing(bool(self.verbose)), torch.enable_grad():
-            pictures, seed = as_pictures(images, bit_depth_of(self)), seed_of(self.random_state)
+            pictures, seed = announced(images, bit_depth_of(self)), seed_of(self.random_state)
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
             return self._adopt(learn_repair(pictures, backbone, int(self.steps), seed, resume_file))
 
@@ -91,7 +91,7 @@ class Repairer(BaseEstimator):
         if isinstance(images, str | PathLike):
             check_apart(folder, Path(images))
         with showing(bool(self.verbose)):
-            pictures = as_pictures(images, bit_depth_of(self))
+            pictures = announced(images, bit_depth_of(self))
             findings = None if every else self._findings(pictures)
             outcomes = repair_into(folder, learnt, pictures, findings)
             write_sheet(folder, pictures, outcomes)

@@ -20,7 +20,7 @@ from rkm.generation.detail import STEPS, draw, noise_seeds, with_detail
 from rkm.generation.latent import fit_sampler
 from rkm.images.arrays import as_images, check_full_range, has_channel_axis, wants_scan
 from rkm.images.deep import FULL
-from rkm.images.pictures import as_pictures
+from rkm.images.pictures import announced, as_pictures
 from rkm.models import VARIANTS, Model, inference, resolve_variant
 from rkm.numerics.mixture import Mixture
 from rkm.reweighting import recipe
@@ -167,7 +167,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         depth = bit_depth_of(self) or (self.bit_depth_ if further else None)
         with showing(bool(self.verbose)), torch.enable_grad(), explaining_memory(SMALLER):
             if originals is not None and wants_scan(self.evidence, data.shape):
-                originals = as_pictures(originals, depth)
+                originals = (as_pictures if depth else announced)(originals, depth)
                 depth = originals.bit_depth
             scan, scores = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
             criteria = Criteria(

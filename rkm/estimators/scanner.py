@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from rkm.detection.norms import chosen_checks
-from rkm.images.pictures import Pictures, as_pictures
+from rkm.images.pictures import Pictures, announced
 from rkm.networks.backbone import Backbone
 from rkm.runtime.arguments import bit_depth_of, contamination_of, require
 from rkm.runtime.devices import resolve_device
@@ -79,7 +79,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         checks, contamination = chosen_checks(self.checks), contamination_of(self)
         require(isinstance(self.cut, Real) and 0 < self.cut < np.inf, "cut", self.cut, "above 0")
         with showing(bool(self.verbose)):
-            pictures = as_pictures(images, bit_depth_of(self))
+            pictures = announced(images, bit_depth_of(self))
             classes = self._classes(pictures, y)
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
             measured = measure(pictures, backbone)
@@ -87,8 +87,6 @@ class Scanner(OutlierMixin, BaseEstimator):
             findings = Findings.of(measured, norms)
         for name, why in self.skipped_.items():
             warnings.warn(f"Skipped the check {name}: {why}.", stacklevel=2)
-        for note in pictures.notes:
-            warnings.warn(note, stacklevel=2)
         self._norms, self._checks, self.bit_depth_ = norms, checks, pictures.bit_depth
         self.offset_ = -findings.cut(float(self.cut), contamination)
         self.table_ = findings.table(checks, -self.offset_)
@@ -128,7 +126,7 @@ class Scanner(OutlierMixin, BaseEstimator):
     def _findings(self, images: Any) -> Findings:
         check_is_fitted(self)
         with showing(bool(self.verbose)):
-            pictures = as_pictures(images, self.bit_depth_)
+            pictures = announced(images, self.bit_depth_)
             backbone = same_backbone(self._norms, self.backbone, resolve_device(str(self.device)))
             return Findings.of(measure(pictures, backbone), self._norms)
 

@@ -1,10 +1,8 @@
 """A user's folder, .npy or .npz, as named images of one shape."""
 
 import math
-import os
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,9 +18,10 @@ from rkm.images.arrays import MIN_SIDE, as_images, check_full_range
 from rkm.images.deep import FULL
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
+from rkm.images.listing import list_files, skipped_note
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import check_room
-from rkm.runtime.progress import progress
+from rkm.runtime.progress import plural, progress
 
 DEFAULT_SIDE = 64
 GREY_TOLERANCE = 4  # levels by which lossy formats may set a grey pixel's channels apart
@@ -158,45 +157,6 @@ def _room_for(count: int, height: int, width: int) -> np.ndarray:
     return np.empty((count, height, width, 3), np.uint8)
 
 
-def skipped_note(names: list[str]) -> str:
-    suffixes = Counter(Path(name).suffix.lower() or "no suffix" for name in names)
-    kinds = ", ".join(repr(suffix) for suffix, _ in suffixes.most_common(3))
-    return f"Skipped {plural(len(names), 'non-image file')} ({kinds})."
-
-
-def list_files(folder: Path, unreadable: dict[str, str], notes: list[str]) -> list[str]:
-    """Every file below the folder but hidden ones. A link is followed once, and never upwards."""
-
-    def refused(error: OSError) -> None:
-        name = Path(error.filename).relative_to(folder).as_posix()
-        unreadable[f"{name}/"] = f"the folder cannot be listed ({error.strerror})"
-
-    names, seen, upward = [], set(), []
-    for parent, subfolders, files in os.walk(folder, onerror=refused, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        relative = Path(parent).relative_to(folder)
-        links = [name for name in subfolders if Path(parent, name).is_symlink()]
-        above = _above(Path(parent)) if links else set()
-        skipped = {name for name in links if Path(parent, name).resolve() in above}
-        upward += [(relative / name).as_posix() for name in sorted(skipped)]
-        subfolders[:] = sorted(name for name in {*subfolders} - skipped if not name.startswith("."))
-        names += [(relative / name).as_posix() for name in files if not name.startswith(".")]
-    if upward:
-        count = plural(len(upward), "link")
-        notes.append(f"Did not follow {count} to a folder further up, such as {upward[0]!r}.")
-    return sorted(names)
-
-
-def _above(folder: Path) -> set[Path]:
-    """The folders that hold this one, or any on the way to it."""
-    way = Path(os.path.abspath(folder))  # noqa: PTH100, since `..` must go and links must stay
-    steps = [step.resolve() for step in (way, *way.parents)]
-    return {holder for step in steps for holder in (step, *step.parents)}
-
-
 def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection:
     images = as_images(load_array(path))
     check_full_range(images)
@@ -250,7 +210,3 @@ def _set_colours(collection: Collection, colours: int | None) -> None:
         collection.notes.append(f"Turned {plural(coloured, 'colour image')} grey, like the model.")
     column = Image.fromarray(images.reshape(-1, *images.shape[2:]))
     collection.images = np.array(column.convert("L")).reshape(*images.shape[:3], 1)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
@@ -17,7 +18,8 @@ from rkm.images.arrays import as_images, check_full_range
 from rkm.images.deep import FULL
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
-from rkm.images.files import list_files, load_array, row_names, skipped_note
+from rkm.images.files import load_array, row_names
+from rkm.images.listing import list_files, skipped_note
 from rkm.images.scales import Scales
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
@@ -136,6 +138,14 @@ def as_pictures(source: Any, bit_depth: int | None = None) -> Pictures:
     images = as_images(source)
     check_full_range(images)
     return Rows(images)
+
+
+def announced(source: Any, bit_depth: int | None) -> Pictures:
+    """`as_pictures`, with its notes as warnings. Whoever made a `Pictures` has seen them."""
+    pictures = as_pictures(source, bit_depth)
+    for note in pictures.notes if pictures is not source else ():
+        warnings.warn(note, stacklevel=3)
+    return pictures
 
 
 def _from_paths(names: list[str], bit_depth: int | None) -> Files:

@@ -10,7 +10,6 @@ import torch
 
 from rkm.detection.norms import Norms
 from rkm.images import decoding
-from rkm.images.files import plural
 from rkm.images.pictures import Pictures
 from rkm.images.scales import Scales
 from rkm.models.mender import Mender
@@ -18,7 +17,7 @@ from rkm.networks.backbone import Backbone
 from rkm.repairing import practice, tiles
 from rkm.runtime import checkpoint
 from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import progress, say
+from rkm.runtime.progress import plural, progress, say
 from rkm.runtime.seeds import derive_seed
 from rkm.scanning.findings import Findings
 from rkm.scanning.learning import learn, measure

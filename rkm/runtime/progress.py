@@ -1,4 +1,4 @@
-"""Progress bars, and the switch that silences them."""
+"""Progress bars and messages, and the switch that silences them."""
 
 import sys
 from collections.abc import Iterator
@@ -69,3 +69,7 @@ def say(message: str) -> None:
 def announce(message: str) -> None:
     """What the user must hear even without progress bars, such as a download."""
     tqdm.write(message, sys.stderr)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

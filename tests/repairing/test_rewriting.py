@@ -174,6 +174,25 @@ def test_what_would_be_lost_is_refused(tmp_path):
             halved(source)
 
 
+def test_12_bit_data_is_mended_at_its_brightness_and_stays_on_its_scale(tmp_path):
+    values = PHOTO.astype(np.uint16) * 16
+    (source := tmp_path / "a.png").write_bytes(imagecodecs.png_encode(values))
+    original = Original.read(source, 12)
+    assert abs(original.colours() / 65535 - values / 4095).max() < 1e-4
+    original.write(original.colours(), tmp_path / "b.png")
+    assert np.array_equal(imagecodecs.imread(tmp_path / "b.png"), values)
+
+
+def test_a_file_that_a_viewer_would_show_is_rewritten_or_left_for_a_true_reason(tmp_path):
+    picture("RGB").save(source := tmp_path / "a.jpg")
+    whole = Original.read(source).colours()
+    source.write_bytes(source.read_bytes()[:-2])
+    assert np.array_equal(Original.read(source).colours(), whole)
+    tifffile.imwrite(source := tmp_path / "a.tif", PHOTO / np.float32(255), photometric="rgb")
+    with pytest.raises(Unwritable, match="kind of TIFF"):
+        Original.read(source)
+
+
 def test_floats_beyond_the_range_are_not_clipped(tmp_path):
     Image.fromarray(PHOTO[..., 0].astype("f4")).save(source := tmp_path / "a.tif")
     with pytest.raises(Unreadable, match="0–1"):

@@ -22,6 +22,7 @@ LOADERS = {
     "format2": RobustGenRKM.load,
     "format3": RobustGenRKM.load,
     "format3_repair": Repairer.load,
+    "format4": RobustGenRKM.load,
     "multiview1": MultiViewGenRKM.load,
 }
 
@@ -36,6 +37,13 @@ def test_each_kind_of_model_gives_its_recorded_answers_and_does_so_saved_anew(na
         for key, answer in answers(model).items():
             tolerance = 1e-2 if key == "scores" else 1e-4
             assert_allclose(answer, RECORDED[name][key], 1e-3, tolerance, err_msg=key)
+
+
+def test_format_4_keeps_its_moved_cut_and_bit_depth():
+    model = RobustGenRKM.load(FIXTURES / "format4.safetensors")
+    assert (model.offset_, model.bit_depth_) == (-0.5, 12)
+    for key, recorded in json.loads((FIXTURES / "format4.json").read_bytes()).items():
+        assert_allclose(answers(model)[key], recorded, 1e-3, 1e-2, err_msg=key)
 
 
 def test_a_baseline_gives_its_recorded_codes():
