@@ -51,7 +51,7 @@ def as_lines() -> Iterator[None]:
         raise click.ClickException(in_flags(error)) from error
     except BrokenPipeError:
         raise
-    except (OSError, MemoryError, RuntimeError) as error:
+    except (OSError, MemoryError, RuntimeError, ImportError) as error:
         if not (line := _explained(error)):
             raise
         raise click.ClickException(line) from error
@@ -65,7 +65,7 @@ def _explained(error: Exception) -> str | None:
     if is_out_of_memory(error):
         if on_gpu:
             return "The GPU is out of memory. Free some, or use --device cpu."
-        return "Out of memory. Use fewer or smaller images, or allow the process more."
+        return "Out of memory. Use fewer or smaller images, or raise a limit such as `ulimit -v`."
     if isinstance(error, OSError):
         return f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")
     return f"The GPU failed ({first}). Run it again, or use --device cpu." if on_gpu else None

@@ -11,10 +11,10 @@ import psutil
 from rkm.runtime.errors import RKMError
 
 GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-# In the words of torch's allocators, C++, cuBLAS, Pillow and Python's threads.
+# In the words of torch's allocators, C++, cuBLAS, Pillow, Python's threads and the loader.
 EXHAUSTED = re.compile(
     r"out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|ALLOC_FAILED"
-    r"|can't start new thread|could not create a primitive$",
+    r"|failed to map segment|can't start new thread|could not create a primitive$",
     re.IGNORECASE,
 )
 
@@ -47,7 +47,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return (
         isinstance(error, MemoryError)
         or getattr(error, "errno", None) == errno.ENOMEM
-        or (isinstance(error, RuntimeError | OSError) and bool(EXHAUSTED.search(str(error))))
+        or (
+            isinstance(error, RuntimeError | OSError | ImportError)
+            and bool(EXHAUSTED.search(str(error)))
+        )
     )
 
 

@@ -180,6 +180,7 @@ def test_only_parameters_become_flags():
         (RuntimeError("CUDA error: an illegal memory access was encountered\nhint"), "GPU failed"),
         (RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"), "GPU is out of memory"),
         (RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried"), "Out of memory"),
+        (ImportError("libtorch.so: failed to map segment from shared object"), "ulimit"),
         (MemoryError(), "Out of memory"),
     ],
 )
