@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from paper.plan import flattened
-from paper.tables import DISTANCES
+from paper.tables import distance_in
 from rkm.figures import save_figure
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
@@ -83,7 +83,7 @@ def tabulate(runs: dict[str, Run]) -> pd.DataFrame:
                 f"The experiments {first} and {name} differ in {', '.join(keys)}, so they cannot "
                 "share a plot. Remove one with `dvc exp remove`, or give a longer --name."
             )
-        distance = next(key for key in DISTANCES if f"robust.{key}" in summary)
+        distance = distance_in(summary, "robust.")
         for method in files.METHODS:
             row = {"method": method, "scheme": params[SCHEME] if method == "robust" else ""}
             row |= {"rate": params[RATE], "seed": params["seed"]}
@@ -95,7 +95,7 @@ def tabulate(runs: dict[str, Run]) -> pd.DataFrame:
 
 def plot(table: pd.DataFrame, title: str) -> Figure:
     """Lines are means, and bands span the seeds."""
-    distance = next(key for key in DISTANCES if key in table)
+    distance = distance_in(table)
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
     schemes = sorted(set(table.scheme) - {""}, key=lambda name: (name != "profile", name))

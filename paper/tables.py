@@ -1,6 +1,6 @@
 """The results as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from paper import published
@@ -80,12 +80,19 @@ def _measured(results: list[Result], metrics: list[str], seeds: dict[str, list[i
         for metric in metrics:
             row = [found.get((dataset, metric, method)) for method in methods]
             if any(row):
-                entries = (entry(r, len(seeds[dataset])) if r else "" for r in row)
+                entries = (entry(r, len(seeds[dataset])) for r in row)
                 rows.append([dataset, f"`{metric}`", *entries])
     return markdown_table(["Data set", "Metric", *map(COLUMNS.get, methods)], rows) if rows else ""
 
 
-def entry(result: Result, seeds: int) -> str:
+def distance_in(keys: Container[str], prefix: str = "") -> str:
+    """The one of DISTANCES that a run measured."""
+    return next(name for name in DISTANCES if prefix + name in keys)
+
+
+def entry(result: Result | None, seeds: int) -> str:
+    if not result:
+        return ""
     digits = 2 if result.metric.startswith(("fid", "fd_")) else 4 if "_m" in result.metric else 3
     text = f"{result.mean:.{digits}f}"
     if result.std is not None:

@@ -19,7 +19,7 @@ DETECTORS = {
 }
 
 
-def shown(value: float, form: str) -> str:
+def shown(value: float | None, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
 

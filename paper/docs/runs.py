@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from paper.archive import load_table
+from paper.docs.benchmarks import shown
 from paper.results import PAPER_SCHEME
-from paper.tables import COLUMNS, DISTANCES, entry, markdown_table
+from paper.tables import COLUMNS, DISTANCES, distance_in, entry, markdown_table
 from stages.support.excerpt import LABELS
 from stages.support.files import METHODS
 
@@ -16,7 +17,7 @@ from stages.support.files import METHODS
 def summary(metrics: Path) -> dict[str, Any]:
     """With each method's distance also as `<method>.distance`, whatever its network."""
     found = json.loads((metrics / "summary.json").read_bytes())
-    name = next(key for key in DISTANCES if f"robust.{key}" in found)
+    name = distance_in(found, "robust.")
     return found | {f"{method}.distance": found[f"{method}.{name}"] for method in METHODS}
 
 
@@ -33,8 +34,8 @@ def recorded_run(metrics: Path) -> str:
     }
     rows = []
     for method, label in ({m: f"`{m}`" for m in METHODS} | {"median": "The median image"}).items():
-        values = ((found.get(f"{method}.{key}"), form) for key, form in columns.values())
-        rows.append([label, *("" if x is None else format(x, form) for x, form in values)])
+        values = (shown(found.get(f"{method}.{key}"), form) for key, form in columns.values())
+        rows.append([label, *values])
     return markdown_table(["Method", *columns], rows)
 
 
@@ -45,7 +46,7 @@ def paper_distances(metrics: Path) -> str:
     for name, run in settings.items():
         cells = (found.get((name, method)) for method in methods)
         count = f"{run.params['evaluate.samples']:,} × {run.params['evaluate.draws']}"
-        rows.append([f"`{name}`", count, *(entry(r, len(run.seeds)) if r else "" for r in cells)])
+        rows.append([f"`{name}`", count, *(entry(r, len(run.seeds)) for r in cells)])
     return markdown_table(["Data set", "Samples × draws", *map(COLUMNS.get, methods)], rows)
 
 
@@ -56,19 +57,19 @@ def paper_outliers(metrics: Path) -> str:
     rows = []
     for name, run in settings.items():
         cells = (found.get((name, *key)) for key in keys)
-        rows.append([f"`{name}`", *(entry(r, len(run.seeds)) if r else "" for r in cells)])
+        rows.append([f"`{name}`", *(entry(r, len(run.seeds)) for r in cells)])
     header = ["Data set", "Recall", "False flags", "`scheme=paper`: recall", "… false flags"]
     return markdown_table(header, rows)
 
 
 def sweep(metrics: Path) -> str:
     table = pd.read_csv(metrics / "sweep/sweep.csv")
-    distance = next(key for key in DISTANCES if key in table)
+    distance = distance_in(table)
     table["line"] = ("Robust, `" + table.scheme + "`").fillna(table.method.map(LABELS))
     rates, rows = sorted(set(table.rate)), []
     for metric, label, form in ((distance, "FD", ".1f"), ("f1", "F1", ".2f")):
         for line, means in table.pivot_table(metric, "line", "rate").iterrows():
-            values = ("" if pd.isna(x := means.get(rate)) else format(x, form) for rate in rates)
+            values = (shown(means.get(rate), form) for rate in rates)
             rows.append([label, line, *values])
     return markdown_table(["", "Method", *(f"{rate:.0%}" for rate in rates)], rows)
 

@@ -17,10 +17,8 @@ from rkm.numerics.mixture import Mixture, cluster
 
 SUBJECT = "an unusual shape or subject"
 DARK, GROUPED = "darker than the rest", "one of a group that stands apart"
-MIN_GROUP, GROUP_RADIUS = (
-    5,
-    2.5,
-)  # to be called a member: images, and deviations in a typical measure
+# To be called a member: the group's images, and deviations from it in a typical measure.
+MIN_GROUP, GROUP_RADIUS = 5, 2.5
 CODE_SPREAD = 0.3  # the codes' deviation among the profile's measures, which is typical of those
 FREEDOM = 5  # Student's degrees of freedom
 MAX_COMPONENTS, IMAGES_PER_COMPONENT = 8, 400

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from rkm.images.deep import FULL, Samples
+from rkm.images.deep import Samples
 from rkm.images.faults import CONVERT, NotAnImage, Unreadable, cause_of
 from rkm.images.opening import FORMATS, JpegTables, Source, of_image, source_of, upright
 
@@ -70,7 +70,7 @@ def header(path: Path) -> Header:
         return Header(source.size if source.orientation > 4 else source.size[::-1], source.deep)
 
 
-def decode(path: Path, height: int, width: int, bit_depth: int = FULL) -> Decoded:
+def decode(path: Path, height: int, width: int, bit_depth: int | None = None) -> Decoded:
     """`bit_depth` is for a file of 16 bits that declares none."""
     with opened(path) as source, _alone_if_large(source):
         # What is left after skipping detail is still far finer than the result.
@@ -80,7 +80,7 @@ def decode(path: Path, height: int, width: int, bit_depth: int = FULL) -> Decode
 
 @contextmanager
 def at_own_size(
-    path: Path, bit_depth: int = FULL
+    path: Path, bit_depth: int | None = None
 ) -> Iterator[tuple[Image.Image, JpegTables | None]]:
     """The upright grey or RGB picture, and the tables that a JPEG was saved with."""
     with opened(path) as source, _alone_if_large(source):
@@ -99,7 +99,7 @@ def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
     return np.asarray(resized.convert("RGB"))
 
 
-def as_shown(image: Image.Image | Samples, bit_depth: int = FULL) -> Image.Image:
+def as_shown(image: Image.Image | Samples, bit_depth: int | None = None) -> Image.Image:
     """In 8-bit grey or RGB. Transparent parts become white."""
     image = image if isinstance(image, Samples) else of_image(image)
     image = image.picture(bit_depth) if isinstance(image, Samples) else image
@@ -149,7 +149,7 @@ def reading(path: Path) -> Iterator[BinaryIO]:
         raise Unreadable(cause_of(error)) from error
 
 
-def _shown(source: Source, bit_depth: int, side: int | None) -> Image.Image:
+def _shown(source: Source, bit_depth: int | None, side: int | None) -> Image.Image:
     return upright(as_shown(source.load(side), bit_depth), source.orientation)
 
 

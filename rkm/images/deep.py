@@ -49,10 +49,10 @@ class Samples(NamedTuple):
         widened = high and not high % 257 and not (values % 257).any()  # from 8 bits
         return 2**FULL - 1 if self.declared or widened else None
 
-    def white(self, bit_depth: int) -> float:
-        return self.own_white() or 2**bit_depth - 1
+    def white(self, bit_depth: int | None) -> float:
+        return self.own_white() or 2 ** (bit_depth or FULL) - 1
 
-    def picture(self, bit_depth: int) -> Image.Image:
+    def picture(self, bit_depth: int | None) -> Image.Image:
         """Grey, RGB or CMYK, and on white where it is transparent."""
         white = self.white(bit_depth)
         opaque = white

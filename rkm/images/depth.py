@@ -21,7 +21,9 @@ def choose_depth(paths: Sequence[Path], given: int | None) -> tuple[int | None, 
 
     It is the `given` one or the least that holds every pixel, and None if no file needs one.
     """
-    peaks = _peaks(paths[:: -(-len(paths) // FIRST) or 1])
+    if not paths:
+        return given, []
+    peaks = _peaks(paths[:: -(-len(paths) // FIRST)])
     full = len(peaks) and np.median(peaks) >= 2 ** DEPTHS[-2] and given in (None, FULL)
     peaks = _peaks(paths) if len(paths) > FIRST and not full else peaks
     if not len(peaks):

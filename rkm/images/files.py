@@ -15,7 +15,6 @@ from PIL import Image
 
 from rkm.images import decoding
 from rkm.images.arrays import MIN_SIDE, as_images, check_full_range
-from rkm.images.deep import FULL
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.listing import list_files, skipped_note
@@ -129,7 +128,7 @@ def _read_folder(
     images = _room_for(len(sizes), height, width)
     deep = [folder / name for name, header in headers.items() if header.deep]
     bit_depth, about_depth = choose_depth(deep, bit_depth)
-    read = partial(decoding.decode, height=height, width=width, bit_depth=bit_depth or FULL)
+    read = partial(decoding.decode, height=height, width=width, bit_depth=bit_depth)
     names: list[str] = []
     multiframe = 0
     for name, decoded in each(read, [*sizes], "read"):

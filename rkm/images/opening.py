@@ -68,7 +68,7 @@ def pillow_image(file: BinaryIO, ended: bool = False) -> Image.Image:
     try:
         return _opened(file, head)
     except Exception as error:
-        if is_out_of_memory(error) or not head.startswith((salvage.PNG, salvage.JPEG)):
+        if not _may_be_salvaged(head, error):
             raise
     return _bare(file)
 
@@ -95,7 +95,7 @@ def _of_pillow(file: BinaryIO) -> Source:
         try:
             return _loaded(image, side)
         except Exception as error:
-            if is_out_of_memory(error) or not head.startswith((salvage.PNG, salvage.JPEG)):
+            if not _may_be_salvaged(head, error):
                 raise
         return _loaded(_bare(file, ended=True), side)
 
@@ -154,6 +154,10 @@ def _opened(file: BinaryIO, head: bytes) -> Image.Image:
                 file.seek(0)
                 reader(file, "")
         raise
+
+
+def _may_be_salvaged(head: bytes, error: Exception) -> bool:
+    return head.startswith((salvage.PNG, salvage.JPEG)) and not is_out_of_memory(error)
 
 
 def _bare(file: BinaryIO, ended: bool = False) -> Image.Image:

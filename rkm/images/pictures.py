@@ -81,7 +81,7 @@ class Files(Pictures):
         return self.hashes[row] + (f"@{self.bit_depth or FULL}" if row in self.deep else "")
 
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
-        with decoding.at_own_size(self.folder / self.names[row], self.bit_depth or FULL) as (
+        with decoding.at_own_size(self.folder / self.names[row], self.bit_depth) as (
             picture,
             tables,
         ):
@@ -92,10 +92,7 @@ class Files(Pictures):
         if row not in self.deep:
             shutil.copyfile(path, target)
             return
-        with (
-            decoding.own_limits(),
-            decoding.at_own_size(path, self.bit_depth or FULL) as (picture, _),
-        ):
+        with decoding.own_limits(), decoding.at_own_size(path, self.bit_depth) as (picture, _):
             picture.save(target, "PNG")  # apart from its set, its depth could not be told
 
 

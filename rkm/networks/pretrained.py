@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,18 @@ def _inception() -> nn.Module:
     path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
     remedy = f"Fetch {url} and save it as {path}, or use the resnet18 features, which give no FID."
     # It is a pickle, which pytorch-fid would run unchecked.
-    if path.exists() and not _is_inception(path):
+    if not path.exists():
+        try:
+            written_once(path, _is_inception, partial(download, [url], is_sound=_is_inception))
+        except NotDownloaded as error:
+            raise RKMError(
+                f"The Inception weights for FID could not be downloaded from {error}. {remedy}"
+            ) from error
+    elif not _is_inception(path):
         raise RKMError(
             f"The Inception weights for FID are damaged, or are another file: their SHA-256 is "
             f"not {INCEPTION_SHA256}. {remedy}"
         )
-    try:
-        written_once(path, _is_inception, lambda scratch: download([url], scratch, _is_inception))
-    except NotDownloaded as error:
-        raise RKMError(
-            f"The Inception weights for FID could not be downloaded from {error}. {remedy}"
-        ) from error
     return nn.Sequential(inception.InceptionV3(), _Item(0), nn.Flatten())
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from rkm.images.deep import FULL
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.pictures import Files, Pictures
 from rkm.repairing import choosing, tiles
@@ -99,7 +98,7 @@ class _Job(NamedTuple):
 
     def _read(self) -> Original:
         with source_file(self.pictures, self.row) as path:
-            return Original.read(path, self.pictures.bit_depth or FULL)
+            return Original.read(path, self.pictures.bit_depth)
 
 
 @contextmanager

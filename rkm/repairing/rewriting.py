@@ -8,7 +8,6 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from rkm.images import decoding
-from rkm.images.deep import FULL
 from rkm.images.faults import Unreadable
 from rkm.images.opening import pillow_image
 from rkm.repairing.formats import Stored, Unwritable, read_stored
@@ -21,7 +20,7 @@ class Original(NamedTuple):
     gain: float = 1.0  # that brings samples which do not fill their type to its range
 
     @classmethod
-    def read(cls, path: Path, bit_depth: int = FULL) -> Self:
+    def read(cls, path: Path, bit_depth: int | None = None) -> Self:
         """May raise Unreadable or Unwritable."""
         with decoding.own_limits():
             deep = decoding.deep_samples(path)

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from rkm.images import decoding
-from rkm.images.deep import FULL
 from rkm.images.pictures import Pictures
 from rkm.repairing.choosing import SOUND
 from rkm.repairing.folder import Outcome, source_file, targets_of
@@ -26,7 +25,7 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
             left[outcome.reason].append(name)
     repaired = [row for row, outcome in enumerate(outcomes) if outcome.repaired]
     repaired.sort(key=lambda row: -(outcomes[row].change or 0))
-    pairs, depth = [], pictures.bit_depth or FULL
+    pairs, depth = [], pictures.bit_depth
     for rank in np.linspace(0, len(repaired) - 1, min(SHOWN, len(repaired))).round().astype(int):
         row = repaired[rank]
         with source_file(pictures, row) as source:
@@ -43,7 +42,7 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
     pages.write(output / NAME, html)
 
 
-def _views(path: Path, bit_depth: int) -> list[str]:
+def _views(path: Path, bit_depth: int | None) -> list[str]:
     """The whole picture and, since shrinking hides noise, the middle of it pixel for pixel."""
     with decoding.own_limits(), decoding.at_own_size(path, bit_depth) as (picture, _):
         if max(picture.size) <= CLOSE_UP:

@@ -43,7 +43,7 @@ def contamination_of(estimator: Any) -> float | None:
 
 
 def bit_depth_of(estimator: Any) -> int | None:
-    bits = getattr(estimator, "bit_depth", None)  # older pickles have none
+    bits = estimator.bit_depth
     valid = bits is None or (is_count(bits) and 8 <= bits <= 16)
     require(valid, "bit_depth", bits, "None or a whole number from 8 to 16")
     return bits and int(bits)
