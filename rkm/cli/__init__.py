@@ -80,7 +80,12 @@ def main() -> None:
 @main.command()
 @_images
 @_output("scan.csv", "The table, worst first.")
-@click.option("--checks", metavar="A,B", help="Some of damaged and off_topic.  [default: all]")
+@click.option(
+    "--checks",
+    metavar="A,B",
+    help="Some of damaged, off_topic, duplicate, wrong_label, odd_size and defect.  "
+    "[default: all but defect]",
+)
 @click.option(
     "--cut",
     type=_Number(0, 100, min_open=True),
@@ -96,7 +101,17 @@ def main() -> None:
     "--classes/--no-classes",
     default=True,
     show_default=True,
-    help="Whether each subfolder may have a subject of its own.",
+    help="Whether subfolders are classes, each with a subject of its own.",
+)
+@click.option(
+    "--labels",
+    type=click.Path(path_type=Path),
+    help="A CSV table with the columns path and label.  [default: the subfolders]",
+)
+@click.option(
+    "--heat-maps",
+    type=click.Path(path_type=Path),
+    help="Write pictures of where the defects lie to this folder. Adds the check defect.",
 )
 @click.option(
     "--embeddings",
@@ -108,10 +123,11 @@ def main() -> None:
 @_force
 @_device
 def scan_command(**arguments: Any) -> None:
-    """Find the damaged and off-topic images in IMAGES.
+    """Find the damaged, off-topic, copied, mislabelled and odd-sized images in IMAGES.
 
     It learns what is normal from the set itself, and trains no generator. Features are cached, so
-    an interrupted scan goes on, and another cut or a few new files take seconds.
+    an interrupted scan goes on, and another cut or a few new files take seconds. Started with
+    torchrun, the processes share the files.
     """
     from rkm.cli.scan import run
 

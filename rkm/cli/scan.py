@@ -26,6 +26,8 @@ def run(
     contamination: float | None,
     learn_from: Path | None,
     classes: bool,
+    labels: Path | None,
+    heat_maps: Path | None,
     embeddings: Path | None,
     backbone: str | None,
     bit_depth: int | None,

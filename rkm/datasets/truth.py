@@ -1,17 +1,10 @@
 """The files that a user knows to be bad, from a table that names them."""
 
-import posixpath
-import unicodedata
-from collections import defaultdict
 from pathlib import Path
 
-from rkm.images.files import load_array, row_names
-from rkm.images.listing import list_files
+from rkm.images.names import Index
 from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import plural
 from rkm.runtime.tables import read_column
-
-SHOWN = 5
 
 
 def known_bad(table: Path, images: Path, test_images: Path | None = None) -> set[str]:
@@ -22,57 +15,10 @@ def known_bad(table: Path, images: Path, test_images: Path | None = None) -> set
     own, held_out = Index(images), Index(test_images) if test_images else None
     bad, unmatched = set(), []
     for line, cell in read_column(table, "path"):
-        if len(found := own.find(cell)) > 1:
-            raise RKMError(
-                f"{cell!r} in line {line} of {table} could be {found[0]!r} or {found[1]!r}. "
-                "Write it exactly as the file is named."
-            )
-        bad.update(found)
-        if not found and not (held_out and (held_out.find(cell) or held_out.find(own.place(cell)))):
+        if name := own.only(cell, line, table):
+            bad.add(name)
+        elif not (held_out and (held_out.find(cell) or held_out.find(own.place(cell)))):
             unmatched.append((line, cell))
     if unmatched:
-        listed = ", ".join(f"{cell!r} (line {line})" for line, cell in unmatched[:SHOWN])
-        raise RKMError(
-            f"{table} has {plural(len(unmatched), 'name')} that no file in {images} has: {listed}"
-            f"{', …' * (len(unmatched) > SHOWN)}. Give each relative to that folder, such as "
-            f"{own.nearest(unmatched[0][1])!r}, and save the table as CSV UTF-8."
-        )
+        raise RKMError(own.complaint(unmatched, table))
     return bad
-
-
-class Index:
-    """A folder's file names, or an array's row numbers, however another system would spell them."""
-
-    def __init__(self, source: Path) -> None:
-        self.source, self.numbered = source, not source.is_dir()
-        self.names = (
-            row_names(len(load_array(source))) if self.numbered else list_files(source, {}, [])
-        )
-        self.by_key = defaultdict(list)
-        for name in self.names:
-            self.by_key[self._key(name)].append(name)
-
-    def place(self, cell: str) -> str:
-        return posixpath.normpath(posixpath.join(self.source.absolute().as_posix(), _slashed(cell)))
-
-    def find(self, cell: str) -> list[str]:
-        """The name as it is written, or else all that differ only in case, spaces and the like."""
-        written = cell if cell in self.by_key.get(self._key(cell), ()) else _slashed(cell)
-        for root in {self.source.absolute(), self.source.resolve()} if written[0] == "/" else ():
-            written = written.removeprefix(f"{root.as_posix()}/")
-        found = self.by_key.get(self._key(written), [])
-        return [name for name in found if name == posixpath.normpath(written)] or found
-
-    def nearest(self, cell: str) -> str:
-        """A name with the same stem, to show as an example."""
-        stem = Path(_slashed(cell)).stem
-        return max(self.names, key=lambda name: Path(name).stem == stem, default="roses/1.jpg")
-
-    def _key(self, name: str) -> str:
-        if self.numbered:  # spreadsheets drop leading zeros, and pandas may add a decimal
-            return name.strip().removesuffix(".0").lstrip("0")
-        return unicodedata.normalize("NFC", posixpath.normpath(_slashed(name))).strip().casefold()
-
-
-def _slashed(cell: str) -> str:
-    return cell.strip().replace("\\", "/") or cell

@@ -1,0 +1,71 @@
+"""Which image a name in a user's table means."""
+
+import posixpath
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+
+from rkm.images.files import load_array, row_names
+from rkm.images.listing import list_files
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import plural
+
+SHOWN = 5
+
+
+class Index:
+    """A folder's file names, or an array's row numbers, however another system would spell them."""
+
+    def __init__(self, source: Path, names: list[str] | None = None) -> None:
+        self.source, self.numbered = source, not source.is_dir()
+        if names is None:
+            names = (
+                row_names(len(load_array(source))) if self.numbered else list_files(source, {}, [])
+            )
+        self.names = names
+        self.by_key = defaultdict(list)
+        for name in self.names:
+            self.by_key[self._key(name)].append(name)
+
+    def place(self, cell: str) -> str:
+        return posixpath.normpath(posixpath.join(self.source.absolute().as_posix(), _slashed(cell)))
+
+    def find(self, cell: str) -> list[str]:
+        """The name as it is written, or else all that differ only in case, spaces and the like."""
+        written = cell if cell in self.by_key.get(self._key(cell), ()) else _slashed(cell)
+        for root in {self.source.absolute(), self.source.resolve()} if written[0] == "/" else ():
+            written = written.removeprefix(f"{root.as_posix()}/")
+        found = self.by_key.get(self._key(written), [])
+        return [name for name in found if name == posixpath.normpath(written)] or found
+
+    def only(self, cell: str, line: int, table: Path) -> str | None:
+        """The one name that a table's cell means, if any."""
+        if len(found := self.find(cell)) > 1:
+            raise RKMError(
+                f"{cell!r} in line {line} of {table} could be {found[0]!r} or {found[1]!r}. "
+                "Write it exactly as the file is named."
+            )
+        return found[0] if found else None
+
+    def complaint(self, unmatched: list[tuple[int, str]], table: Path) -> str:
+        """On the lines and cells that name no file."""
+        listed = ", ".join(f"{cell!r} (line {line})" for line, cell in unmatched[:SHOWN])
+        return (
+            f"{table} has {plural(len(unmatched), 'name')} that no file in {self.source} has: "
+            f"{listed}{', …' * (len(unmatched) > SHOWN)}. Give each relative to that folder, such "
+            f"as {self.nearest(unmatched[0][1])!r}, and save the table as CSV UTF-8."
+        )
+
+    def nearest(self, cell: str) -> str:
+        """A name with the same stem, to show as an example."""
+        stem = Path(_slashed(cell)).stem
+        return max(self.names, key=lambda name: Path(name).stem == stem, default="roses/1.jpg")
+
+    def _key(self, name: str) -> str:
+        if self.numbered:  # spreadsheets drop leading zeros, and pandas may add a decimal
+            return name.strip().removesuffix(".0").lstrip("0")
+        return unicodedata.normalize("NFC", posixpath.normpath(_slashed(name))).strip().casefold()
+
+
+def _slashed(cell: str) -> str:
+    return cell.strip().replace("\\", "/") or cell
