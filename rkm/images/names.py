@@ -3,12 +3,14 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 
 from rkm.images.files import load_array, row_names
 from rkm.images.listing import list_files
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural
+from rkm.runtime.tables import from_name, unmangled
 
 SHOWN = 5
 
@@ -22,21 +24,24 @@ class Index:
             names = (
                 row_names(len(load_array(source))) if self.numbered else list_files(source, {}, [])
             )
-        self.names = names
-        self.by_key = defaultdict(list)
+        self.names, self.exact = names, set(names)
+
+    @cached_property
+    def by_key(self) -> dict[str, list[str]]:
+        by_key = defaultdict(list)
         for name in self.names:
-            self.by_key[self._key(name)].append(name)
+            by_key[self._key(name)].append(name)
+        return by_key
 
     def place(self, cell: str) -> str:
         return posixpath.normpath(posixpath.join(self.source.absolute().as_posix(), _slashed(cell)))
 
     def find(self, cell: str) -> list[str]:
         """The name as it is written, or else all that differ only in case, spaces and the like."""
-        written = cell if cell in self.by_key.get(self._key(cell), ()) else _slashed(cell)
-        for root in {self.source.absolute(), self.source.resolve()} if written[0] == "/" else ():
-            written = written.removeprefix(f"{root.as_posix()}/")
-        found = self.by_key.get(self._key(written), [])
-        return [name for name in found if name == posixpath.normpath(written)] or found
+        for name in (cell, from_name(cell)):
+            if name in self.exact:
+                return [name]
+        return self._alike(cell) or self._alike(unmangled(cell))
 
     def only(self, cell: str, line: int, table: Path) -> str | None:
         """The one name that a table's cell means, if any."""
@@ -60,6 +65,13 @@ class Index:
         """A name with the same stem, to show as an example."""
         stem = Path(_slashed(cell)).stem
         return max(self.names, key=lambda name: Path(name).stem == stem, default="roses/1.jpg")
+
+    def _alike(self, cell: str) -> list[str]:
+        written = _slashed(cell)
+        for root in {self.source.absolute(), self.source.resolve()} if written[:1] == "/" else ():
+            written = written.removeprefix(f"{root.as_posix()}/")
+        found = self.by_key.get(self._key(written), [])
+        return [name for name in found if name == posixpath.normpath(written)] or found
 
     def _key(self, name: str) -> str:
         if self.numbered:  # spreadsheets drop leading zeros, and pandas may add a decimal

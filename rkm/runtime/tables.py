@@ -1,21 +1,32 @@
 """Tables of files: written so that spreadsheets keep names as text, and read as they save them."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
-MAX_BYTES = 500_000_000  # five million rows of a hundred characters
+MAX_BYTES = 2_000_000_000  # the largest scan, at a thousand characters a row
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # a spreadsheet's CSV UTF-8, Unicode text and plain CSV
 DELIMITERS = "\x1f,;\t|"  # no text has the first, so it keeps the commas of a lone column
 TITLE_ROWS = 50  # at most, above the header
 FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)\s*[-+=@＝＋－＠]")
 REMEDY = "Save it from your spreadsheet as CSV UTF-8"
+END = "\x04"  # read as a last line, which an open quotation swallows
+ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+WINDOWS_BYTES = {ord(bytes([n]).decode("cp1252", "ignore") or chr(n)): n for n in range(128, 160)}
+
+
+class Sheet(NamedTuple):
+    titles: list[list[str]]  # the rows above the header
+    header: list[str]  # as it is written
+    places: dict[str, int]  # of each heading, in lower case
+    rows: Iterator[tuple[int, list[str]]]  # the filled ones with their line, at the header's width
 
 
 def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
@@ -26,7 +37,7 @@ def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]])
     ):
         file.write(",".join(header) + "\r\n")
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            [_as_name(str(name)), *(as_text(x) if isinstance(x, str) else x for x in rest)]
+            [as_name(str(name)), *(as_text(x) if isinstance(x, str) else x for x in rest)]
             for name, *rest in rows
         )
 
@@ -40,33 +51,34 @@ def read_columns(
     path: Path, needed: Sequence[str], optional: Sequence[str] = ()
 ) -> list[tuple[int, list[str]]]:
     """The cells below these lower-case headings, with their line, for each row that has any."""
-    from charset_normalizer import from_bytes
+    with open_sheet(path, needed, optional) as sheet:
+        places = [sheet.places.get(name) for name in (*needed, *optional)]
+        lines = ((n, ["" if at is None else row[at] for at in places]) for n, row in sheet.rows)
+        return [(line, cells) for line, cells in lines if "".join(cells).strip()]
 
-    if path.stat().st_size > MAX_BYTES:
-        raise RKMError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB. Check the path.")
-    # File names look like mojibake to its measure of mess, so that is given no say.
-    decoded = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100).best()
-    text, names, lacking = str(decoded or ""), [*needed, *optional], list(needed)
+
+@contextmanager
+def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Sheet]:
+    """A table that has the `needed` lower-case headings, read a row at a time."""
+    encoding, lacking = _encoding(path), list(needed)
     try:
-        for delimiter in DELIMITERS:
-            rows = csv.reader(
-                io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-            )
-            for row in islice(rows, TITLE_ROWS):
-                headings = [cell.strip().lower() for cell in row]
-                if absent := [name for name in needed if name not in headings]:
-                    lacking = min(lacking, absent, key=len)
-                    continue
-                for name in names:
-                    if headings.count(name) > 1:
-                        raise RKMError(f"{path} has two columns named {name}. Rename one.")
-                places = [headings.index(name) if name in headings else -1 for name in names]
-                lines = (
-                    (rows.line_num, [row[at] if 0 <= at < len(row) else "" for at in places])
-                    for row in rows
-                )
-                return [(line, cells) for line, cells in lines if "".join(cells).strip()]
-    except csv.Error as error:
+        for delimiter in DELIMITERS if encoding else "":
+            with path.open(encoding=encoding, newline="") as file:
+                rows = csv.reader(chain(file, [END]), delimiter=delimiter, skipinitialspace=True)
+                titles: list[list[str]] = []
+                for row in islice(rows, TITLE_ROWS):
+                    headings = [cell.strip().lower() for cell in row]
+                    if absent := [name for name in needed if name not in headings]:
+                        lacking = min(lacking, absent, key=len)
+                        titles.append(row)
+                        continue
+                    for name in (*needed, *optional):
+                        if headings.count(name) > 1:
+                            raise RKMError(f"{path} has two columns named {name}. Rename one.")
+                    places = {name: at for at, name in enumerate(headings)}
+                    yield Sheet(titles, row, places, _filled(rows, len(row), path))
+                    return
+    except (csv.Error, UnicodeError) as error:
         raise RKMError(f"{path} is not a CSV table ({error}). {REMEDY}.") from error
     name = lacking[0]
     raise RKMError(f"{path} has no column named {name}. {REMEDY}, with {name} as a heading.")
@@ -82,6 +94,41 @@ def from_text(cell: str) -> str:
     return cell[2:] if cell.startswith("./") and FORMULA.match(cell[2:]) else cell
 
 
-def _as_name(name: str) -> str:
+def as_name(name: str) -> str:
     """`./=1+1.png` is the same file as `=1+1.png`, and no spreadsheet takes it for a formula."""
     return name if not name or name[0].isalnum() or name[0] == "_" else f"./{name}"
+
+
+def from_name(cell: str) -> str:
+    """The reverse of `as_name`, and of the escapes that stand for bytes which are no UTF-8."""
+    name = cell.removeprefix("./")
+    return ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), name) if "\\" in name else name
+
+
+def unmangled(cell: str) -> str:
+    """`é` for `Ã©`: Excel opens UTF-8 as Windows-1252, and then saves what it has shown."""
+    try:
+        return cell.translate(WINDOWS_BYTES).encode("latin_1").decode()
+    except UnicodeError:
+        return cell
+
+
+def _encoding(path: Path) -> str | None:
+    from charset_normalizer import from_bytes
+
+    if path.stat().st_size > MAX_BYTES:
+        raise RKMError(f"{path} is over the limit of {MAX_BYTES // 10**6:,} MB. Check the path.")
+    # File names look like mojibake to its measure of mess, so that is given no say.
+    best = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100).best()
+    return None if best is None else {"utf_8": "utf_8_sig"}.get(best.encoding, best.encoding)
+
+
+def _filled(rows: Any, width: int, path: Path) -> Iterator[tuple[int, list[str]]]:
+    before = last = rows.line_num
+    for row in rows:
+        if row == [END]:
+            return
+        before, last = last, rows.line_num
+        if row and not row[-1].endswith(END) and (row[0].strip() or "".join(row).strip()):
+            yield last, row if len(row) >= width else row + [""] * (width - len(row))
+    raise RKMError(f"A quotation mark in line {before + 1} of {path} is never closed. Remove it.")
