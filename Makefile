@@ -25,7 +25,8 @@ test-lowest: $(LOWEST)/.installed
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -k 'not packed' \
 		tests/images tests/estimators/test_stored_models.py tests/estimators/test_format3.py \
 		tests/cli/test_commands.py tests/cli/test_users_files.py tests/cli/test_scan.py \
-		tests/machines/test_contract.py tests/repairing tests/runtime/test_tables.py
+		tests/machines/test_contract.py tests/repairing tests/runtime/test_tables.py \
+		tests/curating tests/cli/test_export.py tests/review/test_server.py
 
 lint: $(READY)
 	$(ACTIVE) ruff check .

@@ -21,14 +21,16 @@ LAYERS = [
     {"generation", "reweighting", "repairing"},
     {"estimators"},
     {"datasets", "metrics", "figures", "kernels", "attention"},  # the last two serve old pickles
-    {"report", "plugins"},  # the plug-ins are found by name, and imported by no module
+    {"report", "curating", "plugins"},  # the plug-ins are found by name, and imported by no module
+    {"review"},
     {"cli"},
     {"__main__"},
 ]
 LAYER_OF = {name: level for level, names in enumerate(LAYERS) for name in names}
 # Models never see where images come from, nor how they are judged.
-SIDE_FOLDERS = {"datasets", "metrics", "figures", "report"}
-SIDE_DOORS = {("report", "figures"), ("plugins", "metrics")}
+SIDE_FOLDERS = {"datasets", "metrics", "figures", "report", "curating", "review"}
+SIDE_DOORS = {("report", "figures"), ("plugins", "metrics"), ("curating", "datasets")}
+SIDE_DOORS |= {("review", "curating"), ("review", "datasets")}
 MODULES = sorted(set(ROOT.glob("rkm/**/*.py")) - {ROOT / "rkm/__init__.py"})
 
 

@@ -34,6 +34,12 @@ def _output(default: str, what: str) -> Callable[..., Any]:
 
 _model = click.argument("model", type=click.Path(path_type=Path))
 _images = click.argument("images", type=click.Path(path_type=Path))
+_table = click.argument("table", type=click.Path(path_type=Path))
+_decisions = click.option(
+    "--decisions",
+    type=click.Path(path_type=Path),
+    help="The table of your decisions.  [default: decisions.csv beside TABLE]",
+)
 _seed = click.option(
     "--seed", default=0, show_default=True, type=click.IntRange(0, 2**32 - 1), help="Random seed."
 )
@@ -130,6 +136,71 @@ def scan_command(**arguments: Any) -> None:
     torchrun, the processes share the files.
     """
     from rkm.cli.scan import run
+
+    run(**arguments)
+
+
+@main.command()
+@_images
+@_table
+@_decisions
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="Listen on this port.  [default: any free one]"
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    help="The network that the scan used, whose cached features give the similar images.  "
+    "[default: DINOv2-small]",
+)
+@click.option(
+    "--bit-depth",
+    type=click.IntRange(8, 16),
+    help="How many bits the 16-bit files use, if they do not say.  "
+    "[default: for each, the least that holds its pixels]",
+)
+def review_command(**arguments: Any) -> None:
+    """Look at the findings in a browser, and keep, reject or relabel.
+
+    TABLE is what `rkm scan` or `rkm outliers` wrote for IMAGES. Each decision is saved at once, and
+    no image is changed. The page is served to this machine only, and works offline.
+    """
+    from rkm.cli.review import run
+
+    run(**arguments)
+
+
+@main.command()
+@_images
+@_table
+@_output("clean", "The folder for the clean set. With --mode list, also a .csv or .txt file.")
+@_decisions
+@click.option(
+    "--mode",
+    default="copy",
+    show_default=True,
+    type=click.Choice(["copy", "link", "list"]),
+    help="Copy the files, make symbolic links to them, or write only their names.",
+)
+@click.option(
+    "--exclude",
+    metavar="A,B",
+    help="The findings that leave an undecided image out, such as damaged,duplicate, or none.  "
+    "[default: all]",
+)
+@click.option(
+    "--left-out",
+    type=click.Path(path_type=Path),
+    help="Also write a CSV table of each file that was left out, and why.",
+)
+def export_command(**arguments: Any) -> None:
+    """Write the clean set: the unflagged and the kept images, byte for byte.
+
+    Decisions outrank the flags of TABLE. Relabelled images go under their new class, and a.txt goes
+    with a.jpg. IMAGES is never changed, no file is overwritten, and an interrupted run goes on.
+    """
+    from rkm.cli.export import run
 
     run(**arguments)
 

@@ -19,6 +19,7 @@ KEEP, REJECT = "keep", "reject"
 COLUMNS = ["path", "decision", "label"]
 MAX_FOLDER, MAX_LABEL = 255, 1000  # bytes
 NO_FOLDER_NAME = re.compile(r"[\x00-\x1f\x7f\\]|\A\.|\A\s*\Z")
+RUN_TOGETHER = re.compile(rf"\S[,;|\s]+\"?({KEEP}|{REJECT})\"?([,;|\s]|\Z)", re.IGNORECASE)
 
 
 class Decision(NamedTuple):
@@ -54,7 +55,8 @@ def read_contents(path: Path, index: Index) -> Contents:
     """All that the file holds, so that it can be written again without loss."""
     if not path.stat().st_size:
         return Contents([COLUMNS], [], {})
-    entries, decisions = [], dict[str, Decision]()
+    entries: list[Entry] = []
+    decisions: dict[str, Decision] = {}
     with open_sheet(path, COLUMNS[:2], COLUMNS[2:]) as sheet:
         places = [sheet.places.get(name) for name in COLUMNS]
 
@@ -70,6 +72,11 @@ def read_contents(path: Path, index: Index) -> Contents:
             if decided and not cell.strip():
                 raise RKMError(f"Line {line} of {path} has no path. Fill it in, or remove the row.")
             name = index.only(cell, line, path) if cell.strip() else None
+            if not (name or decided) and RUN_TOGETHER.search(cell):
+                raise RKMError(
+                    f"Line {line} of {path} has its decision in the path's cell. Separate its "
+                    "cells as the header's are."
+                )
             if name and decided and decisions.setdefault(name, decided) != decided:
                 first = next(each.line for each in entries if each.name == name and each.decided)
                 raise RKMError(

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.audits import ask, read_rows, reviewing
+
 ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
@@ -23,6 +25,7 @@ main = entry_points(group="console_scripts")["rkm"].load()
 images, model = sys.argv[1], "model.safetensors"
 main(["fit", images, "--epochs", "2"], standalone_mode=False)
 main(["scan", images, "--backbone", sys.argv[2]], standalone_mode=False)
+main(["export", images, "scan.csv", "--exclude", "none"], standalone_mode=False)
 main(["generate", model], standalone_mode=False)
 for command in ("outliers", "report", "denoise"):
     main([command, model, images], standalone_mode=False)
@@ -58,5 +61,12 @@ def test_all_commands_work_when_installed(study, tmp_path, tiny_backbone, source
     assert result.returncode == 0, result.stderr
     assert result.stdout.splitlines()[-1] == str(site / "rkm/__init__.py")
     made = {"model.safetensors", "samples", "outliers.csv", "report.html", "denoised", "scan.csv"}
-    assert {path.name for path in work.iterdir()} == made | {"repaired"}
+    assert {path.name for path in work.iterdir()} == made | {"repaired", "clean"}
     assert (site / "bin/rkm").exists()
+    assert len(list((work / "clean").rglob("*.[pP][nN][gG]"))) == 200
+    installed = os.environ | {"PYTHONPATH": str(site)}
+    with reviewing(study.folder, "scan.csv", cwd=work, env=installed) as server:
+        for file in (ROOT / "rkm/review/static").iterdir():
+            assert ask(server, f"static/{file.name}") == (200, file.read_bytes())
+        assert ask(server, "api/decide", {"action": "reject", "rows": [0]})[0] == 200
+    assert read_rows(work / "decisions.csv") == [("./<b>broken.jpg", "reject", "")]

@@ -77,6 +77,7 @@ def test_files_that_are_gone_get_a_warning(read, rows, found):
         ("a/1.jpg,maybe\n", "Line 2 .* 'maybe' is no decision"),
         ("a/1.jpg,keep\na/2.jpg,keep\nA/1.jpg,reject\n", "Lines 2 and 4 .* differently"),
         (",keep\n", "no path"),
+        ("a/1.jpg;reject\n", "in the path's cell"),
         ("a/1.jpg,keep,../up\n", "Line 2 .* cannot be a folder's name"),
         ("a/1.jpg,keep,/abs\n", "cannot be a folder's name"),
         (f"a/1.jpg,keep,{'é' * 128}\n", "too long"),

@@ -57,3 +57,21 @@ def test_what_is_no_such_table(tmp_path, monkeypatch, content, message):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(RKMError, match=message):
         cells(tmp_path / "t.csv")
+
+
+def test_an_open_quotation_does_not_swallow_the_rows_after_it(tmp_path):
+    (tmp_path / "t.csv").write_text('path,note\na,"two\nlines"\nb,"open\nc,\n')
+    with pytest.raises(RKMError, match=r"line 4 .* never closed"):
+        cells(tmp_path / "t.csv")
+
+
+@given(st.binary(min_size=1).filter(lambda name: b"/" not in name and b"\\" not in name))
+def test_any_files_name_comes_back(tmp_path_factory, raw):
+    path, name = tmp_path_factory.mktemp("table") / "t.csv", raw.decode(errors="surrogateescape")
+    write_table(path, ["path", "score"], [(name, 0.5)])
+    assert list(map(tables.from_name, cells(path))) == [name]
+
+
+@pytest.mark.parametrize("text", ["rosé", "€ ß", "花", "plain", "Ã"])
+def test_utf8_that_a_spreadsheet_took_for_windows_text(text):
+    assert tables.unmangled(text.encode().decode("cp1252")) == tables.unmangled(text) == text

@@ -1,0 +1,53 @@
+"""`rkm review`: serve the page until the user stops it."""
+
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+
+from rkm.cli.curation import command, decisions_file
+from rkm.curating.audit import Audit
+from rkm.curating.ledger import Ledger
+from rkm.images.decoding import own_limits
+from rkm.review.app import create_app
+from rkm.review.board import Board
+from rkm.review.pictures import Gallery
+from rkm.review.server import Server, listen
+from rkm.review.similar import Similar
+from rkm.runtime.progress import plural
+
+
+def run(
+    images: Path,
+    table: Path,
+    decisions: Path | None,
+    port: int | None,
+    no_browser: bool,
+    backbone: str | None,
+    bit_depth: int | None,
+) -> None:
+    with listen(port) as listener:
+        audit = Audit(images, table)
+        path = decisions_file(table, decisions)
+        board = Board(audit, Ledger(path, audit.index))
+        audit.warn_of_missing()
+        about = {
+            "title": click.format_filename(images.absolute().name or images),
+            "table": click.format_filename(table),
+            "decisions": click.format_filename(path),
+            "export": command("export", images, table, decisions, "-o", "clean"),
+        }
+        app = create_app(board, Gallery(audit, bit_depth), Similar(audit.table, backbone), about)
+        server = Server(app, listener)
+        click.echo(
+            f"{plural(len(audit), 'image')}, {audit.table.flagged.sum():,} flagged, "
+            f"{(board.states > 0).sum():,} decided. Decisions are saved to {about['decisions']}.\n"
+            f"Open {server.address}\n"
+            "Press Ctrl+C to stop."
+        )
+        if not no_browser:  # some browsers do not return until they are closed
+            threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+        with own_limits():
+            server.run()
+    click.echo(f"\nStopped. Next, write the clean set: {about['export']}")

@@ -1,0 +1,153 @@
+"""The page's requests. An image is asked for by its row, and never by a path."""
+
+import mimetypes
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from flask import Flask, Response, abort, request, send_file
+from werkzeug.exceptions import HTTPException
+
+from rkm.curating.audit import CHANGED
+from rkm.review.board import Board
+from rkm.review.guard import HEADERS
+from rkm.review.pictures import THUMBNAIL, Gallery, Picture, Unavailable
+from rkm.review.queries import Json, Queries
+from rkm.review.similar import Similar
+from rkm.runtime.errors import RKMError
+
+MAX_REQUEST = 2**25  # bytes; the number of every row of the largest table
+
+
+def create_app(board: Board, gallery: Gallery, similar: Similar, about: Mapping[str, str]) -> Flask:
+    """`about` is shown as it is: the names of the files, and the command that comes next."""
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
+    app, audit, queries = Flask(__name__), board.audit, Queries(board)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+
+    def current(answer: Callable[[], Json]) -> Json:
+        """With the decisions as the file has them now."""
+        with board.lock:
+            board.refresh()
+            return answer() | {"version": board.version}
+
+    def checked(rows: Any) -> list[int]:
+        count = len(audit)
+        if not (isinstance(rows, list) and all(type(x) is int and 0 <= x < count for x in rows)):
+            abort(404, "The table has no such row.")
+        return rows
+
+    def field(name: str, kind: type, default: Any = None) -> Any:
+        value = body.get(name, default) if isinstance(body := request.get_json(), dict) else None
+        if not isinstance(value, kind):
+            abort(400, f"The request lacks its {name}.")
+        return value
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/api/about")
+    def describe() -> Json:
+        suggests = any(audit.table.suggestions)
+        return {**about, "scores": list(queries.scores), "suggests": suggests}
+
+    @app.get("/api/totals")
+    def totals() -> Json:
+        return current(queries.totals)
+
+    @app.get("/api/overview")
+    def overview() -> Json:
+        return current(queries.overview)
+
+    @app.get("/api/rows")
+    def rows() -> Response:
+        found = current(lambda: {"rows": queries.rows(request.args)})["rows"]
+        return Response(found.tobytes(), mimetype="application/octet-stream")
+
+    @app.get("/api/cards")
+    def cards() -> Json:
+        wanted = checked(request.args.getlist("row", int))
+        return current(lambda: {"cards": queries.cards(wanted)})
+
+    @app.get("/api/histogram/<score>")
+    def histogram(score: str) -> Json:
+        return queries.histogram(score)
+
+    @app.get("/api/cut/<score>")
+    def cut(score: str) -> Json:
+        return current(lambda: queries.cut(score, request.args.get("at", "")))
+
+    @app.url_value_preprocessor
+    def check_row(endpoint: str | None, values: Json | None) -> None:
+        checked([values["row"]] if values and "row" in values else [])
+
+    @app.get("/api/details/<int:row>")
+    def details(row: int) -> Json:
+        on_disk = {"fault": audit.fault(row), "heatMap": bool(gallery.heat_map(row))}
+        return current(lambda: queries.details(row)) | on_disk
+
+    @app.get("/api/similar/<int:row>")
+    def similar_to(row: int) -> Json:
+        return similar.to(row)
+
+    @app.post("/api/decide")
+    def decide() -> Json:
+        action, chosen = field("action", str), checked(field("rows", list))
+        label = field("label", str, "")
+        if not chosen:
+            abort(400, "No image is chosen.")
+        return current(lambda: board.decide(action, chosen, label)._asdict() | queries.totals())
+
+    @app.post("/api/undo")
+    def undo() -> Json:
+        number = field("number", int)
+        return current(lambda: board.undo(number)._asdict() | queries.totals())
+
+    @app.get("/thumbnail/<int:row>")
+    def thumbnail(row: int) -> Response:
+        response = _sent(gallery.picture(row, THUMBNAIL))
+        response.headers["X-Changed"] = str(int(audit.fault(row) == CHANGED))
+        response.headers["Cache-Control"] = "private, max-age=60"
+        return response
+
+    @app.get("/original/<int:row>")
+    def original(row: int) -> Response:
+        return _sent(gallery.picture(row, None))
+
+    @app.get("/heat-map/<int:row>")
+    def heat_map(row: int) -> Response:
+        if not (path := gallery.heat_map(row)):
+            raise Unavailable("This image has no heat map. `rkm scan --heat-maps DIR` writes them.")
+        return _sent(Picture(path, "image/png"))
+
+    @app.errorhandler(RKMError)
+    def refused(error: RKMError) -> tuple[Json, int]:
+        return {"error": str(error)}, 409
+
+    @app.errorhandler(OSError)
+    def failed(error: OSError) -> tuple[Json, int]:
+        return {"error": f"Cannot read {error.filename}: {error.strerror or error}."}, 409
+
+    @app.errorhandler(Unavailable)
+    def unavailable(error: Unavailable) -> tuple[Json, int]:
+        return {"error": str(error)}, 404
+
+    @app.errorhandler(HTTPException)
+    def malformed(error: HTTPException) -> tuple[Json, int]:
+        return {"error": error.description}, error.code or 500
+
+    @app.after_request
+    def protect(response: Response) -> Response:
+        response.headers.update(HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    return app
+
+
+def _sent(picture: Picture) -> Response:
+    if isinstance(picture.content, Path):  # opened here, so that its name enters no header
+        return send_file(picture.content.open("rb"), picture.media_type)
+    return Response(picture.content, mimetype=picture.media_type)

@@ -1,0 +1,107 @@
+"""The only bytes of the user's that the server gives out: images and heat maps, by their row."""
+
+import io
+import re
+import threading
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from rkm.curating.audit import MISSING, Audit
+from rkm.images import decoding
+from rkm.images.depth import choose_depth
+from rkm.images.faults import NotAnImage, Unreadable
+from rkm.images.opening import upright
+
+THUMBNAIL = 360  # pixels; a card's width on a dense screen
+HEAT_MAP_KEY = "rkm heat map"
+IN_BROWSERS = {
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/png": rb"\x89PNG",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+}
+
+
+class Unavailable(Exception):
+    """The message says why there is no picture, and what to do."""
+
+
+class Picture(NamedTuple):
+    content: bytes | Path
+    media_type: str
+
+
+class Gallery:
+    def __init__(self, audit: Audit, bit_depth: int | None) -> None:
+        self.audit, self.bit_depth = audit, bit_depth
+        self._one_large_at_a_time = threading.Lock()
+
+    def picture(self, row: int, side: int | None) -> Picture:
+        """At most `side` pixels long, or else the original, recoded if no browser reads it."""
+        if self.audit.array is not None:
+            pixels = self.audit.array[int(self.audit.names[row])]
+            image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            return _coded(decoding.as_shown(image), side)
+        path = self._file(row)
+        try:
+            return self._of_file(path, side)
+        except NotAnImage:
+            raise Unavailable("This file is no image.") from None
+        except Unreadable as error:
+            raise Unavailable(f"This file cannot be shown: {error}.") from None
+
+    def heat_map(self, row: int) -> Path | None:
+        """Only a file that says it is this very image's, so a table cannot name any other."""
+        table = self.audit.table
+        path, wanted = table.path.parent / table.heat_maps[row], table.hashes[row].decode()
+        if not (table.heat_maps[row] and wanted):
+            return None
+        with (
+            suppress(Unreadable, NotAnImage),
+            decoding.reading(path) as file,
+            Image.open(file, formats=["PNG"]) as image,
+        ):
+            return path if image.info.get(HEAT_MAP_KEY) == wanted else None
+        return None
+
+    def _file(self, row: int) -> Path:
+        audit = self.audit
+        if not (audit.present[row] and (path := audit.file(row)).is_file()):
+            raise Unavailable(
+                f"This file is {MISSING}: it is not in the folder. Scan again to update the table."
+            )
+        inside = path.resolve().is_relative_to(audit.images.resolve())
+        if not inside and (not audit.table.hashes[row] or audit.fault(row)):
+            raise Unavailable(
+                "This is a link out of the folder, and the table has no hash that matches it. "
+                "Review a new table of `rkm scan`."
+            )
+        return path
+
+    def _of_file(self, path: Path, side: int | None) -> Picture:
+        with decoding.opened(path) as source:
+            if not side and not source.deep:
+                with path.open("rb") as file:
+                    head = file.read(12)
+                for kind, signature in IN_BROWSERS.items():
+                    turns = source.orientation == 1 or kind == "image/jpeg"
+                    if turns and re.match(signature, head, re.DOTALL):
+                        return Picture(path, kind)
+            depth = self.bit_depth or choose_depth([path] * source.deep, None)[0]
+            large = source.size[0] * source.size[1] > decoding.LARGE_PIXELS
+            with self._one_large_at_a_time if large else nullcontext():
+                image = decoding.as_shown(source.load(side), depth)
+                return _coded(image, side, source.orientation)
+
+
+def _coded(image: Image.Image, side: int | None, orientation: int = 1) -> Picture:
+    """Lossless, but for the thumbnail of a photograph."""
+    size, file = image.size, io.BytesIO()
+    if side:
+        image.thumbnail((side, side))
+    kind = "jpeg" if side and min(size) > 128 else "png"
+    upright(image, orientation).save(file, kind, quality=85, compress_level=1, icc_profile=None)
+    return Picture(file.getvalue(), f"image/{kind}")

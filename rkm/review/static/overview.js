@@ -1,0 +1,130 @@
+// The counts by finding and by class, each of which leads to its images.
+
+import { cardButton } from "./cards.js";
+import { $, fill, findingName, latestOnly, link, make, number, plural } from "./dom.js";
+import { get, known } from "./server.js";
+import { openViewer } from "./viewer.js";
+
+const CLASSES_AT_FIRST = 30;
+const MEANINGS = {
+  unreadable: "Gives no pixels",
+  damaged: "Blurred, dark, noisy or the like",
+  off_topic: "Unlike the rest in subject",
+  duplicate: "A copy of a better image",
+  wrong_label: "Looks like another class",
+  odd_size: "Far smaller, or of another shape",
+  defect: "Has a small local fault",
+  leak: "Its copies span train, val or test",
+  conflict: "Its copies span classes",
+  outlier: "Unlike what the model has learnt",
+};
+let allClasses = false;
+
+export const showOverview = latestOnly(async () => {
+  const { findings, classes, classCount } = await get("overview");
+  const hasClasses = classes.some(({ name }) => name);
+  fill(
+    $("#overview"),
+    headline(),
+    tiles(),
+    make(
+      "div.columns",
+      {},
+      findings.length > 0 && findingsPanel(findings),
+      hasClasses && classesPanel(classes, classCount),
+    ),
+    nextStep(),
+  );
+});
+
+const count = (value, filter) =>
+  value ? make("a", { href: link("images", filter) }, number(value)) : make("span.muted", {}, "0");
+
+function headline() {
+  const { all, flagged, missing } = known.totals;
+  const [title, action, filter] = flagged.undecided
+    ? [`${plural(flagged.undecided, "flagged image")} to decide on`, "Review them", { finding: "flagged", decision: "undecided" }]
+    : [flagged.total ? "Every flagged image is decided" : "Nothing is flagged", "Look at all images", {}];
+  const gone = make("a", { href: link("images", { finding: "missing" }) }, plural(missing, "file"));
+  return make(
+    "div.headline",
+    {},
+    make(
+      "div",
+      {},
+      make("h2", {}, title),
+      make("p.muted", {}, `${known.about.table} flags ${number(flagged.total)} of ${plural(all.total, "image")}.`),
+      missing > 0 && make("p.warning", {}, "The folder lacks ", gone, " of the table. Scan again to update it."),
+    ),
+    make("a.button.primary", { href: link("images", filter) }, action),
+  );
+}
+
+function tiles() {
+  const { all, flagged, relabelled } = known.totals;
+  const tile = (value, text, filter, tone) =>
+    make(`a.panel.${tone}`, { href: link("images", filter) }, make("b", {}, number(value)), text);
+  return make(
+    "div.tiles",
+    {},
+    tile(flagged.undecided, "undecided", { finding: "flagged", decision: "undecided" }, "undecided"),
+    tile(all.keep, "kept", { decision: "keep" }, "keep"),
+    tile(all.reject, "rejected", { decision: "reject" }, "reject"),
+    tile(relabelled, "relabelled", { decision: "relabelled" }, "plain"),
+    tile(all.total - flagged.total, "not flagged", { finding: "unflagged" }, "plain"),
+  );
+}
+
+function table(headings, rows) {
+  const line = (tag, cells) => make("tr", {}, cells.map((cell) => make(tag, {}, cell)));
+  return make("table", {}, line("th", headings), rows.map((cells) => line("td", cells)));
+}
+
+function findingsPanel(findings) {
+  const rows = findings.map(({ name: finding, examples, total, ...states }) => [
+    [
+      make("a", { href: link("images", { finding }) }, findingName(finding)),
+      make("small.muted", {}, Object.hasOwn(MEANINGS, finding) && MEANINGS[finding]),
+    ],
+    make("div.minis", {}, examples.map((row, at) => cardButton(row, () => openViewer(examples, at)))),
+    count(total, { finding }),
+    ...["undecided", "keep", "reject"].map((decision) => count(states[decision], { finding, decision })),
+  ]);
+  const headings = ["Finding", "", "Images", "Undecided", "Kept", "Rejected"];
+  return make("div.panel", { id: "by-finding" }, table(headings, rows));
+}
+
+function classesPanel(classes, classCount) {
+  const shown = allClasses ? classes : classes.slice(0, CLASSES_AT_FIRST);
+  const rows = shown.map(({ name: label, total, flagged, undecided, reject }) => [
+    make("a.name", { href: link("images", { label }) }, label || "(no class)"),
+    count(total, { label }),
+    count(flagged, { label, finding: "flagged" }),
+    count(undecided, { label, finding: "flagged", decision: "undecided" }),
+    count(reject, { label, decision: "reject" }),
+  ]);
+  const showAll = () => {
+    allClasses = true;
+    showOverview();
+  };
+  return make(
+    "div.panel",
+    { id: "by-class" },
+    table(["Class", "Images", "Flagged", "Undecided", "Rejected"], rows),
+    shown.length < classes.length && make("button", { onclick: showAll }, `Show ${number(classes.length)} classes`),
+    shown.length < classCount &&
+      make("p.muted", {}, `Of ${number(classCount)} classes, these have the most to decide on. A search by name finds any folder.`),
+  );
+}
+
+function nextStep() {
+  const { clean, flagged } = known.totals;
+  const rest = flagged.undecided ? ", and leaves out the flagged ones that are undecided" : "";
+  return make(
+    "div.panel",
+    {},
+    make("h3", {}, "When you are done"),
+    make("p", {}, `Each decision is saved to ${known.about.decisions}. This writes the ${plural(clean, "unflagged or kept image")}${rest}:`),
+    make("code.command", {}, known.about.export),
+  );
+}

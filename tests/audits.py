@@ -1,0 +1,108 @@
+"""A small set with one of each finding, its table written by hand, and a review of it."""
+
+import csv
+import hashlib
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+CHECKS = ["damaged", "off_topic", "duplicate", "wrong_label", "defect"]
+HEADER = ["path", "score", "flagged", "reason", "findings", *CHECKS, "width", "height", "hash"]
+HEADER += ["label", "suggested_label", "duplicate_of", "heat_map"]
+MARKUP = "cat/<img src=x onerror=alert(1)>.png"
+# Worst first: the path, its finding and that one's score, and other cells.
+FLAGGED = [
+    ("dog/broken.png", "unreadable", None, {"reason": "unreadable: the file is empty"}),
+    (MARKUP, "damaged", 3.0, {"reason": "<b>blurred</b>"}),
+    ("cat/wrong.png", "wrong_label", 2.5, {"suggested_label": "dog"}),
+    ("cat/copy.png", "duplicate", 2.0, {"duplicate_of": "cat/00.png"}),
+    ("dog/scratched.png", "defect", 1.6, {"heat_map": "maps/scratched.png"}),
+    ("dog/dark.png", "damaged", 1.4, {}),
+    ("=1+1.png", "off_topic", 1.2, {}),
+]
+SOUND = [f"{label}/{number:02}.png" for number in range(10) for label in ("cat", "dog")]
+
+
+def write_audit(root):
+    images, rng, rows = root / "my images", np.random.default_rng(0), []
+    sound = [(name, "", 0.9 - at / 25, {}) for at, name in enumerate(SOUND)]
+    for name, finding, score, more in FLAGGED + sound:
+        (path := images / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(0, 256, (30, 40, 3), np.uint8)).save(path)
+        row = {"path": f"./{name}" if name[0] == "=" else name, "flagged": bool(finding)}
+        if finding == "unreadable":
+            path.write_bytes(b"")
+        else:
+            row |= dict.fromkeys(CHECKS, 0) | {finding or "damaged": round(score, 3)}
+            row |= {"score": round(score, 3), "width": 40, "height": 30}
+        row |= {"findings": finding, "reason": finding and f"looks {finding}"}
+        rows.append(row | {"hash": digest(path), "label": name.rpartition("/")[0]} | more)
+    (root / "maps").mkdir()
+    (text := PngImagePlugin.PngInfo()).add_text("rkm heat map", rows[4]["hash"])
+    Image.new("RGB", (20, 15), "red").save(root / "maps/scratched.png", pnginfo=text)
+    write_rows(root / "scan.csv", rows)
+    return SimpleNamespace(
+        images=images, table=root / "scan.csv", decisions=root / "decisions.csv", rows=rows
+    )
+
+
+def digest(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def write_rows(path, rows, header=HEADER, **dialect):
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.DictWriter(file, header, extrasaction="ignore", **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def read_rows(path):
+    """Below the header, and none if there is no file."""
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8", newline="") as file:
+        return [tuple(row) for row in csv.reader(file)][1:]
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@contextmanager
+def reviewing(*arguments, **options):
+    """The command in a process of its own, which has its `address`."""
+    command = [sys.executable, "-m", "rkm", "review", "--no-browser", *map(str, arguments)]
+    options.setdefault("env", os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])})
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            printed = (re.search(r"http://\S+", line) for line in process.stdout)
+            process.address = next(filter(None, printed))[0]
+            yield process
+        finally:
+            process.kill()
+
+
+def ask(server, path, body=None, **headers):
+    """The status and the content. A path with a slash in front goes without the token."""
+    address = urlsplit(server.address)
+    connection = http.client.HTTPConnection(address.netloc, timeout=30)
+    whole = path if path.startswith("/") else address.path + path
+    headers = {"Content-Type": "application/json"} | headers
+    try:
+        connection.request("POST" if body else "GET", whole, body and json.dumps(body), headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+    finally:
+        connection.close()

@@ -1,0 +1,107 @@
+import csv
+import errno
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rkm.curating import ledger as ledgers
+from rkm.curating.ledger import Ledger
+from rkm.datasets.decisions import Decision, read_decisions
+from rkm.images.names import Index
+from rkm.runtime.errors import RKMError
+from tests.audits import read_rows
+
+NAMES = ["a.png", "A.png", " a.png", "=1+1.png", '-é, "b";\n.png', "007", os.fsdecode(b"\xe9.png")]
+LABELS = ["", "dog", "007", "1e5", "3-4", "TRUE", "12", "=SUM(A1)", "-1", "a/b; c", "rosé"]
+KEPT, REJECTED = Decision("keep", ""), Decision("reject", "")
+DECISIONS = st.sampled_from([None, REJECTED, *(Decision("keep", label) for label in LABELS)])
+
+
+def through_a_spreadsheet(path):
+    """As Excel does: what looks like a number, date or formula is lost."""
+
+    def saved(cell):
+        assert not cell.startswith(("=", "+", "-", "@"))
+        try:
+            return f"{float(cell):g}"
+        except ValueError:
+            return {"3-4": "04-Mar", "TRUE": "WAHR"}.get(cell, cell)
+
+    rows = [["path", "decision", "label"], *(map(saved, row) for row in read_rows(path))]
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=";").writerows(rows)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(NAMES), DECISIONS, min_size=1), max_size=4))
+def test_the_file_always_says_what_was_decided(tmp_path_factory, steps):
+    path = tmp_path_factory.mktemp("ledger") / "decisions.csv"
+    index, expected = Index(path.parent, NAMES), {}
+    ledger = Ledger(path, index)
+    for changes in [{"a.png": KEPT}, *steps]:
+        if not ledger.change(changes.copy):
+            continue
+        expected = {name: decided for name, decided in (expected | changes).items() if decided}
+        assert read_decisions(path, index) == ledger.decisions == expected
+        through_a_spreadsheet(path)
+        assert read_decisions(path, index) == expected
+
+
+def test_the_users_own_rows_and_columns_survive(tmp_path):
+    path = tmp_path / "decisions.csv"
+    path.write_text(
+        "sep=;\nMy review\nnote;path;decision\n"
+        "torn;gone.png;reject\nunsure;a.png;keep\nagain;a.png;\nTotal: 2\n"
+    )
+    with pytest.warns(UserWarning, match="'gone.png'"):
+        ledger = Ledger(path, Index(tmp_path, NAMES))
+    ledger.change(lambda: {"a.png": None, "A.png": REJECTED})
+    assert path.read_text().splitlines() == [
+        "My review",
+        "path,decision,label,note",
+        "gone.png,reject,,torn",
+        "a.png,,,unsure,again",
+        ",,,Total: 2",
+        "A.png,reject,,",
+    ]
+
+
+def test_writers_at_once_lose_nothing(tmp_path):
+    names, path = [f"{number}.png" for number in range(40)], tmp_path / "decisions.csv"
+
+    def write(own):
+        ledger = Ledger(path, Index(tmp_path, names))
+        for name in own:
+            ledger.change({name: KEPT}.copy)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, [names[start::4] for start in range(4)]))
+    assert sorted(read_rows(path)) == [(name, "keep", "") for name in sorted(names)]
+
+
+def test_a_failed_write_changes_nothing(tmp_path, monkeypatch):
+    ledger = Ledger(path := tmp_path / "decisions.csv", Index(tmp_path, NAMES))
+    ledger.change(lambda: {"a.png": KEPT})
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        with pytest.raises(RKMError, match=r"Cannot write .* No space"):
+            ledger.change(lambda: {"a.png": REJECTED})
+    assert ledger.decisions == {"a.png": KEPT}
+    ledger.change(lambda: {"A.png": KEPT})
+    assert read_rows(path) == [("a.png", "keep", ""), ("A.png", "keep", "")]
+
+
+def test_a_read_only_folder_is_refused_at_the_start(tmp_path, monkeypatch):
+    def refuse(**_):  # since rights do not bind root
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(ledgers, "TemporaryFile", refuse)
+    with pytest.raises(RKMError, match=r"Read-only file system.*--decisions"):
+        Ledger(tmp_path / "decisions.csv", Index(tmp_path, NAMES))

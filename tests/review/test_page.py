@@ -1,0 +1,253 @@
+"""The flows of a review, in a real browser."""
+
+import os
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.audits import FLAGGED, MARKUP, SOUND, contents, read_rows, reviewing, write_rows
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+NAMES = [name for name, *_ in FLAGGED]
+pytestmark = pytest.mark.skipif(
+    not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH"
+)
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def server(scanned):
+    with reviewing(scanned.images, scanned.table) as process:
+        yield process
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens an address. No page may fail, ask for anything elsewhere, or run a name as script."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 650}), []
+
+    def tab(server, view=""):
+        page, own = context.new_page(), (server.address, "blob:")
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
+        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        page.goto(server.address + view)
+        expect(page.locator("#loading")).to_be_hidden()
+        return page
+
+    yield tab
+    context.close()
+    assert not faults
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def saved(page, scanned):
+    expect(page.locator("body")).not_to_have_class(re.compile("saving"))
+    return {
+        path.removeprefix("./"): f"{decision} {label}".strip()
+        for path, decision, label in read_rows(scanned.decisions)
+    }
+
+
+def shows(page, names):
+    expect(page.locator("#sheet .name")).to_have_text(names)
+
+
+def test_the_overview_leads_to_filters(server, tab):
+    page = tab(server)
+    expect(page.locator("#overview h2")).to_have_text("7 flagged images to decide on")
+    damaged = page.locator("#by-finding tr", has_text="Damaged").locator("td")
+    assert damaged.all_inner_texts()[2:] == ["2", "2", "0", "0"]
+    cats = page.locator("#by-class tr", has_text="cat").locator("td")
+    assert cats.all_inner_texts() == ["cat", "13", "3", "3", "0"]
+    page.get_by_role("link", name="Damaged").click()
+    shows(page, [MARKUP, "dog/dark.png"])
+    expect(page.locator("#sheet .reason").first).to_have_text("<b>blurred</b>")
+    page.get_by_label("Finding").select_option("Flagged (7)")
+    shows(page, NAMES)
+    page.locator("#filters").get_by_label("Class").select_option("cat")
+    shows(page, NAMES[1:4])
+    page.get_by_label("Name").fill("WRONG")
+    shows(page, ["cat/wrong.png"])
+    page.reload()
+    shows(page, ["cat/wrong.png"])
+    page.get_by_label("Decision").select_option("Rejected")
+    expect(page.locator("#empty h2")).to_have_text("No image matches")
+    page.get_by_role("link", name="Show all images").click()
+    expect(page.locator("#count")).to_have_text("27 images, worst first")
+
+
+def test_by_keyboard_alone(scanned, server, tab):
+    page = tab(server)
+    press(page, "i")
+    shows(page, NAMES)
+    press(page, "x", "k", "s", "l")
+    page.keyboard.type("=kitten")
+    press(page, "Enter")
+    expect(page.locator("#sheet .badge")).to_have_text(
+        ["✕ Rejected", "✓ Kept", "✓ Now dog", "✓ Now =kitten"]
+    )
+    made = dict(zip(NAMES, ["reject", "keep", "keep dog", "keep ./=kitten"], strict=False))
+    assert saved(page, scanned) == made
+    press(page, "Shift+ArrowRight", "x")
+    both = made | dict.fromkeys(NAMES[4:6], "reject")
+    assert saved(page, scanned) == both
+    page.reload()
+    shows(page, NAMES)
+    press(page, "z")
+    assert saved(page, scanned) == made
+    press(page, "Shift+Z")
+    assert saved(page, scanned) == both
+    press(page, "Home", "u")
+    assert saved(page, scanned).keys() == set(NAMES[1:6])
+    press(page, "Control+a", "x")
+    expect(page.locator("#progress")).to_have_text("7 of 7 flagged decided")
+    assert saved(page, scanned) == dict.fromkeys(NAMES, "reject")
+
+
+def test_by_mouse_alone(scanned, server, tab):
+    page = tab(server, "#images?finding=flagged&decision=undecided")
+    cards, actions = page.locator("#sheet .card"), page.locator("#actions")
+    cards.nth(0).hover()
+    cards.nth(0).get_by_title("Reject").click()
+    cards.nth(1).hover()
+    cards.nth(1).get_by_title("Select").click()
+    cards.nth(3).click(modifiers=["Shift"])
+    actions.get_by_role("button", name="Relabel").click()
+    page.locator("#choices").get_by_role("button", name="dog").click()
+    expect(page.locator("#sheet .badge")).to_have_count(4)
+    made = {NAMES[0]: "reject"} | dict.fromkeys(NAMES[1:4], "keep dog")
+    assert saved(page, scanned) == made
+    actions.get_by_role("button", name="Select all").click()
+    expect(page.locator("#target")).to_have_text("3 selected")  # not those just decided
+    actions.get_by_role("button", name="Keep").click()
+    assert saved(page, scanned) == made | dict.fromkeys(NAMES[4:], "keep")
+    page.locator("header").get_by_role("button", name="Undo").click()
+    assert saved(page, scanned) == made
+
+
+def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab):
+    page = tab(server, "#images?finding=flagged")
+    page.route("**/api/similar/*", lambda route: route.fulfill(json={"rows": [8, 7]}))
+    page.locator("#sheet .card").nth(2).click()
+    expect(page.locator("#reason")).to_have_text("looks wrong_label")
+    expect(page.locator(".suggestion")).to_contain_text("Labelled cat. Suggested: dog")
+    expect(page.locator("#facts .scores")).to_contain_text("Wrong label2.50")
+    press(page, "f")
+    assert page.locator("#stage img").bounding_box()["width"] == 40
+    press(page, "f")
+    page.locator("#similar .card").first.click()
+    expect(page.locator("#facts h2")).to_have_text(SOUND[1])
+    press(page, "ArrowLeft")
+    page.get_by_role("button", name="Take it").click()
+    expect(page.locator(".copy .name")).to_have_text(["cat/00.png", "cat/copy.png"])
+    left, right = (each.bounding_box() for each in page.locator(".copy").all())
+    assert left["y"] == right["y"]
+    press(page, "2")
+    expect(page.locator(".copy .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
+    press(page, "ArrowRight")
+    expect(page.locator(".heat img")).to_have_js_property("naturalWidth", 20)
+    press(page, "h", "x", "Escape")
+    expect(page.locator(".cursor .name")).to_have_text("dog/dark.png")
+    assert saved(page, scanned) == {
+        "cat/wrong.png": "keep dog",
+        "cat/00.png": "reject",
+        "cat/copy.png": "keep",
+        "dog/scratched.png": "reject",
+    }
+
+
+def test_the_cut_is_dragged(scanned, server, tab):
+    page = tab(server, "#scores")
+    page.get_by_label("Score", exact=True).select_option("Damaged score")
+    expect(page.locator("#above .name")).to_have_text(["dog/dark.png", MARKUP])
+    box, line = (page.locator(name).bounding_box() for name in ("#histogram", "#marker"))
+    page.mouse.move(line["x"], box["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.84 / 3, box["y"] + 30, steps=5)  # scores run to 3
+    page.mouse.up()
+    expect(page.locator("#above .name")).to_have_text([*SOUND[1::-1], "dog/dark.png", MARKUP])
+    expect(page.locator("#below .name").first).to_have_text(SOUND[2])
+    page.get_by_role("button", name="Reject 4 undecided").click()
+    expect(page.locator("#above .badge")).to_have_count(4)
+    assert saved(page, scanned) == dict.fromkeys([*SOUND[:2], "dog/dark.png", MARKUP], "reject")
+    press(page, "z")
+    page.locator("#cut").fill("2")
+    page.get_by_role("button", name="Keep 1 flagged").click()
+    expect(page.locator("#below .badge")).to_have_text(["✓ Kept"])
+    assert saved(page, scanned) == {"dog/dark.png": "keep"}
+    page.locator("#above").get_by_role("link", name="Show all").click()
+    shows(page, [MARKUP])
+
+
+def test_a_second_tab_and_a_spreadsheet(scanned, server, tab):
+    first, second = (tab(server, "#images?finding=flagged") for _ in range(2))
+    press(first, "x")
+    press(second, "ArrowRight", "k")
+    for page in (first, second):
+        expect(page.locator("#sheet .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
+    scanned.decisions.write_text("path;decision\ndog/dark.png;maybe\n")
+    press(first, "k")
+    expect(first.locator("#alarm")).to_contain_text(re.compile("Not saved: keep.*'maybe' is no"))
+    assert "maybe" in scanned.decisions.read_text()
+    scanned.decisions.write_text("path;decision;label\ndog/dark.png;Keep;<i>wolf\n", "utf-16")
+    expect(second.locator("#sheet .badge")).to_have_text(["✓ Now <i>wolf"])
+
+
+def test_nothing_shows_as_decided_until_it_is_saved(scanned, server, tab):
+    page, held = tab(server, "#images?finding=flagged"), []
+    shows(page, NAMES)
+    page.route("**/api/decide", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/decide"):
+        press(page, "x")
+    with page.expect_response("**/api/totals"):
+        pass
+    assert page.locator("#sheet .badge").count() == 0
+    held[0].continue_()
+    expect(page.locator("#sheet .badge")).to_have_count(1)
+    server.kill()
+    assert read_rows(scanned.decisions) == [(NAMES[0], "reject", "")]
+    expect(page.locator("#alarm")).to_contain_text("The server is gone")
+    press(page, "k")
+    expect(page.locator("#alarm")).to_contain_text("Not saved: keep 1 image")
+    assert page.locator("#sheet .badge").count() == 1
+    press(page, "Enter")
+    expect(page.locator("#viewer #alarm")).to_be_visible()
+
+
+def test_missing_and_changed_files(scanned, server, tab):
+    before = contents(scanned.images)
+    (scanned.images / "cat/wrong.png").unlink()
+    (scanned.images / MARKUP).write_bytes(before["cat/00.png"])
+    page = tab(server, "#images?finding=flagged")
+    frames = page.locator("#sheet .frame")
+    for at, text in enumerate(["the file is empty", "Changed since the scan", "missing"]):
+        expect(frames.nth(at)).to_contain_text(text)
+    frames.nth(1).click()
+    expect(page.locator("#facts .warning")).to_contain_text("has changed since the scan")
+
+
+def test_a_grid_taller_than_a_browser_allows(scanned, tab):
+    gone = [{"path": f"gone/{row}", "score": -row, "flagged": False} for row in range(60_000)]
+    write_rows(scanned.table, scanned.rows + gone)
+    with reviewing(scanned.images, scanned.table) as server:
+        page = tab(server, "#images")
+        page.set_viewport_size({"width": 370, "height": 650})  # one column
+        page.locator("#grid").evaluate("grid => grid.scrollTo(0, 1e9)")
+        expect(page.get_by_text("59999", exact=True)).to_be_in_viewport(ratio=1)
+        press(page, "End", "PageUp", "ArrowUp")
+        expect(page.locator(".cursor")).to_be_in_viewport(ratio=0.99)
+        assert page.locator("#sheet .card").count() < 20
+        assert page.evaluate("document.documentElement.scrollWidth") == 370
