@@ -84,7 +84,8 @@ def contents(folder):
 def reviewing(*arguments, **options):
     """The command in a process of its own, which has its `address`."""
     command = [sys.executable, "-m", "rkm", "review", "--no-browser", *map(str, arguments)]
-    options.setdefault("env", os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])})
+    paths = filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+    options.setdefault("env", os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             printed = (re.search(r"http://\S+", line) for line in process.stdout)

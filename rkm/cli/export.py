@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 import click
 
 from rkm.cli.curation import command, decisions_file
-from rkm.curating.audit import CHANGED, MISSING, Audit
+from rkm.curating.audit import CHANGED, CLOSED, MISSING, Audit
 from rkm.curating.extras import extras, listing
 from rkm.curating.layout import Layout, lay_out
 from rkm.curating.table import FINDINGS
@@ -26,6 +26,7 @@ LIST = "images.csv"
 UNKNOWN, OTHER = "not_in_table", "not_an_image"
 REMEDIES = {
     MISSING: "no longer there",
+    CLOSED: "check the rights to read them",
     CHANGED: "changed since the scan; scan again",
     UNKNOWN: "the table does not know them; scan again",
     OTHER: "named after no image",

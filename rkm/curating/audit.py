@@ -16,7 +16,7 @@ from rkm.images.names import Index
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural
 
-MISSING, CHANGED = "missing", "changed"
+MISSING, CLOSED, CHANGED = "missing", "cannot_open", "changed"
 PROBES = 50  # files, evenly spread. If all have changed, the table is another set's
 
 
@@ -62,7 +62,7 @@ class Audit:
         return self.images / self.names[row]
 
     def fault(self, row: int) -> str | None:
-        """MISSING, or CHANGED since the table was written, as far as that has hashes."""
+        """MISSING, CLOSED, or CHANGED since the table was written, as far as that has hashes."""
         if not self.present[row]:
             return MISSING
         wanted = self.table.hashes[row].decode()
@@ -70,15 +70,12 @@ class Audit:
             return CHANGED if wanted not in ("", self._row_hashes[int(self.names[row])]) else None
         if not os.path.isfile(path := self.file(row)):  # noqa: PTH113, since it never raises
             return MISSING
-        if not wanted:
-            return None
         try:
             with path.open("rb") as file:
-                return (
-                    None if hashlib.file_digest(file, "sha256").hexdigest() == wanted else CHANGED
-                )
+                found = hashlib.file_digest(file, "sha256").hexdigest() if wanted else ""
+            return CHANGED if found != wanted else None
         except OSError:  # its rights, or its disk
-            return CHANGED
+            return CLOSED
 
     def warn_of_missing(self) -> None:
         if len(gone := np.flatnonzero(~self.present)):
@@ -100,7 +97,7 @@ class Audit:
         if self.array is not None and not self.present.all():
             raise RKMError(f"{other}, which has only {plural(len(self.files), 'row')}. {remedy}")
         probes = rows[:: -(-len(rows) // PROBES)]
-        if all(self.fault(row) for row in probes):
+        if all(self.fault(row) == CHANGED for row in probes):
             raise RKMError(
                 f"{other}: names such as {self.names[probes[0]]!r} agree, but the images differ. "
                 + remedy

@@ -1,6 +1,7 @@
 """The file of decisions while it is being changed. It alone is the truth, whoever writes it."""
 
 import csv
+import errno
 import io
 import os
 import re
@@ -108,17 +109,20 @@ class Ledger:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        remedy = "Make it writable, or name another place with --decisions"
+        remedy = "or name another place with --decisions"
         if self.path.exists() and not os.access(self.path, os.W_OK):
-            raise RKMError(f"{self.path} is read-only. {remedy}.")
+            raise RKMError(f"{self.path} is read-only. Make it writable, {remedy}.")
         try:
             yield
         except Timeout as error:
             raise RKMError(f"Another program is writing {self.path}. Try again.") from error
         except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            mend = (
+                "Free some space" if full else "Make its folder writable and close any spreadsheet"
+            )
             raise RKMError(
-                f"Cannot write {self.path}: {error.strerror or error}. Close it in any "
-                "spreadsheet, free some space, or name a writable place with --decisions."
+                f"Cannot write {self.path}: {error.strerror or error}. {mend}, {remedy}."
             ) from error
 
 

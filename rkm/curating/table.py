@@ -51,7 +51,12 @@ class Table:
 def read_table(path: Path) -> Table:
     if not path.is_file():
         raise RKMError(f"{path} is no file. Give the table that `rkm scan IMAGES` wrote.")
-    with open_sheet(path, ["path", "score", "flagged"], list(READERS)) as sheet:
+    with open_sheet(path, ["path"], list(READERS)) as sheet:
+        if "flagged" not in sheet.places:
+            raise RKMError(
+                f"{path} has no column named flagged. Give the table that `rkm scan` or "
+                "`rkm outliers` wrote."
+            )
         columns = _columns(sheet, path)
     if not (names := columns["path"]):
         raise RKMError(f"{path} lists no image. Write it again with `rkm scan`.")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
-from rkm.curating.audit import CHANGED, MISSING, Audit
+from rkm.curating.audit import CHANGED, Audit
 from rkm.curating.table import UNREADABLE
 from rkm.datasets.decisions import REJECT, Decision
 from rkm.runtime.progress import progress
@@ -14,7 +14,7 @@ REJECTED = "rejected"
 
 class LeftOut(NamedTuple):
     name: str
-    why: str  # a finding, REJECTED, MISSING or the like
+    why: str  # a finding, REJECTED, or what is wrong with its file
     reason: str = ""  # in the table's words
 
 
@@ -54,7 +54,7 @@ def judge(
     undecided = 0
     for row, (name, why) in enumerate(zip(audit.names, objections, strict=True)):
         fault, decided = faults.get(row), decisions.get(name)
-        if why or fault == MISSING or (fault and not decided):
+        if why or (fault and not (fault == CHANGED and decided)):
             verdicts.left_out.append(LeftOut(name, why or str(fault), table.reasons[row]))
             undecided += bool(why and not decided)
             verdicts.bereft.extend([name] * (why == "duplicate" and table.keepers[row] in faults))

@@ -4,17 +4,21 @@ import filecmp
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+from filelock import FileLock, Timeout
 
 from rkm.images.listing import list_files
 from rkm.runtime.atomic import PREFIX, atomic_path, clear_leftovers
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural, progress
 
+STAGE = ".rkm-export"
 THREADS = 8  # they wait for the disk
 Writer = Callable[[Path], object]
 
@@ -38,13 +42,21 @@ def write_files(
         same = target.is_symlink() == link and _same(images / sources[name], target)
         return False if same else None
 
-    def write(name: str) -> None:
+    def write(numbered: tuple[int, str]) -> None:
+        scratch, name = output / STAGE / str(numbered[0]), numbered[1]
         if name in made:
-            write_once(output / name, made[name])
+            made[name](scratch)
+        elif link:
+            return (output / name).symlink_to(whole / sources[name])
         else:
-            _carry(images / sources[name], output / name, link)
+            _copy(images / sources[name], scratch)
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        if os.path.lexists(output / name):  # as where the disk takes A.jpg for a.jpg
+            raise RKMError(f"Another file has taken the name {output / name}. Rename one of them.")
+        scratch.rename(output / name)
 
-    names = [*sources, *made]
+    names, whole = [*sources, *made], images.resolve()
     folders = _folders(names, images, output)
     with ThreadPool(THREADS) as pool:
         compared = pool.imap(is_new, names, 16)
@@ -55,11 +67,11 @@ def write_files(
                 f"this export needs, such as {clashes[0]!r}. Nothing was written. Remove what is "
                 "in the way, or give -o a new folder."
             )
+    due = [name for name, fresh in zip(names, new, strict=True) if fresh]
+    with _staging(output), _threads() as pool:
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
-            clear_leftovers(folder)
-        due = [name for name, fresh in zip(names, new, strict=True) if fresh]
-        done = pool.imap_unordered(write, due)
+        done = pool.imap_unordered(write, enumerate(due), 8)
         for _ in progress("write", len(due), "file", iterable=done, delay=1, leave=False):
             pass
     strangers = [
@@ -77,19 +89,43 @@ def write_once(path: Path, write: Writer) -> None:
         raise RKMError(f"{path} exists already, and differs. Remove it, or give another name.")
 
 
-def _carry(source: Path, target: Path, link: bool) -> None:
+@contextmanager
+def _threads() -> Iterator[ThreadPool]:
+    """None of them is still writing when a failure is reported."""
+    pool = ThreadPool(THREADS)
     try:
-        if link:
-            target.symlink_to(source.parent.resolve() / source.name)
-            return
-        with atomic_path(target) as scratch:
-            shutil.copyfile(source, scratch)
-            status = source.stat()
-            os.utime(scratch, ns=(status.st_atime_ns, status.st_mtime_ns))
+        yield pool
+    finally:
+        pool.terminate()
+        pool.join()
+
+
+@contextmanager
+def _staging(output: Path) -> Iterator[None]:
+    """All unfinished files lie in one folder, so that the next run removes what a kill leaves."""
+    (output / STAGE).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(output / STAGE / "lock").acquire(blocking=False)
+    except Timeout:
+        raise RKMError(f"Another export is writing to {output}. Wait for it to end.") from None
+    try:
+        with lock:
+            clear_leftovers(output)
+            yield
+    finally:
+        shutil.rmtree(output / STAGE, ignore_errors=True)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """With its time, but not its rights, since a read-only source would give a read-only set."""
+    try:
+        shutil.copyfile(source, target)
+        status = source.stat()
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
     except OSError as error:
         raise RKMError(
-            f"Cannot {'link' if link else 'copy'} {source} to {target}: {error.strerror or error}. "
-            "Mend that and run the same command, which goes on where it stopped."
+            f"Cannot copy {source}: {error.strerror or error}. Mend that and run the same command, "
+            "which goes on where it stopped."
         ) from error
 
 

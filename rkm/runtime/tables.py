@@ -25,7 +25,7 @@ WINDOWS_BYTES = {ord(bytes([n]).decode("cp1252", "ignore") or chr(n)): n for n i
 class Sheet(NamedTuple):
     titles: list[list[str]]  # the rows above the header
     header: list[str]  # as it is written
-    places: dict[str, int]  # of each heading, in lower case
+    places: dict[str, int]  # of each heading, in lower case and with _ between its words
     rows: Iterator[tuple[int, list[str]]]  # the filled ones with their line, at the header's width
 
 
@@ -67,7 +67,7 @@ def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
                 rows = csv.reader(chain(file, [END]), delimiter=delimiter, skipinitialspace=True)
                 titles: list[list[str]] = []
                 for row in islice(rows, TITLE_ROWS):
-                    headings = [cell.strip().lower() for cell in row]
+                    headings = ["_".join(cell.lower().replace("-", " ").split()) for cell in row]
                     if absent := [name for name in needed if name not in headings]:
                         lacking = min(lacking, absent, key=len)
                         titles.append(row)

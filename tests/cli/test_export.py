@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -114,8 +115,10 @@ def test_an_interrupted_run_goes_on(scanned, export, tmp_path, monkeypatch):
         patch.setattr(writing, "THREADS", 1)
         assert "No space left" in export(succeeds=False)
     first = (tmp_path / "clean/cat/00.png").stat().st_ino
-    (killed := tmp_path / "clean/cat/.partial-killed").mkdir()
-    (killed / "05.png").write_bytes(b"half")
+    (killed := tmp_path / "clean" / writing.STAGE).mkdir()
+    (killed / "99").write_bytes(b"half")
+    with FileLock(killed / "lock"):
+        assert "Another export is writing" in export(succeeds=False)
     assert "An earlier run had written" in export()
     assert (tmp_path / "clean/cat/00.png").stat().st_ino == first
     source = contents(scanned.images)

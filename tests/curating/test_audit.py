@@ -73,9 +73,12 @@ def test_a_bad_cell_is_named(scanned, cells, message):
         read_table(scanned.table)
 
 
-def test_too_few_and_too_many_rows(scanned, monkeypatch):
+def test_what_is_too_large_another_table_or_empty(scanned, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 20)
     with pytest.raises(RKMError, match="over 20 rows"):
+        read_table(scanned.table)
+    write_rows(scanned.table, scanned.rows, ["path", "label"])
+    with pytest.raises(RKMError, match=r"no column named flagged.*rkm scan"):
         read_table(scanned.table)
     write_rows(scanned.table, [])
     with pytest.raises(RKMError, match="lists no image"):

@@ -59,6 +59,12 @@ def test_what_is_no_such_table(tmp_path, monkeypatch, content, message):
         cells(tmp_path / "t.csv")
 
 
+def test_headings_as_people_write_them(tmp_path):
+    (tmp_path / "t.csv").write_text("Off-Topic,Path,Suggested Label\n1,a,b\n")
+    found = tables.read_columns(tmp_path / "t.csv", ["path"], ["suggested_label", "off_topic"])
+    assert found == [(2, ["a", "b", "1"])]
+
+
 def test_an_open_quotation_does_not_swallow_the_rows_after_it(tmp_path):
     (tmp_path / "t.csv").write_text('path,note\na,"two\nlines"\nb,"open\nc,\n')
     with pytest.raises(RKMError, match=r"line 4 .* never closed"):

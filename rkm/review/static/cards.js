@@ -40,7 +40,12 @@ function describe(element, facts) {
   element.title = `${facts.path}\n${facts.reason}`.trim();
   fill(
     element.querySelector(".caption"),
-    make("span.name", {}, make("span.muted", {}, facts.path.slice(0, slash)), make("span", {}, facts.path.slice(slash))),
+    make(
+      "span.name",
+      {},
+      make("span.muted", {}, facts.path.slice(0, slash)),
+      make("span", {}, facts.path.slice(slash)),
+    ),
     make(facts.findings.length ? "span.reason" : "span.muted", {}, reason || "Not flagged"),
     score !== undefined && make("span.score", {}, score.toFixed(2)),
     badge(facts),
@@ -51,7 +56,10 @@ const update = latestOnly(async () => {
   const stale = $$(".card").filter((each) => Number(each.dataset.version) < known.version);
   for (let start = 0; start < stale.length; start += BATCH) {
     const batch = stale.slice(start, start + BATCH);
-    const { cards, version } = await get("cards", batch.map((each) => ["row", each.dataset.row]));
+    const { cards, version } = await get(
+      "cards",
+      batch.map((each) => ["row", each.dataset.row]),
+    );
     batch.forEach((element, at) => {
       describe(element, cards[at]);
       element.dataset.version = version;

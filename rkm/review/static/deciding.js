@@ -26,7 +26,9 @@ export async function decide(action, rows) {
   enqueue(`${action} ${plural(rows.length, "image")}`, async () => {
     const done = await post("decide", { action, rows: Array.from(rows), label });
     if (!done.changed) {
-      return toast(action === "accept" ? "There is no new suggestion to take." : "Nothing changed.");
+      return toast(
+        action === "accept" ? "There is no new suggestion to take." : "Nothing changed.",
+      );
     }
     const text = `${PAST[action]} ${plural(done.changed, "image")}${label && ` as ${label}`}`;
     stacks.undo.push({ number: done.number, text });
@@ -43,8 +45,11 @@ export function revert(which) {
     if (!last) return toast(`There is nothing to ${which}.`);
     const done = await post("undo", { number: last.number });
     stacks[which].pop();
-    if (done.changed) stacks[which === "undo" ? "redo" : "undo"].push({ ...last, number: done.number });
-    const left = done.passed_over ? ` Left ${plural(done.passed_over, "image")} decided since.` : "";
+    if (done.changed)
+      stacks[which === "undo" ? "redo" : "undo"].push({ ...last, number: done.number });
+    const left = done.passed_over
+      ? ` Left ${plural(done.passed_over, "image")} decided since.`
+      : "";
     toast(`${which === "undo" ? "Undone" : "Redone"}: ${last.text}.${left}`);
   });
 }

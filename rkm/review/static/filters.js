@@ -10,7 +10,8 @@ const { finding, label, decision, name } = form.elements;
 let typing;
 let listed = null; // what the menus hold
 
-export const currentFilter = () => Object.fromEntries(new URLSearchParams(location.hash.split("?")[1]));
+export const currentFilter = () =>
+  Object.fromEntries(new URLSearchParams(location.hash.split("?")[1]));
 
 export async function showFilter() {
   const { findings, classes } = await get("overview");
@@ -23,13 +24,19 @@ export async function showFilter() {
       finding,
       option("", "All images"),
       option("flagged", `Flagged (${number(known.totals.flagged.total)})`),
-      findings.map((each) => option(each.name, `${findingName(each.name)} (${number(each.total)})`)),
+      findings.map((each) =>
+        option(each.name, `${findingName(each.name)} (${number(each.total)})`),
+      ),
       option("unflagged", "Not flagged"),
       known.totals.missing > 0 && option("missing", `Missing (${number(known.totals.missing)})`),
     );
     // A mark in front tells the images without a class from all classes.
     const sorted = [...labels].sort(new Intl.Collator(undefined, { numeric: true }).compare);
-    fill(label, option("", "Any class"), sorted.map((each) => option(`=${each}`, each || "(no class)")));
+    fill(
+      label,
+      option("", "Any class"),
+      sorted.map((each) => option(`=${each}`, each || "(no class)")),
+    );
     label.hidden = !sorted.some(Boolean);
   }
   finding.value = filter.finding ?? "";
@@ -37,13 +44,18 @@ export async function showFilter() {
   decision.value = filter.decision ?? "";
   if (document.activeElement !== name) name.value = filter.name ?? "";
   const bound = "above" in filter ? `above ${filter.above}` : `at most ${filter.below}`;
-  const extra = filter.group ? "One group of copies" : filter.score && `${findingName(filter.score)} score ${bound}`;
+  const extra = filter.group
+    ? "One group of copies"
+    : filter.score && `${findingName(filter.score)} score ${bound}`;
   Object.assign($("#extra"), { hidden: !extra, textContent: `${extra} ✕` });
 }
 
 function change(changes) {
   const entries = Object.entries({ ...currentFilter(), ...changes });
-  location.hash = link("images", entries.filter(([, value]) => value !== null));
+  location.hash = link(
+    "images",
+    entries.filter(([, value]) => value !== null),
+  );
 }
 
 function search() {
@@ -61,7 +73,9 @@ name.oninput = () => {
 $("#extra").onclick = () => change(Object.fromEntries(EXTRAS.map((key) => [key, null])));
 form.onsubmit = (event) => event.preventDefault();
 form.onkeydown = (event) => {
-  if (event.target !== name || !["Enter", "Escape", "ArrowDown"].includes(event.key)) return;
+  const leaving = event.target === name ? ["Escape", "Enter", "ArrowDown"] : ["Escape"];
+  if (!leaving.includes(event.key)) return;
+  event.stopPropagation();
   event.preventDefault();
   search();
   $("#grid").focus();

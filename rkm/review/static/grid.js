@@ -46,7 +46,9 @@ async function load(again, isLatest) {
     cursor = anchor = 0;
     sheet.reset(rows.length);
   }
-  $("#count").textContent = failure ? "" : plural(rows.length, "image") + (rows.length > 1 ? ", worst first" : "");
+  $("#count").textContent = failure
+    ? ""
+    : plural(rows.length, "image") + (rows.length > 1 ? ", worst first" : "");
   $("#empty").hidden = rows.length > 0;
   if (!rows.length) explainEmpty(filter, failure);
   mark();
@@ -59,7 +61,10 @@ function explainEmpty(filter, failure) {
     : onlyOpen && !known.totals.flagged.total
       ? ["Nothing is flagged", "The images nearest to the cut come first among all images."]
       : onlyOpen && filter.decision === "undecided"
-        ? ["Every flagged image is decided", "The overview has the command that writes the clean set."]
+        ? [
+            "Every flagged image is decided",
+            "The overview has the command that writes the clean set.",
+          ]
         : ["No image matches", "Loosen a filter, or clear them all."];
   const all = make("a.button", { href: "#images" }, "Show all images");
   fill($("#empty"), make("h2", {}, title), make("p", {}, text), all);
@@ -67,9 +72,11 @@ function explainEmpty(filter, failure) {
 
 function create(at) {
   const filter = currentFilter();
-  const score = filter.score ?? (known.about.scores.includes(filter.finding) ? filter.finding : "score");
+  const score =
+    filter.score ?? (known.about.scores.includes(filter.finding) ? filter.finding : "score");
   const element = Object.assign(card(rows[at], score), { id: `place-${at}`, role: "option" });
-  const button = (action, title, sign) => make(`button.${action}`, { title, tabIndex: -1, value: action }, sign);
+  const button = (action, title, sign) =>
+    make(`button.${action}`, { title, tabIndex: -1, value: action }, sign);
   element.append(
     button("select", "Select", "✓"),
     make("div.quick", {}, button("keep", "Keep", "✓"), button("reject", "Reject", "✕")),
@@ -99,7 +106,12 @@ function mark() {
   sheet.cards.forEach(markCard);
   grid.setAttribute("aria-activedescendant", `place-${cursor}`);
   grid.classList.toggle("selecting", selected.size > 0);
-  fill($("#select-all"), ...(selected.size ? ["Select none ", make("kbd", {}, "Esc")] : ["Select all ", make("kbd", {}, "A")]));
+  fill(
+    $("#select-all"),
+    ...(selected.size
+      ? ["Select none ", make("kbd", {}, "Esc")]
+      : ["Select all ", make("kbd", {}, "A")]),
+  );
   const place = rows.length ? `Image ${number(cursor + 1)} of ${number(rows.length)}` : "";
   $("#target").textContent = selected.size ? `${number(selected.size)} selected` : place;
   for (const button of $$("#actions button")) button.disabled = !rows.length;

@@ -17,7 +17,10 @@ export function askLabel(count) {
   offer();
   dialog.showModal();
   get("overview").then((overview) => {
-    classes = overview.classes.map(({ name }) => name).filter(Boolean).sort();
+    classes = overview.classes
+      .map(({ name }) => name)
+      .filter(Boolean)
+      .sort();
     offer();
   });
   return new Promise((resolve) => (answer = resolve));

@@ -31,7 +31,9 @@ async function route() {
 
 function showTotals() {
   const { total, undecided } = known.totals.flagged;
-  $("#progress").textContent = total ? `${number(total - undecided)} of ${number(total)} flagged decided` : "";
+  $("#progress").textContent = total
+    ? `${number(total - undecided)} of ${number(total)} flagged decided`
+    : "";
   if (view === "overview") showOverview();
   if (view === "scores") showSides();
 }
@@ -46,11 +48,13 @@ function act(action) {
 function press(event) {
   const key = event.key.toLowerCase();
   const { target } = event;
-  if ($("dialog.small[open]") || event.altKey || target.matches("input:not([type=range]), select")) return false;
+  if ($("dialog.small[open]") || event.altKey || target.matches("input:not([type=range]), select"))
+    return false;
   if (target.matches("button, a") && (key === "enter" || key === " ")) return false;
   if ((event.ctrlKey || event.metaKey) && !"azy".includes(key)) return false;
   if (key === "z" || key === "y") act(key === "y" || event.shiftKey ? "redo" : "undo");
-  else if (key in ACTIONS) event.repeat || act(ACTIONS[key]); // a held key decides once
+  else if (key in ACTIONS)
+    event.repeat || act(ACTIONS[key]); // a held key decides once
   else if (key === "?") $("#help").showModal();
   else if (viewerIsOpen()) return viewerKey(key);
   else if (key in PLACES) $(`nav [data-view=${PLACES[key]}]`).click();

@@ -43,8 +43,16 @@ const count = (value, filter) =>
 function headline() {
   const { all, flagged, missing } = known.totals;
   const [title, action, filter] = flagged.undecided
-    ? [`${plural(flagged.undecided, "flagged image")} to decide on`, "Review them", { finding: "flagged", decision: "undecided" }]
-    : [flagged.total ? "Every flagged image is decided" : "Nothing is flagged", "Look at all images", {}];
+    ? [
+        `${plural(flagged.undecided, "flagged image")} to decide on`,
+        "Review them",
+        { finding: "flagged", decision: "undecided" },
+      ]
+    : [
+        flagged.total ? "Every flagged image is decided" : "Nothing is flagged",
+        "Look at all images",
+        {},
+      ];
   const gone = make("a", { href: link("images", { finding: "missing" }) }, plural(missing, "file"));
   return make(
     "div.headline",
@@ -53,8 +61,13 @@ function headline() {
       "div",
       {},
       make("h2", {}, title),
-      make("p.muted", {}, `${known.about.table} flags ${number(flagged.total)} of ${plural(all.total, "image")}.`),
-      missing > 0 && make("p.warning", {}, "The folder lacks ", gone, " of the table. Scan again to update it."),
+      make(
+        "p.muted",
+        {},
+        `${known.about.table} flags ${number(flagged.total)} of ${plural(all.total, "image")}.`,
+      ),
+      missing > 0 &&
+        make("p.warning", {}, "The folder lacks ", gone, " of the table. Scan again to update it."),
     ),
     make("a.button.primary", { href: link("images", filter) }, action),
   );
@@ -67,7 +80,12 @@ function tiles() {
   return make(
     "div.tiles",
     {},
-    tile(flagged.undecided, "undecided", { finding: "flagged", decision: "undecided" }, "undecided"),
+    tile(
+      flagged.undecided,
+      "undecided",
+      { finding: "flagged", decision: "undecided" },
+      "undecided",
+    ),
     tile(all.keep, "kept", { decision: "keep" }, "keep"),
     tile(all.reject, "rejected", { decision: "reject" }, "reject"),
     tile(relabelled, "relabelled", { decision: "relabelled" }, "plain"),
@@ -76,8 +94,18 @@ function tiles() {
 }
 
 function table(headings, rows) {
-  const line = (tag, cells) => make("tr", {}, cells.map((cell) => make(tag, {}, cell)));
-  return make("table", {}, line("th", headings), rows.map((cells) => line("td", cells)));
+  const line = (tag, cells) =>
+    make(
+      "tr",
+      {},
+      cells.map((cell) => make(tag, {}, cell)),
+    );
+  return make(
+    "table",
+    {},
+    line("th", headings),
+    rows.map((cells) => line("td", cells)),
+  );
 }
 
 function findingsPanel(findings) {
@@ -86,9 +114,15 @@ function findingsPanel(findings) {
       make("a", { href: link("images", { finding }) }, findingName(finding)),
       make("small.muted", {}, Object.hasOwn(MEANINGS, finding) && MEANINGS[finding]),
     ],
-    make("div.minis", {}, examples.map((row, at) => cardButton(row, () => openViewer(examples, at)))),
+    make(
+      "div.minis",
+      {},
+      examples.map((row, at) => cardButton(row, () => openViewer(examples, at))),
+    ),
     count(total, { finding }),
-    ...["undecided", "keep", "reject"].map((decision) => count(states[decision], { finding, decision })),
+    ...["undecided", "keep", "reject"].map((decision) =>
+      count(states[decision], { finding, decision }),
+    ),
   ]);
   const headings = ["Finding", "", "Images", "Undecided", "Kept", "Rejected"];
   return make("div.panel", { id: "by-finding" }, table(headings, rows));
@@ -111,9 +145,14 @@ function classesPanel(classes, classCount) {
     "div.panel",
     { id: "by-class" },
     table(["Class", "Images", "Flagged", "Undecided", "Rejected"], rows),
-    shown.length < classes.length && make("button", { onclick: showAll }, `Show ${number(classes.length)} classes`),
+    shown.length < classes.length &&
+      make("button", { onclick: showAll }, `Show ${number(classes.length)} classes`),
     shown.length < classCount &&
-      make("p.muted", {}, `Of ${number(classCount)} classes, these have the most to decide on. A search by name finds any folder.`),
+      make(
+        "p.muted",
+        {},
+        `Of ${number(classCount)} classes, these have the most to decide on. A search by name finds any folder.`,
+      ),
   );
 }
 
@@ -124,7 +163,11 @@ function nextStep() {
     "div.panel",
     {},
     make("h3", {}, "When you are done"),
-    make("p", {}, `Each decision is saved to ${known.about.decisions}. This writes the ${plural(clean, "unflagged or kept image")}${rest}:`),
+    make(
+      "p",
+      {},
+      `Each decision is saved to ${known.about.decisions}. This writes the ${plural(clean, "unflagged or kept image")}${rest}:`,
+    ),
     make("code.command", {}, known.about.export),
   );
 }

@@ -42,7 +42,10 @@ async function load(element) {
       image.onload = resolve;
       image.onerror = () => reject(new Error("This file is damaged, and cannot be shown."));
     }).finally(() => URL.revokeObjectURL(image.src));
-    image.classList.toggle("coarse", Math.max(image.naturalWidth, image.naturalHeight) < PIXELLATED);
+    image.classList.toggle(
+      "coarse",
+      Math.max(image.naturalWidth, image.naturalHeight) < PIXELLATED,
+    );
     const changed = response.headers.get("X-Changed") === "1";
     fill(element, image, changed && make("span.note", {}, "Changed since the scan"));
   } catch (error) {

@@ -20,7 +20,10 @@ export async function showScores() {
   if (!scores.length) return;
   const filter = currentFilter();
   const wanted = scores.includes(filter.score) ? filter.score : scores[0];
-  fill(menu, scores.map((value) => make("option", { value }, `${findingName(value)} score`)));
+  fill(
+    menu,
+    scores.map((value) => make("option", { value }, `${findingName(value)} score`)),
+  );
   menu.value = wanted;
   const answer = await get(`histogram/${wanted}`);
   if (menu.value !== wanted) return;
@@ -75,21 +78,37 @@ function drawSide(side, { total, open, rows }, filter) {
   };
   const [text, title] = isAbove
     ? [`Reject ${number(open)} undecided`, "The undecided images above the cut"]
-    : [`Keep ${number(open)} flagged`, "The undecided images below the cut that only this score flags"];
+    : [
+        `Keep ${number(open)} flagged`,
+        "The undecided images below the cut that only this score flags",
+      ];
   const panel = $(`#${side}`);
   // Cards that stay keep their pictures, so that a drag does not flicker.
-  const old = new Map([...panel.querySelectorAll(".card")].map((x) => [`${x.dataset.score}${x.dataset.row}`, x]));
-  const cardOf = (row) => old.get(`${filter.score}${row}`) ?? cardButton(row, () => view(side, row), filter.score);
+  const old = new Map(
+    [...panel.querySelectorAll(".card")].map((x) => [`${x.dataset.score}${x.dataset.row}`, x]),
+  );
+  const cardOf = (row) =>
+    old.get(`${filter.score}${row}`) ?? cardButton(row, () => view(side, row), filter.score);
   fill(
     panel,
     make(
       "div.line",
       {},
-      make("h3", {}, `${plural(total, "image")} ${isAbove ? "above" : "at or below"} ${filter[side]}`),
+      make(
+        "h3",
+        {},
+        `${plural(total, "image")} ${isAbove ? "above" : "at or below"} ${filter[side]}`,
+      ),
       total > 0 && make("a", { href: link("images", filter) }, "Show all"),
       make(`button.${action}`, { title, disabled: !open, onclick: inBulk }, text),
     ),
-    make("p.muted", {}, total ? "The nearest to the cut come first." : `Drag the line to the ${isAbove ? "left" : "right"} to see some.`),
+    make(
+      "p.muted",
+      {},
+      total
+        ? "The nearest to the cut come first."
+        : `Drag the line to the ${isAbove ? "left" : "right"} to see some.`,
+    ),
     make("div.cards", {}, rows.map(cardOf)),
   );
 }
@@ -99,7 +118,10 @@ function view(side, row) {
   openViewer(rows, rows.indexOf(row));
 }
 
-const remember = () => history.replaceState(null, "", link("scores", { score, cut }));
+function remember() {
+  history.replaceState(null, "", link("scores", { score, cut }));
+  $("nav [data-view=scores]").href = location.hash;
+}
 
 menu.onchange = () => (location.hash = link("scores", { score: menu.value }));
 slider.oninput = () => setCut(slider.valueAsNumber);

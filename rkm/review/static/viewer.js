@@ -10,6 +10,7 @@ import { events, get } from "./server.js";
 const ASK_AGAIN = 400; // ms, while the server loads the features
 const FAULTS = {
   missing: "This file is not in the folder. Scan again to update the table.",
+  cannot_open: "This file cannot be opened. Check your rights to read it.",
   changed: "This file has changed since the scan, so its findings may no longer hold. Scan again.",
 };
 const viewer = $("#viewer");
@@ -86,7 +87,9 @@ function drawStage() {
   heat.hidden = !facts.heatMap;
   const withHeat = facts.heatMap && pressed(heat);
   const figures = [
-    ...(comparing() ? facts.copies.map(copyFigure) : [make("figure", {}, picture("original", row))]),
+    ...(comparing()
+      ? facts.copies.map(copyFigure)
+      : [make("figure", {}, picture("original", row))]),
     withHeat && make("figure.heat", {}, picture("heat-map", row)),
   ].filter(Boolean);
   stage.style.setProperty("--columns", figures.length === 4 ? 2 : Math.min(figures.length, 3));
@@ -107,7 +110,12 @@ function copyFigure(copy, at) {
       {},
       make("span.name", { title: copy.path }, copy.path),
       make("span.muted", {}, notes.filter(Boolean).join(" · ")),
-      make("div.line", {}, make("button.keep", { onclick: () => prefer(at) }, "Keep only this ", key), badge(copy)),
+      make(
+        "div.line",
+        {},
+        make("button.keep", { onclick: () => prefer(at) }, "Keep only this ", key),
+        badge(copy),
+      ),
     ),
   );
 }
@@ -119,17 +127,49 @@ function prefer(at) {
 
 function drawFacts() {
   const { path, label, suggestion, copyCount } = facts;
-  const entry = (term, ...value) => value[0] && [make("dt", {}, term), make("dd.name", {}, ...value)];
-  const group = make("a", { href: link("images", { group: facts.copies[0]?.row }) }, `${number(copyCount)} in its group`);
-  const accept = make("button", { onclick: () => actInViewer("accept") }, "Take it ", make("kbd", {}, "S"));
+  const entry = (term, ...value) =>
+    value[0] && [make("dt", {}, term), make("dd.name", {}, ...value)];
+  const group = make(
+    "a",
+    { href: link("images", { group: facts.copies[0]?.row }), onclick: closeViewer },
+    `${number(copyCount)} in its group`,
+  );
+  const accept = make(
+    "button",
+    { onclick: () => actInViewer("accept") },
+    "Take it ",
+    make("kbd", {}, "S"),
+  );
   fill(
     $("#facts"),
     make("h2.name", {}, path),
-    make("div.line", {}, badge(facts) || make("span.badge", {}, "Undecided"), facts.findings.map((name) => make("span.chip", {}, findingName(name)))),
+    make(
+      "div.line",
+      {},
+      badge(facts) || make("span.badge", {}, "Undecided"),
+      facts.findings.map((name) => make("span.chip", {}, findingName(name))),
+    ),
     facts.fault && make("p.warning", {}, FAULTS[facts.fault]),
     make("p", { id: "reason" }, facts.reason || "Not flagged."),
-    suggestion && make("div.suggestion", {}, make("span.name", {}, `Labelled ${label || "nothing"}. Suggested: `, make("b", {}, suggestion)), accept),
-    make("dl", {}, entry("Class", label), entry("Size", sizeOf(facts)), entry("Copies", copyCount > 0 && group)),
+    suggestion &&
+      make(
+        "div.suggestion",
+        {},
+        make(
+          "span.name",
+          {},
+          `Labelled ${label || "nothing"}. Suggested: `,
+          make("b", {}, suggestion),
+        ),
+        accept,
+      ),
+    make(
+      "dl",
+      {},
+      entry("Class", label),
+      entry("Size", sizeOf(facts)),
+      entry("Copies", copyCount > 0 && group),
+    ),
     Object.keys(facts.scores).length > 0 && make("h3", {}, "Scores"),
     make("div.scores", {}, Object.entries(facts.scores).flatMap(scoreLine)),
   );
@@ -140,7 +180,11 @@ function scoreLine([name, value], _, all) {
   const flagged = name === "score" ? facts.findings.length > 0 : facts.findings.includes(name);
   bar.style.width = `${100 * clamp(value / Math.max(2, ...all.map(([, each]) => each)), 0, 1)}%`;
   bar.classList.toggle("flagged", flagged);
-  return [make("span", {}, findingName(name)), make("div.meter", {}, bar), make("span", {}, value.toFixed(2))];
+  return [
+    make("span", {}, findingName(name)),
+    make("div.meter", {}, bar),
+    make("span", {}, value.toFixed(2)),
+  ];
 }
 
 const showSimilar = latestOnly(async () => {
@@ -148,13 +192,16 @@ const showSimilar = latestOnly(async () => {
   const answer = await get(`similar/${asked}`).catch((error) => ({ note: error.message }));
   if (asked !== row || !viewer.open) return;
   if (answer.loading) setTimeout(showSimilar, ASK_AGAIN);
-  const note = answer.loading ? "Reading the scan's features…" : (answer.note ?? "No other image has features.");
+  const note = answer.loading
+    ? "Reading the scan's features…"
+    : (answer.note ?? "No other image has features.");
   const cards = (answer.rows ?? []).map((each) => cardButton(each, () => show(each)));
   fill($("#similar"), cards.length ? make("div.minis", {}, cards) : make("p.muted", {}, note));
 });
 
 export async function actInViewer(action) {
-  if (action === "accept" && facts && !facts.suggestion) return toast("This image has no suggestion.");
+  if (action === "accept" && facts && !facts.suggestion)
+    return toast("This image has no suggestion.");
   const moves = action !== "clear" && row === list[place] && place < list.length - 1;
   if ((await decide(action, [row])) && moves) moveTo(place + 1);
   viewer.focus();
@@ -166,7 +213,10 @@ function toggle(button) {
   if (facts) drawStage();
   if (button !== zoom) return;
   for (const each of stage.querySelectorAll(".frame")) {
-    each.scrollTo((each.scrollWidth - each.clientWidth) / 2, (each.scrollHeight - each.clientHeight) / 2);
+    each.scrollTo(
+      (each.scrollWidth - each.clientWidth) / 2,
+      (each.scrollHeight - each.clientHeight) / 2,
+    );
   }
 }
 
