@@ -25,6 +25,26 @@ stages:
            "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/factors.npy",
            "data/raw/${dataset}/names.json"]
 
+  leaks:
+    desc: Warn of test images that are copies of training images
+    cmd: python -m stages.leaks
+    deps: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
+           "data/raw/${dataset}/names.json",
+           stages/leaks.py, stages/__init__.py, stages/support,
+           rkm/__init__.py, rkm/detection, rkm/images, rkm/machines, rkm/networks/__init__.py,
+           rkm/networks/backbone.py, rkm/numerics, rkm/runtime, rkm/scanning]
+    params: [dataset]
+    outs: [results/leaks.csv]
+
+  decide:
+    desc: A person's word on each training image, if there is any
+    cmd: python -m stages.decide
+    deps: ["${data.decisions}", "data/raw/${dataset}/names.json",
+           stages/decide.py, stages/__init__.py, stages/support,
+           rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
+    params: [data.decisions]
+    outs: [data/decisions.npy]
+
   reference:
     desc: Features and statistics of the test images
     cmd: python -m stages.reference
@@ -50,14 +70,15 @@ stages:
     outs: [data/train.npy, data/originals, data/mask.npy, data/noisy_test.npy]
 
   features:
-    desc: Scan the dirty training images through a pretrained network, where that is asked for
+    desc: Find the dirty training images' copies, and scan the images where that is asked for
     cmd: python -m stages.features
     deps: [data/train.npy, data/originals,
            stages/features.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/detection, rkm/images, rkm/networks/__init__.py,
-           rkm/networks/backbone.py, rkm/numerics, rkm/runtime, rkm/scanning]
+           rkm/__init__.py, rkm/datasets, rkm/detection, rkm/images, rkm/machines,
+           rkm/networks/__init__.py, rkm/networks/backbone.py, rkm/numerics, rkm/runtime,
+           rkm/scanning]
     params: [device, reweight.evidence, "presets.${dataset}.reweight.evidence"]
-    outs: [data/scan.safetensors]
+    outs: [data/scan.safetensors, data/copies.npy]
 
   train:
     foreach: # with the parameter and the preset that are the method's own, or else shared ones
@@ -79,18 +100,21 @@ stages:
   reweight:
     foreach:
       vae: {base: vae, reads: reweight.epochs, models: stages/unset,
-            schemes: stages/unset, scan: stages/unset}
+            schemes: stages/unset, scan: stages/unset, copies: stages/unset, words: stages/unset}
       beta_vae: {base: beta_vae, reads: reweight.epochs, models: stages/unset,
-                 schemes: stages/unset, scan: stages/unset}
+                 schemes: stages/unset, scan: stages/unset, copies: stages/unset,
+                 words: stages/unset}
       gen_rkm: {base: gen_rkm, reads: reweight.epochs, models: rkm/plugins/models,
-                schemes: stages/unset, scan: stages/unset}
+                schemes: stages/unset, scan: stages/unset, copies: stages/unset,
+                words: stages/unset}
       robust: {base: gen_rkm, reads: reweight, models: rkm/plugins/models,
-               schemes: rkm/plugins/schemes, scan: data/scan.safetensors}
+               schemes: rkm/plugins/schemes, scan: data/scan.safetensors,
+               copies: data/copies.npy, words: data/decisions.npy}
     do:
       desc: Outlier weights and fine-tuning, or as many plain epochs for a baseline
       cmd: python -m stages.reweight ${key}
       deps: [data/train.npy, "models/base/${item.base}.safetensors", "${item.scan}",
-             "${item.models}", "${item.schemes}",
+             "${item.copies}", "${item.words}", "${item.models}", "${item.schemes}",
              stages/reweight.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/detection, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
@@ -110,8 +134,8 @@ stages:
            "data/raw/${dataset}/names.json",
            stages/explain.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/detection, rkm/estimators, rkm/generation, rkm/images,
-           rkm/models, rkm/networks, rkm/numerics, rkm/plugins/models, rkm/plugins/schemes,
-           rkm/reweighting, rkm/runtime, rkm/scanning, rkm/training]
+           rkm/machines, rkm/models, rkm/networks, rkm/numerics, rkm/plugins/models,
+           rkm/plugins/schemes, rkm/reweighting, rkm/runtime, rkm/scanning, rkm/training]
     params: [device]
     outs: [results/images.csv]
 

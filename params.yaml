@@ -8,6 +8,7 @@ data:
   path: stages/unset # for dataset=folder: the absolute path of a folder, .npy or .npz
   test_path: stages/unset # for dataset=folder: a test set; without one, a fifth is held out
   truth: stages/unset # for dataset=folder: a CSV whose `path` column lists the known bad files
+  decisions: stages/unset # for dataset=folder: those of `rkm review`, which then set the weights
   size: auto # for dataset=folder: the longer side that images are resized to
   bit_depth: auto # for dataset=folder: how many bits the 16-bit files use, if they do not say
   train_size: preset

@@ -1,9 +1,13 @@
-"""The scan beside CleanVision and cleanlab's Datalab, on any folder of sound photos.
+"""The scan beside CleanVision, cleanlab's Datalab and imagededup, on any folder of sound photos.
 
 \b
 python -m benchmarks.photos damage PHOTOS
 python -m benchmarks.photos topic PHOTOS --others OTHER_PHOTOS
 python -m benchmarks.photos classes FOLDER_OF_CLASS_FOLDERS
+python -m benchmarks.photos labels FOLDER_OF_CLASS_FOLDERS
+python -m benchmarks.photos copies PHOTOS
+python -m benchmarks.photos defects SOUND_PARTS --others DEFECTIVE_PARTS
+python -m benchmarks.photos sizes PHOTOS
 python -m benchmarks.photos costs PHOTOS
 
 The peers come with `pip install -e '.[pipeline,benchmark]'`.
@@ -19,19 +23,21 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from benchmarks.photos_parts import cases, contenders
+from benchmarks.photos_parts import cases, contenders, copies
 from benchmarks.photos_parts.cases import Case
 from benchmarks.photos_parts.costs import costs
 from rkm.metrics.detection import detection_metrics
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+TASKS = ["damage", "topic", "classes", "labels", "copies", "defects", "sizes", "costs"]
 ALL = "all"
+DEFECTIVE = 0.1  # of a set of parts
 
 
 @click.command(help=__doc__)
-@click.argument("task", type=click.Choice(["damage", "topic", "classes", "costs"]))
+@click.argument("task", type=click.Choice(TASKS))
 @click.argument("folder", type=FOLDER)
-@click.option("--others", type=FOLDER, help="For topic: photos of other subjects to mix in.")
+@click.option("--others", type=FOLDER, help="For topic and defects: the images to mix in.")
 @click.option("--seed", "seeds", multiple=True, default=(7, 8, 9), show_default=True)
 @click.option("--peers/--no-peers", default=True, show_default=True)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the means.")
@@ -47,8 +53,11 @@ def main(
         rows: list[dict[str, Any]] = []
         for seed in seeds:
             rng = np.random.default_rng(seed)
-            for case in _cases(task, photos, others, rng):
-                rows += _figures(case, peers, np.random.default_rng(seed))
+            if task == "copies":
+                rows += copies.figures(photos, peers, rng)
+            else:
+                for case in _cases(task, photos, others, rng):
+                    rows += _figures(case, peers, np.random.default_rng(seed))
             click.echo(f"Seed {seed} done.", err=True)
         keys = ["case", "tool", "kind"]
         groups = pd.DataFrame(rows).set_index(keys).astype(float).groupby(keys, sort=False)
@@ -66,8 +75,24 @@ def _cases(task: str, photos: list[Path], others: Path | None, rng: Generator) -
         return cases.damage_cases(photos, rng)
     if task == "classes":
         return cases.one_class_cases(photos, rng)
+    if task == "labels":
+        return cases.label_cases(photos, rng)
+    if task == "sizes":
+        return [cases.size_case(photos, rng)]
+    if task == "defects":
+        if not others:
+            raise click.UsageError("defects needs the defective parts: --others FOLDER.")
+        return _defect_cases(photos, cases.photos_in(others), rng)
     mixed = [cases.stranger_case(photos, cases.photos_in(others), rng)] if others else []
     return [cases.clean_case(photos), *mixed]
+
+
+def _defect_cases(sound: list[Path], defective: list[Path], rng: Generator) -> Iterator[Case]:
+    """The constants were chosen on the draw of seed 0, which the second case has no part of."""
+    count = round(len(sound) * DEFECTIVE / (1 - DEFECTIVE))
+    unseen = np.random.default_rng(0).permutation(len(defective))[count:]
+    for name, rows in (("any defects", len(defective)), ("held-out defects", unseen)):
+        yield cases.defect_case(name, sound, [defective[i] for i in rng.permutation(rows)[:count]])
 
 
 def _figures(case: Case, peers: bool, rng: Generator) -> Iterator[dict[str, Any]]:
@@ -76,8 +101,7 @@ def _figures(case: Case, peers: bool, rng: Generator) -> Iterator[dict[str, Any]
         own, embeddings = contenders.ours(paths, case.check)
         outcomes = {"rkm": own}
         if peers:
-            outcomes["CleanVision"] = contenders.cleanvision(paths)
-            outcomes["Datalab"] = contenders.datalab(embeddings)
+            outcomes |= contenders.peers(case.check, paths, embeddings)
     kinds = np.array(case.kinds)
     sound = kinds == ""
     groups = {ALL: ~sound}

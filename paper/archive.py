@@ -14,7 +14,7 @@ from rkm.runtime.errors import RKMError
 from stages.support.schema import UNSET
 
 RESULTS, SETTINGS = "table.csv", "settings.json"
-PATHS = ("data.path", "data.test_path", "data.truth", "contaminate.path")
+PATHS = ("data.path", "data.test_path", "data.truth", "data.decisions", "contaminate.path")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.
 IMPLIED = {
     "data.test_path": str(UNSET),
     "data.truth": str(UNSET),
+    "data.decisions": str(UNSET),
     "data.bit_depth": None,
     "detail.enabled": False,
     "detail.steps": 5000,

@@ -1,6 +1,6 @@
-"""Scan the dirty training images through a pretrained network, if `reweight.evidence` asks.
+"""Find the dirty training images' copies, and scan the images if `reweight.evidence` asks.
 
-The output holds what the checks learnt and each image's score. Otherwise it is an empty file.
+The scan's output holds what the checks learnt and each image's score. Otherwise it is empty.
 """
 
 import numpy as np
@@ -13,11 +13,20 @@ from stages.support.schema import Params
 
 
 def main(params: Params) -> None:
+    from rkm.scanning.copies import among_images
+
     images = np.load(files.TRAIN_IMAGES)
-    if not wants_scan(params.reweight.evidence, images.shape):
+    if wants_scan(params.reweight.evidence, images.shape):
+        keepers = scan(images, params.device)
+    else:
         files.SCAN.write_bytes(b"")
         print("No scan: the evidence is the model's alone.")
-        return
+        keepers = among_images(images)
+    files.write_array(files.COPIES, keepers)
+    print(f"Copies of another training image: {len(keepers) - len(set(keepers))}.")
+
+
+def scan(images: np.ndarray, device: str) -> np.ndarray:
     import torch
 
     from rkm.networks.backbone import Backbone
@@ -25,11 +34,12 @@ def main(params: Params) -> None:
     from rkm.scanning.evidence import ScanEvidence
     from stages.support.hardware import announced_device
 
-    backbone = Backbone(None, announced_device(params.device))
-    scan, scores = ScanEvidence.fit(images, list_originals(files.ORIGINALS) or None, backbone)
-    groups = {"scan": scan.to_tensors(), "images": {"scores": torch.from_numpy(scores)}}
+    backbone = Backbone(None, announced_device(device))
+    evidence, found = ScanEvidence.fit(images, list_originals(files.ORIGINALS) or None, backbone)
+    groups = {"scan": evidence.to_tensors(), "images": {"scores": torch.from_numpy(found.scores)}}
     checkpoint.write(files.SCAN, groups, {})
-    print(f"The scan flags {(scores > 1).sum()} of {len(scores)} training images.")
+    print(f"The scan flags {(found.scores > 1).sum()} of {len(images)} training images.")
+    return found.keepers
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rkm.runtime import checkpoint, plugins
-from rkm.training.loop import Schedule, train
+from rkm.training.loop import Schedule, fewest_images, train
 from rkm.training.trained import load_trained
 from stages.support import files
 from stages.support.hardware import announced_device
@@ -23,6 +23,7 @@ def main(params: Params, method: str) -> None:
     if robust:  # the baselines do not wait for scikit-learn
         from rkm.reweighting.detector import Criteria
         from rkm.reweighting.rounds import reweight
+        from rkm.reweighting.standing import Standing, as_words
 
         plugins.load("schemes", settings.scheme)  # its code is then part of the resume file's key
     source = files.base_model("gen_rkm" if robust else method)
@@ -31,11 +32,15 @@ def main(params: Params, method: str) -> None:
     rate, rows = params.train.lr, params.train.batch_size
     schedule = Schedule(settings.epochs, rate, rows, params.seed, settings.lr_decay)
     job = (method, schedule, device, settings if robust else None)
-    with resume_file(job, [files.TRAIN_IMAGES, source, *[files.SCAN] * robust]) as path:
+    known = [files.SCAN, files.COPIES, files.DECISIONS] * robust
+    with resume_file(job, [files.TRAIN_IMAGES, source, *known]) as path:
         if robust:
             scan, scores = read_scan(settings.scheme)
             limits = settings.alpha, settings.support_fraction, settings.contamination
-            criteria = Criteria(settings.scheme, *limits, scores)
+            words = as_words(np.load(files.DECISIONS).tolist() or None, len(images))
+            needed = fewest_images(base.model.architecture.n_components)
+            standing = Standing.of(np.load(files.COPIES), words, needed)
+            criteria = Criteria(settings.scheme, *limits, scores, standing=standing)
             trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file=path)
             trained = replace(trained, scan=scan)
         else:

@@ -21,11 +21,16 @@ class Case(NamedTuple):
     check: str  # the one that should find what is planted
     files: list[bytes]
     kinds: list[str]  # empty for a sound file
+    folders: list[str] | None = None
 
     def write(self, folder: Path, rng: Generator) -> list[Path]:
-        """Under random names in one folder, so that only the pixels tell."""
-        paths = [folder / f"{number:07}.jpg" for number in rng.permutation(len(self.files))]
+        """Under random names, so that only the pixels and any `folders` tell."""
+        places = zip(
+            self.folders or [""] * len(self.files), rng.permutation(len(self.files)), strict=True
+        )
+        paths = [folder / place / f"{number:07}.jpg" for place, number in places]
         for path, content in zip(paths, self.files, strict=True):
+            path.parent.mkdir(exist_ok=True)
             path.write_bytes(content)
         return paths
 
@@ -63,13 +68,35 @@ def one_class_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
             yield _mixed(f"one class, {share:.0%} others", own, others, share, rng)
 
 
+def label_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
+    files = [path.read_bytes() for path in photos]
+    names, own = np.unique([path.parent.name for path in photos], return_inverse=True)
+    for share in (0.02, 0.15):
+        moved = rng.permutation(len(photos)) < round(share * len(photos))
+        folders = names[(own + moved * rng.integers(1, len(names), len(own))) % len(names)]
+        kinds = np.where(moved, "moved", "").tolist()
+        yield Case(f"{share:.0%} in a wrong folder", "wrong_label", files, kinds, folders.tolist())
+
+
+def defect_case(name: str, sound: list[Path], defective: list[Path]) -> Case:
+    files = [path.read_bytes() for path in sound + defective]
+    return Case(name, "defect", files, [""] * len(sound) + ["defective"] * len(defective))
+
+
+def size_case(photos: list[Path], rng: Generator) -> Case:
+    sizes = [(320, 240)] * 220 + [(24, 18)] * 5 + [(1200, 60)] * 5
+    chosen = zip(rng.permutation(len(photos)), sizes, strict=False)
+    files = [jpeg(opened(photos[row]).resize(size)) for row, size in chosen]
+    return Case("ten odd sizes", "odd_size", files, [""] * 220 + ["odd"] * 10)
+
+
 def _damaged(
     name: str, photos: list[Path], spoilers: dict[str, Spoiler], share: float, rng: Generator
 ) -> Case:
     files, kinds = [*map(_recoded, photos)], [""] * len(photos)
     for index, row in enumerate(rng.permutation(len(photos))[: round(share * len(photos))]):
         kinds[row] = list(spoilers)[index % len(spoilers)]
-        files[row] = _jpeg(spoilers[kinds[row]](_opened(photos[row]), rng))
+        files[row] = jpeg(spoilers[kinds[row]](opened(photos[row]), rng))
     return Case(name, "damaged", files, kinds)
 
 
@@ -81,16 +108,16 @@ def _mixed(name: str, own: list[bytes], others: list[bytes], share: float, rng: 
 
 @cache
 def _recoded(path: Path) -> bytes:
-    return _jpeg(_opened(path))
+    return jpeg(opened(path))
 
 
-def _opened(path: Path) -> Image.Image:
+def opened(path: Path) -> Image.Image:
     with Image.open(path) as image:
         return ImageOps.exif_transpose(image).convert("RGB")
 
 
-def _jpeg(picture: Image.Image) -> bytes:
+def jpeg(picture: Image.Image, quality: int = 90) -> bytes:
     Image.fromarray(np.asarray(picture.convert("RGB"))).save(
-        file := io.BytesIO(), "JPEG", quality=90
+        file := io.BytesIO(), "JPEG", quality=quality
     )
     return file.getvalue()

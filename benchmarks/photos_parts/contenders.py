@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rkm import Scanner
+from rkm.numerics.neighbours import nearest
 
-# All that CleanVision finds in single images' pixels. Sizes and copies are not planted here.
+# All that CleanVision finds in single images' pixels, and in their sizes
 PROPERTIES = ("dark", "light", "low_information", "blurry", "grayscale")
+SIZES = ("odd_size", "odd_aspect_ratio")
+VOTERS, MAJORITY = 10, 0.8
 
 
 class Outcome(NamedTuple):
@@ -24,22 +27,40 @@ def ours(paths: list[Path], check: str) -> tuple[Outcome, np.ndarray]:
     return Outcome(scanner.outlier_scores_, scanner.outlier_mask_), scanner.embeddings_
 
 
-def cleanvision(paths: list[Path]) -> Outcome:
+def cleanvision(paths: list[Path], names: tuple[str, ...] = PROPERTIES) -> Outcome:
     from cleanvision import Imagelab
 
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         lab = Imagelab(filepaths=list(map(str, paths)))
-        lab.find_issues({name: {} for name in PROPERTIES}, verbose=False)
+        lab.find_issues({name: {} for name in names}, verbose=False)
     found = lab.issues.loc[list(map(str, paths))]
-    scores = 1 - found[[f"{name}_score" for name in PROPERTIES]].to_numpy().min(1)
-    return Outcome(scores, found[[f"is_{name}_issue" for name in PROPERTIES]].to_numpy().any(1))
+    scores = 1 - found[[f"{name}_score" for name in names]].to_numpy().min(1)
+    return Outcome(scores, found[[f"is_{name}_issue" for name in names]].to_numpy().any(1))
 
 
-def datalab(embeddings: np.ndarray) -> Outcome:
+def datalab(embeddings: np.ndarray, labels: list[str] | None = None) -> Outcome:
+    """Its outliers or, given labels, the wrong ones."""
     from cleanlab import Datalab
 
+    kind, given = ("label", labels) if labels else ("outlier", list(range(len(embeddings))))
     with redirect_stdout(io.StringIO()):
-        lab = Datalab({"row": list(range(len(embeddings)))}, verbosity=0)
-        lab.find_issues(features=embeddings, issue_types={"outlier": {}})
-    found = lab.get_issues("outlier")
-    return Outcome(1 - found.outlier_score.to_numpy(), found.is_outlier_issue.to_numpy())
+        lab = Datalab({"given": given}, label_name="given" if labels else None, verbosity=0)
+        lab.find_issues(features=embeddings, issue_types={kind: {}})
+    found = lab.get_issues(kind)
+    return Outcome(1 - found[f"{kind}_score"].to_numpy(), found[f"is_{kind}_issue"].to_numpy())
+
+
+def vote(embeddings: np.ndarray, labels: list[str]) -> Outcome:
+    """The share of the nearest images that have another label."""
+    own = np.array(labels)
+    against = (own[nearest(embeddings, VOTERS).rows] != own[:, None]).mean(1)
+    return Outcome(against, against > MAJORITY)
+
+
+def peers(check: str, paths: list[Path], embeddings: np.ndarray) -> dict[str, Outcome]:
+    if check == "wrong_label":
+        labels = [path.parent.name for path in paths]
+        return {"neighbour vote": vote(embeddings, labels), "Datalab": datalab(embeddings, labels)}
+    if check == "odd_size":
+        return {"CleanVision": cleanvision(paths, SIZES)}
+    return {"CleanVision": cleanvision(paths), "Datalab": datalab(embeddings)}

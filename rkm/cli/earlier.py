@@ -50,7 +50,11 @@ def _unit_rows(path: Path) -> bool:
 # A table to which the user has added a column has another header, and so is theirs.
 OUTLIERS = Kind("table of outliers", _starting(rb"path,score,flagged,reason\r?\n"))
 SCAN = Kind(
-    "scan", _starting(rb"path,score,flagged,reason,findings,[a-z_,]*width,height,hash\r?\n")
+    "scan",
+    _starting(
+        rb"path,score,flagged,reason,findings,[a-z_,]*width,height,hash"
+        rb"(,label,suggested_label,duplicate_of,heat_map)?\r?\n"
+    ),
 )
 REPAIRS = Kind("table of repairs", _starting(rb"path,repaired,reason,change\r?\n"))
 REPORT = Kind("report", _starting(rb"\s*<!doctype html>.*: rkm report</title>"))

@@ -9,11 +9,12 @@ import numpy as np
 
 from rkm.cli import earlier, outputs
 from rkm.cli.messages import argument, read, tally, warn
+from rkm.datasets.decisions import KEEP, REJECT, read_decisions
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
 from rkm.generation.fidelity import ENOUGH_DETAIL, detail_kept
 from rkm.images.arrays import wants_scan
 from rkm.images.files import Collection, read_images
-from rkm.images.pixels import distinct_rows, image_hashes
+from rkm.images.names import Index
 from rkm.runtime import distributed
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
@@ -34,6 +35,7 @@ def run(
     force: bool,
     seed: int,
     device: str,
+    decisions: Path | None = None,
     **settings: Any,
 ) -> None:
     settings["contamination"] = "auto" if contamination is None else contamination
@@ -47,23 +49,30 @@ def run(
     with distributed.joined(resolve_device(device)) as own_device:
         first = distributed.rank() == 0  # which alone speaks and writes
         if first:
-            outputs.check_file(output, [images], earlier.MODEL, force)
+            outputs.check_file(output, [images, decisions or images], earlier.MODEL, force)
+        decided = distributed.from_first(
+            lambda: read_decisions(decisions, Index(images)) if decisions else {}
+        )
         collection = (read if first else read_images)(images, size, None, bit_depth)
         settings["bit_depth"] = collection.bit_depth
         _check_same_images(collection.images, images)
+        words = [decided[name].decision if name in decided else "" for name in collection.names]
         resume_file = distributed.from_first(
-            lambda: _resume_file(output, collection.images, settings)
+            lambda: _resume_file(output, collection.images, settings | {"decisions": words})
         )
         estimator = RobustGenRKM(device=str(own_device), verbose=first, **settings)
         with outputs.writing(output):
             estimator.fit(
-                collection.images, originals=collection.originals(), resume_file=resume_file
+                collection.images,
+                originals=collection.originals(),
+                decisions=words,
+                resume_file=resume_file,
             )
     if first:
         with outputs.writing(output):
             estimator.save(output)
         resume_file.unlink(missing_ok=True)
-        _summarise(estimator, collection, argument(output), argument(images))
+        _summarise(estimator, collection, words, argument(output), argument(images))
 
 
 def _check_same_images(images: np.ndarray, path: Path) -> None:
@@ -82,12 +91,18 @@ def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> 
     return output.with_name(f"{output.stem[:50]}.{key[:8]}.resume")
 
 
-def _summarise(estimator: RobustGenRKM, collection: Collection, model: str, source: str) -> None:
+def _summarise(
+    estimator: RobustGenRKM, collection: Collection, words: list[str], model: str, source: str
+) -> None:
     click.echo(f"Trained on {collection.describe()}.")
-    if copies := len(collection.images) - len(distinct_rows(image_hashes(collection.images))):
-        click.echo(f"Exact copies of another image: {copies:,}. The generator favours them.")
+    spare = (estimator.weights_ < 1) & ~estimator.outlier_mask_ & (np.array(words) == "")
+    if spare.any():
+        click.echo(f"Copies of another image: {spare.sum():,}. Each group counts once.")
     click.echo(f"Evidence: {_evidence(estimator)}")
     click.echo(tally(estimator.outlier_mask_, collection))
+    if any(words):
+        kept, rejected = words.count(KEEP), words.count(REJECT)
+        click.echo(f"Your decisions outrank the flags: {kept:,} kept, {rejected:,} rejected.")
     if not estimator.detail:
         _check_fidelity(estimator, collection.images)
     click.echo(
@@ -108,7 +123,7 @@ def _evidence(estimator: RobustGenRKM) -> str:
 
 
 def _check_fidelity(estimator: RobustGenRKM, images: np.ndarray) -> None:
-    rows = np.flatnonzero(~estimator.outlier_mask_)
+    rows = np.flatnonzero(estimator.weights_ == 1)
     rows = rows[:: -(-len(rows) // REDRAWN) or 1]
     if not len(rows):
         return

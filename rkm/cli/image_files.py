@@ -24,7 +24,7 @@ def image_paths(folder: Path, names: list[str]) -> list[Path]:
     for name in names:
         if not writable_format(Path(name)):
             while name in taken:
-                name = _with_png(name)
+                name = with_png(name)
             taken.add(name)
         paths.append(folder / name)
     return paths
@@ -47,7 +47,7 @@ def write_images(paths: list[Path], images: np.ndarray) -> int:
     return len(new)
 
 
-def _with_png(name: str) -> str:
+def with_png(name: str) -> str:
     folder, slash, own = name.rpartition("/")
     if len(os.fsencode(own)) > MAX_NAME - len(".png"):
         mark = f"~{zlib.crc32(os.fsencode(own)):08x}"

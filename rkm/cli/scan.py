@@ -1,5 +1,6 @@
 """`rkm scan`: the table of what is wrong with a set's images."""
 
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -7,15 +8,23 @@ import click
 import numpy as np
 
 from rkm.cli import earlier, outputs
-from rkm.cli.messages import argument, check_one_cut, listed
+from rkm.cli import heat_maps as maps
+from rkm.cli.messages import argument, check_one_cut, listed, warn
 from rkm.detection.norms import chosen_checks
+from rkm.images.labels import read_labels
+from rkm.images.names import Index
+from rkm.images.pictures import Pictures, as_pictures
 from rkm.networks.backbone import Backbone
+from rkm.runtime import distributed
 from rkm.runtime.devices import resolve_device
-from rkm.runtime.progress import plural
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import plural, showing
 from rkm.scanning.findings import UNREADABLE, Findings, Table
-from rkm.scanning.learning import learn, measure
+from rkm.scanning.learning import learn
+from rkm.scanning.measuring import measure
 
 REASONS_SHOWN = 4
+SPANS = {"leak": "in groups that span splits", "conflict": "in groups that span classes"}
 
 
 def run(
@@ -34,31 +43,85 @@ def run(
     force: bool,
     device: str,
 ) -> None:
-    names, inputs = chosen_checks(checks), [images, learn_from or images]
+    names = chosen_checks([*chosen_checks(checks), *["defect"] * bool(heat_maps)])
     check_one_cut(cut, contamination)
-    outputs.check_file(output, inputs, earlier.SCAN, force)
-    if embeddings:
-        outputs.check_embeddings(embeddings, inputs, force)
-    place, teachers = resolve_device(device), listed(learn_from or images, bit_depth)
-    pictures = listed(images, teachers.bit_depth) if learn_from else teachers
-    network = Backbone(backbone, place)
-    measured = measure(teachers, network)
-    norms, skipped = learn(measured, network, names, teachers.class_numbers() if classes else None)
-    findings = Findings.of(measure(pictures, network) if learn_from else measured, norms)
+    if labels and not classes:
+        raise RKMError("--labels gives classes, and --no-classes ignores them. Give one of them.")
+    with distributed.joined(resolve_device(device)) as place:
+        first = distributed.rank() == 0  # which alone speaks and writes
+        if first:
+            _check_outputs(output, embeddings, heat_maps, [images, learn_from, labels], force)
+        with showing(first):
+            teachers = _listed(learn_from or images, bit_depth)
+            pictures = _listed(images, teachers.bit_depth) if learn_from else teachers
+            given = _labels(pictures, images, labels, classes)
+            if first and heat_maps:
+                maps.check(heat_maps, pictures)
+            network = Backbone(backbone, place)
+            measured = taught = measure(pictures, network, given)
+            if learn_from:
+                taught = measure(teachers, network, _labels(teachers, learn_from, None, classes))
+            norms, skipped = learn(taught, names)
+            findings = Findings.of(measured, norms, "duplicate" in names)
+    if not first:
+        return
     cut = findings.cut(cut or 1.0, contamination)
     table, worst = findings.table(names, cut), np.argsort(-findings.scores(), kind="stable")
+    heat = findings.heat_maps(norms) if heat_maps else None
+    table["heat_map"] = [""] * len(pictures)
+    if heat_maps and heat is not None:
+        table["heat_map"] = maps.write(heat_maps, pictures, heat, output)
     columns = list(table.values())
     outputs.write_table(output, list(table), ([column[row] for column in columns] for row in worst))
     if embeddings:
-        outputs.write_array(embeddings, findings.embeddings()[worst])
+        outputs.write_array(embeddings, findings.embeddings(worst))
     _summarise(table, findings, skipped, cut)
     click.echo(f"Wrote {argument(output)}, worst first.")
     if embeddings:
         click.echo(f"Wrote {argument(embeddings)}, a row for each of the table's, in its order.")
-    if norms.checks:
-        _advise(argument(images), argument(output), cut)
-    elif skipped:
+    if heat_maps and heat is not None:
+        click.echo(f"Wrote a heat map of each image to {argument(heat_maps)}.")
+    if any("images to learn from" in why for why in skipped.values()):
         click.echo("To judge a few images, compare them with a larger set: --learn-from DIR.")
+    elif findings.verdicts:
+        _advise(argument(images), argument(output), cut)
+
+
+def _check_outputs(
+    table: Path,
+    embeddings: Path | None,
+    heat_maps: Path | None,
+    given: list[Path | None],
+    force: bool,
+) -> None:
+    inputs = [path for path in given if path]
+    outputs.check_file(table, inputs, earlier.SCAN, force)
+    if embeddings:
+        outputs.check_embeddings(embeddings, inputs, force)
+    for path in inputs if heat_maps else ():
+        if heat_maps and heat_maps.resolve().is_relative_to(path.resolve()):
+            raise RKMError(f"{heat_maps} lies within {path}. Give --heat-maps a folder outside it.")
+
+
+def _listed(path: Path, bit_depth: int | None) -> Pictures:
+    pictures = (as_pictures if distributed.rank() else listed)(path, bit_depth)
+    own = zlib.crc32("".join(pictures.hashes).encode())
+    if len(set(distributed.from_all(own))) > 1:
+        raise RKMError(
+            f"The processes find different images in {path}. Give every machine the whole set; "
+            "the work is divided for you."
+        )
+    return pictures
+
+
+def _labels(pictures: Pictures, source: Path, table: Path | None, classes: bool) -> list[str]:
+    if table is None:
+        return pictures.labels() if classes else [""] * len(pictures)
+    labels = read_labels(table, Index(source, pictures.names))
+    if (missing := labels.count("")) and not distributed.rank():
+        example = pictures.names[labels.index("")]
+        warn(f"{table} has no label for {plural(missing, 'image')}, such as {example!r}.")
+    return labels
 
 
 def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: float) -> None:
@@ -71,14 +134,17 @@ def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: f
         commonest = Counter(reasons).most_common()
         details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
         details += ["…"] * (len(commonest) > REASONS_SHOWN)
-        click.echo(f"  {name:<10} {len(reasons):>6,}  {', '.join(details)}".rstrip())
+        click.echo(f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip())
+        for span, words in SPANS.items() if name == "duplicate" else ():
+            if count := sum(span in text for text in table["findings"]):
+                click.echo(f"    {span:<9} {count:>6,}  of those, {words}")
     for name, why in skipped.items():
-        click.echo(f"  {name:<10} skipped: {why}")
+        click.echo(f"  {name:<11} skipped: {why}")
 
 
 def _advise(source: str, table: str, cut: float) -> None:
     click.echo(
-        f"Next: look at the images at the top of {table} before you delete any.\n"
+        f"Next: look at the flagged images before you delete any: `rkm review {source} {table}`.\n"
         f"  The cut was {cut:.2f}. A lower --cut flags more, and takes seconds now.\n"
         f"  `rkm fit {source}` learns a generator without the bad images.\n"
         f"  `rkm repair {source}` mends noise and JPEG blocks."

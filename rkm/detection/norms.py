@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from rkm.detection.checks import CHECKS
+from rkm.detection.checks import CHECKS, DEFAULT, NAMES
 from rkm.detection.checks.base import Check, Features, Verdicts
 from rkm.runtime.checkpoint import Tensors
 from rkm.runtime.errors import RKMError
@@ -56,13 +56,13 @@ class Norms:
 
 
 def chosen_checks(names: str | Sequence[str] | None) -> list[str]:
-    """In the order of CHECKS, from a list or from names between commas. None is all of them."""
+    """In the order of NAMES, from a list or from names between commas. None is the default."""
     if names is None:
-        return list(CHECKS)
+        return list(DEFAULT)
     given = names.replace(",", " ").split() if isinstance(names, str) else list(names)
-    if not given or not CHECKS.keys() >= set(given):
-        raise RKMError(f"checks={names!r} is not valid. Choose from {', '.join(CHECKS)}.")
-    return [name for name in CHECKS if name in given]
+    if not given or not set(NAMES) >= set(given):
+        raise RKMError(f"checks={names!r} is not valid. Choose from {', '.join(NAMES)}.")
+    return [name for name in NAMES if name in given]
 
 
 def _packed(array: np.ndarray) -> torch.Tensor:

@@ -30,7 +30,7 @@ from rkm.runtime.devices import resolve_device
 from rkm.runtime.progress import showing
 from rkm.scanning.evidence import same_backbone
 from rkm.scanning.findings import Findings, Table
-from rkm.scanning.learning import measure
+from rkm.scanning.measuring import measure
 
 
 class Repairer(BaseEstimator):

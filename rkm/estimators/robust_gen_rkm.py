@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -25,6 +26,7 @@ from rkm.models import VARIANTS, Model, inference, resolve_variant
 from rkm.numerics.mixture import Mixture
 from rkm.reweighting import recipe
 from rkm.reweighting.detector import Criteria, Detector
+from rkm.reweighting.standing import Standing, as_words
 from rkm.runtime import distributed
 from rkm.runtime.arguments import (
     COUNT,
@@ -43,9 +45,10 @@ from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import explaining_memory
 from rkm.runtime.progress import showing
+from rkm.scanning.copies import among_images
 from rkm.scanning.evidence import EVIDENCE, ScanEvidence, scan_for
 from rkm.scanning.findings import Findings
-from rkm.training.loop import check_trainable
+from rkm.training.loop import check_trainable, fewest_images
 from rkm.training.trained import Trained, load_trained
 
 SAVED_PARAMETERS = (
@@ -89,7 +92,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     ----------
     outlier_scores_ : per training image; a higher score is more outlying.
     outlier_mask_ : per training image, whether it is flagged.
-    weights_ : per training image, 1 if kept and 1e-4 if flagged.
+    weights_ : per training image, 1 if it counts, and 1e-4 if it is flagged or a spare copy.
     offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it. You may move it.
     bit_depth_ : the depth that such files were read at, and later ones will be; or None.
     evidence_ : "scan" if the scan was used, or else "model".
@@ -144,12 +147,15 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         y: object = None,
         *,
         originals: Any = None,
+        decisions: Sequence[str | None] | None = None,
         resume_file: Path | None = None,
     ) -> Self:
         """Train on the images and flag the bad ones. `y` is ignored.
 
         If the images were resized, give the scan their `originals`, here and when you judge others:
         the files' paths, whose folders are then classes, or an array.
+
+        `decisions` has "keep", "reject" or "" for each image. The weights obey it.
 
         An interrupted fit goes on from `resume_file`. Give each job a path of its own.
         """
@@ -163,15 +169,20 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         schedule = recipe.schedule_for(
             len(data), components, self.epochs, self.learning_rate, seed, self.batch_size
         )
-        names = _file_names(originals, len(data))
+        names, words = _file_names(originals, len(data)), as_words(decisions, len(data))
         depth = bit_depth_of(self) or (self.bit_depth_ if further else None)
         with showing(bool(self.verbose)), torch.enable_grad(), explaining_memory(SMALLER):
             if originals is not None and wants_scan(self.evidence, data.shape):
                 originals = (as_pictures if depth else announced)(originals, depth)
                 depth = originals.bit_depth
-            scan, scores = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
+            scan, found = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
+            scores, keepers = found or (None, among_images(data.numpy()))
+            standing = Standing.of(keepers, words, fewest_images(components))
             criteria = Criteria(
-                contamination=contamination_of(self), scan_scores=scores, names=names
+                contamination=contamination_of(self),
+                scan_scores=scores,
+                names=names,
+                standing=standing,
             )
             if not further:
                 model = recipe.new_model(
@@ -228,7 +239,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             return _laid_out(inference.decode(model, torch.from_numpy(rows)), self._channel_axis)
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
-        """New images like the training images that were not flagged."""
+        """New images like the training images that count."""
         check_is_fitted(self)
         require(is_count(n_samples), "n_samples", n_samples, COUNT)
         rng = np.random.default_rng(seed_of(random_state))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from rkm.detection.checks.wrong_label import NO_CLASSES
 from rkm.detection.norms import chosen_checks
 from rkm.images.pictures import Pictures, announced
 from rkm.networks.backbone import Backbone
@@ -20,11 +21,12 @@ from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import showing
 from rkm.scanning.evidence import same_backbone
 from rkm.scanning.findings import Findings, Table
-from rkm.scanning.learning import learn, measure
+from rkm.scanning.learning import learn
+from rkm.scanning.measuring import measure
 
 
 class Scanner(OutlierMixin, BaseEstimator):
-    """Finds damaged and off-topic images. It learns what is normal from the set itself.
+    """Finds what is wrong with a set of images. It learns what is normal from the set itself.
 
     `images` is the path of a folder, .npy or .npz; a list of image files' paths; or an array,
     (N, H, W) or (N, H, W, C), of uint8 or of floats in [0, 1]. Results follow that order; a
@@ -32,10 +34,11 @@ class Scanner(OutlierMixin, BaseEstimator):
 
     Parameters
     ----------
-    checks : some of "damaged" and "off_topic". None is all.
+    checks : some of "damaged", "off_topic", "duplicate", "wrong_label", "odd_size" and "defect".
+        None is all but the last.
     cut : an image is flagged if a check scores it above this. A typical image scores 0.
     contamination : the share of bad images, from 0 to 0.5, if you know it. It replaces `cut`.
-    classes : whether the files' folders are classes, each of which may have a subject of its own.
+    classes : whether the files' folders are classes, which are checked and have their own subjects.
     backbone : the network, as `owner/model[@revision]` on the Hugging Face Hub or as a folder.
         None is DINOv2-small, which is downloaded once.
     bit_depth : how many bits the 16-bit files use, if they do not say. None finds it from the set.
@@ -50,7 +53,8 @@ class Scanner(OutlierMixin, BaseEstimator):
     offset_ : minus the cut. `predict` gives -1 where `score_samples` is below it.
     embeddings_ : what each image shows, at unit length; NaN for an unreadable file.
     bit_depth_ : the depth that such files were read at, and later ones will be; or None.
-    skipped_ : the checks that the set was too small for, each with the reason.
+    heat_maps_ : with "defect", (N, side, side): each place's score, over the image made square.
+    skipped_ : the checks that could not judge the set, each with the reason.
     """
 
     def __init__(
@@ -80,11 +84,13 @@ class Scanner(OutlierMixin, BaseEstimator):
         require(isinstance(self.cut, Real) and 0 < self.cut < np.inf, "cut", self.cut, "above 0")
         with showing(bool(self.verbose)):
             pictures = announced(images, bit_depth_of(self))
-            classes = self._classes(pictures, y)
+            labels = self._labels(pictures, y, bool(self.classes))
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
-            measured = measure(pictures, backbone)
-            norms, self.skipped_ = learn(measured, backbone, checks, classes)
-            findings = Findings.of(measured, norms)
+            measured = measure(pictures, backbone, labels)
+            norms, self.skipped_ = learn(measured, checks)
+            findings = Findings.of(measured, norms, "duplicate" in checks)
+        if self.checks is None and self.skipped_.get("wrong_label") == NO_CLASSES:
+            del self.skipped_["wrong_label"]
         for name, why in self.skipped_.items():
             warnings.warn(f"Skipped the check {name}: {why}.", stacklevel=2)
         self._norms, self._checks, self.bit_depth_ = norms, checks, pictures.bit_depth
@@ -92,16 +98,17 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.table_ = findings.table(checks, -self.offset_)
         self.outlier_scores_ = findings.scores()
         self.outlier_mask_ = np.array(self.table_["flagged"])
-        self.embeddings_ = findings.embeddings()
+        self.embeddings_, self.heat_maps_ = findings.embeddings(), findings.heat_maps(norms)
+        self._by_folders = bool(self.classes) and y is None
         return self
 
     def fit_predict(self, images: Any, y: ArrayLike | None = None) -> np.ndarray:
         """-1 for a flagged image and 1 for any other."""
         return np.where(self.fit(images, y).outlier_mask_, -1, 1)
 
-    def scan(self, images: Any) -> Table:
-        """Like `table_`, for any images, judged against the fitted set."""
-        return self._findings(images).table(self._checks, -self.offset_)
+    def scan(self, images: Any, y: ArrayLike | None = None) -> Table:
+        """Like `table_`, for any images: by the fitted norms, and as copies of each other."""
+        return self._findings(images, y).table(self._checks, -self.offset_)
 
     def score_samples(self, images: Any) -> np.ndarray:
         """Minus the worst score: higher is more normal."""
@@ -120,21 +127,26 @@ class Scanner(OutlierMixin, BaseEstimator):
         return self._findings(images).reasons(-self.offset_)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        older = {"bit_depth": None} | ({"bit_depth_": 16} if "_norms" in state else {})
+        older = {"bit_depth": None} | (
+            {"bit_depth_": 16, "_by_folders": True} if "_norms" in state else {}
+        )
         super().__setstate__(older | state)
 
-    def _findings(self, images: Any) -> Findings:
+    def _findings(self, images: Any, y: ArrayLike | None = None) -> Findings:
         check_is_fitted(self)
         with showing(bool(self.verbose)):
             pictures = announced(images, self.bit_depth_)
             backbone = same_backbone(self._norms, self.backbone, resolve_device(str(self.device)))
-            return Findings.of(measure(pictures, backbone), self._norms)
+            measured = measure(pictures, backbone, self._labels(pictures, y, self._by_folders))
+            return Findings.of(measured, self._norms, "duplicate" in self._checks)
 
-    def _classes(self, pictures: Pictures, y: ArrayLike | None) -> np.ndarray | None:
+    def _labels(self, pictures: Pictures, y: ArrayLike | None, by_folders: bool) -> list[str]:
         if y is None:
-            return pictures.class_numbers() if self.classes else None
+            return pictures.labels() if by_folders else [""] * len(pictures)
         if np.shape(y) != (len(pictures),):
             raise RKMError(
                 f"y has shape {np.shape(y)}, for {len(pictures):,} images. Give a class for each."
             )
-        return np.unique(np.asarray(y).astype(str), return_inverse=True)[1]
+        return [
+            "" if each is None or each != each else str(each) for each in np.asarray(y).tolist()
+        ]

@@ -1,7 +1,11 @@
 """Images' classes and splits: from the folders that they lie in, or from a user's table."""
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from rkm.images.names import Index
 from rkm.runtime.errors import RKMError
@@ -22,6 +26,19 @@ def split_of(name: str) -> str:
     """The outermost folder with a name such as `train`, `val` or `test`, if there is one."""
     folders, at = _folders(name)
     return "" if at is None else folders[at]
+
+
+def below_common_folder(paths: Sequence[str]) -> list[str]:
+    """Paths from anywhere as relative names."""
+    whole = [os.path.abspath(path).replace(os.sep, "/") for path in paths]  # noqa: PTH100
+    start = os.path.commonprefix(whole).rfind("/") + 1  # noqa: RUF071, as drives may differ
+    return [path[start:] for path in whole]
+
+
+def numbered(labels: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different labels, sorted, and each one's place among them."""
+    places = {label: place for place, label in enumerate(sorted(set(labels)))}
+    return np.array([*places], object), np.fromiter(map(places.__getitem__, labels), int)
 
 
 def relabelled(name: str, label: str) -> str:

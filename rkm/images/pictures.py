@@ -3,9 +3,11 @@
 import hashlib
 import os
 import shutil
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from rkm.images.deep import FULL
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.files import load_array, row_names
+from rkm.images.labels import below_common_folder, label_of, numbered
 from rkm.images.listing import list_files, skipped_note
 from rkm.images.scales import Scales
 from rkm.runtime.errors import RKMError
@@ -34,12 +37,12 @@ class Inspected(NamedTuple):
 
 
 class Pictures(ABC):
-    def __init__(self, names: list[str], classes: list[str]) -> None:
+    def __init__(self, names: list[str], places: list[str]) -> None:
         if len(names) > MAX_IMAGES:
             raise RKMError(
                 f"{len(names):,} images are past the limit of {MAX_IMAGES:,}. Scan them in parts."
             )
-        self.names, self.classes = names, classes
+        self.names, self.places = names, places  # the second are relative to the set's folder
         self.hashes = [""] * len(names)  # SHA-256 of the content
         self.unreadable: dict[int, str] = {}  # row to cause, as far as is known
         self.notes: list[str] = []
@@ -48,8 +51,15 @@ class Pictures(ABC):
     def __len__(self) -> int:
         return len(self.names)
 
+    def labels(self) -> list[str]:
+        return [sys.intern(label_of(place)) for place in self.places]
+
     def class_numbers(self) -> np.ndarray:
-        return np.unique(np.array(self.classes, object), return_inverse=True)[1]
+        return numbered(self.labels())[1]
+
+    def stored_size(self, row: int) -> int:
+        """In bytes, where that differs among pictures of one size."""
+        return 0
 
     def identity(self, row: int) -> str:
         """The same for two pictures only if they have the same pixels."""
@@ -66,11 +76,16 @@ class Pictures(ABC):
 
 class Files(Pictures):
     def __init__(
-        self, folder: Path, names: list[str], outcomes: list[Inspected], bit_depth: int | None
+        self,
+        folder: Path,
+        names: list[str],
+        outcomes: list[Inspected],
+        bit_depth: int | None,
+        listed: bool = False,
     ) -> None:
-        super().__init__(names, [str(Path(name).parent) for name in names])
+        super().__init__(names, below_common_folder(names) if listed else names)
         self.folder = folder
-        self.listed = False  # whether the names are the user's own paths, from anywhere
+        self.listed = listed  # whether the names are the user's own paths, from anywhere
         self.hashes = [outcome.digest for outcome in outcomes]
         self.unreadable = {row: each.fault for row, each in enumerate(outcomes) if each.fault}
         self.deep = {row for row, outcome in enumerate(outcomes) if outcome.deep}
@@ -79,6 +94,11 @@ class Files(Pictures):
 
     def identity(self, row: int) -> str:
         return self.hashes[row] + (f"@{self.bit_depth or FULL}" if row in self.deep else "")
+
+    def stored_size(self, row: int) -> int:
+        with suppress(OSError):
+            return (self.folder / self.names[row]).stat().st_size
+        return 0
 
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
         with decoding.at_own_size(self.folder / self.names[row], self.bit_depth) as (
@@ -150,9 +170,7 @@ def _from_paths(names: list[str], bit_depth: int | None) -> Files:
         raise RKMError("The list of images is empty. Give at least one.")
     outcomes = _inspect(Path(), names)
     no_image = Inspected("", "it is no image file")
-    files = Files(Path(), names, [outcome or no_image for outcome in outcomes], bit_depth)
-    files.listed = True
-    return files
+    return Files(Path(), names, [outcome or no_image for outcome in outcomes], bit_depth, True)
 
 
 def _from_folder(folder: Path, bit_depth: int | None) -> Files:

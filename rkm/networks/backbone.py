@@ -1,7 +1,9 @@
 """The frozen network through which the scan sees images: any of transformers' image encoders."""
 
 import hashlib
+import inspect
 import json
+import math
 import os
 import threading
 from contextlib import suppress
@@ -37,12 +39,14 @@ class Backbone:
     The weights are loaded on first use, so a scan of cached files does not wait for them.
     """
 
-    def __init__(self, name: str | os.PathLike[str] | None, device: torch.device) -> None:
+    def __init__(
+        self, name: str | os.PathLike[str] | None, device: torch.device, download: bool = True
+    ) -> None:
         name = os.fspath(name or DEFAULT)
         if name == DEFAULT.partition("@")[0]:
             name = DEFAULT
         self.device, local = device, Path(name).is_dir()
-        self.folder = Path(name).resolve() if local else _fetched(name)
+        self.folder = Path(name).resolve() if local else _fetched(name, download)
         self.name = str(self.folder) if local else f"{name.partition('@')[0]}@{self.folder.name}"
         if not _is_whole(self.folder):
             raise RKMError(
@@ -71,6 +75,23 @@ class Backbone:
             final = self._final(network, (batch - mean) / deviation)
         return self._pass.early.cpu().numpy(), final.cpu().numpy()
 
+    @torch.inference_mode()
+    def patches(self, images: np.ndarray) -> np.ndarray:
+        """The last block's output at each place in square uint8 images, (N, places, channels).
+
+        It is taken before the final normalisation, which hides faults.
+        """
+        with self._loading:
+            network, mean, deviation = self._loaded
+        batch = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2) / 255
+        self._pass.whole, takes = True, inspect.signature(network.forward).parameters
+        options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
+        network(pixel_values=(batch - mean) / deviation, **options)
+        tokens = _tokens(self._pass.last)
+        return (
+            tokens[:, -(math.isqrt(tokens.shape[1]) ** 2) :].cpu().numpy()
+        )  # less any class tokens
+
     @cached_property
     def _loaded(self) -> tuple[nn.Module, Tensor, Tensor]:
         from transformers import AutoModel, logging
@@ -98,6 +119,7 @@ class Backbone:
             if bars:
                 logging.enable_progress_bar()
         blocks[max(1, len(blocks) // 2) - 1].register_forward_hook(self._keep_early)
+        blocks[-1].register_forward_hook(self._keep_last)
         stated = self.folder / "preprocessor_config.json"
         settings = IMAGENET | (json.loads(stated.read_bytes()) if stated.exists() else {})
         mean, deviation = (torch.tensor(settings[key], device=self.device) for key in IMAGENET)
@@ -113,6 +135,9 @@ class Backbone:
         if not self._pass.whole:
             raise _Enough
 
+    def _keep_last(self, block: nn.Module, given: Any, output: Any) -> None:
+        self._pass.last = output[0] if isinstance(output, tuple) else output
+
 
 def _tokens(hidden: Tensor) -> Tensor:
     """(N, positions, channels), from a transformer's tokens or a convolution's map."""
@@ -123,7 +148,7 @@ def _is_whole(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
-def _fetched(name: str) -> Path:
+def _fetched(name: str, download: bool) -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
     from huggingface_hub.errors import HFValidationError
 
@@ -133,6 +158,8 @@ def _fetched(name: str) -> Path:
         with suppress(OSError):
             if _is_whole(folder := Path(snapshot_download(model, local_files_only=True, **wanted))):
                 return folder
+        if not download:
+            raise FileNotFoundError(model)
         # Offline, this fails at once. A download would first retry for half a minute, loudly.
         address = hf_hub_url(model, "config.json", revision=revision or None)
         get_hf_file_metadata(address, timeout=PATIENCE)

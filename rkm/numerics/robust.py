@@ -1,4 +1,4 @@
-"""From outlier scores to sample weights."""
+"""From outlier scores and groups of copies to sample weights."""
 
 import numpy as np
 
@@ -16,3 +16,10 @@ def cut_at_rate(scores: np.ndarray, rate: float, own_cut: float) -> float:
     if not (count := round(rate * len(scores))):
         return float(max(own_cut, ranked[0] + 0.01 * abs(ranked[0])))
     return float(ranked[count - 1 : count + 1].mean())
+
+
+def best_of(groups: np.ndarray, preferences: list[np.ndarray]) -> np.ndarray:
+    """For each row, the best row of its group: the lowest by each preference in turn."""
+    order = np.lexsort([*preferences[::-1], groups])
+    _, first, own = np.unique(groups[order], return_index=True, return_inverse=True)
+    return order[first[own]][order.argsort()]

@@ -20,7 +20,8 @@ from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural, progress, say
 from rkm.runtime.seeds import derive_seed
 from rkm.scanning.findings import Findings
-from rkm.scanning.learning import learn, measure
+from rkm.scanning.learning import learn
+from rkm.scanning.measuring import measure
 from rkm.training.loop import Schedule, Trainer
 
 STEPS, BATCH_SIZE, LEARNING_RATE = 6000, 16, 1e-3
@@ -61,8 +62,8 @@ def learn_repair(
     pictures: Pictures, backbone: Backbone, steps: int, seed: int, resume_file: Path | None
 ) -> Learnt:
     measured = measure(pictures, backbone)
-    norms, skipped = learn(measured, backbone, ["damaged"], None)
-    rows = measured.rows[np.unique(measured.features.keys, return_index=True)[1]]
+    norms, skipped = learn(measured, ["damaged"])
+    rows = measured.rows[measured.distinct]
     if skipped and len(rows):
         few = plural(len(rows), "image")
         warnings.warn(f"{few} cannot be scanned, so all are taken for sound.", stacklevel=3)

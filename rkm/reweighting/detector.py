@@ -16,6 +16,7 @@ from rkm.models.base import Model
 from rkm.numerics.robust import OUTLIER_WEIGHT, cut_at_rate
 from rkm.reweighting.evidence import gather_evidence, meanings, measure_appearance
 from rkm.reweighting.packing import pack_scorer, unpack_scorer
+from rkm.reweighting.standing import Standing
 from rkm.runtime import distributed, plugins
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
@@ -34,6 +35,13 @@ class Criteria:
     contamination: float | None = None  # the share of outliers, if known; it overrides alpha
     scan_scores: np.ndarray | None = None  # of the training images, as further evidence
     names: Sequence[object] | None = None  # of those, for messages; else they go by their rows
+    standing: Standing | None = None
+
+    def final(self, weights: np.ndarray) -> Tensor:
+        """These weights, with copies counted once and a person's word obeyed."""
+        return torch.from_numpy(
+            self.standing.applied(weights) if self.standing else weights
+        ).float()
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,8 @@ class DetectorFitter:
     ) -> None:
         self.images, self.criteria = images, criteria
         hashes = image_hashes(images) if hashes is None else hashes
-        self.rows = distinct_rows(hashes)[:MAX_FITTED].copy()
+        counted = np.flatnonzero(criteria.final(np.ones(len(images))) == 1)
+        self.rows = counted[distinct_rows(hashes[counted])[:MAX_FITTED]]
         self.sampled = len(images) > MAX_FITTED
         self.sample = images[self.rows]
         self.template = Template.fit(self.sample)
@@ -137,7 +146,7 @@ class DetectorFitter:
         weights = self.scheme.weigh(found.scores.copy(), found.detector.cut)
         weights = self._per_image(weights, "weight")
         self._require(weights.min() >= 0, "no negative weight")
-        return torch.from_numpy(weights.clip(min=OUTLIER_WEIGHT)).float()
+        return self.criteria.final(weights.clip(min=OUTLIER_WEIGHT))
 
     def _per_image(self, values: np.ndarray, what: str) -> np.ndarray:
         values = np.asarray(values, float)

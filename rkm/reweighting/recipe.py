@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import torch
+import numpy as np
 from torch import Tensor, nn
 
 from rkm.models import Model, build_for, build_on, resolve_variant
@@ -67,9 +67,11 @@ def fit_new(
     schedule: Schedule,
     resume_file: Path | None = None,
 ) -> Trained:
-    """Warm up with unit weights, then spend the rest of the epochs on reweighting."""
+    """Warm up on all the images that count, then spend the rest of the epochs on reweighting."""
     warm_up = max(1, round(schedule.epochs * WARM_UP_SHARE))
-    trainer = Trainer(model, images, schedule, [], resume_file)
+    trainer = Trainer(
+        model, images, schedule, [], resume_file, criteria.final(np.ones(len(images)))
+    )
     trainer.run_until(warm_up, "train")
     if trainer.epochs_done == warm_up:  # a run resumed further on has the new Adam already
         trainer.reset_optimizer()
@@ -82,5 +84,5 @@ def fit_further(
     """No second warm-up, which would teach the outliers again. The images may be new ones."""
     scores = detector.score(trained.model, images, criteria.scan_scores)
     weights = hard_weights(scores, detector.cut)
-    base = replace(trained, weights=torch.from_numpy(weights).float())
+    base = replace(trained, weights=criteria.final(weights))
     return reweight(base, images, criteria, schedule)

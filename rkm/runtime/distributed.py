@@ -93,6 +93,19 @@ def from_first(compute: Callable[[], Value]) -> Value:
     return box[0]
 
 
+def from_all(own: Value) -> list[Value]:
+    """Each member's value, in the order of their ranks."""
+    if _members == 1:
+        return [own]
+    values = []
+    for member in range(_members):
+        box = [own]
+        with _explain_loss():
+            distributed.broadcast_object_list(box, member, device=torch.device("cpu"))
+        values += box
+    return values
+
+
 class _Total(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tensor: Tensor) -> Tensor:

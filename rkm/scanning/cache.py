@@ -13,7 +13,7 @@ import diskcache
 from rkm.runtime.cache import cache_root
 from rkm.runtime.errors import RKMError
 
-DEFAULT_GB = 10.0  # over two million images
+DEFAULT_GB = 10.0  # about two million images
 
 
 def folder() -> Path:
@@ -43,14 +43,18 @@ def clear() -> None:
 class FeatureCache:
     """Bytes by key, for any number of threads and processes. A fault in it stops no scan."""
 
-    def __init__(self) -> None:
+    def __init__(self, enabled: bool = True) -> None:
         self._store: Any = None
-        if most := limit():
+        if enabled and (most := limit()):
             self._store = self._tried(lambda: diskcache.Cache(folder(), size_limit=most))
 
     def get(self, key: str) -> bytes | None:
         store = self._store
         return None if store is None else self._tried(lambda: store.get(key))
+
+    def holds(self, key: str) -> bool:
+        store = self._store
+        return store is not None and bool(self._tried(lambda: key in store))
 
     def put(self, key: str, value: bytes) -> None:
         if (store := self._store) is not None:

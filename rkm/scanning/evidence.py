@@ -2,12 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from rkm.detection.checks import CHECKS
 from rkm.detection.norms import Norms
 from rkm.images.arrays import wants_scan
 from rkm.images.pictures import Pictures, as_pictures
@@ -16,9 +15,19 @@ from rkm.runtime import distributed
 from rkm.runtime.checkpoint import Tensors
 from rkm.runtime.errors import RKMError
 from rkm.scanning.findings import Findings
-from rkm.scanning.learning import learn, measure
+from rkm.scanning.grouping import Groups
+from rkm.scanning.learning import learn
+from rkm.scanning.measuring import measure
 
 EVIDENCE = ("auto", "model", "scan")
+CHECKS = ("damaged", "off_topic")  # a wrong label or an odd size does a generator no harm
+
+
+class Scanned(NamedTuple):
+    """For each training image."""
+
+    scores: np.ndarray
+    keepers: np.ndarray  # the image that stands for its group of copies
 
 
 @dataclass(frozen=True)
@@ -30,14 +39,14 @@ class ScanEvidence:
     needs_originals: bool  # whether they had other sizes, so that the resized ones would mislead
 
     @classmethod
-    def fit(cls, images: np.ndarray, originals: Any, backbone: Backbone) -> tuple[Self, np.ndarray]:
-        """The evidence, and each image's score."""
+    def fit(cls, images: np.ndarray, originals: Any, backbone: Backbone) -> tuple[Self, Scanned]:
         pictures = _pictures(images, originals)
         measured = measure(pictures, backbone)
-        norms, _ = learn(measured, backbone, list(CHECKS), pictures.class_numbers())
-        resized = bool((measured.sizes != images.shape[2:0:-1]).any())
-        scores = _whole(Findings.of(measured, norms)).scores()
-        return cls(norms, originals is not None, resized), scores
+        norms, _ = learn(measured, CHECKS)
+        resized = bool((measured.features.sizes != images.shape[2:0:-1]).any())
+        found = _whole(Findings.of(measured, norms))
+        keepers = Groups.of(measured, found.verdicts).keepers
+        return cls(norms, originals is not None, resized), Scanned(found.scores(), keepers)
 
     def findings(
         self, images: np.ndarray, originals: Any, name: Any, device: torch.device
@@ -64,19 +73,21 @@ class ScanEvidence:
 
 def scan_for(
     evidence: str, images: np.ndarray, originals: Any, name: Any, device: torch.device
-) -> tuple[Tensors | None, np.ndarray | None]:
-    """The packed evidence and the images' scores, or neither where the scan is not to be used."""
+) -> tuple[Tensors | None, Scanned | None]:
+    """The packed evidence and what it found, or neither where the scan is not to be used."""
     if not wants_scan(evidence, images.shape):
         return None, None
-    outcome: tuple[Tensors | None, np.ndarray | None] = None, None
+    backbone = None
     try:
-        scan, scores = ScanEvidence.fit(images, originals, Backbone(name, device))
-        outcome = scan.to_tensors(), scores
+        backbone = Backbone(name, device)
     except NoBackbone as error:
         if evidence == "scan" or name:
             raise
         warnings.warn(f"Going on without the scan, so far less is found. {error}", stacklevel=3)
-    return distributed.from_first(lambda: outcome)
+    if not all(distributed.from_all(backbone is not None)) or backbone is None:
+        return None, None
+    scan, scanned = ScanEvidence.fit(images, originals, backbone)
+    return distributed.from_first(lambda: (scan.to_tensors(), scanned))
 
 
 def same_backbone(norms: Norms, name: Any, device: torch.device) -> Backbone:

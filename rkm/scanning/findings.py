@@ -5,10 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rkm.detection.checks.base import Verdicts, unit
+from rkm.detection.checks import NAMES
+from rkm.detection.checks.base import NONE, Verdicts, directions
+from rkm.detection.checks.defect import Defect
 from rkm.detection.norms import Norms
 from rkm.numerics.robust import cut_at_rate
-from rkm.scanning.learning import Measured
+from rkm.scanning.grouping import Groups
+from rkm.scanning.measuring import Measured
+from rkm.scanning.patches import heat_of
 
 UNREADABLE = "unreadable"
 Table = dict[str, list[Any]]  # columns; None is an empty cell
@@ -17,10 +21,25 @@ Table = dict[str, list[Any]]  # columns; None is an empty cell
 class Findings(NamedTuple):
     measured: Measured
     verdicts: dict[str, Verdicts]  # on the readable pictures, by each check that ran
+    groups: Groups | None = None
+    heat: np.ndarray = NONE
 
     @classmethod
-    def of(cls, measured: Measured, norms: Norms) -> Self:
-        return cls(measured, norms.judge(measured.features))
+    def of(cls, measured: Measured, norms: Norms, copies: bool = False) -> Self:
+        features, groups = measured.features, None
+        if not len(measured.rows):
+            return cls(measured, {})
+        if isinstance(defect := norms.checks.get("defect"), Defect):
+            heat = heat_of(
+                measured.pictures, measured.backbone, measured.rows, features.keys, defect
+            )
+            features = features._replace(heat=heat)
+        verdicts = norms.judge(features)
+        if copies:
+            groups = Groups.of(measured, verdicts)
+            verdicts["duplicate"] = groups.verdicts
+        ordered = {name: verdicts[name] for name in NAMES if name in verdicts}
+        return cls(measured, ordered, groups, features.heat)
 
     def scores(self) -> np.ndarray:
         """Each picture's worst: infinite if it is unreadable, and 0 if no check ran."""
@@ -38,33 +57,48 @@ class Findings(NamedTuple):
         pictures = self.measured.pictures
         reasons = [""] * len(pictures)
         for index, row in enumerate(self.measured.rows if self.verdicts else []):
-            own = [(v.scores[index], str(v.reasons[index])) for v in self.verdicts.values()]
-            reasons[row] = "; ".join(text for score, text in own if score > cut) or max(own)[1]
+            own = [(v.scores[index], name) for name, v in self.verdicts.items()]
+            # The 0 of a check that saw nothing says less than another's score below 0.
+            nearest = max(own, key=lambda pair: (pair[0] != 0, pair[0]))[1]
+            names = [name for score, name in own if score > cut] or [nearest]
+            reasons[row] = "; ".join(self._reason(name, index) for name in names)
         for row, cause in pictures.unreadable.items():
             reasons[row] = f"{UNREADABLE}: {cause}"
         return reasons
 
-    def embeddings(self) -> np.ndarray:
+    def embeddings(self, order: np.ndarray | slice = slice(None)) -> np.ndarray:
         """float32 at unit length, and NaN for an unreadable picture."""
-        subjects = self.measured.features.subjects
-        return self.measured.spread(unit(subjects, np.float32), np.nan)
+        return directions(
+            self.measured.spread(self.measured.features.subjects, np.nan)[order], np.float32
+        )
+
+    def heat_maps(self, norms: Norms) -> np.ndarray | None:
+        """float32, (N, side, side), and NaN for an unreadable picture."""
+        if not isinstance(defect := norms.checks.get("defect"), Defect) or self.heat is NONE:
+            return None
+        return self.measured.spread(defect.maps(self.heat), np.nan)
 
     def table(self, checks: Sequence[str], cut: float) -> Table:
         """In the pictures' order. A skipped check has an empty column."""
         measured, pictures = self.measured, self.measured.pictures
 
-        def column(values: np.ndarray) -> list[Any]:
-            return measured.spread(values.astype(object), None).tolist()
+        def column(values: np.ndarray, missing: object = None) -> list[Any]:
+            return measured.spread(values.astype(object), missing).tolist()
 
-        empty = [None] * len(pictures)
-        each = {name: column(verdicts.scores) for name, verdicts in self.verdicts.items()}
-        findings = [
-            UNREADABLE
-            if row in pictures.unreadable
-            else " ".join(name for name, scores in each.items() if scores[row] > cut)
-            for row in range(len(pictures))
-        ]
+        empty, blank = [None] * len(pictures), np.full(len(measured.rows), "", object)
+        past = {name: verdicts.scores > cut for name, verdicts in self.verdicts.items()}
+        originals = better = blank
+        if self.groups:
+            past |= {name: rows & past["duplicate"] for name, rows in self.groups.spans.items()}
+            originals = np.where(past["duplicate"], self.groups.names, "")
+        if "wrong_label" in past:
+            better = np.where(past["wrong_label"], self.verdicts["wrong_label"].labels, "")
+        words = blank.copy()
+        for name, rows in past.items():
+            words[rows] += f" {name}"
+        findings = [text.strip() for text in column(words, UNREADABLE)]
         reasons = zip(self.reasons(cut), findings, strict=True)
+        each = {name: column(verdicts.scores) for name, verdicts in self.verdicts.items()}
         return {
             "path": list(pictures.names),
             "score": column(self.scores()[measured.rows]) if each else list(empty),
@@ -72,7 +106,15 @@ class Findings(NamedTuple):
             "reason": [reason if found else "" for reason, found in reasons],
             "findings": findings,
             **{name: each.get(name, list(empty)) for name in checks},
-            "width": column(measured.sizes[:, 0]),
-            "height": column(measured.sizes[:, 1]),
+            "width": column(measured.features.sizes[:, 0]),
+            "height": column(measured.features.sizes[:, 1]),
             "hash": list(pictures.hashes),
+            "label": column(measured.features.labels, ""),
+            "suggested_label": column(better, ""),
+            "duplicate_of": column(originals, ""),
         }
+
+    def _reason(self, check: str, index: int) -> str:
+        if check == "duplicate" and self.groups:
+            return self.groups.reason(index)
+        return str(self.verdicts[check].reasons[index])

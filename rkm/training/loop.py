@@ -52,6 +52,10 @@ class Schedule:
         return cls(round(total / each), lr, batch_size, seed, True, each)
 
 
+def fewest_images(n_components: int) -> int:
+    return max(MIN_IMAGES, 2 * n_components + 2)
+
+
 def check_trainable(images: Tensor, n_components: int) -> None:
     count, height, width, _ = images.shape
     if max(height, width) > MAX_SIDE:
@@ -59,7 +63,7 @@ def check_trainable(images: Tensor, n_components: int) -> None:
             f"The images are {width}×{height} pixels, and the limit is {MAX_SIDE} on each side. "
             "Shrink them; 64 is usually enough."
         )
-    needed = max(MIN_IMAGES, 2 * n_components + 2)
+    needed = fewest_images(n_components)
     if (distinct := count_distinct(images, needed)) < needed:
         found = (
             f"only {count} images"

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rkm.models import MODELS, Model, build, build_on, not_taken
 from rkm.networks.convolutional import Architecture
+from rkm.numerics.robust import OUTLIER_WEIGHT
 from rkm.runtime import checkpoint, plugins
 from rkm.runtime.errors import RKMError
 from rkm.runtime.saved_names import in_order, named
@@ -40,8 +41,10 @@ class Trained:
 
     @property
     def retained_codes(self) -> Tensor:
-        """The codes of the training images that were not flagged."""
-        return self.codes[~self.flagged]
+        """The codes of the training images that count: no outlier, reject or spare copy."""
+        # A flagged image has full weight if a person has kept it.
+        counts = ~self.flagged & (self.weights > 2 * OUTLIER_WEIGHT) | (self.weights == 1)
+        return self.codes[counts]
 
     def save(self, path: Path, **extras: Any) -> None:
         images = named("per_image", [self.codes, self.weights, self.scores])

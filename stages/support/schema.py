@@ -67,6 +67,7 @@ class Data(Section):
     path: Source
     test_path: Source = UNSET
     truth: Table = UNSET
+    decisions: Table = UNSET
     size: Annotated[int | None, _or_auto("a whole number from 8 to 256", ge=8, le=256), AUTO]
     bit_depth: Annotated[int | None, _or_auto("a whole number from 8 to 16", ge=8, le=16), AUTO] = (
         None
@@ -169,6 +170,7 @@ class Params(Section):
         _check_path("data.path", self.data.path, "dataset=folder", folder)
         _check_path("data.test_path", self.data.test_path, "dataset=folder", folder, False)
         _check_path("data.truth", self.data.truth, "dataset=folder", folder, False)
+        _check_path("data.decisions", self.data.decisions, "dataset=folder", folder, False)
         if self.data.test_path != UNSET:
             _check_apart(self.data.path, self.data.test_path)
         _check_path("contaminate.path", self.contaminate.path, "contaminate.kind=foreign", foreign)
@@ -194,7 +196,7 @@ def _check_path(key: str, path: Path, reader: str, read: bool, needed: bool = Tr
         return
     if not read:
         raise ValueError(f"{key} is read only with {reader}. Set that too, or {key}={UNSET}.")
-    if key == "data.truth":
+    if key in ("data.truth", "data.decisions"):
         if not path.is_file():
             raise ValueError(f"{key}={path} is no file. Give a CSV's absolute path, without ~.")
     elif path == UNSET or not path.exists():

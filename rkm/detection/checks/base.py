@@ -4,6 +4,14 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from rkm.numerics.neighbours import Neighbours, blocks
+
+NONE = np.empty(0)
+
+
+class Unfit(Exception):
+    """Why a check has nothing to say about a set."""
+
 
 class Features(NamedTuple):
     """A row for each image."""
@@ -11,9 +19,12 @@ class Features(NamedTuple):
     keys: np.ndarray  # uint64 hashes of the pixels, by which a check knows its own images
     looks: np.ndarray  # texture and tones
     subjects: np.ndarray  # what the image shows
+    sizes: np.ndarray = NONE  # width, height
+    labels: np.ndarray = NONE  # text objects; empty for an image without a class
+    heat: np.ndarray = NONE  # for `defect` alone: how unusual each place in the image is
 
     def take(self, rows: np.ndarray | slice) -> "Features":
-        return Features(*(part[rows] for part in self))
+        return Features(*(part if part is NONE else part[rows] for part in self))
 
 
 class Lessons(NamedTuple):
@@ -32,22 +43,28 @@ class Study(NamedTuple):
 
     features: Features
     classes: np.ndarray  # integers
-    lessons: Lessons | None  # for the checks that need them
+    # The rest is there only if a check names it in its NEEDS.
+    lessons: Lessons | None = None
+    neighbours: Neighbours | None = None  # by subject
+    groups: np.ndarray = NONE  # with those: a number that an image shares with its near copies
+    patches: np.ndarray = NONE  # of the first images: the features of each place in them
 
 
 class Verdicts(NamedTuple):
     scores: np.ndarray  # 0 is typical, and 1 is the default cut
     reasons: np.ndarray  # for every image, should it be flagged
+    labels: np.ndarray = NONE  # the class that each would better have
 
 
 class Check(Protocol):
-    """A fitted check is a dataclass of arrays. Model files hold them: see `saved_names`."""
+    """A fitted check is a dataclass of arrays. Model files hold some: see `saved_names`."""
 
     MIN_IMAGES: ClassVar[int]
-    NEEDS_LESSONS: ClassVar[bool]
+    NEEDS: ClassVar[str]  # a field of Study, or nothing
 
     @classmethod
-    def fit(cls, study: Study) -> Self: ...
+    def fit(cls, study: Study) -> Self:
+        """May raise Unfit."""
 
     def judge(self, features: Features) -> Verdicts: ...
 
@@ -61,3 +78,11 @@ def find(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def unit(rows: np.ndarray, dtype: type = float) -> np.ndarray:
     rows = rows.astype(dtype)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
+def directions(rows: np.ndarray, dtype: type = np.float16) -> np.ndarray:
+    """`unit`, for more rows than fit in memory as float64."""
+    result: np.ndarray = np.empty(rows.shape, dtype)
+    for block in blocks(len(rows)):
+        result[block] = unit(rows[block], np.float32)
+    return result

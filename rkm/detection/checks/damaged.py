@@ -49,7 +49,7 @@ class Signals(NamedTuple):
 @dataclass(frozen=True)
 class Damaged:
     MIN_IMAGES: ClassVar[int] = 20
-    NEEDS_LESSONS: ClassVar[bool] = True
+    NEEDS: ClassVar[str] = "lessons"
 
     trusted: np.ndarray  # looks
     whitener: np.ndarray  # W, with W Wᵀ the inverse of their scatter and its additions

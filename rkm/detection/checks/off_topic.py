@@ -53,7 +53,7 @@ class OffTopic:
     """One norm for the whole set and one for each class. An image need only meet one of its two."""
 
     MIN_IMAGES: ClassVar[int] = 20
-    NEEDS_LESSONS: ClassVar[bool] = False
+    NEEDS: ClassVar[str] = ""
 
     trusted_keys: np.ndarray  # of each norm in turn
     trusted_subjects: np.ndarray

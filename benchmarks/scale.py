@@ -1,0 +1,133 @@
+"""`rkm scan` from cached features, on folders of two sizes: time, memory and neighbours found.
+
+The files are 16-pixel PNGs in class folders, and their cached features are SYNTHETIC: classes and
+subclasses that overlap, on a spectrum that falls as real embeddings' does. One image in a hundred
+is a brightened copy, and one in a hundred lies in a wrong folder. A million need 12 GB of disk.
+"""
+
+import hashlib
+import io
+import os
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import diskcache
+import numpy as np
+import pandas as pd
+import torch
+from huggingface_hub.constants import HF_HOME
+from numpy.random import Generator
+from PIL import Image
+
+from benchmarks.photos_parts.costs import run_module
+from rkm.detection.checks.base import unit
+from rkm.detection.checks.wrong_label import NEAREST
+from rkm.images.aligning import thumbnail
+from rkm.images.pictures import as_pictures
+from rkm.networks.backbone import Backbone
+from rkm.numerics.neighbours import nearest, nearest_to
+from rkm.scanning import cache
+from rkm.scanning.extracting import Extractor, Job, Record, cache_key, thumbnail_key
+from rkm.scanning.learning import lesson_plan
+from rkm.scanning.measuring import measure
+
+SIDE, CLASSES, SUBCLASSES, BLOCK = 16, 100, 50, 10_000
+SHARES = 0.25, 0.2, 0.55  # of an embedding's variance: its class, its subclass and itself
+EVERY = 100
+QUERIES = 2000
+
+
+@click.command(help=__doc__)
+@click.option("--count", default=1_000_000, show_default=True, help="And a tenth of it.")
+@click.option("--seed", default=7, show_default=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the figures.")
+def main(count: int, seed: int, output: Path | None) -> None:
+    rows = {size: figures(size, seed) for size in (count // 10, count)}
+    table = pd.DataFrame(rows).T.rename_axis("images")
+    table["time over the smaller"] = table.seconds / table.seconds.iloc[0]
+    click.echo(table.round(3).to_string())
+    if output:
+        table.round(4).to_csv(output)
+
+
+def figures(count: int, seed: int) -> dict[str, float]:
+    with TemporaryDirectory() as scratch:
+        os.environ.update(XDG_CACHE_HOME=scratch, HF_HOME=HF_HOME, RKM_CACHE_GB="100")
+        folder, table, rng = (
+            Path(scratch, "images"),
+            Path(scratch, "scan.csv"),
+            np.random.default_rng(seed),
+        )
+        subjects = _prepare(folder, count, rng)
+        cost = run_module(["rkm", "scan", folder, "-o", table, "--device", "cpu"], dict(os.environ))
+        click.echo(cost.output, err=True)
+        found = pd.read_csv(table, usecols=["path", "findings"]).fillna("")
+    numbers, sample = found.path.str[-11:-4].astype(int), rng.permutation(count)[:QUERIES]
+    copied, moved = (found.findings.str.contains(name) for name in ("duplicate", "wrong_label"))
+    exact = nearest_to(subjects[sample], subjects, NEAREST + 1).rows[:, 1:]
+    ours = nearest(subjects, NEAREST).rows[sample]
+    return {
+        "seconds": cost.seconds,
+        "peak GB": cost.peak_gb,
+        "exact neighbours found": (exact[:, :, None] == ours[:, None]).any(2).mean(),
+        "copies found": copied[numbers % EVERY < 2].sum() / (count // EVERY),
+        "wrong labels found": moved[numbers % EVERY == 2].mean(),
+    }
+
+
+def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
+    """Write the files and fill the cache. Returns the unit embeddings."""
+    backbone = Backbone(None, torch.device("cpu"))
+    real = measure(as_pictures(_pixels(50, rng)), backbone).features
+    width, spread = real.subjects.shape[1], real.looks.std(0, dtype=float)
+    spectrum = unit(np.arange(1, width + 1)[None] ** -0.5)
+
+    def drawn(rows: int, share: float) -> np.ndarray:
+        return rng.normal(size=(rows, width)) * spectrum * share**0.5
+
+    centres = drawn(CLASSES, SHARES[0]).repeat(SUBCLASSES, 0) + drawn(
+        CLASSES * SUBCLASSES, SHARES[1]
+    )
+    subjects, keys = np.empty((count, width), np.float16), rng.integers(0, 2**64, count, np.uint64)
+    paths = []
+    for number in range(CLASSES):
+        (folder / f"class{number}").mkdir(parents=True)
+    with closing(diskcache.Cache(cache.folder(), size_limit=cache.limit())) as store:
+        for start in range(0, count, BLOCK):
+            size = min(BLOCK, count - start)
+            kinds, pixels = rng.integers(len(centres), size=size), _pixels(size, rng)
+            own = centres[kinds] + drawn(size, SHARES[2])
+            own[1::EVERY] = own[::EVERY] + drawn(len(own[::EVERY]), 0.05)
+            kinds[1::EVERY], pixels[1::EVERY] = kinds[::EVERY], pixels[::EVERY] * 1.2
+            classes = (kinds // SUBCLASSES + (np.arange(size) % EVERY == 2)) % CLASSES
+            looks = real.looks.mean(0) + spread * rng.normal(size=(size, len(spread)))
+            subjects[start : start + size] = unit(own)
+            with store.transact():
+                for at, row in enumerate(range(start, start + size)):
+                    (picture := Image.fromarray(pixels[at])).save(file := io.BytesIO(), "PNG")
+                    paths.append(f"{folder}/class{classes[at]}/{row:07}.png")
+                    Path(paths[-1]).write_bytes(file.getvalue())
+                    content = hashlib.sha256(file.getvalue()).hexdigest()
+                    record = Record(keys[row], picture.size, looks[at], subjects[row])
+                    store.set(cache_key(content, backbone.digest), record.to_bytes())
+                    store.set(thumbnail_key(content), thumbnail(picture).tobytes())
+    _teach(paths, keys, backbone)
+    return subjects
+
+
+def _teach(paths: list[str], keys: np.ndarray, backbone: Backbone) -> None:
+    """Cache the lessons too, as a first scan does."""
+    rows, spoiled = zip(*lesson_plan(keys), strict=True)
+    pictures = as_pictures([paths[row] for row in rows])
+    for _ in Extractor(pictures, backbone).run([*map(Job, range(len(rows)), spoiled)], "learn"):
+        pass
+
+
+def _pixels(count: int, rng: Generator) -> np.ndarray:
+    return rng.integers(0, 200, (count, SIDE, SIDE), np.uint8)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""The pictures of `rkm scan --heat-maps`: each image in grey, with its faults in colour."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from rkm.cli.image_files import with_png
+from rkm.images import decoding
+from rkm.images.faults import NotAnImage, Unreadable
+from rkm.images.pictures import Pictures
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
+from rkm.runtime.progress import progress
+
+MARK = "rkm heat map"  # a text chunk that holds the image's hash
+LEVELS = 0.2, 1, 2.5  # scores, and their colours and opacities
+COLOURS = (255, 255, 230), (230, 140, 20), (0, 0, 20), (0, 0.45, 0.6)
+LEAST_SIDE = 224
+
+
+def check(folder: Path, pictures: Pictures) -> None:
+    """Before any work: only earlier heat maps would be replaced."""
+    if folder.exists() and not folder.is_dir():
+        raise RKMError(f"{folder} is a file. Give --heat-maps a folder.")
+    for name in pictures.names if folder.exists() else ():
+        if os.path.lexists(path := folder / with_png(name)) and not _is_heat_map(path):
+            raise RKMError(f"{path} exists, and is no heat map. Give --heat-maps a new folder.")
+
+
+def write(folder: Path, pictures: Pictures, heat: np.ndarray, table: Path) -> list[str]:
+    """Returns each picture's file, relative to the table; empty for an unreadable one."""
+    cells, start = [""] * len(pictures), os.path.relpath(folder.resolve(), table.resolve().parent)
+    rows = [row for row in range(len(pictures)) if row not in pictures.unreadable]
+    with decoding.own_limits():
+        for row in progress("heat maps", len(rows), "image", iterable=rows, delay=3, leave=False):
+            name, about = with_png(pictures.names[row]), PngInfo()
+            about.add_text(MARK, pictures.hashes[row])
+            try:
+                picture = _painted(pictures.open(row)[0].overview, heat[row])
+                with atomic_path(folder / name) as scratch:
+                    picture.save(scratch, "PNG", pnginfo=about, compress_level=3)
+            except (Unreadable, NotAnImage):
+                continue
+            except OSError as error:
+                raise RKMError(
+                    f"Cannot write {folder / name}: {error.strerror or error}. Free some space, "
+                    "or give --heat-maps another folder."
+                ) from error
+            cells[row] = Path(start, name).as_posix()
+    return cells
+
+
+def _painted(picture: Image.Image, heat: np.ndarray) -> Image.Image:
+    times = -(-LEAST_SIDE // max(picture.size))
+    size = picture.width * times, picture.height * times
+    grey = np.asarray(picture.convert("L").resize(size, Image.Resampling.NEAREST))[..., None]
+    scores = np.asarray(Image.fromarray(heat).resize(size, Image.Resampling.BICUBIC))
+    tint = np.stack([np.interp(scores, LEVELS, values) for values in COLOURS], 2)
+    return Image.fromarray((grey + tint[..., 3:] * (tint[..., :3] - grey)).astype(np.uint8))
+
+
+def _is_heat_map(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            return MARK in picture.info
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False

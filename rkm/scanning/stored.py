@@ -1,0 +1,29 @@
+"""What an earlier scan left in the cache, for a reader that has its table and runs no network."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+import torch
+
+from rkm.detection.checks.base import unit
+from rkm.networks.backbone import Backbone, NoBackbone
+from rkm.scanning.cache import FeatureCache
+from rkm.scanning.extracting import Record, cache_key
+
+
+def cached_subjects(hashes: Sequence[str], backbone: str | None = None) -> np.ndarray | None:
+    """float16 rows at unit length, and zeros for a file that is absent. None if all are."""
+    try:
+        digest = Backbone(backbone, torch.device("cpu"), download=False).digest
+    except NoBackbone:
+        return None
+    subjects = None
+    with closing(FeatureCache()) as cache:
+        for row, content in enumerate(hashes):
+            if stored := cache.get(cache_key(content, digest)):
+                subject = unit(Record.from_bytes(stored).subject[None])[0]
+                if subjects is None:
+                    subjects = np.zeros((len(hashes), len(subject)), np.float16)
+                subjects[row] = subject
+    return subjects
