@@ -16,6 +16,7 @@ from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.opening import upright
 
 THUMBNAIL = 360  # pixels; a card's width on a dense screen
+SMALL_FILE = 300_000  # bytes; such a file, if hardly larger than a thumbnail, serves as one
 HEAT_MAP_KEY = "rkm heat map"
 IN_BROWSERS = {
     "image/jpeg": rb"\xff\xd8\xff",
@@ -37,10 +38,11 @@ class Picture(NamedTuple):
 class Gallery:
     def __init__(self, audit: Audit, bit_depth: int | None) -> None:
         self.audit, self.bit_depth = audit, bit_depth
+        self._root = audit.images.resolve()
         self._one_large_at_a_time = threading.Lock()
 
     def picture(self, row: int, side: int | None) -> Picture:
-        """At most `side` pixels long, or else the original, recoded if no browser reads it."""
+        """About `side` pixels long, or else the original, recoded if no browser reads it."""
         if self.audit.array is not None:
             pixels = self.audit.array[int(self.audit.names[row])]
             image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -73,7 +75,7 @@ class Gallery:
             raise Unavailable(
                 f"This file is {MISSING}: it is not in the folder. Scan again to update the table."
             )
-        inside = path.resolve().is_relative_to(audit.images.resolve())
+        inside = path.resolve().is_relative_to(self._root)
         if not inside and (not audit.table.hashes[row] or audit.fault(row)):
             raise Unavailable(
                 "This is a link out of the folder, and the table has no hash that matches it. "
@@ -83,13 +85,14 @@ class Gallery:
 
     def _of_file(self, path: Path, side: int | None) -> Picture:
         with decoding.opened(path) as source:
-            if not side and not source.deep:
+            small = max(source.size) <= 1.5 * THUMBNAIL and path.stat().st_size <= SMALL_FILE
+            if (small or not side) and not source.deep:
                 with path.open("rb") as file:
                     head = file.read(12)
                 for kind, signature in IN_BROWSERS.items():
                     turns = source.orientation == 1 or kind == "image/jpeg"
                     if turns and re.match(signature, head, re.DOTALL):
-                        return Picture(path, kind)
+                        return Picture(path.read_bytes() if small else path, kind)
             depth = self.bit_depth or choose_depth([path] * source.deep, None)[0]
             large = source.size[0] * source.size[1] > decoding.LARGE_PIXELS
             with self._one_large_at_a_time if large else nullcontext():

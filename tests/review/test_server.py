@@ -49,8 +49,16 @@ def server(tmp_path_factory):
     pixels = np.arange(30 * 40 * 3, dtype=np.uint8).reshape(30, 40, 3)
     (turned := Image.Exif())[0x0112] = 6
     Image.fromarray(pixels).save(images / "turned.tif", exif=turned)
+    Image.new("RGB", (1800, 900), "blue").save(images / "large.jpg", exif=turned)
     typical = scanned.rows[-1]
-    for name in ("../secret.png", str(secret), "notes.txt", "linked.png", "turned.tif"):
+    for name in (
+        "../secret.png",
+        str(secret),
+        "notes.txt",
+        "linked.png",
+        "turned.tif",
+        "large.jpg",
+    ):
         scanned.rows.append(typical | {"path": name, "hash": digest(images / name)})
     scanned.rows.append(typical | {"path": "sneaky.png", "hash": ""})
     scanned.rows[1]["heat_map"], scanned.rows[2]["heat_map"] = "secret.png", "maps/scratched.png"
@@ -113,6 +121,7 @@ def test_originals(server):
     for kind in ("original", "thumbnail"):
         shown = picture(server, f"{kind}/{server.row('turned.tif')}")
         np.testing.assert_array_equal(shown, np.rot90(server.pixels, -1))
+    assert picture(server, f"thumbnail/{server.row('large.jpg')}").shape == (360, 180, 3)
 
 
 def test_missing_changed_and_unreadable_files_are_named(server):

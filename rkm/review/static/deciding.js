@@ -11,7 +11,7 @@ const PAST = {
   clear: "Took back the decision on",
   relabel: "Relabelled",
   accept: "Relabelled",
-  prefer: "Kept one copy and rejected the others, changing",
+  prefer: "Chose one copy, which changed",
 };
 const STORE = location.pathname; // so that undo outlasts a reload, but not this server
 const stacks = JSON.parse(sessionStorage.getItem(STORE)) ?? { undo: [], redo: [] };

@@ -37,7 +37,7 @@ function loadNext() {
 async function load(element) {
   try {
     const response = await request(element.dataset.source);
-    const image = make("img", { alt: "", src: URL.createObjectURL(await response.blob()) });
+    const image = make("img", { alt: "", decoding: "async", src: URL.createObjectURL(await response.blob()) });
     await new Promise((resolve, reject) => {
       image.onload = resolve;
       image.onerror = () => reject(new Error("This file is damaged, and cannot be shown."));

@@ -1,0 +1,157 @@
+"""How quickly `rkm review` answers in Chromium, and how long `rkm export` takes, on a large table.
+
+    python -m benchmarks.review PHOTOS -o metrics/review/speed.csv
+
+The set is made of links to the JPEG files in PHOTOS, in 100 classes, and its scores are random.
+Each time ends when every picture in the window is shown, and is the slowest of its repeats.
+"""
+
+import hashlib
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+import psutil
+from playwright.sync_api import Browser, Page, sync_playwright
+
+from rkm.runtime.tables import write_table
+
+CHECKS = ["damaged", "off_topic", "duplicate", "wrong_label", "odd_size"]
+CLASSES, REPEATS, SCROLLED_FRAMES = 100, 3, 300
+RKM = [sys.executable, "-m", "rkm"]
+SHOWN = """() => {
+  const inWindow = (card) => {
+    const { top, bottom, width } = card.getBoundingClientRect();
+    return width && bottom > 0 && top < innerHeight;
+  };
+  const cards = [...document.querySelectorAll(".card")].filter(inWindow);
+  const busy = !document.querySelector("#images[hidden], #grid[aria-busy=false]");
+  return !busy && cards.length && cards.every((x) => x.querySelector("img") && +x.dataset.version);
+}"""
+SCROLL = """async ([step, frames]) => {
+  const grid = document.querySelector("#grid"), times = [];
+  while (times.length <= frames) {
+    times.push(await new Promise(requestAnimationFrame));
+    grid.scrollTop += step;
+  }
+  return times;
+}"""
+
+
+def write_set(photos: list[Path], root: Path, count: int) -> None:
+    """A twentieth of it is flagged."""
+    rng, rows = np.random.default_rng(0), []
+    copies = [Path(shutil.copy(path, root / f"{at}.jpg")) for at, path in enumerate(photos)]
+    hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in copies]
+    scores = rng.normal(0, 0.43, (count, len(CHECKS))).round(3)
+    for number in range(CLASSES):
+        (root / f"images/class{number:02}").mkdir(parents=True)
+    for row in np.argsort(-scores.max(axis=1)).tolist():
+        label, photo, own = f"class{row % CLASSES:02}", row % len(copies), scores[row].tolist()
+        (root / "images" / (name := f"{label}/photo{row:07}.jpg")).hardlink_to(copies[photo])
+        found = " ".join(check for check, score in zip(CHECKS, own, strict=True) if score > 1)
+        verdict = [max(own), bool(found), found, found]
+        rows.append([name, *verdict, *own, 320, 240, hashes[photo], label, "", "", ""])
+    header = ["path", "score", "flagged", "reason", "findings", *CHECKS, "width", "height", "hash"]
+    header += ["label", "suggested_label", "duplicate_of", "heat_map"]
+    write_table(root / "scan.csv", header, rows)
+
+
+def seconds(page: Page, action: Callable[[], object], until: str = SHOWN) -> float:
+    start = time.perf_counter()
+    action()
+    deadline = start + 300
+    while not page.evaluate(until):
+        if time.perf_counter() > deadline:
+            raise SystemExit("The page never finished.")
+        page.wait_for_timeout(10)
+    return time.perf_counter() - start
+
+
+def choose(page: Page, name: str, value: str) -> None:
+    """Returns once the page has taken up the new filter."""
+    page.evaluate(
+        "() => { window.routed = new Promise((done) => addEventListener('hashchange', done)); }"
+    )
+    field = page.locator(f"#filters [name={name}]")
+    (field.fill if name == "name" else field.select_option)(value)
+    page.evaluate("routed.then(() => null)")
+
+
+def browse(browser: Browser, address: str) -> dict[str, float]:
+    """With an empty browser cache."""
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    figures = {"overview, s": seconds(page, partial(page.goto, address))}
+    page.goto("about:blank")
+    figures["grid, s"] = seconds(page, partial(page.goto, f"{address}#images"))
+    filters = {"finding": "off_topic", "label": "=class07", "decision": "undecided", "name": "77"}
+    for name, value in filters.items():
+        figures[f"filter by {name}, s"] = seconds(page, partial(choose, page, name, value))
+        seconds(page, partial(choose, page, name, ""))
+    page.locator("#grid").focus()
+    for name, step in {"scrolling": 30, "flinging": 600}.items():
+        gaps = np.diff(page.evaluate(SCROLL, [step, SCROLLED_FRAMES]))
+        figures[f"{name}: median frame, ms"] = float(np.median(gaps))
+        figures[f"{name}: 95th percentile frame, ms"] = float(np.quantile(gaps, 0.95))
+    figures["jump to the end, s"] = seconds(page, partial(page.keyboard.press, "End"))
+    saved = "() => !document.body.matches('.saving')"
+    figures["one decision, s"] = seconds(page, partial(page.keyboard.press, "k"), saved)
+    page.keyboard.press("a")
+    page.locator(".selecting").wait_for()
+    figures["rejecting all, s"] = seconds(page, partial(page.keyboard.press, "x"), saved)
+    page.keyboard.press("Home")
+    figures["one decision after that, s"] = seconds(page, partial(page.keyboard.press, "k"), saved)
+    figures["histogram, s"] = seconds(page, partial(page.goto, f"{address}#scores"))
+    page.close()
+    return figures
+
+
+def review(browser: Browser, root: Path) -> dict[str, float]:
+    command, start = [*RKM, "review", "images", "scan.csv", "--no-browser"], time.perf_counter()
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            printed = (re.search(r"http://\S+", line) for line in server.stdout or ())
+            address = next(filter(None, printed))[0]
+            figures = {"start of the command, s": time.perf_counter() - start}
+            figures["memory at the start, GB"] = psutil.Process(server.pid).memory_info().rss / 1e9
+            figures |= browse(browser, address)
+        finally:
+            server.kill()
+    (root / "decisions.csv").unlink()
+    return figures
+
+
+def export(root: Path, mode: str) -> float:
+    command, start = [*RKM, "export", "images", "scan.csv", "--mode", mode], time.perf_counter()
+    subprocess.run([*command, "-o", mode], cwd=root, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+@click.command(help=__doc__)
+@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path))
+@click.option("--rows", default=100_000, show_default=True)
+@click.option("--exports", default="list,link,copy", show_default=True, help="The modes to time.")
+def main(photos: Path, output: Path, rows: int, exports: str) -> None:
+    with TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        write_set(sorted(photos.rglob("*.jpg")), root := Path(scratch), rows)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        runs = [review(browser, root) for _ in range(REPEATS)]
+        browser.close()
+        figures = {name: max(run[name] for run in runs) for name in runs[0]}
+        figures |= {f"export by {x}, s": export(root, x) for x in exports.split(",") if x}
+    figures = {"rows": rows} | figures
+    write_table(output, ["figure", "value"], [(k, round(x, 2)) for k, x in figures.items()])
+    click.echo(output.read_text())
+
+
+if __name__ == "__main__":
+    main()
