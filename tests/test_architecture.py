@@ -152,7 +152,7 @@ def test_a_stage_that_tracks_a_parameter_tracks_its_preset(stages):
         for key in keys:
             if key.partition(".")[0] in preset:
                 wanted = {f"presets.{presets['dataset']}.{k}" for k in (key, key.split(".")[0])}
-                assert key == "data.truth" or wanted & keys, name
+                assert key in ("data.truth", "data.decisions") or wanted & keys, name
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,8 @@ def test_training_sees_no_data_but_the_dirty_images(stages):
     training = [stage for name, stage in stages.items() if name.startswith(learners)]
     for stage in [*training, stages["features"]]:
         data = {p.name for p in dependencies(stage) if ROOT / "data" in p.parents}
-        more = {"features": ["originals"], "reweight@robust": ["scan.safetensors"]}
+        known = ["scan.safetensors", "copies.npy", "decisions.npy"]
+        more = {"features": ["originals"], "reweight@robust": known}
         assert data == {"train.npy", *more.get(stage.name, [])}
 
 

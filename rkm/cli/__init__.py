@@ -253,6 +253,11 @@ def export_command(**arguments: Any) -> None:
     type=click.IntRange(1),
     help="Its training steps; more give better samples. Implies --detail.  [default: 5000]",
 )
+@click.option(
+    "--decisions",
+    type=click.Path(path_type=Path),
+    help="The decisions of `rkm review`. Kept images count in full, and rejected ones do not.",
+)
 @_seed
 @_bit_depth
 @_force

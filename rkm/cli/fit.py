@@ -31,11 +31,11 @@ def run(
     components: int,
     contamination: float | None,
     detail_steps: int | None,
+    decisions: Path | None,
     bit_depth: int | None,
     force: bool,
     seed: int,
     device: str,
-    decisions: Path | None = None,
     **settings: Any,
 ) -> None:
     settings["contamination"] = "auto" if contamination is None else contamination

@@ -15,6 +15,8 @@ from rkm.images.aligning import Placement, refined, shared
 from rkm.images.scales import MAX_SIDE
 
 STAGES = ((24, 0.9), (64, 0.9), (256, 0.85))  # sides to align at, and the least correlation there
+# Of the side. One must lie within the other, or a pan or a scene's tiles would be one group.
+OVERHANG = 0.012
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 SAME_TONES = 0.5  # grey levels; a curve fitted to less would only follow the noise
 KNOTS = np.linspace(0, 255, 9)  # of the tone curve
@@ -22,6 +24,7 @@ BAND = 1.6, 4.0  # Gaussians' widths; finer detail is at the mercy of the resizi
 # What recoding may leave in that band, in grey levels: rounding and light compression; a share of
 # the detail itself; and a share of the steps at the edges of JPEG's blocks.
 ROUNDING, OF_DETAIL, OF_BLOCKS = 0.12, 0.025, 0.6
+SOME_GRAIN = 0.1  # the least correlation of the finest detail; two shots' own noise has none
 # For pictures with nothing like them around: a wider share, and the finest detail must agree.
 LOOSE_DETAIL, SMALL_DETAIL, LEAST_GRAIN = 0.16, 0.05, 0.4
 SPOTS, WORST_SPOT = (
@@ -51,26 +54,35 @@ def mismatch(first: Picture, second: Picture, placement: Placement) -> Mismatch:
         box, correlation = refined(*greys, box, side)
         if correlation < least or (box[2:].clip(max=1) - box[:2].clip(0)).min() < 0.3:
             return APART
-    if abs(box - (0, 0, 1, 1)).max() * max(first.size) < 0.3:
+    inwards = (box - (0, 0, 1, 1)) * (1, 1, -1, -1)
+    if min(inwards.max(), -inwards.min()) > OVERHANG:
+        return APART
+    if abs(inwards).max() * max(first.size) < 0.3:
         box = np.array([0.0, 0, 1, 1])
     one, other = shared(first, second, box, MAX_SIDE)
     if min(one.shape[:2]) < 12:
         return APART
     if any((each == each[..., :1]).all() for each in (one, other)):
         one, other = (each[..., None] for each in shared(*greys, box, MAX_SIDE))
+    grain = _grain(_grey(one), _grey(other))
     one, other = _toned(one, other)
     spot = _worst_spot(one - other, 8)  # JPEG keeps colours coarsely
-    one, other = (each @ LUMA if each.shape[2] == 3 else each[..., 0] for each in (one, other))
+    one, other = _grey(one), _grey(other)
     spot = max(spot, _worst_spot(one - other, 3))
     left, detail = _unexplained(one, other)
     moved = placement.mirrored or abs(box - (0, 0, 1, 1)).max() > 0.01
     if small and moved and (ndimage.uniform_filter(abs(ndimage.laplace(one)), 5) > 1).mean() < BUSY:
         return APART
-    strict = left / np.linalg.norm([ROUNDING, OF_DETAIL * detail, OF_BLOCKS * blocks])
+    allowed = np.linalg.norm([ROUNDING, OF_DETAIL * detail, OF_BLOCKS * blocks])
+    strict = max(left / allowed, (1 - grain) / (1 - SOME_GRAIN))
     allowed = np.hypot((SMALL_DETAIL if small else LOOSE_DETAIL) * detail, OF_BLOCKS * blocks)
-    loose = min(strict, max(left / allowed, (1 - _grain(one, other)) / (1 - LEAST_GRAIN)))
+    loose = min(strict, max(left / allowed, (1 - grain) / (1 - LEAST_GRAIN)))
     shares = loose if small else strict, loose
     return Mismatch(*(float(max(share, spot / WORST_SPOT)) for share in shares))
+
+
+def _grey(values: np.ndarray) -> np.ndarray:
+    return values @ LUMA if values.shape[2] == 3 else values[..., 0]
 
 
 def _toned(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +126,7 @@ def _grain(one: np.ndarray, other: np.ndarray) -> float:
     """The correlation of the finest detail, in the median cell where both have any."""
     u, v = (each - ndimage.gaussian_filter(each, 1.2) for each in (one, other))
     uu, vv, uv = (_cells(each, min(16, *u.shape)) for each in (u * u, v * v, u * v))
-    busy = np.minimum(uu, vv) > 0.5
+    busy = np.minimum(uu, vv) > 0.2
     return float(np.median(uv[busy] / np.sqrt(uu * vv)[busy])) if busy.any() else 1.0
 
 

@@ -24,8 +24,9 @@ from rkm.runtime import distributed
 from rkm.scanning.extracting import cause_of, thumbnail_key
 from rkm.scanning.working import Outcome, outcomes, workers
 
-MATCHING = "1"  # part of the cache's keys: name it anew when the comparison changes
+MATCHING = "3"  # part of the cache's keys: name it anew when the comparison changes
 PLACED = 0.7  # the least correlation of two thumbnails at their best crop
+TRIED, BY_CHANCE = 50, 0.05  # pairs of a uniform set, and the share of them that may pass as copies
 SEARCHED, COMPARED = 16, 4  # pairs at a time
 
 
@@ -80,7 +81,11 @@ def among_images(images: np.ndarray) -> np.ndarray:
 
 
 def _found(suspects: Suspects, near: Neighbours, reach: Reach) -> Copies:
-    count, strict = len(suspects.keys), duplicate.alike_by_nature(suspects.thumbnails)
+    count, (strict, uniform) = len(suspects.keys), duplicate.likeness(suspects.thumbnails)
+    if uniform:
+        arbitrary = np.arange(min(count // 2, TRIED) * 2).reshape(-1, 2)
+        if len(_confirmed(suspects, arbitrary, strict)[0]) > BY_CHANCE * len(arbitrary):
+            return Copies(np.arange(count), np.ones(count))  # so only exact copies are any
     pairs, mismatches = _confirmed(suspects, duplicate.proposed(near, reach), strict)
     while True:  # a large group can fall into parts, whose images have only each other nearest
         copies = duplicate.grouped(count, pairs, mismatches)

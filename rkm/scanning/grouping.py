@@ -42,6 +42,7 @@ class Groups(NamedTuple):
             np.array([-pictures.stored_size(row) for row in rows]),
             np.array([split.startswith("train") for split in splits]),  # a test set stays whole
             np.array([len(pictures.names[row]) for row in rows]),  # "a.jpg" before "a (copy).jpg"
+            features.keys[members],
         ]
         keepers[members] = members[best_of(groups, preferences)]
         for name, values in zip(SPANS, (splits, features.labels[members]), strict=True):

@@ -21,7 +21,10 @@ def cached_subjects(hashes: Sequence[str], backbone: str | None = None) -> np.nd
     subjects = None
     with closing(FeatureCache()) as cache:
         for row, content in enumerate(hashes):
-            if stored := cache.get(cache_key(content, digest)):
+            # The table does not say at which depth a 16-bit file was read.
+            identities = [content, *(f"{content}@{bits}" for bits in range(16, 7, -1))]
+            records = (cache.get(cache_key(identity, digest)) for identity in identities)
+            if stored := next(filter(None, records), None):
                 subject = unit(Record.from_bytes(stored).subject[None])[0]
                 if subjects is None:
                     subjects = np.zeros((len(hashes), len(subject)), np.float16)

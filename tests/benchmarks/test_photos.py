@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks import photos
-from benchmarks.photos_parts import cases, planted
+from benchmarks.photos_parts import cases, copies, planted
 from rkm.images.damage import DAMAGES
 from rkm.networks import backbone
 
@@ -30,3 +30,24 @@ def test_the_benchmark_runs_on_a_folder(album, tiny_backbone, tmp_path, monkeypa
     assert result.exit_code == 0, result.output
     table = pd.read_csv(tmp_path / "means.csv").set_index("case")
     assert table.auc.isna().to_dict() == {"nothing planted": True, "2% strangers": False}
+
+
+def test_the_planted_copies_are_counted_by_their_groups(album, tiny_backbone, monkeypatch):
+    monkeypatch.setattr(backbone, "DEFAULT", str(tiny_backbone))
+    rows = copies.figures(cases.photos_in(album[0])[4:], False, np.random.default_rng(0))
+    recalls = pd.DataFrame(rows).set_index("kind").recall
+    assert recalls["exact"] == 1
+    assert recalls["all"] == pytest.approx(recalls[list(copies.KINDS)].mean())
+
+
+def test_just_the_moved_files_are_in_another_folder(tmp_path):
+    paths = [tmp_path / "abc"[row % 3] / f"{row}.jpg" for row in range(100)]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    for case, count in zip(
+        cases.label_cases(paths, np.random.default_rng(0)), (2, 15), strict=True
+    ):
+        moved = [new != path.parent.name for new, path in zip(case.folders, paths, strict=True)]
+        assert moved == [bool(kind) for kind in case.kinds]
+        assert sum(moved) == count

@@ -14,7 +14,10 @@ from rkm import RobustGenRKM, Scanner
 from tests.photos import crops
 
 ROOT = Path(__file__).parents[2]
-HEADER = "path,score,flagged,reason,findings,damaged,off_topic,width,height,hash"
+HEADER = (
+    "path,score,flagged,reason,findings,damaged,off_topic,duplicate,wrong_label,odd_size,"
+    "width,height,hash,label,suggested_label,duplicate_of,heat_map"
+)
 
 
 def table(path):
@@ -55,7 +58,7 @@ def test_the_table_and_the_embeddings_are_the_scanners_worst_first(scan, album, 
     scores = [float(row["score"]) for row in rows]
     assert scores == pytest.approx(sorted(scanner.outlier_scores_)[-2::-1], abs=1e-3)
     for row in rows:
-        past = [name for name in ("damaged", "off_topic") if float(row[name]) > 1]
+        past = [name for name in ("damaged", "off_topic", "duplicate") if float(row[name]) > 1]
         assert row["findings"].split() == past
         assert (row["flagged"] == "True") == bool(past) == bool(row["reason"])
         assert row["hash"] == hashlib.sha256((folder / row["path"]).read_bytes()).hexdigest()
@@ -77,7 +80,7 @@ def test_options_choose_the_checks_and_the_cut(scan, album):
 
 def test_a_few_images_are_skipped_alone_and_judged_against_a_set(scan, album):
     np.save("few.npy", np.array([Image.open(album[0] / name) for name in ("30.png", "00.png")]))
-    assert "damaged    skipped: it needs 20" in scan("few.npy").stdout
+    assert "damaged     skipped: it needs 20" in scan("few.npy").stdout
     assert not flagged(Path("scan.csv"))
     scan("few.npy", "--learn-from", album[0])
     assert flagged(Path("scan.csv")) == {"1"}

@@ -28,7 +28,7 @@ def judged(shifts, harmless=None, seed=0):
     features = Features(np.arange(COUNT, dtype=np.uint64), looks, looks)
     lessons = Lessons(features.keys[sources], looks[sources] + moves, np.repeat(reasons, 10))
     check = Damaged.fit(Study(features, np.zeros(COUNT, int), lessons))
-    return check.judge(features.take(order.argsort()))
+    return check.judge(features.take(order.argsort()))[:2]
 
 
 @given(st.integers(0, 1000), st.integers(10, 300))

@@ -64,7 +64,7 @@ def test_a_small_group_is_off_topic_unless_it_is_a_class(count):
     check, shares = fitted(*parts, classes=True)
     assert shares == [0, 0]
     new = np.vstack([subject(count + 1, 1)[-1:], strangers(1)])
-    scores, _ = check.judge(Features(np.array([10**6, 10**7], np.uint64), new, new))
+    scores, _, _ = check.judge(Features(np.array([10**6, 10**7], np.uint64), new, new))
     assert scores[0] < 1 < scores[1]
 
 

@@ -38,7 +38,7 @@ def model(small, tiny_backbone):
 
 
 def test_whatever_the_scan_flags_loses_its_weight(model, small, album, tiny_backbone):
-    scanner = Scanner(backbone=tiny_backbone).fit(album[0])
+    scanner = Scanner("damaged,off_topic", backbone=tiny_backbone).fit(album[0])
     assert scanner.outlier_mask_[: len(PLANTED)].all()
     assert (model.weights_[scanner.outlier_mask_] < 1).all()
     assert (model.outlier_scores_ / -model.offset_ >= scanner.outlier_scores_ - 1e-9).all()

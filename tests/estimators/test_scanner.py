@@ -80,8 +80,8 @@ def test_a_set_too_small_is_told_which_checks_were_skipped(scanner, tmp_path):
     with pytest.warns(UserWarning, match="Skipped the check .* needs 20 different images"):
         small = clone(scanner).fit(np.repeat(crops(5), 10, 0))
     assert list(small.skipped_) == ["damaged", "off_topic"]
-    assert small.table_["score"] == small.table_["damaged"] == [None] * 50
-    assert not small.outlier_mask_.any()
+    assert small.table_["off_topic"] == small.table_["damaged"] == [None] * 50
+    assert small.table_["findings"] == ["", *["duplicate"] * 9] * 5
     with pytest.warns(UserWarning, match="there are 0"):
         assert clone(scanner).fit([tmp_path / "absent.png"]).table_["findings"] == ["unreadable"]
 

@@ -31,7 +31,7 @@ from tests.datasets import stand_ins
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("figures", "originals")
-OWN_DATA = {"path": "train", "test_path": "test", "truth": "bad.csv"}
+OWN_DATA = {"path": "train", "test_path": "test", "truth": "bad.csv", "decisions": "words.csv"}
 TINY = [
     *("data.train_size=60", "data.test_size=20", "model.channels=[4,4,4]"),
     *("train.epochs=1", "reweight.epochs=1", "evaluate.samples=8"),
@@ -164,6 +164,9 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
     # The first file is sound, and is listed all the same, so that recall is below 1.
     bad = [names[row].partition("/")[2] for row in (mask.argmin(), *np.flatnonzero(mask[:180]))]
     pd.DataFrame({"why": "noise", "path": bad}).to_csv(tmp_path / "bad.csv", sep=";")
+    kept, rejected = (names[row].removeprefix("train/") for row in (mask.argmax(), mask.argmin()))
+    words = {"path": [kept, rejected], "decision": ["keep", "reject"]}
+    pd.DataFrame(words).to_csv(tmp_path / "words.csv")
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
     own = [f"data.{key}={tmp_path}/{name}" for key, name in OWN_DATA.items()]
@@ -175,6 +178,7 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
     paths = table.path.str.removeprefix("./")
     assert sorted(paths) == sorted(name.removeprefix("train/") for name in names[:150])
     assert table.score.is_monotonic_decreasing
+    assert table.weight.set_axis(paths)[[kept, rejected]].tolist() == [1, 1e-4]
     first = np.array(Image.open(tmp_path / "train" / table.path[0]))
     assert np.array_equal(np.load("data/train.npy")[table.row[0], ..., 0], first)
     truth = paths.isin(bad)
@@ -243,3 +247,17 @@ def test_sizes_past_the_data_are_named(rooms, tmp_path, monkeypatch):
         contaminate.main(params_with("dataset=rooms", "contaminate.kind=noise"))
     with pytest.raises(RKMError, match=r"data.test_size=1025 .* 1024 or less"):
         download.main(params_with("dataset=sprites", "data.test_size=1025"))
+
+
+def test_near_copies_count_once_and_those_among_the_test_images_are_listed(tmp_path, mnist):
+    images, dim = mnist[0][:100], (0.8 * mnist[0][:2]).astype(np.uint8)
+    np.save(tmp_path / "train.npy", np.concatenate([images[:80], dim[:1]]))
+    np.save(tmp_path / "test.npy", np.concatenate([images[80:], dim[1:]]))
+    own = [f"data.path={tmp_path}/train.npy", f"data.test_path={tmp_path}/test.npy"]
+    (tmp_path / "project").mkdir()
+    with chdir(tmp_path / "project"):
+        with pytest.warns(UserWarning, match="1 of the test images are copies of training"):
+            run_all("dataset=folder", *own, "data.train_size=auto", "data.test_size=auto")
+        assert pd.read_csv("results/leaks.csv").path.tolist() == [1]
+        table = pd.read_csv("results/images.csv").set_index("path")
+    assert sorted(table.weight[[0, 80]]) == [1e-4, 1]

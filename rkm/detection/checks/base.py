@@ -47,7 +47,7 @@ class Study(NamedTuple):
     lessons: Lessons | None = None
     neighbours: Neighbours | None = None  # by subject
     groups: np.ndarray = NONE  # with those: a number that an image shares with its near copies
-    patches: np.ndarray = NONE  # of the first images: the features of each place in them
+    patches: np.ndarray = NONE  # of the first images: each place's features, at unit length
 
 
 class Verdicts(NamedTuple):

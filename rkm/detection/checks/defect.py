@@ -14,7 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
-from rkm.detection.checks.base import Features, Study, Verdicts, unit
+from rkm.detection.checks.base import NONE, Features, Study, Verdicts
 
 REASONS = np.array(
     [
@@ -31,12 +31,12 @@ SIDE = 336  # pixels; at 224 it is twice as quick, and misses small faults
 MAX_FITTED = 300  # images
 AXES = 128  # principal ones; fewer lose faults
 BANK = 10_000  # patches; the time grows with it
-NEAREST = 6  # more than one, so that two images with one fault do not excuse each other
+NEAREST = 6  # images; more than one, so that a few with the same fault do not excuse each other
 WORST = 8  # places
 TRUSTED = 0.8  # the share of the images that the second bank is drawn from
 PLACE = 0.5  # of a place's median distance, which is forgiven: an edge always varies
-STEPS = 3.0  # from the median to the cut, in steps from the median to the upper quartile
-MIN_GAP = 0.15  # between the two, as a share of the median, so that a uniform set has no faults
+STEPS = 2.1  # from the median to the cut, in steps from the median to the upper quartile
+MIN_GAP = 0.07  # between the two, so that a uniform set is not split on trifles
 
 
 @dataclass(frozen=True)
@@ -45,36 +45,37 @@ class Defect:
     NEEDS: ClassVar[str] = "patches"
 
     axes: np.ndarray
-    bank: np.ndarray
-    owners: np.ndarray  # the key of each patch's image
+    bank: np.ndarray  # (images, patches of each, axes)
+    owners: np.ndarray  # those images' keys
     usual: np.ndarray  # distance, at each place
     limits: np.ndarray  # the median image's score, and the cut
 
     @classmethod
     def fit(cls, study: Study) -> Self:
         patches, keys = study.patches, study.features.keys[: len(study.patches)]
-        every, count = patches.reshape(-1, patches.shape[2]), patches.shape[1]
-        drawn = np.random.RandomState(0).permutation(len(every))
-        sample = unit(every[drawn[:BANK]])
+        places = np.random.RandomState(0).rand(*patches.shape[:2]).argsort(1)
+
+        def drawn(rows: np.ndarray) -> np.ndarray:
+            return patches[rows[:, None], places[rows, : BANK // len(rows)]].astype(np.float32)
+
+        sample = drawn(trusted := np.arange(len(keys))).reshape(-1, patches.shape[2])
         axes = np.linalg.eigh(np.cov(sample.T))[1][:, -AXES:].astype(np.float32)
-        trusted = np.ones(len(keys), bool)
         for _ in range(2):
-            rows = drawn[trusted[drawn // count]][:BANK]
-            bank = unit(every[rows], np.float32) @ axes
-            check = cls(axes, bank, keys[rows // count], np.zeros(count), np.empty(0))
+            check = cls(axes, drawn(trusted) @ axes, keys[trusted], NONE, NONE)
             heat = np.array(list(map(check.heat, keys, patches)))
             usual = np.median(heat, axis=0)
             scores = _worst(heat - PLACE * usual)
-            trusted = scores <= np.quantile(scores, TRUSTED)
+            trusted = np.flatnonzero(scores <= np.quantile(scores, TRUSTED))
         median, upper = np.quantile(scores, (0.5, 0.75))
-        cut = median + max(STEPS * (upper - median), MIN_GAP * median, 1e-3)
+        cut = median + max(STEPS * (upper - median), MIN_GAP)
         return replace(check, usual=usual, limits=np.array([median, cut]))
 
     def heat(self, key: np.uint64, patches: np.ndarray) -> np.ndarray:
-        """Each of one image's patches' mean distance to its nearest in the bank."""
-        own = torch.from_numpy(unit(patches, np.float32) @ self.axes)
-        others = torch.from_numpy(self.bank[self.owners != key])
+        """Each of one image's patches' mean distance to the bank's nearest images."""
+        own = torch.from_numpy(patches.astype(np.float32) @ self.axes)
+        others = torch.from_numpy(self.bank[self.owners != key]).flatten(0, 1)
         squares = torch.addmm(others.square().sum(1), own, others.T, alpha=-2)
+        squares = squares.unflatten(1, (-1, self.bank.shape[1])).amin(2)
         least = squares.topk(NEAREST, largest=False).values + own.square().sum(1, keepdim=True)
         return least.clip(min=0).sqrt().mean(1).numpy().astype(np.float16)
 

@@ -11,7 +11,10 @@ from rkm.numerics.neighbours import Neighbours
 
 BACKGROUND = 10  # the neighbour that shows how near unrelated images come
 # A set is alike by nature if, for its median image, a tenth of the others correlate above this.
-ALIKE, SAMPLE, FEWEST = 0.65, 500, 10
+# A close likeness is then most often a new shot.
+ALIKE = 0.65
+UNIFORM = 0.9  # that nine pairs in ten exceed, in a set that shows one thing throughout
+SAMPLE, FEWEST = 500, 10
 EXACT = 3.0  # an exact copy's score. A near one's falls to 1 as its mismatch grows to the limit
 REASONS = np.array(["no copy", "exact copy", "smaller copy", "near copy"], object)
 
@@ -45,14 +48,15 @@ def proposed(near: Neighbours, reach: Reach) -> np.ndarray:
     return np.unique(np.sort(np.column_stack([np.nonzero(chosen)[0], rows[chosen]]), 1), axis=0)
 
 
-def alike_by_nature(thumbnails: np.ndarray) -> bool:
-    """From thumbnails in random order. In such a set, a close likeness is most often a new shot."""
+def likeness(thumbnails: np.ndarray) -> tuple[bool, bool]:
+    """Whether a set is alike by nature, and whether it is uniform. The order must be random."""
     if len(sample := thumbnails[:SAMPLE]) < FEWEST:
-        return False
+        return False, False
     rows = sample.reshape(len(sample), -1).astype(np.float32)
     rows = unit(rows - rows.mean(1, keepdims=True))
     others = (rows @ rows.T)[~np.eye(len(rows), dtype=bool)].reshape(len(rows), -1)
-    return bool(np.median(np.quantile(others, 0.9, axis=1)) > ALIKE)
+    alike = np.median(np.quantile(others, 0.9, axis=1)) > ALIKE
+    return bool(alike), bool(np.quantile(others, 0.1) > UNIFORM)
 
 
 def grouped(count: int, pairs: np.ndarray, mismatches: np.ndarray) -> Copies:
