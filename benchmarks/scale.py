@@ -63,7 +63,7 @@ def figures(count: int, seed: int) -> dict[str, float]:
         subjects = _prepare(folder, count, rng)
         cost = run_module(["rkm", "scan", folder, "-o", table, "--device", "cpu"], dict(os.environ))
         click.echo(cost.output, err=True)
-        found = pd.read_csv(table, usecols=["path", "findings"]).fillna("")
+        found = pd.read_csv(table, usecols=["path", "findings"], dtype=str).fillna("")
     numbers, sample = found.path.str[-11:-4].astype(int), rng.permutation(count)[:QUERIES]
     copied, moved = (found.findings.str.contains(name) for name in ("duplicate", "wrong_label"))
     exact = nearest_to(subjects[sample], subjects, NEAREST + 1).rows[:, 1:]

@@ -1,6 +1,7 @@
 """Which unit vectors lie near each other, in time and memory that grow with their number."""
 
 from collections.abc import Iterator
+from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from rkm.runtime.progress import progress
 
 EXACT = 20_000  # up to this many are compared in full, which takes seconds
-LIST, PROBED = 400, 32  # vectors in a list of the index, and lists searched; more miss fewer
+LIST, PROBED = 400, 80  # vectors in a list of the index, and lists searched; more miss fewer
+PROPOSED = 5  # times as many as are wanted
 TRAINING = 40  # vectors for each list
-BLOCK = 20_000
+BLOCK, QUERIES = 20_000, 2000
 
 
 class Neighbours(NamedTuple):
@@ -57,26 +59,31 @@ def _exact(vectors: np.ndarray, count: int, queries: np.ndarray | None) -> Neigh
 
 
 def _approximate(vectors: np.ndarray, count: int) -> Neighbours:
-    """By an inverted file of 8-bit codes (Douze et al. 2024)."""
+    """An inverted file of 4-bit codes proposes, and 8-bit ones rank (Douze et al. 2024)."""
     import faiss
 
-    total, lists = len(vectors), len(vectors) // LIST
-    index: Any = faiss.index_factory(vectors.shape[1], f"IVF{lists},SQ8", faiss.METRIC_L2)
+    (total, width), pairs = vectors.shape, -(-vectors.shape[1] // 2)
+    layout = f"RR{2 * pairs},IVF{total // LIST},PQ{pairs}x4fs,Refine(SQ8)"
+    index: Any = faiss.index_factory(width, layout)
     index.train(vectors[:: LIST // TRAINING].astype(np.float32))
-    homes = np.empty(total, int)
     for block in blocks(total):
-        part = vectors[block].astype(np.float32)
-        homes[block] = index.quantizer.assign(part, 1)[:, 0]
-        index.add(part)
-    index.nprobe = PROBED
+        index.add(vectors[block].astype(np.float32))
+    faiss.extract_index_ivf(index).nprobe, index.k_factor = PROBED, PROPOSED
     cosines, rows = np.empty((total, count), np.float32), np.empty((total, count), np.int32)
-    order = homes.argsort(kind="stable")  # so that the lists searched stay in the processor's cache
-    with progress("neighbours", total, "image", delay=3, leave=False) as bar:
-        for block in blocks(total):
-            own = order[block]
-            squares, found = index.search(vectors[own].astype(np.float32), count + 1)
-            others = (found == own[:, None]).argsort(axis=1, kind="stable")[:, :count]
-            cosines[own] = 1 - np.take_along_axis(squares, others, 1) / 2
-            rows[own] = np.take_along_axis(found, others, 1)
-            bar.update(len(own))
+
+    def search(block: slice) -> int:
+        squares, found = index.search(vectors[block].astype(np.float32), count + 1)
+        own = block.start + np.arange(len(found))
+        others = (found == own[:, None]).argsort(axis=1, kind="stable")[:, :count]
+        cosines[block] = 1 - np.take_along_axis(squares, others, 1).clip(max=4) / 2
+        rows[block] = np.take_along_axis(found, others, 1)
+        return len(own)
+
+    # With its own threads, FAISS breaks ties by their number.
+    with (
+        ThreadPool(faiss.omp_get_max_threads(), faiss.omp_set_num_threads, [1]) as pool,
+        progress("neighbours", total, "image", delay=3, leave=False) as bar,
+    ):
+        for done in pool.imap_unordered(search, blocks(total, QUERIES)):
+            bar.update(done)
     return Neighbours(cosines, rows)

@@ -21,6 +21,7 @@ from rkm.images.scales import Scales
 from rkm.numerics.neighbours import Neighbours, blocks, nearest
 from rkm.numerics.robust import best_of
 from rkm.runtime import distributed
+from rkm.runtime.progress import progress
 from rkm.scanning.extracting import cause_of, thumbnail_key
 from rkm.scanning.working import Outcome, outcomes, workers
 
@@ -135,10 +136,14 @@ def _placed(thumbnails: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.n
         np.empty(len(pairs), bool),
     )
 
-    def search(block: slice) -> None:
+    def search(block: slice) -> int:
         fits[block], boxes[block], mirrored[block] = aligning.search(*thumbnails[pairs[block].T])
+        return len(fits[block])
 
-    with workers(len(pairs)) as each:
-        for _ in each(search, blocks(len(pairs), SEARCHED)):
-            pass
+    with (
+        workers(len(pairs)) as each,
+        progress("align", len(pairs), "pair", delay=3, leave=False) as bar,
+    ):
+        for count in each(search, blocks(len(pairs), SEARCHED)):
+            bar.update(count)
     return pairs[fits > PLACED], boxes[fits > PLACED], mirrored[fits > PLACED]

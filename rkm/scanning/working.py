@@ -51,7 +51,8 @@ def outcomes(
             return results
 
         total = len({keys[job] for job in own(0, len(keys)) if not cache.holds(keys[job])})
-        with progress(label, total * team, unit, delay=1, smoothing=0.05) as bar:
+        bar = progress(label, total * team, unit, delay=1, smoothing=0.05, disable=not total)
+        with bar:
             for start in range(0, len(keys), ROUND * hand):
                 jobs = own(start, start + ROUND * hand)
                 known: dict[str, Outcome | None] = {keys[job]: cache.get(keys[job]) for job in jobs}
