@@ -65,11 +65,13 @@ def _approximate(vectors: np.ndarray, count: int) -> Neighbours:
     (total, width), pairs = vectors.shape, -(-vectors.shape[1] // 2)
     layout = f"RR{2 * pairs},IVF{total // LIST},PQ{pairs}x4fs,Refine(SQ8)"
     index: Any = faiss.index_factory(width, layout)
-    index.train(vectors[:: LIST // TRAINING].astype(np.float32))
-    for block in blocks(total):
-        index.add(vectors[block].astype(np.float32))
     faiss.extract_index_ivf(index).nprobe, index.k_factor = PROBED, PROPOSED
     cosines, rows = np.empty((total, count), np.float32), np.empty((total, count), np.int32)
+
+    def build() -> None:
+        index.train(vectors[:: LIST // TRAINING].astype(np.float32))
+        for block in blocks(total):
+            index.add(vectors[block].astype(np.float32))
 
     def search(block: slice) -> int:
         squares, found = index.search(vectors[block].astype(np.float32), count + 1)
@@ -79,11 +81,12 @@ def _approximate(vectors: np.ndarray, count: int) -> Neighbours:
         rows[block] = np.take_along_axis(found, others, 1)
         return len(own)
 
-    # With its own threads, FAISS breaks ties by their number.
+    # With its own threads, FAISS would round and break ties by their number.
     with (
         ThreadPool(faiss.omp_get_max_threads(), faiss.omp_set_num_threads, [1]) as pool,
         progress("neighbours", total, "image", delay=3, leave=False) as bar,
     ):
+        pool.apply(build)
         for done in pool.imap_unordered(search, blocks(total, QUERIES)):
             bar.update(done)
     return Neighbours(cosines, rows)

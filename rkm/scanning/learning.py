@@ -51,7 +51,7 @@ def _study(measured: Measured, needs: set[str]) -> Study:
         measured.backbone,
         measured.rows[measured.distinct],
     )
-    features = measured.features.take(measured.distinct)
+    features = measured.distinct_features()
     study = Study(features, numbered(features.labels)[1])
     if copies:
         # One image under two labels teaches neither.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,19 @@ from rkm.networks.backbone import Backbone
 from rkm.numerics.neighbours import Neighbours, blocks, nearest
 from rkm.scanning.copies import among_pictures
 from rkm.scanning.extracting import Extractor, Job
+
+
+class Chosen:
+    """Some rows of an array, which are copied only as they are asked for."""
+
+    def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
+        self.values, self.rows, self.shape = values, rows, (len(rows), *values.shape[1:])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: np.ndarray | slice) -> np.ndarray:
+        return self.values[self.rows[places]]
 
 
 @dataclass(frozen=True)
@@ -36,10 +50,16 @@ class Measured:
         """One of the features' rows for each different image, in the order of the keys."""
         return np.unique(self.features.keys, return_index=True)[1]
 
+    def distinct_features(self) -> Features:
+        """The wide ones are no second copy, and can only be indexed."""
+        every, rows = self.features, self.distinct
+        wide: list[Any] = [Chosen(part, rows) for part in (every.looks, every.subjects)]
+        return Features(every.keys[rows], wide[0], wide[1], every.sizes[rows], every.labels[rows])
+
     @cached_property
     def nearness(self) -> tuple[Neighbours, Copies]:
         """Among the distinct images."""
-        subjects = directions(self.features.subjects)[self.distinct]
+        subjects = directions(self.distinct_features().subjects)
         near, keys = nearest(subjects, NEAREST), self.features.keys[self.distinct]
         return near, among_pictures(self.pictures, self.rows[self.distinct], keys, subjects, near)
 

@@ -39,7 +39,10 @@ class Lessons(NamedTuple):
 
 
 class Study(NamedTuple):
-    """What a check learns from: different images, sorted by key and so in random order."""
+    """What a check learns from: different images, sorted by key and so in random order.
+
+    Index its looks and subjects for the rows that you need: they need not be arrays.
+    """
 
     features: Features
     classes: np.ndarray  # integers
