@@ -63,4 +63,6 @@ def peers(check: str, paths: list[Path], embeddings: np.ndarray) -> dict[str, Ou
         return {"neighbour vote": vote(embeddings, labels), "Datalab": datalab(embeddings, labels)}
     if check == "odd_size":
         return {"CleanVision": cleanvision(paths, SIZES)}
-    return {"CleanVision": cleanvision(paths), "Datalab": datalab(embeddings)}
+    # CleanVision has no check for defects, and would flag every grey part for being grey.
+    others = {} if check == "defect" else {"CleanVision": cleanvision(paths)}
+    return others | {"Datalab": datalab(embeddings)}

@@ -61,6 +61,42 @@ def off_topic(metrics: Path) -> str:
     return markdown_table(header, rows)
 
 
+def copied(metrics: Path, name: str, tool: str) -> str:
+    table = pd.read_csv(metrics / f"photos/{name}-copies.csv", index_col=["tool", "kind"])
+    return f"{table.recall[tool, 'all']:.2f}; {table.others[tool, 'all']:.0f}"
+
+
+def copies(metrics: Path) -> str:
+    sets = {"flowers": "Flowers", "objects": "Objects", "tiles": "Sound tiles", "mnist": "MNIST"}
+    tools = ["rkm", "CleanVision", "imagededup, hash", "imagededup, embeddings"]
+    rows = [[label, *(copied(metrics, name, x) for x in tools)] for name, label in sets.items()]
+    return markdown_table(["Set", "Ours", *tools[1:]], rows)
+
+
+def audits(metrics: Path) -> str:
+    rows, voters = [], ("Datalab", "neighbour vote")
+    for label, file, case, peers in (
+        ("Flowers, 2% in a wrong folder", "flowers-labels", "2% in a wrong folder", voters),
+        ("… 15%", "flowers-labels", "15% in a wrong folder", voters),
+        ("Tiles", "tiles-defects", "any defects", ("Datalab",)),
+        ("… held out", "tiles-defects", "held-out defects", ("Datalab",)),
+        ("Odd sizes", "flowers-sizes", "ten odd sizes", ("CleanVision",)),
+    ):
+        others = (
+            f"{x}: {', '.join(scanned(metrics, file, case, x, ('auc', 'f1')))}" for x in peers
+        )
+        rows.append([label, *scanned(metrics, file, case, "rkm", tuple(FORMS)), "; ".join(others)])
+    return markdown_table(["Set", "AUC", "Recall", "False", "F1", "Peers: AUC, F1"], rows)
+
+
+def scale(metrics: Path) -> str:
+    forms = {"images": ",.0f", "seconds": ",.0f", "time over the smaller": ".1f", "peak GB": ".1f"}
+    forms |= {"exact neighbours found": ".3f", "copies found": ".2f", "wrong labels found": ".2f"}
+    table = pd.read_csv(metrics / "photos/scale.csv")
+    rows = [[shown(row[key], form) for key, form in forms.items()] for _, row in table.iterrows()]
+    return markdown_table([key[0].upper() + key[1:] for key in forms], rows)
+
+
 def detail(metrics: Path) -> str:
     sets = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
     arms = {
@@ -150,4 +186,4 @@ def alternatives(metrics: Path) -> str:
     return markdown_table(header, rows)
 
 
-TABLES = (damage, off_topic, detail, repair, small_images, alternatives)
+TABLES = (damage, off_topic, copies, audits, scale, detail, repair, small_images, alternatives)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from paper.archive import load_table
-from paper.docs.benchmarks import FOUND, detected, scanned
+from paper.docs.benchmarks import FOUND, copied, detected, scanned
 from paper.tables import DISTANCES, markdown_table
 
 SIDES = ["`rkm`", "For comparison"]
@@ -22,6 +22,11 @@ def scan_headlines(metrics: Path) -> str:
         task, peer = ("topic", "Datalab") if "strangers" in case else ("damage", "CleanVision")
         ours, theirs = (scanned(metrics, f"flowers-{task}", case, x, keys) for x in ("rkm", peer))
         rows.append([label, "; ".join(ours), f"{peer}: {'; '.join(theirs)}"])
+    groups = [copied(metrics, "flowers", tool) for tool in ("rkm", "imagededup, hash")]
+    rows.append(["30 copies: found; others called copies", groups[0], f"imagededup: {groups[1]}"])
+    case = "flowers-labels", "2% in a wrong folder"
+    ours, theirs = (scanned(metrics, *case, tool, ("f1",)) for tool in ("rkm", "Datalab"))
+    rows.append(["2% in a wrong folder: F1", ours[0], f"Datalab: {theirs[0]}"])
     return markdown_table(["`rkm scan` on 1,200 flower photos", *SIDES], rows)
 
 

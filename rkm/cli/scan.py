@@ -134,7 +134,8 @@ def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: f
         commonest = Counter(reasons).most_common()
         details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
         details += ["…"] * (len(commonest) > REASONS_SHOWN)
-        click.echo(f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip())
+        line = f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip()
+        click.echo("".join(x if x.isprintable() else "?" for x in line))  # a label may be anything
         for span, words in SPANS.items() if name == "duplicate" else ():
             if count := sum(span in text for text in table["findings"]):
                 click.echo(f"    {span:<9} {count:>6,}  of those, {words}")

@@ -69,7 +69,9 @@ def among_images(images: np.ndarray) -> np.ndarray:
 
     def picture(place: int) -> Picture:
         pixels = images[rows[place]]
-        return Image.fromarray(pixels if pixels.shape[2] in (3, 4) else pixels[..., 0])
+        # Channels that are no colours go side by side, so that each has a say.
+        side_by_side = pixels.swapaxes(1, 2).reshape(len(pixels), -1)
+        return Image.fromarray(pixels if pixels.shape[2] == 3 else side_by_side)
 
     thumbnails = np.array([aligning.thumbnail(picture(place)) for place in range(len(rows))])
     vectors = np.concatenate([aligning.sketches(thumbnails[block]) for block in blocks(len(rows))])
