@@ -77,7 +77,7 @@ stages:
            rkm/__init__.py, rkm/datasets, rkm/detection, rkm/images, rkm/machines,
            rkm/networks/__init__.py, rkm/networks/backbone.py, rkm/numerics, rkm/runtime,
            rkm/scanning]
-    params: [device, reweight.evidence, "presets.${dataset}.reweight.evidence"]
+    params: [device, precision, reweight.evidence, "presets.${dataset}.reweight.evidence"]
     outs: [data/scan.safetensors, data/copies.npy]
 
   train:
@@ -91,10 +91,10 @@ stages:
       deps: [data/train.npy, "${item.models}",
              stages/train.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/images/__init__.py, rkm/images/filters.py, rkm/images/pixels.py,
-             rkm/models, rkm/networks/__init__.py, rkm/networks/convolutional.py, rkm/numerics,
+             rkm/models, rkm/networks/__init__.py, rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/numerics,
              rkm/runtime, rkm/training]
-      params: [seed, device, model, "presets.${dataset}.model", train, "presets.${dataset}.train",
-               "${item.own}", "presets.${dataset}.${item.preset}"]
+      params: [seed, device, precision, model, "presets.${dataset}.model", train,
+               "presets.${dataset}.train", "${item.own}", "presets.${dataset}.${item.preset}"]
       outs: ["models/base/${key}.safetensors"]
 
   reweight:
@@ -118,9 +118,10 @@ stages:
              stages/reweight.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/detection, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/numerics, rkm/reweighting, rkm/runtime,
+             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/numerics, rkm/reweighting, rkm/runtime,
              rkm/training]
-      params: [seed, device, train.lr, train.batch_size, reweight.lr_decay, "${item.reads}",
+      params: [seed, device, precision, train.lr, train.batch_size, reweight.lr_decay,
+               "${item.reads}",
                "presets.${dataset}.train.lr", "presets.${dataset}.train.batch_size",
                "presets.${dataset}.reweight.lr_decay", "presets.${dataset}.${item.reads}"]
       outs: ["models/${key}.safetensors"]
@@ -136,7 +137,7 @@ stages:
            rkm/__init__.py, rkm/datasets, rkm/detection, rkm/estimators, rkm/generation, rkm/images,
            rkm/machines, rkm/models, rkm/networks, rkm/numerics, rkm/plugins/models,
            rkm/plugins/schemes, rkm/reweighting, rkm/runtime, rkm/scanning, rkm/training]
-    params: [device]
+    params: [device, precision]
     outs: [results/images.csv]
 
   detail:
@@ -152,9 +153,9 @@ stages:
              stages/detail.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
+             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
              rkm/training]
-      params: [seed, device, detail]
+      params: [seed, device, precision, detail]
       outs: ["models/detailed/${key}.safetensors"]
 
   generate:
@@ -167,7 +168,7 @@ stages:
              stages/generate.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
+             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
              rkm/training]
       params: [seed, device, detail.enabled, generate, evaluate.samples, evaluate.draws,
                "presets.${dataset}.evaluate.samples", "presets.${dataset}.evaluate.draws"]

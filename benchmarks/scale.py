@@ -111,7 +111,7 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
                     Path(paths[-1]).write_bytes(file.getvalue())
                     content = hashlib.sha256(file.getvalue()).hexdigest()
                     record = Record(keys[row], picture.size, looks[at], subjects[row])
-                    store.set(cache_key(content, backbone.digest), record.to_bytes())
+                    store.set(cache_key(content, backbone), record.to_bytes())
                     store.set(thumbnail_key(content), thumbnail(picture).tobytes())
     _teach(paths, keys, backbone)
     return subjects

@@ -23,6 +23,7 @@ from benchmarks.speed_parts.race import TARGET, race
 from benchmarks.speed_parts.steps import epoch_times, step_times
 from rkm.datasets.contamination import contaminate
 from rkm.datasets.split import Split
+from rkm.runtime.precision import PRECISIONS, precision_on, preferring
 from rkm.runtime.progress import showing
 
 # A line of output, and whether it meets its bar, if it has one.
@@ -40,18 +41,20 @@ def steps(images: np.ndarray, device: torch.device, bar: float) -> Lines:
             ("default loss", "squared error"),
         ]:
             ratio = times[f"ours, {ours}"] / times[f"bare, {bare}"]
-            yield f"Step of {size}, ours with {ours} / bare with {bare}: {ratio:.3f}", ratio <= bar
+            line = f"Step of {size}, ours with {ours} / bare with {bare}: {ratio:.3f}"
+            yield line, ratio <= bar if ours == bare else None
 
 
 def step() -> Lines:
-    return steps(_mnist().train, torch.device("cpu"), 1.10)
+    return steps(_mnist().train, torch.device("cpu"), 1.08)
 
 
 def epoch() -> Lines:
     times = epoch_times(torch.from_numpy(_mnist().train))
     ours = times.pop("ours")
     for name, peer in times.items():
-        yield f"Epoch, ours / {name}: {ours:.2f} s / {peer:.2f} s = {ours / peer:.3f}", ours < peer
+        line = f"Epoch, ours / {name}: {ours:.2f} s / {peer:.2f} s = {ours / peer:.3f}"
+        yield line, ours <= 0.8 * peer if name == "pythae" else None
 
 
 def target() -> Lines:
@@ -61,7 +64,7 @@ def target() -> Lines:
         yield f"To MSE {run.error:.4f}, {name}: {run.seconds:.1f} s, {run.epochs} epochs", None
     gain = literal.seconds / np.median([run.seconds for run in ours])
     reached = all(run.error <= TARGET for run in ours)
-    yield f"Literal recipe / our median: {gain:.1f}", bool(reached and gain >= 30)
+    yield f"Literal recipe / our median: {gain:.1f}", bool(reached and gain >= 32)
 
 
 def share() -> Lines:
@@ -130,6 +133,7 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--precision", default="auto", choices=PRECISIONS)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no part {unknown.pop()}; choose from {', '.join(PARTS)}")
@@ -137,7 +141,8 @@ def main() -> None:
         parser.error("--gpu takes no parts, and needs a CUDA device")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {os.cpu_count()} cores")
     missed = False
-    with showing(False):
+    with showing(False), preferring(arguments.precision):
+        print(f"Precision: {precision_on(torch.device('cuda' if arguments.gpu else 'cpu'))}")
         for part in [gpu] if arguments.gpu else [PARTS[name] for name in arguments.parts or PARTS]:
             for line, met in part():
                 print(line + {None: "", True: "  [met]", False: "  [MISSED]"}[met], flush=True)

@@ -84,7 +84,8 @@ def _check_alike(records: list[Record]) -> None:
     for cell in (record.cell for record in records if record.cell.variant in (MAIN, SCHEME)):
         first = firsts.setdefault(cell.dataset, cell)
         free = {"seed", "device", "reweight.scheme" if cell.variant != first.variant else ""}
-        if keys := [k for k in cell.params if k not in free and cell.params[k] != first.params[k]]:
+        own, shared = ({"precision": "float32"} | each.params for each in (cell, first))  # if older
+        if keys := [key for key in own if key not in free and own[key] != shared[key]]:
             raise RKMError(
                 f"The runs {first.label} and {cell.label} differ in {', '.join(keys)}, "
                 "so they cannot share a table. Remove one, or run without --redraw."

@@ -28,7 +28,7 @@ def train(params: Params, method: str) -> None:
     (trained, extras), images = load_trained(source), torch.from_numpy(np.load(files.TRAIN_IMAGES))
     trained.model.to(device)
     steps, seed = params.detail.steps, params.seed
-    with resume_file((steps, seed, device), [files.TRAIN_IMAGES, source]) as path:
+    with resume_file((steps, seed, device, params.precision), [files.TRAIN_IMAGES, source]) as path:
         with_detail(trained, images, steps, seed, path).save(files.detailed_model(method), **extras)
 
 

@@ -15,7 +15,8 @@ from stages.support.schema import Params
 
 def main(params: Params) -> None:
     model = RobustGenRKM.load(files.final_model("robust"))
-    model.set_params(device=str(announced_device(params.device)), verbose=True)
+    device = str(announced_device(params.device))
+    model.set_params(device=device, precision=params.precision, verbose=True)
     images, originals = np.load(files.TRAIN_IMAGES), list_originals(files.ORIGINALS)
     names = json.loads(files.train_names(params.dataset).read_bytes())["names"]
     scores, flagged = model.outlier_scores_, model.outlier_mask_

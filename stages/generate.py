@@ -8,10 +8,11 @@ from rkm.generation.detail import draw, noise_seeds
 from rkm.generation.latent import fit_sampler, traversals
 from rkm.images.pixels import to_bytes
 from rkm.models.inference import decode, encode, reconstruct
+from rkm.runtime.devices import device_name
 from rkm.runtime.seeds import derive_seed
 from rkm.training.trained import load_trained
 from stages.support import files
-from stages.support.hardware import announced_device, device_name
+from stages.support.hardware import announced_device
 from stages.support.runner import run
 from stages.support.schema import Params
 

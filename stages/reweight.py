@@ -31,7 +31,7 @@ def main(params: Params, method: str) -> None:
     base.model.to(device)
     rate, rows = params.train.lr, params.train.batch_size
     schedule = Schedule(settings.epochs, rate, rows, params.seed, settings.lr_decay)
-    job = (method, schedule, device, settings if robust else None)
+    job = (method, schedule, device, params.precision, settings if robust else None)
     known = [files.SCAN, files.COPIES, files.DECISIONS] * robust
     with resume_file(job, [files.TRAIN_IMAGES, source, *known]) as path:
         if robust:

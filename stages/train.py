@@ -31,7 +31,8 @@ def main(params: Params, method: str) -> None:
         images, kind, shape.channels, shape.n_components, seed, shape.bias_spread, **options
     )
     schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, seed)
-    with resume_file((kind, options, shape, schedule, device), [files.TRAIN_IMAGES]) as path:
+    job = (kind, options, shape, schedule, device, params.precision)
+    with resume_file(job, [files.TRAIN_IMAGES]) as path:
         train(model.to(device), images, schedule, resume_file=path).save(files.base_model(method))
 
 

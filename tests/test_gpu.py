@@ -10,7 +10,8 @@ from rkm.models import VARIANTS, build_for
 from rkm.models.inference import reconstruct
 from rkm.reweighting.detector import Criteria
 from rkm.reweighting.rounds import reweight
-from rkm.runtime.devices import repeatable, resolve_device
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.settings import repeatable
 from rkm.training.loop import Schedule, Trainer, train
 from rkm.training.stepping import GraphedStep, Step
 from rkm.training.trained import load_trained

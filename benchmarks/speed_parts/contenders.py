@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from rkm.images.pixels import to_float
 from rkm.models import build_for
 from rkm.models.gen_rkm import GenRKM
+from rkm.networks.convolutional import PRELU_SLOPE
 
 CHANNELS, COMPONENTS = (32, 64), 10
 
@@ -21,6 +22,13 @@ def paper_networks(images: Tensor, seed: int = 0, ssim: float = 0.0) -> GenRKM:
     model = build_for(images, "gen_rkm", CHANNELS, COMPONENTS, seed, ssim=ssim)
     assert isinstance(model, GenRKM)
     return model
+
+
+def _plain(network: nn.Module) -> nn.Sequential:
+    """The same network in torch's own layers."""
+    return nn.Sequential(
+        *(nn.PReLU(init=PRELU_SLOPE) if isinstance(x, nn.PReLU) else x for x in network.children())
+    )
 
 
 class Bare(GenRKM):
@@ -41,7 +49,10 @@ class Literal:
 
     def __init__(self, images: Tensor, device: torch.device, seed: int = 0) -> None:
         model = paper_networks(images, seed).to(memory_format=torch.contiguous_format)
-        self.device, self.networks = device, nn.ModuleList([model.encoder, model.decoder])
+        self.device, self.networks = (
+            device,
+            nn.ModuleList(map(_plain, [model.encoder, model.decoder])),
+        )
         self.optimizer = torch.optim.Adam(self.networks.to(device).double().parameters(), self.LR)
         self.rng = torch.Generator().manual_seed(seed)
 
@@ -84,8 +95,8 @@ class Literal:
 class Pythae:
     """The peer: pythae's VAE, trained by pythae's own trainer.
 
-    It is in torch's standard memory layout, as pythae's users have it, unless `tuned` lends it
-    our channels-last one.
+    It has torch's own layers and layout, in float32, as pythae's users have it, unless `tuned`
+    lends it our layers, layout and precision.
     """
 
     def __init__(
@@ -100,6 +111,7 @@ class Pythae:
         ours: Any = build_for(images, "vae", CHANNELS, COMPONENTS, 0)
         if not tuned:
             ours.to(memory_format=torch.contiguous_format)
+            ours.encoder, ours.decoder = _plain(ours.encoder), _plain(ours.decoder)
             ours.encoder[-2] = nn.Flatten()
             ours.decoder[1] = nn.Unflatten(1, ours.architecture.map_shape(len(CHANNELS)))
 

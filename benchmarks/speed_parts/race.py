@@ -13,7 +13,7 @@ from rkm.reweighting import recipe
 from rkm.training.loop import Schedule, Trainer
 
 TARGET, MAX_EPOCHS = 0.0215, 200
-OUR_TURN = 30  # we run again, on a new seed, after this many of the baseline's epochs
+OUR_TURN = 12  # we run again, on a new seed, after this many of the baseline's epochs
 NEAR = 1.1 * TARGET  # the held-out error is not worth computing until the training error is here
 
 

@@ -12,7 +12,7 @@ from benchmarks.speed_parts.contenders import Bare, Literal, Pythae, clock, pape
 from rkm.models import Model
 from rkm.models.losses import SSIM
 from rkm.reweighting import recipe
-from rkm.runtime.devices import repeatable
+from rkm.runtime.settings import repeatable
 from rkm.training.loop import Schedule, Trainer
 from rkm.training.stepping import Step, new_step
 
@@ -65,7 +65,7 @@ def epoch_times(images: Tensor, rounds: int = 7) -> dict[str, float]:
     trainer = Trainer(paper_networks(images, ssim=SSIM), images, schedule, [], None)
     tasks: Tasks = {"ours": lambda: trainer.run_until(trainer.epochs_done + 1, "")}
     with TemporaryDirectory() as folder:
-        for name, tuned in {"pythae": False, "pythae in our layout": True}.items():
+        for name, tuned in {"pythae": False, "pythae with our layers": True}.items():
             tasks[name] = Pythae(
                 images, schedule.batch_size, schedule.lr, Path(folder), tuned
             ).epoch

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from rkm.cli.failures import as_lines
+from rkm.runtime.precision import PRECISIONS
 
 MAX_SAMPLES = 1_000_000
 
@@ -45,6 +46,13 @@ _seed = click.option(
 )
 _device = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:<index> or mps."
+)
+_precision = click.option(
+    "--precision",
+    default="auto",
+    show_default=True,
+    type=click.Choice(PRECISIONS),
+    help="Of the networks. auto is bfloat16 where that is quicker.",
 )
 _backbone = click.option(
     "--backbone",
@@ -128,6 +136,7 @@ def main() -> None:
 @_bit_depth
 @_force
 @_device
+@_precision
 def scan_command(**arguments: Any) -> None:
     """Find the damaged, off-topic, copied, mislabelled and odd-sized images in IMAGES.
 
@@ -262,6 +271,7 @@ def export_command(**arguments: Any) -> None:
 @_bit_depth
 @_force
 @_device
+@_precision
 def fit_command(**arguments: Any) -> None:
     """Train a model on IMAGES and flag the bad ones.
 
@@ -283,6 +293,7 @@ def fit_command(**arguments: Any) -> None:
 @_bit_depth
 @_force
 @_device
+@_precision
 def outliers_command(**arguments: Any) -> None:
     """Score IMAGES and list them, worst first."""
     from rkm.cli.outliers import run
@@ -300,6 +311,7 @@ def outliers_command(**arguments: Any) -> None:
 @_bit_depth
 @_force
 @_device
+@_precision
 def report_command(**arguments: Any) -> None:
     """Show what is flagged in IMAGES, and what MODEL has learnt."""
     from rkm.cli.report import run
@@ -364,6 +376,7 @@ def denoise_command(**arguments: Any) -> None:
 @_bit_depth
 @_force
 @_device
+@_precision
 def repair_command(**arguments: Any) -> None:
     """Mend noise and JPEG blocks in IMAGES, at full size.
 
@@ -380,5 +393,18 @@ def repair_command(**arguments: Any) -> None:
 def cache_command(**arguments: Any) -> None:
     """Show where the scan keeps its features, and their size."""
     from rkm.cli.cache import run
+
+    run(**arguments)
+
+
+@main.command()
+@_device
+@_precision
+def doctor_command(**arguments: Any) -> None:
+    """Show versions, devices and caches, and check the device against the CPU.
+
+    It trains and scans for some seconds, and downloads nothing. The status is 1 if a check fails.
+    """
+    from rkm.cli.doctor import run
 
     run(**arguments)

@@ -15,7 +15,9 @@ FLAGS = {
     "detail_steps": "--detail-steps",
     "bit_depth": "--bit-depth",
     "random_state": "--seed",
-    **{name: f"--{name}" for name in ("device", "checks", "evidence", "contamination")},
+    **{
+        name: f"--{name}" for name in ("device", "precision", "checks", "evidence", "contamination")
+    },
 }
 # `name=value`, or a name with an underscore standing alone; not a part of a path or quoted name.
 PARAMETER = re.compile(rf"(?<![^\s(])({'|'.join(FLAGS)})(=(?![^\s/]*/)|(?=[.,)]*(?:\s|$)))")

@@ -19,11 +19,17 @@ from rkm.runtime.progress import progress
 
 
 def load(
-    path: Path, device: str, backbone: str | None = None, bit_depth: int | None = None
+    path: Path,
+    device: str,
+    backbone: str | None = None,
+    bit_depth: int | None = None,
+    precision: str = "auto",
 ) -> RobustGenRKM:
-    resolve_device(device)
+    device = str(resolve_device(device))
     estimator = RobustGenRKM.load(path)
-    estimator.set_params(device=device, backbone=backbone, bit_depth=bit_depth, verbose=True)
+    estimator.set_params(
+        device=device, backbone=backbone, bit_depth=bit_depth, precision=precision, verbose=True
+    )
     if (colours := estimator.image_shape_[2]) not in (1, 3):
         raise RKMError(f"{path} has {colours} channels, neither grey nor RGB. Use it from Python.")
     return estimator

@@ -37,7 +37,7 @@ def run(
 ) -> None:
     if model and (learn_from or steps):
         raise RKMError("--model is learnt already. Leave it out, or --learn-from and --steps.")
-    resolve_device(settings["device"])
+    settings["device"] = str(resolve_device(settings["device"]))
     for source in (images, learn_from):
         outputs.check_folder(output, source)
     for name, kind in {
@@ -73,6 +73,7 @@ def _learnt(repairer: Repairer, teachers: Pictures, output: Path) -> Repairer:
         repairer.steps,
         repairer.random_state,
         repairer.backbone,
+        repairer.precision,
         sorted(map(teachers.identity, range(len(teachers)))),
     )
     key, path = job_key(job, [], Path(__file__).parents[1].rglob("*.py")), output / MODEL

@@ -18,6 +18,7 @@ from rkm.networks.backbone import Backbone
 from rkm.runtime import distributed
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import preferring
 from rkm.runtime.progress import plural, showing
 from rkm.scanning.findings import UNREADABLE, Findings, Table
 from rkm.scanning.learning import learn
@@ -42,6 +43,7 @@ def run(
     bit_depth: int | None,
     force: bool,
     device: str,
+    precision: str,
 ) -> None:
     names = chosen_checks([*chosen_checks(checks), *["defect"] * bool(heat_maps)])
     check_one_cut(cut, contamination)
@@ -51,7 +53,7 @@ def run(
         first = distributed.rank() == 0  # which alone speaks and writes
         if first:
             _check_outputs(output, embeddings, heat_maps, [images, learn_from, labels], force)
-        with showing(first):
+        with showing(first), preferring(precision):
             teachers = _listed(learn_from or images, bit_depth)
             pictures = _listed(images, teachers.bit_depth) if learn_from else teachers
             given = _labels(pictures, images, labels, classes)

@@ -12,6 +12,7 @@ from rkm.detection.checks import CHECKS, DEFAULT, NAMES
 from rkm.detection.checks.base import Check, Features, Verdicts
 from rkm.runtime.checkpoint import Tensors
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import FULL
 from rkm.runtime.progress import progress
 from rkm.runtime.saved_names import in_order, named
 
@@ -23,6 +24,7 @@ class Norms:
     checks: dict[str, Check]
     backbone: str
     digest: str  # of the backbone's files
+    precision: str = FULL  # in which it worked
 
     def judge(self, features: Features) -> dict[str, Verdicts]:
         count, parts = len(features.keys), []
@@ -38,6 +40,8 @@ class Norms:
 
     def to_tensors(self) -> Tensors:
         tensors = {"about": _packed(np.array([self.backbone, self.digest, *self.checks]))}
+        if self.precision != FULL:
+            tensors["precision"] = _packed(np.array([self.precision]))
         for name, check in self.checks.items():
             fields = named(name, astuple(check))  # type: ignore[call-overload]
             tensors |= {f"{name}.{field}": _packed(array) for field, array in fields.items()}
@@ -52,7 +56,8 @@ class Norms:
                 raise RKMError(f"This release lacks the model's check {name}. Upgrade rkm.")
             own = {key.removeprefix(f"{name}."): tensor for key, tensor in tensors.items()}
             checks[name] = CHECKS[name](*map(_unpacked, in_order(name, own)))
-        return cls(checks, backbone, digest)
+        precision = _unpacked(tensors["precision"]).item() if "precision" in tensors else FULL
+        return cls(checks, backbone, digest, precision)
 
 
 def chosen_checks(names: str | Sequence[str] | None) -> list[str]:

@@ -33,6 +33,7 @@ from rkm.runtime.arguments import (
 )
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
 
 Views = Sequence[Any]
@@ -53,6 +54,7 @@ class MultiViewGenRKM(BaseEstimator):
     epochs : passes over the samples, in all. None chooses from the number of samples.
     learning_rate : Adam's rate.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    precision : of the networks: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     verbose : whether to show progress bars.
     random_state : an integer makes `fit` repeatable.
 
@@ -71,6 +73,7 @@ class MultiViewGenRKM(BaseEstimator):
         epochs: int | None = None,
         learning_rate: float = recipe.LEARNING_RATE,
         device: str = "auto",
+        precision: str = "auto",
         verbose: bool = False,
         random_state: Seed = None,
     ) -> None:
@@ -79,6 +82,7 @@ class MultiViewGenRKM(BaseEstimator):
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.device = device
+        self.precision = precision
         self.verbose = verbose
         self.random_state = random_state
 
@@ -92,7 +96,7 @@ class MultiViewGenRKM(BaseEstimator):
         rate = None if self.contamination == "auto" else float(self.contamination)
         epochs, lr = self.epochs, self.learning_rate
         schedule = recipe.schedule_for(len(stored), components, epochs, lr, seed)
-        with showing(bool(self.verbose)), torch.enable_grad():
+        with showing(bool(self.verbose)), preferring(self.precision), torch.enable_grad():
             model = MultiView(kinds, components, seed).to(device)
             return self._adopt(fit(model, stored, rate, schedule))
 
@@ -149,6 +153,9 @@ class MultiViewGenRKM(BaseEstimator):
         """Open a saved model."""
         fitted, parameters = load_fitted(Path(path))
         return cls(fitted.model.architecture.n_components, **parameters)._adopt(fitted)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"precision": "auto"} | state)  # in older pickles
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_fitted"):

@@ -27,6 +27,7 @@ from rkm.runtime.arguments import (
     seed_of,
 )
 from rkm.runtime.devices import resolve_device
+from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
 from rkm.scanning.evidence import same_backbone
 from rkm.scanning.findings import Findings, Table
@@ -45,6 +46,7 @@ class Repairer(BaseEstimator):
     backbone : the scan's network, as for `rkm.Scanner`.
     bit_depth : how many bits the 16-bit files use, if they do not say. None finds it from the set.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    precision : of the networks: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     verbose : whether to show progress bars.
     random_state : an integer makes `fit` repeatable.
 
@@ -60,6 +62,7 @@ class Repairer(BaseEstimator):
         backbone: str | PathLike[str] | None = None,
         bit_depth: int | None = None,
         device: str = "auto",
+        precision: str = "auto",
         verbose: bool = False,
         random_state: Seed = None,
     ) -> None:
@@ -67,6 +70,7 @@ class Repairer(BaseEstimator):
         self.backbone = backbone
         self.bit_depth = bit_depth
         self.device = device
+        self.precision = precision
         self.verbose = verbose
         self.random_state = random_state
 
@@ -76,7 +80,7 @@ class Repairer(BaseEstimator):
         An interrupted fit goes on from `resume_file`. Give each job a path of its own.
         """
         require(is_count(self.steps), "steps", self.steps, COUNT)
-        with showing(bool(self.verbose)), torch.enable_grad():
+        with showing(bool(self.verbose)), preferring(self.precision), torch.enable_grad():
             pictures, seed = announced(images, bit_depth_of(self)), seed_of(self.random_state)
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
             return self._adopt(learn_repair(pictures, backbone, int(self.steps), seed, resume_file))
@@ -124,7 +128,7 @@ class Repairer(BaseEstimator):
         return cls(**parameters)._adopt(learnt)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"bit_depth": None} | state)  # in older pickles
+        super().__setstate__({"bit_depth": None, "precision": "auto"} | state)  # in old pickles
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_learnt"):
@@ -143,5 +147,6 @@ class Repairer(BaseEstimator):
     def _findings(self, pictures: Pictures) -> list[str]:
         if not (norms := self._learnt.norms).checks:
             return [""] * len(pictures)
-        backbone = same_backbone(norms, self.backbone, self._learnt.mender.device)
+        with preferring(self.precision):
+            backbone = same_backbone(norms, self.backbone, self._learnt.mender.device)
         return Findings.of(measure(pictures, backbone), norms).table([], 1.0)["reason"]

@@ -44,6 +44,7 @@ from rkm.runtime.arguments import (
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import explaining_memory
+from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
 from rkm.scanning.copies import among_images
 from rkm.scanning.evidence import EVIDENCE, ScanEvidence, scan_for
@@ -84,6 +85,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     encoder, decoder : your own torch modules, from float (N, C, H, W) to (N, d) and back to
         images in [0, 1]. Copies of them are trained.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    precision : of the networks: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     warm_start : whether a further `fit` goes on from the fitted model, for `epochs` more.
     verbose : whether to show progress bars.
     random_state : an integer makes `fit` repeatable.
@@ -118,6 +120,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
         device: str = "auto",
+        precision: str = "auto",
         warm_start: bool = False,
         verbose: bool = False,
         random_state: Seed = None,
@@ -137,6 +140,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.encoder = encoder
         self.decoder = decoder
         self.device = device
+        self.precision = precision
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state
@@ -171,12 +175,17 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         )
         names, words = _file_names(originals, len(data)), as_words(decisions, len(data))
         depth = bit_depth_of(self) or (self.bit_depth_ if further else None)
-        with showing(bool(self.verbose)), torch.enable_grad(), explaining_memory(SMALLER):
+        with (
+            showing(bool(self.verbose)),
+            preferring(self.precision),
+            torch.enable_grad(),
+            explaining_memory(SMALLER),
+        ):
             if originals is not None and wants_scan(self.evidence, data.shape):
                 originals = (as_pictures if depth else announced)(originals, depth)
                 depth = originals.bit_depth
             scan, found = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
-            scores, keepers = found or (None, among_images(data.numpy()))
+            scores, keepers = found or (None, among_images(data.numpy(), device))
             standing = Standing.of(keepers, words, fewest_images(components))
             criteria = Criteria(
                 contamination=contamination_of(self),
@@ -291,7 +300,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         return estimator
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        older = {"detail": False, "detail_steps": STEPS, "bit_depth": None}  # what pickles may lack
+        # What pickles may lack.
+        older = {"detail": False, "detail_steps": STEPS, "bit_depth": None, "precision": "auto"}
         super().__setstate__(older | ({"bit_depth_": FULL} if "_trained" in state else {}) | state)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -336,7 +346,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         device = resolve_device(str(self.device))
         if originals is not None and self._scan.of_originals:
             originals = as_pictures(originals, bit_depth_of(self) or self.bit_depth_)
-        return self._scan.findings(data.numpy(), originals, self.backbone, device)
+        with preferring(self.precision):
+            return self._scan.findings(data.numpy(), originals, self.backbone, device)
 
     def _like_training(self, images: ArrayLike) -> Tensor:
         data = as_images(images)

@@ -18,6 +18,7 @@ from rkm.networks.backbone import Backbone
 from rkm.runtime.arguments import bit_depth_of, contamination_of, require
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
 from rkm.scanning.evidence import same_backbone
 from rkm.scanning.findings import Findings, Table
@@ -43,6 +44,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         None is DINOv2-small, which is downloaded once.
     bit_depth : how many bits the 16-bit files use, if they do not say. None finds it from the set.
     device : "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    precision : of the networks: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     verbose : whether to show progress bars.
 
     Attributes
@@ -67,6 +69,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         backbone: str | PathLike[str] | None = None,
         bit_depth: int | None = None,
         device: str = "auto",
+        precision: str = "auto",
         verbose: bool = False,
     ) -> None:
         self.checks = checks
@@ -76,13 +79,14 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.backbone = backbone
         self.bit_depth = bit_depth
         self.device = device
+        self.precision = precision
         self.verbose = verbose
 
     def fit(self, images: Any, y: ArrayLike | None = None) -> Self:
         """Learn the set's norms and judge it by them. `y` gives classes, in place of folders."""
         checks, contamination = chosen_checks(self.checks), contamination_of(self)
         require(isinstance(self.cut, Real) and 0 < self.cut < np.inf, "cut", self.cut, "above 0")
-        with showing(bool(self.verbose)):
+        with showing(bool(self.verbose)), preferring(self.precision):
             pictures = announced(images, bit_depth_of(self))
             labels = self._labels(pictures, y, bool(self.classes))
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
@@ -127,14 +131,14 @@ class Scanner(OutlierMixin, BaseEstimator):
         return self._findings(images).reasons(-self.offset_)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        older = {"bit_depth": None} | (
+        older = {"bit_depth": None, "precision": "auto"} | (
             {"bit_depth_": 16, "_by_folders": True} if "_norms" in state else {}
         )
         super().__setstate__(older | state)
 
     def _findings(self, images: Any, y: ArrayLike | None = None) -> Findings:
         check_is_fitted(self)
-        with showing(bool(self.verbose)):
+        with showing(bool(self.verbose)), preferring(self.precision):
             pictures = announced(images, self.bit_depth_)
             backbone = same_backbone(self._norms, self.backbone, resolve_device(str(self.device)))
             measured = measure(pictures, backbone, self._labels(pictures, y, self._by_folders))

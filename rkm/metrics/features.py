@@ -5,8 +5,8 @@ import torch
 
 from rkm.images.pixels import to_float
 from rkm.networks.pretrained import NETWORKS
-from rkm.runtime.devices import without_tf32
 from rkm.runtime.progress import progress
+from rkm.runtime.settings import full_float32
 
 BATCH_SIZE = 50
 
@@ -23,7 +23,7 @@ class FeatureNetwork:
         return "fid" if self.name == "inception" else f"fd_{self.name}"
 
     @torch.no_grad()
-    @without_tf32()
+    @full_float32()
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """One row of features for each uint8 (H, W, C) image, grey or RGB."""
         rows, chunks = [], torch.from_numpy(images).split(BATCH_SIZE)

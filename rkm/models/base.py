@@ -22,6 +22,7 @@ class Trainable(nn.Module, ABC):
 
     noise_width = 0  # how many standard normal numbers `loss` takes for each image
     capturable = True  # whether `loss` can be recorded as a CUDA graph
+    separable = False  # whether its terms are means over independent rows, so a batch can be split
 
     @property
     def device(self) -> torch.device:

@@ -27,6 +27,7 @@ SAMPLING_STEPS, GUIDANCE = 16, 1.0
 class Detail(Trainable):
     """`base` is only read, and is no part of the parameters. It must be on the same device."""
 
+    separable = True
     scale: Tensor  # the residual's root mean square
 
     def __init__(self, base: Model, seed: int = 0, widths: Sequence[int] = WIDTHS) -> None:

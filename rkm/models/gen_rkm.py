@@ -5,10 +5,11 @@ from torch import Tensor, nn
 
 from rkm.models.base import Model
 from rkm.models.losses import squared_errors, structure_errors
-from rkm.networks.convolutional import Architecture
+from rkm.networks.convolutional import Architecture, Decoder
 from rkm.numerics.subspace import Subspace, fit_in_chunks, fit_subspace, objective, refined_basis
 from rkm.runtime import distributed
 from rkm.runtime.errors import RKMError
+from rkm.runtime.shrinking import Shrinking
 
 
 class GenRKM(Model):
@@ -85,11 +86,12 @@ class GenRKM(Model):
     @torch.no_grad()
     def finalize(self, images: Tensor, weights: Tensor) -> None:
         own, count = distributed.span(len(images)), self.architecture.n_components
-        features = map(self._features, images[own].split(self.chunk_rows))
-        if len(images) < self.architecture.n_features:
-            solution = fit_subspace(torch.cat(list(features)), weights[own], count)
+        few, images, weights = len(images) < self.architecture.n_features, images[own], weights[own]
+        parts = Shrinking(self.chunk_rows).parts(lambda at: self._features(images[at]), len(images))
+        if few:
+            solution = fit_subspace(torch.cat([part for _, part in parts]), weights, count)
         else:
-            solution = fit_in_chunks(features, weights[own].split(self.chunk_rows), count)
+            solution = fit_in_chunks(((part, weights[rows]) for rows, part in parts), count)
         if (rank := int(solution.eigenvalues.count_nonzero())) < count:
             raise RKMError(
                 f"The images' features vary in only {rank} directions, fewer than "
@@ -114,10 +116,16 @@ class GenRKM(Model):
         if self.tracks:
             centred = features - mean
             basis = self.tracked.copy_(refined_basis(self.tracked, centred.detach(), weights))
-            return self._draw(self._truncate(centred @ basis, noise) @ basis.T, mean)
+            return self._draw_within(self._truncate(centred @ basis, noise), basis, mean)
         _, *solution = fit_subspace(features, weights, self.architecture.n_components)
         subspace = Subspace(mean, *(part.float().to(features.device) for part in solution))
-        return self._draw(subspace.lift(self._truncate(subspace.project(features), noise)), mean)
+        codes = self._truncate(subspace.project(features), noise)
+        return self._draw_within(codes, subspace.interconnection, mean)
+
+    def _draw_within(self, coordinates: Tensor, axes: Tensor, mean: Tensor) -> Tensor:
+        if isinstance(self.decoder, Decoder):
+            return self.decoder.within(coordinates, axes, mean if self.restore_mean else None)
+        return self._draw(coordinates @ axes.T, mean)
 
     def _draw(self, centred: Tensor, mean: Tensor) -> Tensor:
         """Left out, a batch's mean shifts its codes by 1/√rows of a deviation, which blurs."""

@@ -6,21 +6,21 @@ import torch
 from torch import Tensor
 
 from rkm.models.base import Model
-from rkm.runtime.devices import without_tf32
 from rkm.runtime.progress import progress
+from rkm.runtime.settings import full_float32
+from rkm.runtime.shrinking import Shrinking
 
 
 @torch.no_grad()
 def in_chunks(model: Model, task: Callable[[Tensor], Tensor], rows: Tensor, label: str) -> Tensor:
     """Apply `task` on the model's device to a few rows at a time, so that memory stays flat."""
-    size = model.chunk_rows
+    parts = Shrinking(model.chunk_rows).parts(lambda at: task(rows[at].to(model.device)), len(rows))
     results = torch.empty(0)
-    with without_tf32(), progress(label, len(rows), "image", delay=2, leave=False) as bar:
-        for start in range(0, len(rows), size):
-            result = task(rows[start : start + size].to(model.device))
-            if not start:
+    with full_float32(), progress(label, len(rows), "image", delay=2, leave=False) as bar:
+        for at, result in parts:
+            if not at.start:
                 results = torch.empty((len(rows), *result.shape[1:]), dtype=result.dtype)
-            results[start : start + size] = result
+            results[at] = result
             bar.update(len(result))
     return results
 

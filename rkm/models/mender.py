@@ -21,6 +21,8 @@ FINE_GAIN = 16  # blocks' edges are a few levels high, and go unnoticed beside t
 class Mender(Trainable):
     """It trains on rows of six channels: a spoiled RGB crop, then the same crop as it was."""
 
+    separable = True
+
     def __init__(self, seed: int = 0, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
         with initialising(seed):

@@ -58,10 +58,10 @@ class StiefelRKM(GenRKM):
         codes, sigma = self._truncate(codes, noise), self.options["sigma"]
         shaken = codes + sigma * noise[:, : codes.shape[1]] if sigma else codes
         split = self.options["split"]
-        reconstruction = self._draw((codes if split else shaken) @ basis.T, mean)
+        reconstruction = self._draw_within(codes if split else shaken, basis, mean)
         losses, squares = self.errors(batch, reconstruction)
         if split:
-            losses = losses + squared_errors(reconstruction, self._draw(shaken @ basis.T, mean))
+            losses = losses + squared_errors(reconstruction, self._draw_within(shaken, basis, mean))
         losses = outside + self.options["accuracy"] * batch[0].numel() * losses
         return {
             "loss": (weights * losses).mean(),

@@ -5,8 +5,10 @@ import inspect
 import json
 import math
 import os
+import sys
 import threading
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,9 @@ import torch
 from torch import Tensor, nn
 
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import MIXED, precision_on, working_in
 from rkm.runtime.progress import announce
+from rkm.runtime.shrinking import Shrinking
 
 DEFAULT = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
 SIDE = 224  # at 112 it is four times as fast, and far worse at telling subjects apart
@@ -36,7 +40,8 @@ class _Enough(Exception):
 class Backbone:
     """`name` is a folder, or `owner/model` on the Hugging Face Hub, with `@revision` or without.
 
-    The weights are loaded on first use, so a scan of cached files does not wait for them.
+    The weights are loaded on first use, so a scan of cached files does not wait for them. It
+    keeps the precision that is preferred when it is made.
     """
 
     def __init__(
@@ -59,38 +64,55 @@ class Backbone:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         self.digest = digest.hexdigest()[:32]
         self._loading, self._pass = threading.Lock(), threading.local()
+        # A GPU takes one batch at a time, so that a thread does not run out for the others' sake.
+        self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
+        self.precision, self._at_once = precision_on(device), Shrinking(sys.maxsize)
 
-    @torch.inference_mode()
     def __call__(self, images: np.ndarray, whole: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Early and final features of uint8 (N, SIDE, SIDE, 3) images. Threads may share it.
 
         The early ones, from halfway through, still tell of texture. Unless `whole`, the pass ends
         there, and the final features have no columns.
         """
-        with self._loading:
-            network, mean, deviation = self._loaded
-        batch = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2) / 255
-        self._pass.whole, final = whole, torch.empty(len(images), 0)
-        with suppress(_Enough):
-            final = self._final(network, (batch - mean) / deviation)
-        return self._pass.early.cpu().numpy(), final.cpu().numpy()
 
-    @torch.inference_mode()
+        def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
+            self._pass.whole, final = whole, torch.empty(len(batch), 0)
+            with suppress(_Enough):
+                final = self._final(network, batch)
+            return [self._pass.early, final]
+
+        early, final = self._applied(features, images)
+        return early, final
+
     def patches(self, images: np.ndarray) -> np.ndarray:
         """The last block's output at each place in square uint8 images, (N, places, channels).
 
         It is taken before the final normalisation, which hides faults.
         """
+
+        def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
+            self._pass.whole, takes = True, inspect.signature(network.forward).parameters
+            options = {name: True for name in takes if name == "interpolate_pos_encoding"}
+            network(pixel_values=batch, **options)
+            tokens = _tokens(self._pass.last)
+            return [tokens[:, -(math.isqrt(tokens.shape[1]) ** 2) :]]  # less any class tokens
+
+        return self._applied(features, images)[0]
+
+    @torch.inference_mode()
+    def _applied(
+        self, features: Callable[[nn.Module, Tensor], list[Tensor]], images: np.ndarray
+    ) -> list[np.ndarray]:
+        def part(rows: slice) -> list[np.ndarray]:
+            batch = torch.from_numpy(images[rows]).to(self.device).permute(0, 3, 1, 2) / 255
+            with working_in(self.precision, self.device):
+                return [x.cpu().numpy() for x in features(network, (batch - mean) / deviation)]
+
         with self._loading:
             network, mean, deviation = self._loaded
-        batch = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2) / 255
-        self._pass.whole, takes = True, inspect.signature(network.forward).parameters
-        options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
-        network(pixel_values=(batch - mean) / deviation, **options)
-        tokens = _tokens(self._pass.last)
-        return (
-            tokens[:, -(math.isqrt(tokens.shape[1]) ** 2) :].cpu().numpy()
-        )  # less any class tokens
+        with self._turn:
+            parts = [found for _, found in self._at_once.parts(part, len(images))]
+        return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
     @cached_property
     def _loaded(self) -> tuple[nn.Module, Tensor, Tensor]:
@@ -120,6 +142,9 @@ class Backbone:
                 logging.enable_progress_bar()
         blocks[max(1, len(blocks) // 2) - 1].register_forward_hook(self._keep_early)
         blocks[-1].register_forward_hook(self._keep_last)
+        for layer in network.modules() if self.precision == MIXED else ():
+            if isinstance(layer, nn.Linear):  # once, and not at every pass
+                layer.bfloat16()
         stated = self.folder / "preprocessor_config.json"
         settings = IMAGENET | (json.loads(stated.read_bytes()) if stated.exists() else {})
         mean, deviation = (torch.tensor(settings[key], device=self.device) for key in IMAGENET)
@@ -140,8 +165,8 @@ class Backbone:
 
 
 def _tokens(hidden: Tensor) -> Tensor:
-    """(N, positions, channels), from a transformer's tokens or a convolution's map."""
-    return hidden if hidden.ndim == 3 else hidden.flatten(2).transpose(1, 2)
+    """float32 (N, positions, channels), from a transformer's tokens or a convolution's map."""
+    return (hidden if hidden.ndim == 3 else hidden.flatten(2).transpose(1, 2)).float()
 
 
 def _is_whole(folder: Path) -> bool:

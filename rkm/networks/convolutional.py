@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from rkm.networks.layers import PReLU
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import while_learning
 
 N_FEATURES = 228
 PRELU_SLOPE = 0.2
@@ -46,19 +50,54 @@ def _most_layers(height: int, width: int) -> int:
     return min(height, width).bit_length() - 1
 
 
-def build_encoder(architecture: Architecture) -> nn.Sequential:
+class Encoder(nn.Sequential):
+    def forward(self, batch: Tensor) -> Tensor:
+        with while_learning(self, batch.device):
+            return super().forward(batch).to(batch.dtype)
+
+
+class Decoder(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        with while_learning(self, features.device):
+            return self._after_first(self[0](features), features.dtype)
+
+    def within(self, coordinates: Tensor, axes: Tensor, origin: Tensor | None) -> Tensor:
+        """The images of the features `origin + coordinates @ axes.T`.
+
+        With few axes, it is quicker to take those through the first layer than all the features.
+        """
+        (rows, count), width, first = coordinates.shape, len(axes), self[0]
+        if count * (width + rows) > rows * width / 2:
+            features = coordinates @ axes.T
+            return self(features if origin is None else features + origin)
+        if origin is not None:
+            axes = torch.cat([axes, origin[:, None]], 1)
+            coordinates = functional.pad(coordinates, (0, 1), value=1)
+        assert isinstance(first, nn.Linear)
+        hidden = functional.linear(coordinates, first.weight @ axes, first.bias)
+        with while_learning(self, hidden.device):
+            return self._after_first(hidden, hidden.dtype)
+
+    def _after_first(self, maps: Tensor, dtype: torch.dtype) -> Tensor:
+        for layer in islice(self, 1, None):
+            # Near white, bfloat16 has no finer steps than the pixels themselves.
+            maps = layer(maps.to(dtype) if isinstance(layer, nn.Sigmoid) else maps)
+        return maps
+
+
+def build_encoder(architecture: Architecture) -> Encoder:
     """φ: images to features."""
     layers: list[nn.Module] = []
     for depth, outputs in enumerate(architecture.channels):
         inputs = architecture.map_shape(depth)[0]
-        layers += [nn.Conv2d(inputs, outputs, 4, 2, 1), nn.PReLU(init=PRELU_SLOPE)]
+        layers += [nn.Conv2d(inputs, outputs, 4, 2, 1), PReLU(init=PRELU_SLOPE)]
     size = math.prod(architecture.map_shape(len(architecture.channels)))
-    return nn.Sequential(*layers, _Flatten(), nn.Linear(size, architecture.n_features))
+    return Encoder(*layers, _Flatten(), nn.Linear(size, architecture.n_features))
 
 
 def build_decoder(
     architecture: Architecture, mean_pixel: float, bias_spread: float = 0.0
-) -> nn.Sequential:
+) -> Decoder:
     """ψ: features to images. `bias_spread` is the deviation of the first layer's biases.
 
     With torch's tiny ones, all that layer's units bend at the middle of the latent space. The
@@ -71,13 +110,13 @@ def build_decoder(
         outputs, height, width = architecture.map_shape(depth)
         odd = (height % 2, width % 2)
         convolution = nn.ConvTranspose2d(architecture.channels[depth], outputs, 4, 2, 1, odd)
-        layers += [nn.PReLU(init=PRELU_SLOPE), convolution]
+        layers += [PReLU(init=PRELU_SLOPE), convolution]
     # Started at mid-grey, a decoder of sparse images overshoots to all black and stays there.
     assert convolution.bias is not None
     nn.init.constant_(convolution.bias, torch.tensor(mean_pixel).logit(1e-3).item())
     if bias_spread:
         nn.init.normal_(first.bias, std=bias_spread)
-    return nn.Sequential(*layers, nn.Sigmoid())
+    return Decoder(*layers, nn.Sigmoid())
 
 
 class _Flatten(nn.Module):

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rkm.runtime.precision import while_learning
+
 WIDTHS = (32, 48, 64)  # channels at a half, a quarter and an eighth of the side
 FREQUENCIES, TIME_WIDTH = 8, 64
 
@@ -49,6 +51,10 @@ class UNet(nn.Module):
 
     def forward(self, batch: Tensor, times: Tensor | None = None) -> Tensor:
         clock = self.clock(times) if self.clock else None
+        with while_learning(self, batch.device):
+            return self._through(batch, clock).to(batch.dtype)
+
+    def _through(self, batch: Tensor, clock: Tensor | None) -> Tensor:
         maps = self.first(_even(batch).contiguous(memory_format=torch.channels_last))
         maps, skips = self.descent[0](maps, clock), []
         for level, shrink in enumerate(self.shrink):

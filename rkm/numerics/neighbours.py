@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from multiprocessing.pool import ThreadPool
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from rkm.runtime.progress import progress
+from rkm.runtime.shrinking import Shrinking
+
+if TYPE_CHECKING:
+    import torch
 
 EXACT = 20_000  # up to this many are compared in full, which takes seconds
 LIST, PROBED = 400, 80  # vectors in a list of the index, and lists searched; more miss fewer
 PROPOSED = 5  # times as many as are wanted
 TRAINING = 40  # vectors for each list
 BLOCK, QUERIES = 20_000, 2000
+GPU_BLOCK, LEAST_GPU_BLOCK = 16_384, 64  # vectors on each side; the first takes a gigabyte
 
 
 class Neighbours(NamedTuple):
@@ -22,11 +27,13 @@ class Neighbours(NamedTuple):
     rows: np.ndarray
 
 
-def nearest(vectors: np.ndarray, count: int) -> Neighbours:
-    """Up to `count` others of the same set."""
+def nearest(vectors: np.ndarray, count: int, device: "torch.device | None" = None) -> Neighbours:
+    """Up to `count` others of the same set. A GPU compares any number in full."""
     count = min(count, len(vectors) - 1)
     if count < 1:
         return Neighbours(np.empty((len(vectors), 0), np.float32), np.empty((len(vectors), 0), int))
+    if device and device.type != "cpu":
+        return by_products(vectors, count, device)
     if len(vectors) > EXACT:
         return _approximate(vectors, count)
     return _exact(vectors, count, None)
@@ -44,6 +51,38 @@ def nearest_to(queries: np.ndarray, vectors: np.ndarray, count: int) -> Neighbou
         order = np.argsort(-both[0], axis=1, kind="stable")[:, :count]
         best = Neighbours(*(np.take_along_axis(part, order, 1) for part in both))
     return best
+
+
+def by_products(vectors: np.ndarray, count: int, device: "torch.device") -> Neighbours:
+    """Exactly, a block against a block, so that the device's memory does not follow the set."""
+    import torch
+
+    from rkm.runtime.settings import full_float32
+
+    total, side = len(vectors), Shrinking(GPU_BLOCK, LEAST_GPU_BLOCK)
+
+    def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        queries = torch.tensor(vectors[block], device=device).float()
+        best = queries.new_empty((len(queries), 0))
+        rows = best.long()
+        for other in blocks(total, side.size):
+            keys = torch.tensor(vectors[other], device=device).float()
+            # Half precision leaves lengths a little off 1, so these go by distance as the others.
+            scores = torch.addmm(keys.square().sum(1), queries, keys.T, beta=-0.5)
+            scores.diagonal(block.start - other.start).fill_(-torch.inf)
+            found, places = scores.topk(min(count, len(keys)))
+            best, rows = torch.cat([best, found], 1), torch.cat([rows, places + other.start], 1)
+            best, order = best.topk(min(count, best.shape[1]))
+            rows = rows.gather(1, order)
+        cosines = (1 + best - queries.square().sum(1, keepdim=True) / 2).clamp(max=1)
+        return cosines.cpu().numpy(), rows.cpu().numpy()
+
+    near = Neighbours(np.empty((total, count), np.float32), np.empty((total, count), np.int32))
+    with full_float32(), progress("neighbours", total, "image", delay=3, leave=False) as bar:
+        for block, (cosines, rows) in side.parts(search, total):
+            near.cosines[block], near.rows[block] = cosines, rows
+            bar.update(len(rows))
+    return near
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:

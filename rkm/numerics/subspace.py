@@ -6,6 +6,7 @@ Equation numbers are those of Pandey, Schreurs & Suykens (2020), with η = 1 and
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import starmap
 from typing import NamedTuple
 
 import torch
@@ -80,15 +81,15 @@ def fit_subspace(features: Tensor, weights: Tensor, count: int) -> Subspace:
     In a team, the subspace is that of all the members' rows.
     """
     if len(features) >= features.shape[1] or distributed.size() > 1:
-        return fit_in_chunks([features], [weights], count)
+        return fit_in_chunks([(features, weights)], count)
     features, weights = _checked(features, weights)
     mean = weighted_mean(features, weights)
     return _without_noise(mean, *solve_dual(features - mean, weights, count))
 
 
-def fit_in_chunks(features: Iterable[Tensor], weights: Iterable[Tensor], count: int) -> Subspace:
-    """`fit_subspace` in memory that does not grow with the number of chunks."""
-    own = reduce(Moments.merged, map(Moments.of, features, weights))
+def fit_in_chunks(chunks: Iterable[tuple[Tensor, Tensor]], count: int) -> Subspace:
+    """`fit_subspace` on pairs of features and weights, in the memory of one pair."""
+    own = reduce(Moments.merged, starmap(Moments.of, chunks))
     mean = distributed.mean(own.mean[None], own.weight[None])
     scatter = distributed.total(own.about(mean))
     return _without_noise(mean, *distributed.from_first(lambda: solve_primal(scatter, count)))

@@ -7,15 +7,27 @@ import torch
 from torch import Tensor
 
 from rkm.models.mender import Mender
-from rkm.runtime.devices import without_tf32
 from rkm.runtime.progress import progress
+from rkm.runtime.settings import full_float32
+from rkm.runtime.shrinking import Shrinking
 
 TILE = 768  # larger ones waste less on their margins, and fall out of a CPU's cache
+SMALLEST_TILE = 48
 PROBES, PROBE = 3, 96  # along each side, by which damage is measured
 JPEG_GRID = 16
 
 
 def mend(mender: Mender, colours: np.ndarray, tile: int = TILE) -> np.ndarray:
+    """In smaller tiles, if a GPU's memory runs out."""
+    steps = Shrinking(tile // mender.network.grid, SMALLEST_TILE // mender.network.grid)
+    while True:
+        try:
+            return _in_tiles(mender, colours, steps.size * mender.network.grid)
+        except RuntimeError as error:
+            steps.shrink(error, steps.size)
+
+
+def _in_tiles(mender: Mender, colours: np.ndarray, tile: int) -> np.ndarray:
     """Each tile sees all the pixels that can affect it, so the result is that of a single tile.
 
     The picture and its transpose are averaged. A flip would move the grid of JPEG's blocks.
@@ -55,7 +67,7 @@ def _unit(colours: np.ndarray) -> np.ndarray:
 
 
 @torch.no_grad()
-@without_tf32()
+@full_float32()
 def _mended(mender: Mender, images: np.ndarray) -> np.ndarray:
     """Grey goes through as three equal colours, and so does the black of CMYK."""
 

@@ -54,14 +54,17 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
+def is_gpu_full(error: BaseException) -> bool:
+    return is_out_of_memory(error) and bool(re.search(r"\b(CUDA|CUBLAS|CUDNN|HIP|MPS)", str(error)))
+
+
 @contextmanager
 def explaining_memory(remedy: str) -> Iterator[None]:
     """A GPU's own error passes, since programs catch it by its type to try a smaller batch."""
     try:
         yield
     except (MemoryError, RuntimeError, OSError) as error:
-        on_gpu = re.search(r"\b(CUDA|CUBLAS|MPS)", str(error))
-        if isinstance(error, RKMError) or on_gpu or not is_out_of_memory(error):
+        if isinstance(error, RKMError) or is_gpu_full(error) or not is_out_of_memory(error):
             raise
         raise OutOfMemory(f"Out of memory. {remedy}") from error
 

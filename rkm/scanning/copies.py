@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from PIL import Image
 from PIL.Image import Image as Picture
 
@@ -63,7 +64,7 @@ def among_pictures(
     return _found(Suspects(keys, subjects, thumbnails, opened, True), near, duplicate.BY_SUBJECT)
 
 
-def among_images(images: np.ndarray) -> np.ndarray:
+def among_images(images: np.ndarray, device: torch.device | None = None) -> np.ndarray:
     """For uint8 (N, H, W, C) images, without a network: the row that stands for each group."""
     keys, rows, places = np.unique(image_hashes(images), return_index=True, return_inverse=True)
 
@@ -79,7 +80,7 @@ def among_images(images: np.ndarray) -> np.ndarray:
         keys, vectors, thumbnails, lambda at: Scales.of(picture(at)).overview, False
     )
     reach = duplicate.BY_SKETCH if wants_scan("auto", images.shape) else duplicate.BY_SMALL_SKETCH
-    groups = _found(suspects, nearest(vectors, BACKGROUND), reach).groups
+    groups = _found(suspects, nearest(vectors, BACKGROUND, device), reach).groups
     return rows[best_of(groups, [])][places]
 
 

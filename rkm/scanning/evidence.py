@@ -1,6 +1,7 @@
 """The scan as evidence for the robust model, which keeps it to judge later images alike."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,7 @@ from rkm.networks.backbone import Backbone, NoBackbone
 from rkm.runtime import distributed
 from rkm.runtime.checkpoint import Tensors
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import FULL, preferring
 from rkm.scanning.findings import Findings
 from rkm.scanning.grouping import Groups
 from rkm.scanning.learning import learn
@@ -91,8 +93,12 @@ def scan_for(
 
 
 def same_backbone(norms: Norms, name: Any, device: torch.device) -> Backbone:
-    """The one that the norms were learnt with. `name` may say where it lies now."""
-    backbone = Backbone(name or norms.backbone, device)
+    """The one that the norms were learnt with. `name` may say where it lies now.
+
+    What was learnt in float32 is always applied in it, so that a saved model's scores stay.
+    """
+    with preferring(FULL) if norms.precision == FULL else nullcontext():
+        backbone = Backbone(name or norms.backbone, device)
     if backbone.digest != norms.digest:
         raise RKMError(
             f"The scan learnt with the backbone {norms.backbone}, and the files of "

@@ -16,13 +16,15 @@ from rkm.images.measures import echoes, texture, tones
 from rkm.images.pictures import Pictures
 from rkm.images.scales import Scales
 from rkm.networks.backbone import SIDE, Backbone
+from rkm.runtime.precision import FULL, MIXED
 from rkm.scanning.cache import FeatureCache
 from rkm.scanning.working import Outcome, outcomes
 
 # Part of every cache key. Saved models hold checks that were fitted to these features, so a change
 # to the views or the measures needs a new name here, and the old way kept for those models.
-PREPROCESSING = "1,float32"
-CPU_BATCH, GPU_BATCH = 2, 32  # a core is quickest while its batch fits in its cache
+PREPROCESSING = "1"
+# A core is quickest while its batch fits in its cache, but in bfloat16 each pass repacks weights.
+CPU_BATCH, GPU_BATCH = {FULL: 2, MIXED: 8}, 32
 HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("looks", "<u4")])
 
 
@@ -57,9 +59,9 @@ class Extractor:
 
         The jobs are all plain or all spoiled, and those on one picture follow each other.
         """
-        identity, digest = self.pictures.identity, self.backbone.digest
-        keys = [cache_key(identity(job.row), digest, job.damage) for job in jobs]
-        size = CPU_BATCH if self.backbone.device.type == "cpu" else GPU_BATCH
+        identity, backbone = self.pictures.identity, self.backbone
+        keys = [cache_key(identity(job.row), backbone, job.damage) for job in jobs]
+        size = CPU_BATCH[backbone.precision] if backbone.device.type == "cpu" else GPU_BATCH
 
         def work(batch: list[int]) -> list[Outcome]:
             return self._extract([jobs[number] for number in batch], cache)
@@ -95,8 +97,8 @@ class Extractor:
         return results
 
 
-def cache_key(content: str, digest: str, damage: str = "") -> str:
-    return f"{content} {digest} {PREPROCESSING} {damage}"
+def cache_key(content: str, backbone: Backbone, damage: str = "") -> str:
+    return f"{content} {backbone.digest} {PREPROCESSING},{backbone.precision} {damage}"
 
 
 def thumbnail_key(content: str) -> str:

@@ -41,7 +41,7 @@ def learn(measured: Measured, names: Sequence[str]) -> tuple[Norms, dict[str, st
             checks[name] = kind.fit(study)
         except Unfit as why:
             skipped[name] = str(why)
-    return Norms(checks, backbone.name, backbone.digest), skipped
+    return Norms(checks, backbone.name, backbone.digest, backbone.precision), skipped
 
 
 def _study(measured: Measured, needs: set[str]) -> Study:

@@ -60,7 +60,8 @@ class Measured:
     def nearness(self) -> tuple[Neighbours, Copies]:
         """Among the distinct images."""
         subjects = directions(self.distinct_features().subjects)
-        near, keys = nearest(subjects, NEAREST), self.features.keys[self.distinct]
+        near = nearest(subjects, NEAREST, self.backbone.device)
+        keys = self.features.keys[self.distinct]
         return near, among_pictures(self.pictures, self.rows[self.distinct], keys, subjects, near)
 
     def copies(self) -> Copies:

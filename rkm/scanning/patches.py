@@ -57,7 +57,7 @@ def heat_of(
 
 
 def _key(pictures: Pictures, backbone: Backbone, row: int) -> str:
-    return cache_key(pictures.identity(row), backbone.digest, f"patches at {SIDE}")
+    return cache_key(pictures.identity(row), backbone, f"patches at {SIDE}")
 
 
 def _extracted(pictures: Pictures, backbone: Backbone, row: int) -> Outcome:

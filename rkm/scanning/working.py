@@ -9,12 +9,12 @@ import torch
 
 from rkm.images import decoding
 from rkm.runtime import distributed
-from rkm.runtime.devices import without_tf32
 from rkm.runtime.progress import progress
+from rkm.runtime.settings import full_float32
 from rkm.scanning.cache import FeatureCache
 
 MAX_WORKERS = 8  # each may hold a decoded photo
-HAND = 8  # batches dealt to a process at a time
+HAND = 16  # jobs dealt to a process at a time, or one batch if that is more
 ROUND = 64  # hands, after which the processes exchange their outcomes
 
 Outcome = bytes | str  # a result, or the cause of there being none
@@ -35,7 +35,7 @@ def outcomes(
     `work` does a batch of about `size` jobs. Jobs in a row with one of `sources` share a batch.
     The batches do not depend on the number of processes, and so neither does the rounding.
     """
-    hand, team = HAND * size, distributed.size()
+    hand, team = size * max(1, HAND // size), distributed.size()
 
     def own(start: int, stop: int) -> list[int]:
         jobs = range(start, min(stop, len(keys)))
@@ -58,7 +58,7 @@ def outcomes(
                 known: dict[str, Outcome | None] = {keys[job]: cache.get(keys[job]) for job in jobs}
                 todo = {keys[job]: job for job in jobs if known[keys[job]] is None}
                 batches = _batches(sorted(todo.values()), hand, size, sources)
-                with decoding.own_limits(), without_tf32(), workers(len(batches)) as each:
+                with decoding.own_limits(), full_float32(), workers(len(batches)) as each:
                     for results in each(done, batches):
                         known.update(results)
                         bar.update(len(results) * team)

@@ -18,10 +18,10 @@ from rkm.models.base import MIN_IMAGES, Model, Trainable
 from rkm.models.inference import encode
 from rkm.networks.convolutional import MAX_SIDE
 from rkm.runtime import checkpoint, distributed
-from rkm.runtime.devices import repeatable, without_tf32
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress, say
 from rkm.runtime.seeds import derive_seed
+from rkm.runtime.settings import full_float32, repeatable
 from rkm.training import batches
 from rkm.training.stepping import new_step
 from rkm.training.trained import History, Trained
@@ -140,7 +140,7 @@ class Trainer(Generic[Learner]):
 
     def finalize(self: "Trainer[Model]", rows: Tensor | slice = ALL) -> Model:
         """Solve on these images with the current weights."""
-        with self._explain_divergence(), without_tf32():
+        with self._explain_divergence(), full_float32():
             self.model.eval().finalize(self.images[rows], self.weights[rows])
         return self.model
 

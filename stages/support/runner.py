@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import explaining_memory
+from rkm.runtime.precision import preferring
 from stages.support.params import load_params
 
 
@@ -14,8 +15,12 @@ def run(stage: Callable[..., None]) -> None:
     """Call `stage` with the checked parameters and the command's arguments."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        with explaining_memory("Lower data.train_size, data.size or evaluate.samples."):
-            stage(load_params(), *sys.argv[1:])
+        params = load_params()
+        with (
+            explaining_memory("Lower data.train_size, data.size or evaluate.samples."),
+            preferring(params.precision),
+        ):
+            stage(params, *sys.argv[1:])
     except (RKMError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

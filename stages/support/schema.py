@@ -148,6 +148,7 @@ class Params(Section):
     device: str = Field(
         pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda, cuda:<index> or mps"
     )
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     data: Data
     contaminate: Contaminate
     model: Networks

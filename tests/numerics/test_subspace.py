@@ -101,7 +101,9 @@ def test_missing_directions_give_zero_codes(rows):
 def test_chunks_give_the_whole_problems_solution_far_from_the_origin(problem, size):
     features, weights, count = problem
     whole = fit_subspace(features, weights, count)
-    chunked = fit_in_chunks((features + 1e6).split(size), weights.split(size), count)
+    chunked = fit_in_chunks(
+        zip((features + 1e6).split(size), weights.split(size), strict=True), count
+    )
     assert_allclose(chunked.mean - 1e6, whole.mean, atol=1e-7)
     assert_allclose(chunked.eigenvalues, whole.eigenvalues, rtol=1e-6, atol=1e-8)
     assert_allclose(chunked.interconnection, whole.interconnection, atol=1e-5)
