@@ -91,8 +91,8 @@ stages:
       deps: [data/train.npy, "${item.models}",
              stages/train.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/images/__init__.py, rkm/images/filters.py, rkm/images/pixels.py,
-             rkm/models, rkm/networks/__init__.py, rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/numerics,
-             rkm/runtime, rkm/training]
+             rkm/models, rkm/networks/__init__.py, rkm/networks/convolutional.py,
+             rkm/networks/layers.py, rkm/numerics, rkm/runtime, rkm/training]
       params: [seed, device, precision, model, "presets.${dataset}.model", train,
                "presets.${dataset}.train", "${item.own}", "presets.${dataset}.${item.preset}"]
       outs: ["models/base/${key}.safetensors"]
@@ -118,8 +118,8 @@ stages:
              stages/reweight.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/detection, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/numerics, rkm/reweighting, rkm/runtime,
-             rkm/training]
+             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/numerics, rkm/reweighting,
+             rkm/runtime, rkm/training]
       params: [seed, device, precision, train.lr, train.batch_size, reweight.lr_decay,
                "${item.reads}",
                "presets.${dataset}.train.lr", "presets.${dataset}.train.batch_size",
@@ -153,8 +153,8 @@ stages:
              stages/detail.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
-             rkm/training]
+             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/networks/unet.py,
+             rkm/numerics, rkm/runtime, rkm/training]
       params: [seed, device, precision, detail]
       outs: ["models/detailed/${key}.safetensors"]
 
@@ -168,8 +168,8 @@ stages:
              stages/generate.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/generation, rkm/images/__init__.py, rkm/images/filters.py,
              rkm/images/pixels.py, rkm/models, rkm/networks/__init__.py,
-             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/networks/unet.py, rkm/numerics, rkm/runtime,
-             rkm/training]
+             rkm/networks/convolutional.py, rkm/networks/layers.py, rkm/networks/unet.py,
+             rkm/numerics, rkm/runtime, rkm/training]
       params: [seed, device, detail.enabled, generate, evaluate.samples, evaluate.draws,
                "presets.${dataset}.evaluate.samples", "presets.${dataset}.evaluate.draws"]
       outs: ["results/${key}/images.npz"]

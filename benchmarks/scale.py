@@ -61,7 +61,8 @@ def figures(count: int, seed: int) -> dict[str, float]:
             np.random.default_rng(seed),
         )
         subjects = _prepare(folder, count, rng)
-        cost = run_module(["rkm", "scan", folder, "-o", table, "--device", "cpu"], dict(os.environ))
+        options = ["-o", table, "--device", "cpu", "--precision", "float32"]  # as in the cache
+        cost = run_module(["rkm", "scan", folder, *options], dict(os.environ))
         click.echo(cost.output, err=True)
         found = pd.read_csv(table, usecols=["path", "findings"], dtype=str).fillna("")
     numbers, sample = found.path.str[-11:-4].astype(int), rng.permutation(count)[:QUERIES]

@@ -24,8 +24,8 @@ def scan_headlines(metrics: Path) -> str:
         rows.append([label, "; ".join(ours), f"{peer}: {'; '.join(theirs)}"])
     groups = [copied(metrics, "flowers", tool) for tool in ("rkm", "imagededup, hash")]
     rows.append(["30 copies: found; others called copies", groups[0], f"imagededup: {groups[1]}"])
-    case = "flowers-labels", "2% in a wrong folder"
-    ours, theirs = (scanned(metrics, *case, tool, ("f1",)) for tool in ("rkm", "Datalab"))
+    moved = "flowers-labels", "2% in a wrong folder"
+    ours, theirs = (scanned(metrics, *moved, tool, ("f1",)) for tool in ("rkm", "Datalab"))
     rows.append(["2% in a wrong folder: F1", ours[0], f"Datalab: {theirs[0]}"])
     return markdown_table(["`rkm scan` on 1,200 flower photos", *SIDES], rows)
 

@@ -12,13 +12,14 @@ from rkm.cli.messages import argument, read, tally, warn
 from rkm.datasets.decisions import KEEP, REJECT, read_decisions
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
 from rkm.generation.fidelity import ENOUGH_DETAIL, detail_kept
-from rkm.images.arrays import wants_scan
+from rkm.images.arrays import as_images, wants_scan
 from rkm.images.files import Collection, read_images
 from rkm.images.names import Index
 from rkm.runtime import distributed
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.resuming import job_key
+from rkm.runtime.sharing import once_a_machine
 
 REDRAWN = 200  # images, from which the generator's fidelity is judged
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
@@ -53,7 +54,8 @@ def run(
         decided = distributed.from_first(
             lambda: read_decisions(decisions, Index(images)) if decisions else {}
         )
-        collection = (read if first else read_images)(images, size, None, bit_depth)
+        request = images, size, bit_depth, settings["evidence"]
+        collection, originals = once_a_machine(request, lambda: _read(*request))
         settings["bit_depth"] = collection.bit_depth
         _check_same_images(collection.images, images)
         words = [decided[name].decision if name in decided else "" for name in collection.names]
@@ -64,7 +66,7 @@ def run(
         with outputs.writing(output):
             estimator.fit(
                 collection.images,
-                originals=collection.originals(),
+                originals=originals,
                 decisions=words,
                 resume_file=resume_file,
             )
@@ -73,6 +75,17 @@ def run(
             estimator.save(output)
         resume_file.unlink(missing_ok=True)
         _summarise(estimator, collection, words, argument(output), argument(images))
+
+
+def _read(
+    path: Path, size: int | None, bit_depth: int | None, evidence: str
+) -> tuple[Collection, list[Path] | np.ndarray | None]:
+    """The images, and their originals unless those are an array that nothing will look at."""
+    collection = (read_images if distributed.rank() else read)(path, size, None, bit_depth)
+    if path.is_dir():
+        return collection, collection.originals()
+    scanned = wants_scan(evidence, collection.images.shape)
+    return collection, as_images(collection.originals()) if scanned else None  # type: ignore[arg-type]
 
 
 def _check_same_images(images: np.ndarray, path: Path) -> None:

@@ -39,7 +39,7 @@ def write(folder: Path, pictures: Pictures, heat: np.ndarray, table: Path) -> li
             name, about = with_png(pictures.names[row]), PngInfo()
             about.add_text(MARK, pictures.hashes[row])
             try:
-                picture = _painted(pictures.open(row)[0].overview, heat[row])
+                picture = _painted(pictures.overview(row), heat[row])
                 with atomic_path(folder / name) as scratch:
                     picture.save(scratch, "PNG", pnginfo=about, compress_level=3)
             except (Unreadable, NotAnImage):

@@ -20,6 +20,7 @@ from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.precision import preferring
 from rkm.runtime.progress import plural, showing
+from rkm.runtime.sharing import once_a_machine
 from rkm.scanning.findings import UNREADABLE, Findings, Table
 from rkm.scanning.learning import learn
 from rkm.scanning.measuring import measure
@@ -106,7 +107,8 @@ def _check_outputs(
 
 
 def _listed(path: Path, bit_depth: int | None) -> Pictures:
-    pictures = (as_pictures if distributed.rank() else listed)(path, bit_depth)
+    read = as_pictures if distributed.rank() else listed
+    pictures = once_a_machine((path, bit_depth), lambda: read(path, bit_depth))
     own = zlib.crc32("".join(pictures.hashes).encode())
     if len(set(distributed.from_all(own))) > 1:
         raise RKMError(

@@ -9,6 +9,7 @@ from PIL import Image
 from rkm.images.decoding import as_shown
 from rkm.images.faults import Unreadable
 from rkm.runtime.errors import RKMError
+from rkm.runtime.sharing import empty_images
 
 MIN_SIDE = 8
 MAX_COLOURS = 4
@@ -99,7 +100,10 @@ def _check_layout(shape: tuple[int, ...]) -> None:
 
 def _as_bytes(array: np.ndarray) -> np.ndarray:
     if array.dtype == np.uint8:
-        return np.ascontiguousarray(array)
+        if array.flags.c_contiguous:
+            return array
+        np.copyto(stored := empty_images(array.shape), array)
+        return stored
     low, high = float(array.min()), float(array.max())
     if array.dtype.kind in "ui":
         raise RKMError(
@@ -117,7 +121,7 @@ def _as_bytes(array: np.ndarray) -> np.ndarray:
             f"Float pixels must lie in [0, 1], but these span {low:g} to {high:g}. Divide by 255 "
             "if they run to 255, use (images + 1) / 2 for [-1, 1], or images.clip(0, 1) for noise."
         )
-    stored = np.empty(array.shape, np.uint8)
+    stored = empty_images(array.shape)
     step = max(1, CHUNK_VALUES // array[0].size)
     for start in range(0, len(array), step):
         stored[start : start + step] = np.rint(array[start : start + step].astype(np.float32) * 255)

@@ -87,6 +87,16 @@ def at_own_size(
         yield _shown(source, bit_depth, None), source.jpeg_tables
 
 
+@contextmanager
+def at_least(
+    path: Path, side: int, bit_depth: int | None
+) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
+    """The upright picture and its own size. A JPEG skips detail that leaves both edges `side`."""
+    with opened(path) as source, _alone_if_large(source):
+        size = source.size[::-1] if source.orientation > 4 else source.size
+        yield _shown(source, bit_depth, side), size
+
+
 def deep_samples(path: Path) -> Samples | None:
     with opened(path) as source, _alone_if_large(source):
         loaded = source.load(None) if source.deep else None

@@ -14,13 +14,14 @@ import numpy as np
 from PIL import Image
 
 from rkm.images import decoding
-from rkm.images.arrays import MIN_SIDE, as_images, check_full_range
+from rkm.images.arrays import CHUNK_VALUES, MIN_SIDE, as_images, check_full_range
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.listing import list_files, skipped_note
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import check_room
 from rkm.runtime.progress import plural, progress
+from rkm.runtime.sharing import empty_images, scratch
 
 DEFAULT_SIDE = 64
 GREY_TOLERANCE = 4  # levels by which lossy formats may set a grey pixel's channels apart
@@ -153,7 +154,7 @@ def _read_folder(
 def _room_for(count: int, height: int, width: int) -> np.ndarray:
     what = f"to hold {plural(count, 'image')} at {width}×{height}"
     check_room(count * height * width * 3, what, "Use fewer images, or a smaller size.")
-    return np.empty((count, height, width, 3), np.uint8)
+    return empty_images((count, height, width, 3))
 
 
 def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection:
@@ -184,12 +185,20 @@ def load_array(path: Path) -> np.ndarray:
         with loaded:
             keys = loaded.files
             if "images" in keys or len(keys) == 1:
-                return loaded["images" if "images" in keys else keys[0]]
+                return _member(loaded, "images" if "images" in keys else keys[0])
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise RKMError(
             f"{path} is damaged or holds Python objects. Save one numeric array with numpy.save."
         ) from error
     raise RKMError(f"{path} holds the arrays {keys}. Name the one to use 'images'.")
+
+
+def _member(archive: np.lib.npyio.NpzFile, key: str) -> np.ndarray:
+    assert archive.zip is not None
+    entry = archive.zip.infolist()[archive.files.index(key)]
+    if folder := scratch(entry.file_size):
+        return np.load(archive.zip.extract(entry, folder), mmap_mode="c")
+    return archive[key]
 
 
 def _set_colours(collection: Collection, colours: int | None) -> None:
@@ -207,5 +216,8 @@ def _set_colours(collection: Collection, colours: int | None) -> None:
             return
     if coloured:
         collection.notes.append(f"Turned {plural(coloured, 'colour image')} grey, like the model.")
-    column = Image.fromarray(images.reshape(-1, *images.shape[2:]))
-    collection.images = np.array(column.convert("L")).reshape(*images.shape[:3], 1)
+    collection.images = grey = empty_images((*images.shape[:3], 1))
+    step = max(1, CHUNK_VALUES // images[0].size)
+    for rows in (slice(start, start + step) for start in range(0, len(images), step)):
+        column = Image.fromarray(images[rows].reshape(-1, *images.shape[2:]))
+        grey[rows] = np.asarray(column.convert("L")).reshape(grey[rows].shape)

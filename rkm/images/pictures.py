@@ -23,7 +23,7 @@ from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.files import load_array, row_names
 from rkm.images.labels import below_common_folder, label_of, numbered
 from rkm.images.listing import list_files, skipped_note
-from rkm.images.scales import Scales
+from rkm.images.scales import MAX_SIDE, Scales, overview_of
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import progress
 
@@ -69,6 +69,10 @@ class Pictures(ABC):
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
         """The picture, and its own (width, height). May raise Unreadable."""
 
+    def overview(self, row: int) -> Image.Image:
+        """That of `open`, or one very like it that is quicker to get."""
+        return self.open(row)[0].overview
+
     @abstractmethod
     def copy(self, row: int, target: Path) -> None:
         """Write an image file with the very same pixels."""
@@ -106,6 +110,10 @@ class Files(Pictures):
             tables,
         ):
             return Scales.of(picture, tables), picture.size
+
+    def overview(self, row: int) -> Image.Image:
+        with decoding.at_least(self.folder / self.names[row], MAX_SIDE, self.bit_depth) as decoded:
+            return overview_of(*decoded)
 
     def copy(self, row: int, target: Path) -> None:
         path = self.folder / self.names[row]

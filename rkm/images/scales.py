@@ -26,9 +26,7 @@ class Scales(NamedTuple):
         if max(picture.size) <= MAX_SIDE:
             whole = _at_least(picture)
             return cls(whole, whole, jpeg_tables)
-        width, height = (max(1, side * MAX_SIDE // max(picture.size)) for side in picture.size)
-        overview = picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
-        return cls(_at_least(overview), _at_least(_mosaic(picture)), jpeg_tables)
+        return cls(overview_of(picture, picture.size), _at_least(_mosaic(picture)), jpeg_tables)
 
     def spoiled(self, damage: Damage, seed: int) -> "Scales":
         """As if the file had been spoiled, and then saved as it was before."""
@@ -44,6 +42,14 @@ class Scales(NamedTuple):
         if self.overview is self.close_up:
             return Scales(close_up, close_up)
         return Scales(self.overview if damage.fine else spoil(self.overview), close_up)
+
+
+def overview_of(picture: Picture, own_size: tuple[int, int]) -> Picture:
+    """The picture may have been decoded at less than its own size."""
+    if max(own_size) <= MAX_SIDE:
+        return _at_least(picture)
+    width, height = (max(1, side * MAX_SIDE // max(own_size)) for side in own_size)
+    return _at_least(picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2))
 
 
 def _mosaic(picture: Picture) -> Picture:

@@ -14,6 +14,7 @@ from rkm.runtime.precision import while_learning
 
 N_FEATURES = 228
 PRELU_SLOPE = 0.2
+LANES = 16  # a product with 16 columns can take a third of the time of one with 10
 MAX_SIDE = 256
 
 
@@ -73,6 +74,8 @@ class Decoder(nn.Sequential):
         if origin is not None:
             axes = torch.cat([axes, origin[:, None]], 1)
             coordinates = functional.pad(coordinates, (0, 1), value=1)
+        spare = 0, -axes.shape[1] % LANES
+        coordinates, axes = functional.pad(coordinates, spare), functional.pad(axes, spare)
         assert isinstance(first, nn.Linear)
         hidden = functional.linear(coordinates, first.weight @ axes, first.bias)
         with while_learning(self, hidden.device):

@@ -12,7 +12,7 @@ from torch.nn import functional
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import is_out_of_memory
 
-OLDEST_FOR_MPS = (2, 7)  # the first torch with `linalg.solve` there
+OLDEST_FOR_MPS = "2.7"  # the first torch with `linalg.solve` there
 
 
 def resolve_device(name: str) -> torch.device:

@@ -48,11 +48,12 @@ def among_pictures(
     """Of these rows, with their keys, unit subjects and neighbours by those."""
 
     def opened(place: int) -> Picture:
-        return pictures.open(rows[place])[0].overview
+        return pictures.overview(rows[place])
 
     def work(batch: list[int]) -> list[Outcome]:
         try:
-            return [aligning.thumbnail(opened(batch[0])).tobytes()]
+            scales, _ = pictures.open(rows[batch[0]])  # as the scan made those in the cache
+            return [aligning.thumbnail(scales.overview).tobytes()]
         except (Unreadable, NotAnImage) as error:
             return [cause_of(error)]
 

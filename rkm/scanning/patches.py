@@ -62,7 +62,7 @@ def _key(pictures: Pictures, backbone: Backbone, row: int) -> str:
 
 def _extracted(pictures: Pictures, backbone: Backbone, row: int) -> Outcome:
     try:
-        view = pictures.open(row)[0].overview.resize((SIDE, SIDE), Resampling.BICUBIC)
+        view = pictures.overview(row).resize((SIDE, SIDE), Resampling.BICUBIC)
     except (Unreadable, NotAnImage) as error:
         return cause_of(error)
     patches = backbone.patches(np.array(view)[None])[0]

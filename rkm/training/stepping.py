@@ -43,7 +43,9 @@ class Step:
         while terms is None:
             self.optimizer.zero_grad()
             try:
-                terms = self._in_parts(*batch) if rows > self.at_once.size else self._back(*batch)
+                terms = (
+                    self._in_parts(*batch) if rows > self.at_once.size else self._back(1, *batch)
+                )
             except RuntimeError as error:
                 if not self.model.separable:
                     raise
@@ -54,7 +56,7 @@ class Step:
         self.optimizer.step()
         return terms
 
-    def _back(self, stored: Tensor, weights: Tensor, noise: Tensor, share: float = 1) -> Tensor:
+    def _back(self, share: float, stored: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
         """Add to the gradients: of the mean loss, or in a team of its sum."""
         terms = self.model.loss(self.model.prepare(stored), weights, noise)
         scale = len(stored) if distributed.size() > 1 else share
@@ -64,11 +66,9 @@ class Step:
 
     def _in_parts(self, *batch: Tensor) -> Tensor:
         means = []
-        for stored, weights, noise in zip(
-            *(x.split(self.at_once.size) for x in batch), strict=True
-        ):
-            share = len(stored) / len(batch[0])
-            means.append(share * self._back(stored, weights, noise, share))
+        for part in zip(*(x.split(self.at_once.size) for x in batch), strict=True):
+            share = len(part[0]) / len(batch[0])
+            means.append(share * self._back(share, *part))
         return torch.stack(means).sum(0)
 
     def _share_gradients(self, own_mean: Tensor, rows: int) -> Tensor:
