@@ -55,7 +55,7 @@ def step_times(images: Tensor, batch_size: int, device: torch.device) -> dict[st
         literal = Literal(images, device)
         tasks["literal recipe"] = lambda: literal.step(batch())
     with repeatable(device, 0):
-        return interleaved(tasks, device, *((15, 20) if device.type == "cuda" else (30, 2)))
+        return interleaved(tasks, device, *((15, 20) if device.type == "cuda" else (60, 3)))
 
 
 def epoch_times(images: Tensor, rounds: int = 7) -> dict[str, float]:

@@ -6,7 +6,14 @@ from torch import Tensor, nn
 from rkm.models.base import Model
 from rkm.models.losses import squared_errors, structure_errors
 from rkm.networks.convolutional import Architecture, Decoder
-from rkm.numerics.subspace import Subspace, fit_in_chunks, fit_subspace, objective, refined_basis
+from rkm.numerics.subspace import (
+    Subspace,
+    batch_solution,
+    fit_in_chunks,
+    fit_subspace,
+    objective,
+    refined_basis,
+)
 from rkm.runtime import distributed
 from rkm.runtime.errors import RKMError
 from rkm.runtime.shrinking import Shrinking
@@ -111,16 +118,14 @@ class GenRKM(Model):
         return self.encoder(self.prepare(stored.to(self.device)))
 
     def _through_subspace(self, features: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
-        """ψ(UΛ⁻¹Uᵀφ): eq. 8, then eq. 7."""
-        mean = distributed.mean(features, weights)
+        """ψ(UΛ⁻¹Uᵀφ): eq. 8, then eq. 7, by the orthonormal basis UΛ^-½."""
         if self.tracks:
-            centred = features - mean
-            basis = self.tracked.copy_(refined_basis(self.tracked, centred.detach(), weights))
-            return self._draw_within(self._truncate(centred @ basis, noise), basis, mean)
-        _, *solution = fit_subspace(features, weights, self.architecture.n_components)
-        subspace = Subspace(mean, *(part.float().to(features.device) for part in solution))
-        codes = self._truncate(subspace.project(features), noise)
-        return self._draw_within(codes, subspace.interconnection, mean)
+            mean = distributed.mean(features, weights)
+            centred = (features - mean).detach()
+            basis = self.tracked.copy_(refined_basis(self.tracked, centred, weights))
+        else:
+            mean, basis = batch_solution(features, weights, self.architecture.n_components)
+        return self._draw_within(self._truncate((features - mean) @ basis, noise), basis, mean)
 
     def _draw_within(self, coordinates: Tensor, axes: Tensor, mean: Tensor) -> Tensor:
         if isinstance(self.decoder, Decoder):

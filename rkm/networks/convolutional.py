@@ -8,13 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rkm.networks.layers import PReLU
+from rkm.networks.layers import PReLU, narrow_product
 from rkm.runtime.errors import RKMError
 from rkm.runtime.precision import while_learning
 
 N_FEATURES = 228
 PRELU_SLOPE = 0.2
-LANES = 16  # a product with 16 columns can take a third of the time of one with 10
 MAX_SIDE = 256
 
 
@@ -74,12 +73,10 @@ class Decoder(nn.Sequential):
         if origin is not None:
             axes = torch.cat([axes, origin[:, None]], 1)
             coordinates = functional.pad(coordinates, (0, 1), value=1)
-        spare = 0, -axes.shape[1] % LANES
-        coordinates, axes = functional.pad(coordinates, spare), functional.pad(axes, spare)
         assert isinstance(first, nn.Linear)
-        hidden = functional.linear(coordinates, first.weight @ axes, first.bias)
-        with while_learning(self, hidden.device):
-            return self._after_first(hidden, hidden.dtype)
+        weight = narrow_product(first.weight, axes)
+        with while_learning(self, axes.device):
+            return self._after_first(functional.linear(coordinates, weight, first.bias), axes.dtype)
 
     def _after_first(self, maps: Tensor, dtype: torch.dtype) -> Tensor:
         for layer in islice(self, 1, None):

@@ -7,6 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def narrow_product(tall: Tensor, narrow: Tensor) -> Tensor:
+    """`tall @ narrow`. With few columns, a CPU's 1×1 convolution can take a third of the time."""
+    if not tall.is_cpu:
+        return tall @ narrow
+    pixels = tall[None, :, None].permute(0, 3, 1, 2)
+    return functional.conv2d(pixels, narrow.T.contiguous()[:, :, None, None])[0, :, :, 0].T
+
+
 class PReLU(nn.PReLU):
     """With one slope. On a CPU, torch's own gradient is not vectorised: an eighth of a step."""
 

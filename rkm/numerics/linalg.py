@@ -26,14 +26,16 @@ def column_signs(vectors: Tensor) -> Tensor:
     return torch.ones_like(peaks).copysign(peaks)
 
 
-def top_eigenpairs(symmetric: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues, descending, and their eigenvectors as columns with fixed signs."""
+def top_eigenpairs(
+    symmetric: Tensor, count: int, fixed_signs: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues, descending, and their eigenvectors as columns."""
     pairs = None
     if is_truncated(len(symmetric), count) and symmetric.is_cpu and not symmetric.requires_grad:
         pairs = _truncated_eigenpairs(symmetric.numpy(), count)
     values, vectors = map(torch.from_numpy, pairs) if pairs else torch.linalg.eigh(symmetric)
     vectors = vectors[:, -count:].flip(1)
-    return values[-count:].flip(0), vectors * column_signs(vectors)
+    return values[-count:].flip(0), vectors * column_signs(vectors) if fixed_signs else vectors
 
 
 def is_truncated(size: int, count: int) -> bool:

@@ -95,6 +95,24 @@ def fit_in_chunks(chunks: Iterable[tuple[Tensor, Tensor]], count: int) -> Subspa
     return _without_noise(mean, *distributed.from_first(lambda: solve_primal(scatter, count)))
 
 
+def batch_solution(features: Tensor, weights: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """What a training step needs of `fit_subspace`, in the features' type and place.
+
+    That is the mean, with its gradient, and the orthonormal basis UΛ^-½ with any signs.
+    """
+    if distributed.size() > 1:
+        rows = distributed.stacked(torch.cat([features, weights[:, None]], 1))
+        features, weights = rows[:, :-1], rows[:, -1].detach()
+    mean = weighted_mean(features, weights)
+    scaled, weights = _checked(features, weights)
+    scaled = weights.sqrt()[:, None] * (scaled - weighted_mean(scaled, weights))
+    dual = len(scaled) < scaled.shape[1]
+    values, vectors = top_eigenpairs(scaled @ scaled.T if dual else scaled.T @ scaled, count, False)
+    real = values > RANK_TOLERANCE * values[0]
+    basis = scaled.T @ (vectors * torch.where(real, values.rsqrt(), 0)) if dual else vectors * real
+    return mean, basis.to(features.dtype).to(features.device)
+
+
 def refined_basis(basis: Tensor, centred: Tensor, weights: Tensor) -> Tensor:
     """One subspace iteration: an orthonormal basis of ΦᵀDΦ Q, with no wait for the device."""
     centred, basis = centred.double(), basis.double()

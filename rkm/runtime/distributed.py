@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
+from torch.nn import functional
 
 from rkm.runtime.errors import RKMError
 
@@ -70,6 +71,14 @@ def mean(rows: Tensor, weights: Tensor) -> Tensor:
         return weights @ rows / weights.sum()
     sums = total(torch.cat([(weights @ rows).reshape(-1), weights.sum()[None]]))
     return (sums[:-1] / sums[-1]).reshape(rows.shape[1:])
+
+
+def stacked(part: Tensor) -> Tensor:
+    """All the members' rows, of which each may have any number. Gradients flow back to each."""
+    if _members == 1:
+        return part
+    counts = total(len(part) * (torch.arange(_members) == rank())).tolist()
+    return total(functional.pad(part, (0, 0, sum(counts[: rank()]), sum(counts[rank() + 1 :]))))
 
 
 def gathered(part: Tensor, count: int) -> Tensor:
