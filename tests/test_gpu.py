@@ -3,14 +3,19 @@
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
+from sklearn.base import clone
 
 from rkm import Repairer, RobustGenRKM, Scanner
+from rkm.cli import main
 from rkm.generation.detail import with_detail
 from rkm.models import VARIANTS, build_for
 from rkm.models.inference import reconstruct
+from rkm.numerics.neighbours import nearest
 from rkm.reweighting.detector import Criteria
 from rkm.reweighting.rounds import reweight
 from rkm.runtime.devices import resolve_device
+from rkm.runtime.precision import preferring
 from rkm.runtime.settings import repeatable
 from rkm.training.loop import Schedule, Trainer, train
 from rkm.training.stepping import GraphedStep, Step
@@ -74,11 +79,14 @@ def run_steps(model, make, images, after_recording=lambda: None, lower_rate=Fals
 
 @cuda_only
 @graphed_kinds
-def test_a_replayed_graph_takes_the_same_steps(digits, kind):
-    plain, graphed = (
-        run_steps(small(digits, kind), make, digits, lower_rate=True)
-        for make in (Step, GraphedStep)
-    )
+@pytest.mark.parametrize("precision", ["float32", "auto"])
+@pytest.mark.filterwarnings("error:Training goes on more slowly")
+def test_a_replayed_graph_takes_the_same_steps(digits, kind, precision):
+    with preferring(precision):
+        plain, graphed = (
+            run_steps(small(digits, kind), make, digits, lower_rate=True)
+            for make in (Step, GraphedStep)
+        )
     torch.testing.assert_close(graphed, plain)
     assert not torch.equal(plain["encoder.0.weight"], small(digits, kind).encoder[0].weight)
 
@@ -109,6 +117,29 @@ def test_a_resumed_run_ends_with_the_same_model(digits, tmp_path, kind):
     torch.testing.assert_close(loaded.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
 
+@cuda_only
+def test_a_step_that_cannot_be_recorded_is_still_taken(digits):
+    plain, waiting = small(digits, "vae"), small(digits, "vae")
+    waiting.encoder.register_forward_pre_hook(lambda _, given: given[0].sum().item() and None)
+    with pytest.warns(UserWarning, match="without CUDA graphs"):
+        taken = run_steps(waiting, GraphedStep, digits)
+    torch.testing.assert_close(taken, run_steps(plain, Step, digits))
+
+
+def test_the_doctor_finds_nothing_wrong():
+    result = CliRunner().invoke(main, ["doctor"])
+    assert result.exit_code == 0, result.output
+    assert f"In use: {GPU}" in result.output
+
+
+def test_the_neighbours_are_those_of_the_cpu():
+    vectors = np.random.default_rng(0).normal(size=(18_000, 32)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    cpu, gpu = nearest(vectors, 10), nearest(vectors, 10, GPU)
+    assert np.abs(cpu.cosines - gpu.cosines).max() < 1e-4
+    assert (cpu.rows == gpu.rows).mean() > 0.999
+
+
 def test_own_networks_may_branch_on_their_data(dirty_digits):
     class Branching(torch.nn.Linear):
         def forward(self, batch):
@@ -126,7 +157,8 @@ def test_own_networks_may_branch_on_their_data(dirty_digits):
 
 def test_a_scan_agrees_with_the_cpu(album, tiny_backbone, monkeypatch):
     monkeypatch.setenv("RKM_CACHE_GB", "0")
-    cpu, gpu = (Scanner(backbone=tiny_backbone, device=d).fit(album[0]) for d in ("cpu", GPU.type))
+    scanner = Scanner(backbone=tiny_backbone, precision="float32")
+    cpu, gpu = (clone(scanner).set_params(device=d).fit(album[0]) for d in ("cpu", GPU.type))
     assert gpu.embeddings_ == pytest.approx(cpu.embeddings_, abs=2e-3)
     assert (gpu.outlier_mask_ != cpu.outlier_mask_).sum() <= 1
 

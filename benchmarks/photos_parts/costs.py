@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from huggingface_hub.constants import HF_HOME
 from PIL import Image, ImageOps
 
@@ -16,6 +17,7 @@ from benchmarks.photos_parts import contenders
 from rkm.networks.backbone import Backbone
 from rkm.runtime.devices import resolve_device
 
+ROUNDS = 3
 LARGE_COUNT, LARGE_SIZE = 40, (4000, 3000)
 
 
@@ -26,9 +28,10 @@ class Cost(NamedTuple):
 
 
 def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
+    """The times and their ratios are medians of ROUNDS."""
     Backbone(None, resolve_device("cpu"))  # so that no download is timed
     folder, large, vectors = scratch / "photos", scratch / "large", scratch / "embeddings.npy"
-    environment = os.environ | {"XDG_CACHE_HOME": str(scratch), "HF_HOME": HF_HOME}
+    environment = os.environ | {"XDG_CACHE_HOME": str(scratch / "cache"), "HF_HOME": HF_HOME}
     folder.mkdir()
     large.mkdir()
     copies = [Path(shutil.copy(p, folder / f"{i}{p.suffix}")) for i, p in enumerate(photos)]
@@ -37,22 +40,26 @@ def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
         options = ["-o", scratch / "scan.csv", "--embeddings", vectors, "--device", "cpu"]
         return run_module(["rkm", "scan", images, *options], environment)
 
-    plain, first = (
-        run_module(["benchmarks.photos_parts.embedding", folder], environment),
-        scan(folder),
-    )
-    for index, path in enumerate(photos[::100]):
-        ImageOps.mirror(Image.open(path).convert("RGB")).save(folder / f"new{index}.jpg")
-    again = scan(folder)
-    figures = {
-        "plain embedding, s": plain.seconds,
-        "plain embedding without start-up, s": float(plain.output),
-        "first scan, s": first.seconds,
-        "scan after 1% more files, s": again.seconds,
-        "first scan over plain embedding": first.seconds / plain.seconds,
-        "first scan over plain embedding without start-up": first.seconds / float(plain.output),
-        "second scan over first": again.seconds / first.seconds,
-    }
+    def times() -> dict[str, float]:
+        plain = run_module(["benchmarks.photos_parts.embedding", folder], environment)
+        first, more = scan(folder), {folder / f"new{i}.jpg": p for i, p in enumerate(photos[::100])}
+        for new, path in more.items():
+            ImageOps.mirror(Image.open(path).convert("RGB")).save(new)
+        again, bare = scan(folder), float(plain.output)
+        for new in more:
+            new.unlink()
+        shutil.rmtree(scratch / "cache")
+        return {
+            "plain embedding, s": plain.seconds,
+            "plain embedding without start-up, s": bare,
+            "first scan, s": first.seconds,
+            "scan after 1% more files, s": again.seconds,
+            "first scan over plain embedding": first.seconds / plain.seconds,
+            "first scan over plain embedding without start-up": first.seconds / bare,
+            "second scan over first": again.seconds / first.seconds,
+        }
+
+    figures = pd.DataFrame([times() for _ in range(ROUNDS)]).median().to_dict()
     if peers:
         for name, job in {
             "CleanVision, s": lambda: contenders.cleanvision(copies),

@@ -14,6 +14,7 @@ from benchmarks.speed_parts.contenders import clock
 from benchmarks.speed_parts.images import write_dirty_set
 from rkm import RobustGenRKM
 from rkm.runtime.devices import resolve_device
+from rkm.runtime.precision import precision_on, preferring
 from rkm.training.loop import Trainer
 
 
@@ -38,7 +39,8 @@ def timed_fit(images: np.ndarray, mask: np.ndarray, device: str, epochs: int | N
         in_epochs.append(clock(place) - start)
         return terms
 
-    estimator = RobustGenRKM(epochs=epochs, device=device, random_state=1)
+    precision = precision_on(place)
+    estimator = RobustGenRKM(epochs=epochs, device=device, precision=precision, random_state=1)
     with patch.object(Trainer, "_run_epoch", timed_epoch):
         start, flagged = clock(place), estimator.fit(images).outlier_mask_
         seconds = clock(place) - start
@@ -51,10 +53,11 @@ def fit_apart(digits: np.ndarray, count: int, epochs: int, folder: Path) -> tupl
     path = folder / f"{count}.npy"
     mask = write_dirty_set(path, digits, count)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_watched_fit, path, mask, epochs).result()
+        precision = precision_on(resolve_device("cpu"))
+        return pool.submit(_watched_fit, path, mask, epochs, precision).result()
 
 
-def _watched_fit(path: Path, mask: np.ndarray, epochs: int) -> tuple[Fit, Peaks]:
+def _watched_fit(path: Path, mask: np.ndarray, epochs: int, precision: str) -> tuple[Fit, Peaks]:
     process, done, peaks = psutil.Process(), threading.Event(), np.zeros(2)
 
     def watch() -> None:
@@ -63,6 +66,7 @@ def _watched_fit(path: Path, mask: np.ndarray, epochs: int) -> tuple[Fit, Peaks]
             np.maximum(peaks, [memory.rss, memory.rss - memory.shared], out=peaks)
 
     threading.Thread(target=watch, daemon=True).start()
-    fit = timed_fit(np.load(path, mmap_mode="r"), mask, "cpu", epochs)
+    with preferring(precision):
+        fit = timed_fit(np.load(path, mmap_mode="r"), mask, "cpu", epochs)
     done.set()
     return fit, Peaks(*peaks / 1e6)

@@ -1,5 +1,8 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits
@@ -44,3 +47,13 @@ def test_the_best_of_a_group_is_its_minimum(rows):
     groups, *preferences = np.array(rows).T
     expected = [min((row, at) for at, row in enumerate(rows) if row[0] == g)[1] for g in groups]
     assert best_of(groups, preferences).tolist() == expected
+
+
+@given(st.integers(0, 1000), st.integers(2, 60), st.integers(1, 12), st.integers(1, 70))
+def test_the_gpus_search_finds_the_same_in_blocks_of_any_size(seed, size, count, block):
+    vectors, count = unit(np.random.default_rng(seed).normal(size=(size, 8))), min(count, size - 1)
+    with patch.object(neighbours, "GPU_BLOCK", block):
+        found = neighbours.by_products(vectors, count, torch.device("cpu"))
+    expected = neighbours.nearest(vectors, count)
+    assert found.cosines == pytest.approx(expected.cosines, abs=1e-5)
+    assert np.array_equal(found.rows, expected.rows)

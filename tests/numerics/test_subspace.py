@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA, KernelPCA
 
 from rkm.numerics.subspace import (
+    batch_solution,
     fit_in_chunks,
     fit_subspace,
     objective,
@@ -31,6 +32,16 @@ def test_objective_is_zero_at_the_solution(problem):
     features, weights, count = problem
     subspace = fit_subspace(features, weights, count)
     assert abs(objective(subspace, features, weights)) < 1e-10 * subspace.eigenvalues.sum()
+
+
+@given(problems())
+def test_a_steps_basis_projects_as_the_full_solution_does(problem):
+    features, (mean, basis), subspace = problem[0], batch_solution(*problem), fit_subspace(*problem)
+    assert_allclose(mean, subspace.mean)
+    for axis, scaled, codes in zip(
+        basis.T, subspace.interconnection.T, subspace.project(features).T, strict=True
+    ):
+        assert_allclose(((features - mean) @ axis).outer(axis), codes.outer(scaled), atol=1e-6)
 
 
 def test_objective_is_not_zero_elsewhere():

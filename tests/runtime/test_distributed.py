@@ -1,23 +1,28 @@
 """Real Gloo processes on loopback. Run as a script, this file is one of them."""
 
 import os
+import pickle
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.testing import assert_close
 
 from rkm import RobustGenRKM
 from rkm.generation.detail import with_detail
+from rkm.images.files import read_images
 from rkm.models import build_for
 from rkm.models.gen_rkm import GenRKM
-from rkm.runtime import distributed
+from rkm.runtime import distributed, sharing
 from rkm.runtime.errors import RKMError
 from rkm.training.loop import Schedule, Trainer
 
@@ -26,6 +31,8 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
 TORCHRUN += ["--local-addr", "127.0.0.1", "--nproc-per-node"]
 COUNT, EPOCHS, STEPS = 503, 12, 20  # neither the images nor the batches divide evenly
+SETS = [(name, None) for name in ("folder", "packed.npz", "floats.npy", "turned.npy", "plain.npy")]
+SETS += [("plain.npy", 12)]
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
 
@@ -44,9 +51,14 @@ def one_epoch_of_each_model(images):
     return results
 
 
+def read_shared(folder, name, side):
+    read = sharing.once_a_machine(name, lambda: read_images(folder / name, side))
+    return {"file": read.images.filename, "images": np.array(read.images), "names": read.names}
+
+
 def fit_command(folder, images="images.npy"):
     options = ["--epochs", str(EPOCHS), "--detail-steps", str(STEPS), "--device", "cpu"]
-    options += ["-o", str(folder / "model")]
+    options += ["--precision", "float32", "-o", str(folder / "model")]
     return ["-m", "rkm", "fit", str(folder / images), *options]
 
 
@@ -67,10 +79,10 @@ def start_apart(commands):
     ]
 
 
-def torchrun(processes, command):
+def torchrun(processes, command, **variables):
     result = subprocess.run(
         [*TORCHRUN, str(processes), *command],
-        env=ENVIRONMENT | {"OMP_NUM_THREADS": "1"},
+        env=ENVIRONMENT | {"OMP_NUM_THREADS": "1"} | variables,
         capture_output=True,
         encoding="utf-8",
         timeout=600,
@@ -105,7 +117,7 @@ def test_two_processes_give_the_model_and_flags_of_one(shared, images):
     assert output.count("Flagged") == 1
     assert {path.name for path in folder.iterdir()} == {"images.npy", "model"}
     two = RobustGenRKM.load(folder / "model")
-    one = RobustGenRKM(epochs=EPOCHS, device="cpu", random_state=0).fit(images)
+    one = RobustGenRKM(epochs=EPOCHS, device="cpu", precision="float32", random_state=0).fit(images)
     assert (one.outlier_mask_ == two.outlier_mask_).mean() >= 0.99
     assert -two.score_samples(images) == pytest.approx(two.outlier_scores_, abs=1e-3)
     drawn = [each.inverse_transform(each.transform(images)) for each in (one, two)]
@@ -142,6 +154,35 @@ def test_processes_with_different_images_are_refused(images, tmp_path):
     assert "finds other images" in outputs[1]
 
 
+def test_a_machine_reads_each_kind_of_set_once_and_maps_it(images, tmp_path):
+    grey = images.numpy()[:40]
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "temporary").mkdir()
+    for row, image in enumerate(grey):
+        Image.fromarray(image[..., 0]).save(tmp_path / f"folder/{row:02}.png")
+    (tmp_path / "folder/05b.png").touch()
+    np.savez_compressed(tmp_path / "packed.npz", labels=np.arange(40), images=grey)
+    np.save(tmp_path / "floats.npy", grey / 255)
+    np.save(tmp_path / "turned.npy", np.asfortranarray(grey))
+    np.save(tmp_path / "plain.npy", grey)
+    torchrun(2, [__file__, str(tmp_path), "read"], TMPDIR=str(tmp_path / "temporary"))
+    first, second = (pickle.loads((tmp_path / str(rank)).read_bytes()) for rank in (0, 1))
+    for (name, side), own, other in zip(SETS, first, second, strict=True):
+        assert own["file"] == other["file"]
+        assert (Path(own["file"]) == tmp_path / name) == ((name, side) == ("plain.npy", None))
+        alone = read_images(tmp_path / name, side)
+        assert own["names"] == other["names"] == alone.names
+        assert np.array_equal(own["images"], alone.images)
+        assert np.array_equal(other["images"], alone.images)
+    assert not list((tmp_path / "temporary").glob("rkm-*"))
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=99))
+    with pytest.raises(RKMError, match="Set TMPDIR"):
+        sharing._store(lambda: sharing.empty_images((10, 10)), tmp_path)
+
+
 def test_more_processes_than_rows_in_a_batch_are_refused(images, monkeypatch):
     model = build_for(images, "gen_rkm", [4], 3, 0)
     monkeypatch.setattr(distributed, "_members", 64)
@@ -151,5 +192,8 @@ def test_more_processes_than_rows_in_a_batch_are_refused(images, monkeypatch):
 
 if __name__ == "__main__":
     with distributed.joined(torch.device("cpu")):
-        outcome = one_epoch_of_each_model(torch.load(Path(sys.argv[1], "images")))
-        torch.save(outcome, Path(sys.argv[1], str(distributed.rank())))
+        target = Path(sys.argv[1], str(distributed.rank()))
+        if sys.argv[2:]:
+            target.write_bytes(pickle.dumps([read_shared(target.parent, *x) for x in SETS]))
+        else:
+            torch.save(one_epoch_of_each_model(torch.load(target.parent / "images")), target)

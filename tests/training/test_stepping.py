@@ -1,13 +1,20 @@
 """What a CPU can check of the GPU's step."""
 
+from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
 import pytest
 import torch
+from torch.testing import assert_close
 
 from rkm.models import build_for
 from rkm.models.gen_rkm import GenRKM
 from rkm.models.inference import reconstruct
+from rkm.runtime.errors import RKMError
+from rkm.training.adam import Adam
 from rkm.training.loop import Schedule, train
-from rkm.training.stepping import Step
+from rkm.training.stepping import GraphedStep, Step, new_step
 
 
 @pytest.mark.parametrize(
@@ -36,3 +43,52 @@ def test_tracking_the_subspace_learns_as_well_as_solving_for_it(digits, monkeypa
     tracked, solved = held_out_error(True), held_out_error(False)
     assert tracked != solved
     assert tracked == pytest.approx(solved, rel=0.1)
+
+
+def test_only_cuda_gets_copies_that_do_not_block(digits, monkeypatch):
+    class Rows:
+        def to(self, device, non_blocking):
+            return non_blocking
+
+    step = Step(build_for(digits, "vae", [4], 2, 0), 1e-3)
+    step.run = lambda flag: flag
+    for kind in ("cuda", "mps", "cpu"):
+        step.model = SimpleNamespace(device=torch.device(kind))
+        assert step(Rows()) == (kind == "cuda")
+
+
+@pytest.mark.parametrize("fails_at", ["start", "end"])
+def test_a_failed_recording_loses_and_repeats_no_step(digits, monkeypatch, fails_at):
+    @contextmanager
+    def graph(*arguments, **options):
+        if fails_at == "end":
+            with monkeypatch.context() as recording:  # in which no kernel runs
+                recording.setattr(Adam, "step", lambda self: None)
+                yield
+        raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+
+    for name in ("Stream", "CUDAGraph", "current_stream", "stream"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    monkeypatch.setattr(torch.cuda, "graph", graph)
+
+    def trained(make):
+        step = make(model := build_for(digits, "gen_rkm", [4], 3, 0), 1e-2)
+        for rows in digits[:200].clone().split(50):
+            step(rows, torch.ones(50), torch.empty(50, 0))
+        return model.state_dict()
+
+    with pytest.warns(UserWarning, match="not permitted.*RKM_CUDA_GRAPHS=0") as caught:
+        assert_close(trained(GraphedStep), trained(Step), rtol=0, atol=0)
+    assert len(caught) == 1
+
+
+def test_graphs_can_be_turned_off(monkeypatch):
+    monkeypatch.setattr(Step, "__init__", lambda *_: None)
+    monkeypatch.setattr(torch.cuda, "Stream", MagicMock())
+    model = SimpleNamespace(device=torch.device("cuda"), capturable=True)
+    for value, kind in {"": GraphedStep, "1": GraphedStep, "0": Step, "Off ": Step}.items():
+        monkeypatch.setenv("RKM_CUDA_GRAPHS", value)
+        assert type(new_step(model, 1e-3)) is kind
+    monkeypatch.setenv("RKM_CUDA_GRAPHS", "never")
+    with pytest.raises(RKMError, match="0 or 1"):
+        new_step(model, 1e-3)

@@ -1,0 +1,115 @@
+"""What bfloat16 costs in quality: the same jobs and seeds in both precisions.
+
+\b
+python -m benchmarks.precision scan FOLDER_OF_CLASS_FOLDERS --others OTHER_PHOTOS
+python -m benchmarks.precision model FOLDER      as for benchmarks.detail
+python -m benchmarks.precision repair PHOTOS
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.metrics import f1_score, roc_auc_score
+
+from benchmarks import detail
+from benchmarks.photos import FOLDER
+from benchmarks.photos_parts import cases
+from rkm import RobustGenRKM, Scanner
+from rkm.datasets.contamination import MIXED as MIXED_KINDS
+from rkm.datasets.contamination import contaminate
+from rkm.images.pictures import as_pictures
+from rkm.metrics.features import FeatureNetwork
+from rkm.metrics.frechet import Moments, frechet_distance
+from rkm.models.mender import Mender
+from rkm.repairing import learning, practice
+from rkm.runtime.devices import resolve_device
+from rkm.runtime.precision import FULL, MIXED, preferring
+from rkm.runtime.progress import showing
+from rkm.training.loop import Schedule, Trainer
+
+PRECISIONS = FULL, MIXED
+SAMPLES, STEPS = 1000, 400  # the second of each U-Net
+
+Figures = Iterator[tuple[str, str, float]]  # what is measured, the precision, and the value
+
+
+def scan(photos: list[Path], others: list[Path], seed: int) -> Figures:
+    rng = np.random.default_rng(seed)
+    damaged, moved = next(cases.damage_cases(photos, rng)), next(cases.label_cases(photos, rng))
+    files = cases.clean_case(photos).files  # as in the other cases, so that the cache serves all
+    for case in (damaged, cases.stranger_case(photos, others, rng), moved._replace(files=files)):
+        with TemporaryDirectory() as scratch:
+            paths, bad = case.write(Path(scratch), rng), np.array(case.kinds) != ""
+            for precision in PRECISIONS:
+                found = Scanner(case.check, precision=precision).fit(paths)
+                yield f"{case.check}: AUC", precision, roc_auc_score(bad, found.outlier_scores_)
+                yield f"{case.check}: F1", precision, f1_score(bad, found.outlier_mask_)
+
+
+def model(train: np.ndarray, test: np.ndarray, seed: int) -> Figures:
+    rng, network = np.random.default_rng(seed), FeatureNetwork("resnet18", resolve_device("auto"))
+    chosen = rng.permutation(train)[: detail.TRAINED]
+    images, bad = contaminate(chosen, MIXED_KINDS, detail.SPOILED, rng)
+    real = Moments.of(network(rng.permutation(test)[:SAMPLES]))
+    for precision in PRECISIONS:
+        fitted = RobustGenRKM(
+            evidence="model", detail=True, detail_steps=STEPS, precision=precision
+        )
+        fitted.set_params(random_state=seed).fit(images)
+        yield "model: AUC", precision, roc_auc_score(bad, fitted.outlier_scores_)
+        for name in ("model with detail: FD", "model: FD"):
+            drawn = np.rint(fitted.sample(SAMPLES, seed) * 255).astype(np.uint8)
+            yield name, precision, frechet_distance(real, Moments.of(network(drawn)))
+            fitted._trained = replace(fitted._trained, detail=None)
+
+
+def repair(photos: list[Path], seed: int) -> Figures:
+    rng, device = np.random.default_rng(seed), resolve_device("auto")
+    pictures = as_pictures([photos[row] for row in rng.permutation(len(photos))[:400]])
+    crops = [practice.pairs(pictures.open(row)[0], 16, rng) for row in range(len(pictures))]
+    train, test = (torch.from_numpy(np.concatenate(x)) for x in (crops[1::2], crops[::2]))
+    schedule = Schedule.of_steps(STEPS, learning.LEARNING_RATE, learning.BATCH_SIZE, seed)
+    for precision in PRECISIONS:
+        mender = Mender(seed).to(device)
+        with preferring(precision):
+            Trainer(mender, train, schedule, [], None).run_until(schedule.epochs, "")
+        with torch.no_grad():
+            batches = (mender.prepare(rows.to(device)) for rows in test.split(64))
+            errors = [(mender(x[:, :3]) - x[:, 3:]).square().mean().item() for x in batches]
+        yield "repair: PSNR", precision, -10 * np.log10(np.mean(errors))
+
+
+@click.command(help=__doc__)
+@click.argument("task", type=click.Choice(["scan", "model", "repair"]))
+@click.argument("folder", type=FOLDER)
+@click.option("--others", type=FOLDER, help="For scan: the photos to mix in.")
+@click.option("--seed", "seeds", multiple=True, default=(7, 8, 9), show_default=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of each seed's.")
+def main(task: str, folder: Path, others: Path | None, seeds: list[int], output: Path) -> None:
+    def figures(seed: int) -> Figures:
+        if task == "model":
+            return model(*detail.read(folder), seed)
+        if task == "repair":
+            return repair(cases.photos_in(folder), seed)
+        if not others:
+            raise click.UsageError("scan needs photos of other things: --others FOLDER.")
+        return scan(cases.photos_in(folder), cases.photos_in(others), seed)
+
+    with showing(False):
+        rows = [(seed, *figure) for seed in seeds for figure in figures(seed)]
+    table = pd.DataFrame(rows, columns=["seed", "measure", "precision", "value"])
+    table = table.pivot_table("value", ["measure", "seed"], "precision", sort=False)
+    click.echo(table.groupby("measure", sort=False).mean().round(4).to_string())
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        table.round(4).to_csv(output)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from rkm.cli import trials
+from rkm.networks import backbone
+from rkm.networks.backbone import Backbone
+
+CHECKED = "doctor", "--device", "cpu", "--precision", "bfloat16"
+
+
+@pytest.fixture
+def scan_alone(monkeypatch, tiny_backbone):
+    monkeypatch.setattr(backbone, "DEFAULT", str(tiny_backbone))
+    for name in ("training", "mending"):
+        monkeypatch.setattr(trials, name, lambda place: trials.Trial("", [0], []))
+
+
+def test_a_sound_machine_passes_without_a_download(rkm, monkeypatch):
+    monkeypatch.setattr(backbone, "DEFAULT", "nobody/nothing")
+    output = rkm("doctor", "--device", "cpu", "--precision", "float32").output
+    for words in ("torch", "features", "not here yet", "networks in float32", "random weights"):
+        assert words in output
+    assert output.count("  ok  ") == 3
+    assert output.endswith("All is well.\n")
+
+
+@pytest.mark.parametrize("fault", [lambda x: np.roll(x, 1, 1), lambda x: x * np.nan])
+def test_wrong_features_are_noticed(rkm, scan_alone, monkeypatch, fault):
+    assert "ok      1 − cosine" in rkm(*CHECKED).output
+    sound = Backbone.__call__
+
+    def faulty(self, images):
+        early, final = sound(self, images)
+        return early, fault(final) if self.precision == "bfloat16" else final
+
+    monkeypatch.setattr(Backbone, "__call__", faulty)
+    output = rkm(*CHECKED, succeeds=False).output
+    assert "FAILED" in output
+    assert "1 trial failed. Use --device cpu --precision float32" in output
+
+
+def test_a_crash_in_one_trial_does_not_stop_the_others(rkm, scan_alone, monkeypatch):
+    def training(place):
+        raise RuntimeError("CUDA error: an illegal memory access\nwith advice")
+
+    monkeypatch.setattr(trials, "training", training)
+    output = rkm(*CHECKED, succeeds=False).output
+    assert "FAILED  RuntimeError: CUDA error: an illegal memory access\n" in output
+    assert "ok      1 − cosine" in output

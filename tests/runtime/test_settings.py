@@ -1,0 +1,56 @@
+"""In new processes, since some of torch's settings cannot be taken back."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+PROGRAM = """
+import numpy as np, torch
+from sklearn.datasets import load_digits
+from rkm import RobustGenRKM
+from rkm.runtime.settings import full_float32
+
+b = torch.backends
+tree = [b, b.cudnn, b.cudnn.conv, b.cudnn.rnn, b.cuda.matmul, b.mkldnn.conv, b.mkldnn.matmul]
+
+def read(get):
+    try:
+        return get()
+    except RuntimeError:
+        return "mixed"
+
+def state():
+    older = lambda: b.cudnn.allow_tf32, torch.get_float32_matmul_precision
+    return [x.fp32_precision for x in tree], [*map(read, older)], b.cudnn.benchmark
+
+def with_another_root():
+    earlier, b.fp32_precision = b.fp32_precision, "ieee"
+    followed, b.fp32_precision = state(), earlier
+    return followed
+
+b.cudnn.benchmark = True
+{setting}
+before = state(), with_another_root()
+RobustGenRKM(2, epochs=2, device="cpu").fit(load_digits().images[:100] / 16).sample(2)
+torch.cuda.is_initialized = lambda: True
+with full_float32():
+    assert {{x.fp32_precision for x in tree}} <= {{"ieee", "none"}}, state()
+assert (state(), with_another_root()) == before
+"""
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch before 2.9")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "b.fp32_precision = 'tf32'",
+        "b.cudnn.conv.fp32_precision = 'ieee'; b.mkldnn.matmul.fp32_precision = 'bf16'",
+        "torch.set_float32_matmul_precision('medium'); b.cudnn.allow_tf32 = False",
+    ],
+)
+def test_a_fit_works_under_the_callers_precision_and_leaves_it(setting):
+    command = [sys.executable, "-c", PROGRAM.format(setting=setting)]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
