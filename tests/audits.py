@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -86,6 +87,8 @@ def reviewing(*arguments, **options):
     command = [sys.executable, "-m", "rkm", "review", "--no-browser", *map(str, arguments)]
     paths = filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
     options.setdefault("env", os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
+    # If the tests are a shell's background job, Ctrl+C is ignored, and a child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             printed = (re.search(r"http://\S+", line) for line in process.stdout)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -57,9 +56,18 @@ class Encoder(nn.Sequential):
 
 
 class Decoder(nn.Sequential):
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, weight: Tensor | None = None) -> Tensor:
+        """`weight` stands in for the first layer's."""
+        first, *others, last = self
+        assert isinstance(first, nn.Linear)
         with while_learning(self, features.device):
-            return self._after_first(self[0](features), features.dtype)
+            maps = functional.linear(
+                features, first.weight if weight is None else weight, first.bias
+            )
+            for layer in others:
+                maps = layer(maps)
+        # Near white, bfloat16 has no finer steps than the pixels themselves.
+        return last(maps.to(features.dtype))
 
     def within(self, coordinates: Tensor, axes: Tensor, origin: Tensor | None) -> Tensor:
         """The images of the features `origin + coordinates @ axes.T`.
@@ -74,15 +82,7 @@ class Decoder(nn.Sequential):
             axes = torch.cat([axes, origin[:, None]], 1)
             coordinates = functional.pad(coordinates, (0, 1), value=1)
         assert isinstance(first, nn.Linear)
-        weight = narrow_product(first.weight, axes)
-        with while_learning(self, axes.device):
-            return self._after_first(functional.linear(coordinates, weight, first.bias), axes.dtype)
-
-    def _after_first(self, maps: Tensor, dtype: torch.dtype) -> Tensor:
-        for layer in islice(self, 1, None):
-            # Near white, bfloat16 has no finer steps than the pixels themselves.
-            maps = layer(maps.to(dtype) if isinstance(layer, nn.Sigmoid) else maps)
-        return maps
+        return self(coordinates, narrow_product(first.weight, axes))
 
 
 def build_encoder(architecture: Architecture) -> Encoder:

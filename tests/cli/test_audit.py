@@ -173,7 +173,7 @@ def test_two_processes_share_the_files_and_write_the_table_of_one(classes, tiny_
 
 def test_fit_counts_copies_once_and_obeys_decisions(rkm, album, tiny_backbone, tmp_path):
     folder = shutil.copytree(album[0], tmp_path / "set")
-    ImageOps.scale(Image.open(folder / "20.png"), 0.9).save(folder / "small.png")
+    ImageOps.crop(Image.open(folder / "20.png"), 2).save(folder / "small.png")
     (words := tmp_path / "words.csv").write_text("path,decision\n00.png,keep\n30.png,Reject\n")
     options = "--size", 16, "--epochs", 2, "--components", 4, "--backbone", tiny_backbone
     result = rkm("fit", folder, *options, "--decisions", words, "-o", tmp_path / "model")

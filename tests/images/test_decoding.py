@@ -200,10 +200,10 @@ def test_pillows_images_count_by_their_colours():
 @pytest.mark.parametrize("orientation", [1, 6])
 def test_a_large_jpegs_quick_overview_is_all_but_the_scans(tmp_path, orientation):
     (tags := Image.Exif())[0x0112] = orientation
-    photo = Image.fromarray(load_sample_images().images[0]).resize((4001, 2667))
+    photo = Image.fromarray(load_sample_images().images[0]).resize((4000, 2668))
     photo.save(tmp_path / "large.jpg", exif=tags)
     with decoding.at_least(tmp_path / "large.jpg", 640, None) as (picture, size):
-        assert (max(picture.size), max(size)) == (1001, 4001)
+        assert (max(picture.size), max(size)) == (1000, 4000)
     pictures = as_pictures(tmp_path)
     quick, full = (np.asarray(x, float) for x in (pictures.overview(0), pictures.open(0)[0][0]))
     assert np.abs(quick - full).mean() < 2

@@ -29,7 +29,7 @@ def passes(monkeypatch, tmp_path):
 
 
 def scores(images, backbone, checks="off_topic"):
-    return Scanner(checks, backbone=backbone).fit(images).outlier_scores_
+    return Scanner(checks, backbone=backbone, precision="float32").fit(images).outlier_scores_
 
 
 def test_only_new_content_is_computed_again(album, tiny_backbone, passes, tmp_path):

@@ -23,6 +23,7 @@ from rkm.images.decoding import decode
 from rkm.models import inference
 from rkm.networks import backbone
 from rkm.runtime.errors import RKMError
+from rkm.runtime.precision import preferring
 from rkm.training.trained import load_trained
 from stages import check, contaminate, download, evaluate, train
 from stages.support.files import METHODS, base_model, detailed_model, final_model, generated
@@ -53,7 +54,8 @@ def run_all(*overrides):
     for stage in stages:
         _, _, module, *arguments = stage.cmd.split()
         before = set(here.glob("[!.]*/**/*.*"))
-        import_module(module).main(params, *arguments)
+        with preferring(params.precision):
+            import_module(module).main(params, *arguments)
         new = set(here.glob("[!.]*/**/*.*")) - before
         written = {path.parent if path.parent.name in FOLDERS else path for path in new}
         assert written == {Path(output.fs_path) for output in stage.outs}

@@ -29,7 +29,7 @@ def interrupt_at_step(model, step):
         if model.training and next(steps) == step:
             raise KeyboardInterrupt
 
-    model.decoder[0].register_forward_hook(hook)
+    model.decoder[1].register_forward_hook(hook)
     return model
 
 
@@ -89,7 +89,7 @@ def test_resumed_reweighting_ends_with_the_same_model_in_any_round(dirty_digits,
 
 def test_a_remainder_never_makes_a_short_batch(digits):
     model, sizes = small(digits), []
-    model.decoder[0].register_forward_hook(lambda _, inputs, output: sizes.append(len(output)))
+    model.decoder[1].register_forward_hook(lambda _, inputs, output: sizes.append(len(output)))
     train(model, digits[:202], Schedule(1, 1e-3, 100, 0))
     assert sizes == [101, 101]
 
@@ -98,7 +98,7 @@ def test_a_remainder_never_makes_a_short_batch(digits):
 @pytest.mark.parametrize("network", ["encoder", "decoder"])
 def test_non_finite_loss_names_a_remedy_and_stores_nothing(digits, tmp_path, kind, network):
     model = small(digits, kind)
-    getattr(model, network)[0].register_forward_hook(lambda _, inputs, output: output * math.nan)
+    getattr(model, network)[1].register_forward_hook(lambda _, inputs, output: output * math.nan)
     with pytest.raises(RKMError, match=r"not finite\. Lower the learning rate.*to 0\.001"):
         train(model, digits, Schedule(2, 0.01, 100, 0), resume_file=tmp_path / "resume")
     assert not list(tmp_path.iterdir())
