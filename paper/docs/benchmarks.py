@@ -97,6 +97,17 @@ def scale(metrics: Path) -> str:
     return markdown_table([key[0].upper() + key[1:] for key in forms], rows)
 
 
+def precision(metrics: Path) -> str:
+    files = (metrics / f"precision/{name}.csv" for name in ("scan", "model", "repair"))
+    rows = []
+    for name, runs in pd.concat(map(pd.read_csv, files)).groupby("measure", sort=False):
+        form = ".4f" if "AUC" in name else ".2f"
+        changes = (runs.bfloat16 - runs.float32).agg(["min", "max"])
+        means = (shown(runs[key].mean(), form) for key in ("float32", "bfloat16"))
+        rows.append([name, *means, " to ".join(shown(x, f"+{form}") for x in changes)])
+    return markdown_table(["Measure", "float32", "bfloat16", "One seed's change"], rows)
+
+
 def detail(metrics: Path) -> str:
     sets = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
     arms = {
@@ -186,4 +197,7 @@ def alternatives(metrics: Path) -> str:
     return markdown_table(header, rows)
 
 
-TABLES = (damage, off_topic, copies, audits, scale, detail, repair, small_images, alternatives)
+TABLES = (
+    *(damage, off_topic, copies, audits, scale, precision),
+    *(detail, repair, small_images, alternatives),
+)

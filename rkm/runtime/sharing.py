@@ -45,7 +45,7 @@ def once_a_machine(request: object, load: Callable[[], Value]) -> Value:
         try:
             with FileLock(folder / "lock"), (folder / "value").open("rb") as file:
                 value = pickle.load(file)
-        except (FileNotFoundError, EOFError) as error:
+        except (FileNotFoundError, EOFError, pickle.UnpicklingError) as error:
             raise RKMError(
                 f"Process {leader} could not read the images. See its output for the cause."
             ) from error

@@ -30,6 +30,22 @@ MATCHING = "3"  # part of the cache's keys: name it anew when the comparison cha
 PLACED = 0.7  # the least correlation of two thumbnails at their best crop
 TRIED, BY_CHANCE = 50, 0.05  # pairs of a uniform set, and the share of them that may pass as copies
 SEARCHED, COMPARED = 16, 4  # pairs at a time
+SKETCHED = 2000  # images at a time
+
+
+class Thumbnails:
+    """Made anew at each use: kept, they would outweigh a mapped set of small images."""
+
+    def __init__(self, picture: Callable[[int], Picture], count: int) -> None:
+        self.picture, self.places = picture, np.arange(count)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, at: np.ndarray | slice) -> np.ndarray:
+        places = self.places[at]
+        made = [aligning.thumbnail(self.picture(place)) for place in places.flat]
+        return np.array(made, np.uint8).reshape(*places.shape, THUMBNAIL, THUMBNAIL)
 
 
 class Suspects(NamedTuple):
@@ -37,7 +53,7 @@ class Suspects(NamedTuple):
 
     keys: np.ndarray
     vectors: np.ndarray  # at unit length
-    thumbnails: np.ndarray
+    thumbnails: np.ndarray | Thumbnails
     open: Callable[[int], Picture]
     cached: bool
 
@@ -75,8 +91,10 @@ def among_images(images: np.ndarray, device: torch.device | None = None) -> np.n
         side_by_side = pixels.swapaxes(1, 2).reshape(len(pixels), -1)
         return Image.fromarray(pixels if pixels.shape[2] == 3 else side_by_side)
 
-    thumbnails = np.array([aligning.thumbnail(picture(place)) for place in range(len(rows))])
-    vectors = np.concatenate([aligning.sketches(thumbnails[block]) for block in blocks(len(rows))])
+    thumbnails = Thumbnails(picture, len(rows))
+    vectors = np.empty((len(rows), aligning.SKETCH**2), np.float32)
+    for block in blocks(len(rows), SKETCHED):
+        vectors[block] = aligning.sketches(thumbnails[block])
     suspects = Suspects(
         keys, vectors, thumbnails, lambda at: Scales.of(picture(at)).overview, False
     )
@@ -86,7 +104,8 @@ def among_images(images: np.ndarray, device: torch.device | None = None) -> np.n
 
 
 def _found(suspects: Suspects, near: Neighbours, reach: Reach) -> Copies:
-    count, (strict, uniform) = len(suspects.keys), duplicate.likeness(suspects.thumbnails)
+    count = len(suspects.keys)
+    strict, uniform = duplicate.likeness(suspects.thumbnails[: duplicate.SAMPLE])
     if uniform:
         arbitrary = np.arange(min(count // 2, TRIED) * 2).reshape(-1, 2)
         if len(_confirmed(suspects, arbitrary, strict)[0]) > BY_CHANCE * len(arbitrary):
@@ -132,7 +151,9 @@ def _confirmed(
     return pairs[mismatches < 1], mismatches[mismatches < 1]
 
 
-def _placed(thumbnails: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _placed(
+    thumbnails: np.ndarray | Thumbnails, pairs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pairs whose thumbnails fit each other, with their boxes and mirroring."""
     fits, boxes, mirrored = (
         np.empty(len(pairs)),

@@ -48,9 +48,9 @@ def proposed(near: Neighbours, reach: Reach) -> np.ndarray:
     return np.unique(np.sort(np.column_stack([np.nonzero(chosen)[0], rows[chosen]]), 1), axis=0)
 
 
-def likeness(thumbnails: np.ndarray) -> tuple[bool, bool]:
-    """Whether a set is alike by nature, and whether it is uniform. The order must be random."""
-    if len(sample := thumbnails[:SAMPLE]) < FEWEST:
+def likeness(sample: np.ndarray) -> tuple[bool, bool]:
+    """Whether a set is alike by nature, and whether it is uniform. By some random thumbnails."""
+    if len(sample) < FEWEST:
         return False, False
     rows = sample.reshape(len(sample), -1).astype(np.float32)
     rows = unit(rows - rows.mean(1, keepdims=True))
