@@ -44,7 +44,7 @@ class Thumbnails:
 
     def __getitem__(self, at: np.ndarray | slice) -> np.ndarray:
         places = self.places[at]
-        made = [aligning.thumbnail(self.picture(place)) for place in places.flat]
+        made = [aligning.thumbnail(self.picture(place)) for place in places.ravel().tolist()]
         return np.array(made, np.uint8).reshape(*places.shape, THUMBNAIL, THUMBNAIL)
 
 
