@@ -53,6 +53,15 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def boxes(page, selector):
+    """Found and measured at once, since the viewer is redrawn whenever an answer arrives."""
+    script = """selector => {
+      const all = [...document.querySelectorAll(selector)].map(x => x.getBoundingClientRect());
+      return all.length && all.every(box => box.width) && all.map(box => box.toJSON());
+    }"""
+    return page.wait_for_function(script, arg=selector).json_value()
+
+
 def saved(page, scanned):
     expect(page.locator("body")).not_to_have_class(re.compile("saving"))
     return {
@@ -146,14 +155,14 @@ def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab)
     expect(page.locator(".suggestion")).to_contain_text("Labelled cat. Suggested: dog")
     expect(page.locator("#facts .scores")).to_contain_text("Wrong label2.50")
     press(page, "f")
-    assert page.locator("#stage img").bounding_box()["width"] == 40
+    assert boxes(page, "#stage img")[0]["width"] == 40
     press(page, "f")
     page.locator("#similar .card").first.click()
     expect(page.locator("#facts h2")).to_have_text(SOUND[1])
     press(page, "ArrowLeft")
     page.get_by_role("button", name="Take it").click()
     expect(page.locator(".copy .name")).to_have_text(["cat/00.png", "cat/copy.png"])
-    left, right = (each.bounding_box() for each in page.locator(".copy").all())
+    left, right = boxes(page, ".copy")
     assert left["y"] == right["y"]
     press(page, "2")
     expect(page.locator(".copy .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
