@@ -186,6 +186,8 @@ def load_array(path: Path) -> np.ndarray:
             keys = loaded.files
             if "images" in keys or len(keys) == 1:
                 return _member(loaded, "images" if "images" in keys else keys[0])
+    except RKMError:  # a ValueError too, but no fault of the file's
+        raise
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise RKMError(
             f"{path} is damaged or holds Python objects. Save one numeric array with numpy.save."

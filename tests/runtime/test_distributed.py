@@ -181,6 +181,9 @@ def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=99))
     with pytest.raises(RKMError, match="Set TMPDIR"):
         sharing._store(lambda: sharing.empty_images((10, 10)), tmp_path)
+    np.savez(tmp_path / "sound.npz", np.zeros((2, 8, 8), np.uint8))
+    with pytest.raises(RKMError, match="Set TMPDIR"):
+        sharing._store(lambda: read_images(tmp_path / "sound.npz"), tmp_path)
 
 
 def test_more_processes_than_rows_in_a_batch_are_refused(images, monkeypatch):
