@@ -10,6 +10,9 @@ from typing import Any
 import click
 
 from rkm.cli.failures import as_lines
+from rkm.runtime.errors import naming_flags
+
+PYTHON_NAMES = {"seed": "random_state", "count": "n_samples"}  # where they differ from the flag
 
 
 class Command(click.Command):
@@ -33,8 +36,14 @@ class Command(click.Command):
         # walking, and once more on the way out.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        with as_lines():
+        with as_lines(), naming_flags(self._flags()):
             import_module(f"rkm.cli.{self.name}").run(**context.params)
+
+    def _flags(self) -> dict[str, str]:
+        """Return the long flag of each option, by the name of its parameter in Python."""
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        flags = {str(option.name): max(option.opts, key=len) for option in options}
+        return {PYTHON_NAMES.get(name, name): flag for name, flag in flags.items()}
 
     def format_epilog(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Example"):

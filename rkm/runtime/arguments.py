@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, setting
 
 Seed = int | np.random.RandomState | None
 COUNT = "a whole number, 1 or more"
@@ -19,7 +19,7 @@ COUNT = "a whole number, 1 or more"
 
 def require(valid: bool, name: str, value: object, expected: str) -> None:
     if not valid:
-        raise RKMError(f"{name}={value!r} is not valid. It must be {expected}.")
+        raise RKMError(f"{setting(name, value)} is not valid. It must be {expected}.")
 
 
 def is_count(value: object) -> bool:
