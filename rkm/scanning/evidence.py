@@ -1,6 +1,5 @@
 """The scan as evidence for the robust model, which keeps it to judge later images alike."""
 
-import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -15,7 +14,7 @@ from rkm.networks.backbone import Backbone
 from rkm.networks.hub import NoBackbone
 from rkm.runtime import distributed
 from rkm.runtime.checkpoint import Tensors
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, setting
 from rkm.runtime.precision import FULL, preferring
 from rkm.scanning.findings import Findings
 from rkm.scanning.grouping import CopyGroups
@@ -53,14 +52,12 @@ class ScanEvidence:
 
     def findings(
         self, images: np.ndarray, originals: Any, name: Any, device: torch.device
-    ) -> Findings | None:
+    ) -> Findings:
         if self.needs_originals and originals is None:
-            warnings.warn(
-                "This model scanned its images before they were resized. Without `originals`, "
-                "these are judged by the generator alone, which finds far less.",
-                stacklevel=4,
+            raise RKMError(
+                "This model scanned its images before they were resized, and cannot judge resized "
+                "ones alone. Give `originals` as you did to `fit`: the files' paths, or an array."
             )
-            return None
         pictures = _pictures(images, originals if self.of_originals else None)
         measured = measure(pictures, same_backbone(self.norms, name, device))
         return _whole(Findings.of(measured, self.norms))
@@ -80,15 +77,13 @@ def scan_for(
     """The packed evidence and what it found, or neither where the scan is not to be used."""
     if not wants_scan(evidence, images.shape):
         return None, None
-    backbone = None
     try:
         backbone = Backbone(name, device)
     except NoBackbone as error:
-        if evidence == "scan" or name:
-            raise
-        warnings.warn(f"Going on without the scan, so far less is found. {error}", stacklevel=3)
-    if not all(distributed.from_all(backbone is not None)) or backbone is None:
-        return None, None
+        raise NoBackbone(
+            f"Nothing was trained, because the scan's network is missing. {error} If the images "
+            f"are no photographs, {setting('evidence', 'model')} needs no network."
+        ) from error
     scan, scanned = ScanEvidence.fit(images, originals, backbone)
     return distributed.from_first(lambda: (scan.to_tensors(), scanned))
 
@@ -108,13 +103,18 @@ def same_backbone(norms: Norms, name: Any, device: torch.device) -> Backbone:
     return backbone
 
 
-def _pictures(images: np.ndarray, originals: Any) -> Pictures:
-    pictures = as_pictures(images if originals is None else originals)
-    if len(pictures) != len(images):
+def check_originals(originals: Pictures, count: int) -> None:
+    """Require one original for each of `count` images."""
+    if len(originals) != count:
         raise RKMError(
-            f"There are {len(images):,} images but {len(pictures):,} originals. "
+            f"There are {count:,} images but {len(originals):,} originals. "
             "Give one for each image, in the same order."
         )
+
+
+def _pictures(images: np.ndarray, originals: Any) -> Pictures:
+    pictures = as_pictures(images if originals is None else originals)
+    check_originals(pictures, len(images))
     return pictures
 
 
