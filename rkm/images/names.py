@@ -1,18 +1,25 @@
-"""Which image a name in a user's table means."""
+"""Which image a name in a user's table means, and what content it has."""
 
+import hashlib
 import posixpath
+import stat
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+from rkm.images import decoding
 from rkm.images.array_files import load_array, row_names
+from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.listing import list_files
 from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import plural
+from rkm.runtime.progress import plural, progress
 from rkm.runtime.tables import from_name, unmangled
 
 SHOWN = 5
+MISSING, CLOSED = "missing", "cannot_open"
 
 
 class Index:
@@ -25,6 +32,54 @@ class Index:
                 row_names(len(load_array(source))) if self.numbered else list_files(source, {}, [])
             )
         self.names, self.exact = names, set(names)
+        self.known: dict[str, str] = {}  # each name's hash, as last read or as a table has it
+        self.faults: dict[str, str] = {}  # MISSING or CLOSED, for the files that could not be read
+        self.moved: dict[str, str] = {}  # from a name in the scan's table to that image's name now
+        self.revision = 0  # rises whenever a file turns out to differ from its known hash
+
+    def hashes(self, names: Sequence[str]) -> list[str]:
+        """The SHA-256 of each image, as in the scan's table. It is empty if it cannot be read."""
+        self.read([name for name in names if name not in self.known])
+        return [self.known[name] for name in names]
+
+    def read(self, names: Sequence[str]) -> None:
+        """Hash these images anew. One that cannot be read keeps the hash that it had."""
+        if len(names) <= 1 or self.numbered:
+            for name in names:
+                self._read(name)
+            return
+        with ThreadPool() as pool:
+            done = pool.imap_unordered(self._read, names, 16)
+            for _ in progress("check", len(names), "file", iterable=done, delay=1, leave=False):
+                pass
+
+    @cached_property
+    def images(self) -> list[str]:
+        """The names without those of captions and other files."""
+        if self.numbered:
+            return self.names
+        with decoding.own_limits():
+            return [x for x in self.names if self.known.get(x) or is_image(self.source / x)]
+
+    def _read(self, name: str) -> None:
+        earlier = self.known.setdefault(name, "")
+        try:
+            found = self._row_hashes[name] if self.numbered else file_hash(self.source / name)
+        except (KeyError, FileNotFoundError, NotADirectoryError):
+            self.faults[name] = MISSING
+        except OSError:
+            self.faults[name] = CLOSED
+        else:
+            self.faults.pop(name, None)
+            self.known[name] = found
+            self.revision += earlier not in ("", found)
+
+    @cached_property
+    def _row_hashes(self) -> dict[str, str]:
+        from rkm.images.pictures import as_pictures  # which takes seconds to import
+
+        rows = as_pictures(self.source)
+        return dict(zip(rows.names, rows.hashes, strict=True))
 
     @cached_property
     def by_key(self) -> dict[str, list[str]]:
@@ -77,6 +132,21 @@ class Index:
         if self.numbered:  # spreadsheets drop leading zeros, and pandas may add a decimal
             return name.strip().removesuffix(".0").lstrip("0")
         return folded(posixpath.normpath(_slashed(name))).strip()
+
+
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file. A pipe or a device is not opened, since reading it may never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise FileNotFoundError(path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_image(path: Path) -> bool:
+    try:
+        return decoding.named_like_an_image(path) or bool(decoding.header(path))
+    except (NotAnImage, Unreadable):
+        return False
 
 
 def folded(name: str) -> str:
