@@ -112,8 +112,11 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
                     Path(paths[-1]).write_bytes(file.getvalue())
                     content = hashlib.sha256(file.getvalue()).hexdigest()
                     record = Record(keys[row], picture.size, looks[at], subjects[row])
-                    store.set(cache_key(content, backbone), record.to_bytes())
-                    store.set(thumbnail_key(content), thumbnail(picture).tobytes())
+                    for key, value in [
+                        (cache_key(content, backbone), record.to_bytes()),
+                        (thumbnail_key(content), thumbnail(picture).tobytes()),
+                    ]:
+                        store.set(key, cache.sealed(key, value))
     _teach(paths, keys, backbone)
     return subjects
 

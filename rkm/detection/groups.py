@@ -5,7 +5,6 @@ density. What gives them away is the gap between them and the rest.
 """
 
 from itertools import combinations
-from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from rkm.detection.pixel_basis import PixelBasis
 from rkm.numerics.mixture import Mixture, cluster, unfinished_fits_allowed
 from rkm.runtime.seeds import derive_seed
+from rkm.runtime.threads import thread_pool
 
 RIDGE = 2e-3  # in the profile's units: a difference under about 5% is none
 PRIOR = 10  # images' worth of the pooled covariance; more steadies small clusters, and blurs them
@@ -43,7 +43,7 @@ def find_groups(
     """
     seeds = [derive_seed(seed, "groups", index) for index in range(ATTEMPTS)]
     jobs = [(view, pixels, each, most) for view in views for each in seeds]
-    with unfinished_fits_allowed(), ThreadPool(ATTEMPTS) as pool:
+    with unfinished_fits_allowed(), thread_pool(ATTEMPTS) as pool:
         attempts = pool.starmap(_attempt, jobs)
     return max(attempts, key=lambda groups: (groups.set_aside.sum(), groups.large.sum()))
 

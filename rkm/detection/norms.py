@@ -12,7 +12,7 @@ from rkm.detection.checks import CHECKS
 from rkm.detection.checks.base import Check, Features, Verdicts
 from rkm.detection.names import CHECK_NAMES, DEFAULT_CHECKS
 from rkm.runtime.checkpoint import Tensors
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, setting
 from rkm.runtime.precision import FULL
 from rkm.runtime.progress import progress
 from rkm.runtime.saved_names import in_order, named
@@ -67,7 +67,9 @@ def chosen_checks(names: str | Sequence[str] | None) -> list[str]:
         return list(DEFAULT_CHECKS)
     given = names.replace(",", " ").split() if isinstance(names, str) else list(names)
     if not given or not set(CHECK_NAMES) >= set(given):
-        raise RKMError(f"checks={names!r} is not valid. Choose from {', '.join(CHECK_NAMES)}.")
+        raise RKMError(
+            f"{setting('checks', names)} is not valid. Choose from {', '.join(CHECK_NAMES)}."
+        )
     return [name for name in CHECK_NAMES if name in given]
 
 

@@ -20,9 +20,9 @@ from rkm.runtime.precision import FULL, MIXED
 from rkm.scanning.cache import FeatureCache
 from rkm.scanning.working import Outcome, outcomes
 
-# Part of every cache key. Saved models hold checks that were fitted to these features, so a change
-# to the views or the measures needs a new name here, and the old way kept for those models.
-PREPROCESSING = "1"
+# Part of every cache key, so any change to the decoding, the views or the measures needs a new name
+# here. Saved models hold checks fitted to the views and measures, and need their old way kept.
+PREPROCESSING = "2"
 # A core is quickest while its batch fits in its cache, but in bfloat16 each pass repacks weights.
 CPU_BATCH, GPU_BATCH = {FULL: 2, MIXED: 8}, 32
 HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("looks", "<u4")])

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import groupby
-from multiprocessing.pool import ThreadPool
 
 import torch
 
@@ -11,6 +10,7 @@ from rkm.images import decoding
 from rkm.runtime import distributed
 from rkm.runtime.progress import progress
 from rkm.runtime.settings import full_float32
+from rkm.runtime.threads import thread_pool
 from rkm.scanning.cache import FeatureCache
 
 MAX_WORKERS = 8  # each may hold a decoded photo
@@ -75,7 +75,7 @@ def workers(tasks: int) -> Iterator[Callable[..., Iterator]]:
     threads = torch.get_num_threads()
     count = min(threads, MAX_WORKERS)
     try:
-        with ThreadPool(count, torch.set_num_threads, [threads // count]) as pool:
+        with thread_pool(count, torch.set_num_threads, [threads // count]) as pool:
             yield pool.imap_unordered
     finally:
         torch.set_num_threads(threads)

@@ -1,5 +1,8 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
+import diskcache
 import numpy as np
 import pytest
 import torch
@@ -98,9 +101,51 @@ def test_a_bad_limit_is_named(monkeypatch, value):
         cache.limit()
 
 
-def test_a_damaged_cache_stops_no_scan(tiny_backbone, passes):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"not a database" * 100,
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-20_000] + b"\xff" * 20_000,
+    ],
+    ids=["replaced", "truncated", "overwritten"],
+)
+def test_a_damaged_database_is_made_anew(tiny_backbone, passes, damage):
     expected = scores(crops(20), tiny_backbone)
-    for path in cache.folder().iterdir():
-        path.write_bytes(b"not a database" * 100)
-    with pytest.warns(UserWarning, match="rkm cache --clear"):
+    database = cache.folder() / "cache.db"
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    data = database.read_bytes()
+    cache.clear()
+    cache.folder().mkdir()
+    database.write_bytes(damage(data))
+    with pytest.warns(UserWarning, match="was damaged"):
         assert scores(crops(20), tiny_backbone) == pytest.approx(expected, abs=0.01)
+    scores(crops(20), tiny_backbone)
+    passes.clear()
+    scores(crops(20), tiny_backbone)
+    assert passes == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda x: x[:-2], lambda x: b"", lambda x: x[:-1] + bytes([x[-1] ^ 64]), lambda x: "text"],
+    ids=["truncated", "emptied", "one bit", "no bytes"],
+)
+def test_a_damaged_value_is_computed_again(tiny_backbone, passes, damage):
+    images = crops(20)
+    images[1] = images[0, :, ::-1]
+    expected = scores(images, tiny_backbone, "off_topic,duplicate")
+    with diskcache.Cache(cache.folder()) as store:
+        for key in list(store):
+            store[key] = damage(store[key])
+    for count in (20, 0):
+        passes.clear()
+        assert np.array_equal(scores(images, tiny_backbone, "off_topic,duplicate"), expected)
+        assert len(passes) == count
+
+
+def test_a_cache_that_cannot_be_made_stops_no_scan(tiny_backbone, passes, tmp_path):
+    (tmp_path / "cache").write_text("a file in the way")
+    with pytest.warns(UserWarning, match="Going on without the cache"):
+        assert np.isfinite(scores(crops(20), tiny_backbone)).all()
