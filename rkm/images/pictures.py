@@ -8,9 +8,9 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.pool import ThreadPool
+from copy import copy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -21,11 +21,12 @@ from rkm.images.arrays import as_images, check_full_range
 from rkm.images.deep import FULL
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
-from rkm.images.labels import below_common_folder, label_of, numbered
+from rkm.images.labels import Folders, below_common_folder, numbered
 from rkm.images.listing import list_files, skipped_note
 from rkm.images.scales import MAX_SIDE, Scales, overview_of
 from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import progress
+from rkm.runtime.progress import plural, progress
+from rkm.runtime.threads import thread_pool
 
 MAX_IMAGES = 2_000_000  # at about 6 kB of memory each
 
@@ -34,6 +35,7 @@ class Inspected(NamedTuple):
     digest: str
     fault: str | None  # if the header shows one
     deep: bool = False
+    has_more_frames: bool = False
 
 
 class Pictures(ABC):
@@ -43,6 +45,7 @@ class Pictures(ABC):
                 f"{len(names):,} images are past the limit of {MAX_IMAGES:,}. Scan them in parts."
             )
         self.names, self.places = names, places  # the second are relative to the set's folder
+        self.folders = Folders(places)
         self.hashes = [""] * len(names)  # SHA-256 of the content
         self.unreadable: dict[int, str] = {}  # row to cause, as far as is known
         self.notes: list[str] = []
@@ -51,8 +54,19 @@ class Pictures(ABC):
     def __len__(self) -> int:
         return len(self.names)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """The same set with only these rows, in this order. Folders keep their roles."""
+        part, old_rows = copy(self), rows.tolist()
+        part.names = [self.names[row] for row in old_rows]
+        part.places = [self.places[row] for row in old_rows]
+        part.hashes = [self.hashes[row] for row in old_rows]
+        part.unreadable = {
+            new: self.unreadable[old] for new, old in enumerate(old_rows) if old in self.unreadable
+        }
+        return part
+
     def labels(self) -> list[str]:
-        return [sys.intern(label_of(place)) for place in self.places]
+        return [sys.intern(self.folders.label_of(place)) for place in self.places]
 
     def class_numbers(self) -> np.ndarray:
         return numbered(self.labels())[1]
@@ -95,6 +109,13 @@ class Files(Pictures):
         self.deep = {row for row, outcome in enumerate(outcomes) if outcome.deep}
         deep = [folder / names[row] for row in sorted(self.deep)]
         self.bit_depth, self.notes = choose_depth(deep, bit_depth)
+        if count := sum(outcome.has_more_frames for outcome in outcomes):
+            self.notes.append(f"Read only the first frame of {plural(count, 'file')}.")
+
+    def take(self, rows: np.ndarray) -> Self:
+        part = super().take(rows)
+        part.deep = {new for new, old in enumerate(rows.tolist()) if old in self.deep}
+        return part
 
     def identity(self, row: int) -> str:
         return self.hashes[row] + (f"@{self.bit_depth or FULL}" if row in self.deep else "")
@@ -127,6 +148,11 @@ class Rows(Pictures):
         super().__init__(row_names(len(images)), [""] * len(images))
         self.images, shape = images, repr(images.shape[1:]).encode()
         self.hashes = [hashlib.sha256(shape + image.tobytes()).hexdigest() for image in images]
+
+    def take(self, rows: np.ndarray) -> Self:
+        part = super().take(rows)
+        part.images = self.images[rows]
+        return part
 
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
         picture = self._picture(row)
@@ -199,19 +225,21 @@ def _inspect(folder: Path, names: Sequence[str]) -> list[Inspected | None]:
     """None for what is no image."""
 
     def inspect(name: str) -> Inspected | None:
-        cause, deep = None, False
+        cause, deep, has_more_frames = None, False, False
         try:
-            deep = decoding.header(folder / name).deep
+            with decoding.opened(folder / name) as source:
+                deep, has_more_frames = source.deep, source.has_more_frames()
         except NotAnImage:
             return None
         except Unreadable as error:
             cause = str(error)
         try:
             with (folder / name).open("rb") as file:
-                return Inspected(hashlib.file_digest(file, "sha256").hexdigest(), cause, deep)
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            return Inspected(digest, cause, deep, has_more_frames)
         except OSError as error:
             return Inspected("", error.strerror or str(error))
 
-    with decoding.own_limits(), ThreadPool() as pool:
+    with decoding.own_limits(), thread_pool() as pool:
         outcomes = pool.imap(inspect, names, 16)
         return list(progress("list", len(names), "file", iterable=outcomes, delay=1, leave=False))

@@ -7,7 +7,7 @@ import numpy as np
 from rkm.detection.checks import duplicate
 from rkm.detection.checks.base import Verdicts
 from rkm.detection.names import SPANS
-from rkm.images.labels import numbered, split_of
+from rkm.images.labels import numbered
 from rkm.numerics.robust import best_of
 from rkm.scanning.measuring import Measured
 
@@ -29,6 +29,7 @@ class CopyGroups(NamedTuple):
         keepers, spans = np.arange(len(measured.rows)), {}
         members = np.flatnonzero(np.bincount(copies.groups)[copies.groups] > 1)
         rows, groups = measured.rows[members].tolist(), copies.groups[members]
+        split_of = pictures.folders.split_of
         splits = np.array([split_of(pictures.places[row]).lower() for row in rows], object)
         scores = {name: others[name].scores[members] for name in SOUNDNESS if name in others}
         damage = scores.get("damaged", np.zeros(len(rows)))
