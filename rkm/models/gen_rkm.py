@@ -15,7 +15,7 @@ from rkm.numerics.subspace import (
     refined_basis,
 )
 from rkm.runtime import distributed
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, can_set, parameter, setting
 from rkm.runtime.shrinking import Shrinking
 
 
@@ -100,10 +100,13 @@ class GenRKM(Model):
         else:
             solution = fit_in_chunks(((part, weights[rows]) for rows, part in parts), count)
         if (rank := int(solution.eigenvalues.count_nonzero())) < count:
+            remedy = "lower the learning rate"
+            if not can_set("learning_rate"):
+                remedy = f"try another {parameter('random_state')}"
             raise RKMError(
                 f"The images' features vary in only {rank} directions, fewer than "
-                f"n_components={count}. Either training collapsed (lower the learning rate) or "
-                "the images are too alike (lower n_components or add different images)."
+                f"{setting('n_components', count)}. Either training collapsed ({remedy}) or the "
+                f"images are too alike (lower {parameter('n_components')} or add different images)."
             )
         for buffer, value in zip(self.subspace, solution, strict=True):
             buffer.copy_(value.float())

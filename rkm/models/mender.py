@@ -32,7 +32,8 @@ class Mender(Trainable):
         return self.network.matrices()
 
     def forward(self, batch: Tensor) -> Tensor:
-        fine = batch - functional.avg_pool2d(batch, 3, 1, 1, count_include_pad=False)
+        # Up to torch 2.11, MPS misreads a slice of a channels-last tensor, such as `loss` passes.
+        fine = batch - functional.avg_pool2d(batch.contiguous(), 3, 1, 1, count_include_pad=False)
         return batch + self.network(torch.cat([4 * batch - 2, FINE_GAIN * fine], 1)) / 8
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:

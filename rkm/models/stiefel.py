@@ -1,8 +1,10 @@
 """Stiefel RKM (Pandey, Fanuel, Schreurs & Suykens 2022), with sample weights."""
 
-from typing import cast
+from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn.utils.parametrizations import orthogonal
 
 from rkm.models.gen_rkm import GenRKM
@@ -50,7 +52,7 @@ class StiefelRKM(GenRKM):
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """tr C − tr UᵀCU + λ‖x − ψ(UUᵀφ + σUε)‖², each image counted by its weight."""
-        features, basis = self.encoder(batch), cast(Tensor, self.learnt.weight)
+        features, basis = self.encoder(batch), self._learnt_basis()
         mean = distributed.mean(features, weights)
         centred = features - mean
         codes = centred @ basis
@@ -74,3 +76,15 @@ class StiefelRKM(GenRKM):
 
     def decode(self, codes: Tensor) -> Tensor:
         return self._draw(codes @ self.basis.T, self.mean)
+
+    def _learnt_basis(self) -> Tensor:
+        """Apply the Cayley map, which solves a linear system.
+
+        On MPS that solve has no gradient before torch 2.10 and a wrong one in 2.10, so it runs
+        on the CPU there.
+        """
+        device = torch.device("cpu") if self.device.type == "mps" else self.device
+        layer: Any = self.learnt
+        cayley = layer.parametrizations.weight
+        state = {name: part.to(device) for name, part in cayley.state_dict(keep_vars=True).items()}
+        return functional_call(cayley, state, ()).to(self.device)

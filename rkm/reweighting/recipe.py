@@ -13,7 +13,7 @@ from rkm.networks.convolutional import N_FEATURES
 from rkm.numerics.robust import hard_weights
 from rkm.reweighting.detector import Criteria, Detector
 from rkm.reweighting.rounds import reweight, run_rounds
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, setting
 from rkm.training.loop import Schedule, Trainer
 from rkm.training.trained import Trained
 
@@ -57,7 +57,8 @@ def new_model(
         return build_on(networks, kind, size, n_components, options, seed)
     if n_components > N_FEATURES:
         raise RKMError(
-            f"n_components={n_components} is more than the {N_FEATURES} features. Lower it."
+            f"{setting('n_components', n_components)} is more than the {N_FEATURES} features. "
+            "Lower it."
         )
     return build_for(images, kind, None, n_components, seed, **options)
 

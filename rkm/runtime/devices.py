@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, parameter, setting
 from rkm.runtime.memory import is_out_of_memory
 
-OLDEST_FOR_MPS = "2.7"  # the first torch with `linalg.solve` there
+OLDEST_FOR_MPS = "2.7"  # `auto` leaves the GPU of an older torch alone, without a trial
 
 
 def resolve_device(name: str) -> torch.device:
@@ -20,14 +20,14 @@ def resolve_device(name: str) -> torch.device:
     present = present_devices()
     if name != "auto" and name not in present:
         raise RKMError(
-            f"device={name} is not available on this machine. "
-            f"Set device to one of: auto, {', '.join(present)}."
+            f"{setting('device', name)} is not available on this machine. "
+            f"Set {parameter('device')} to one of: auto, {', '.join(present)}."
         )
     device = torch.device(present[0] if name == "auto" else name)
     if not (fault := fault_of(device, thorough=name == "auto")):
         return device
     if name != "auto":
-        raise RKMError(f"{fault} Or use device=cpu.")
+        raise RKMError(f"{fault} Or use {setting('device', 'cpu')}.")
     warnings.warn(f"Using the CPU. {fault}", stacklevel=2)
     return torch.device("cpu")
 
@@ -50,7 +50,7 @@ def fault_of(device: torch.device, thorough: bool = True) -> str:
         return ""
     version, rare = torch.__version__, thorough and device.type == "mps"
     if rare and version < OLDEST_FOR_MPS:
-        return f"torch {version} lacks operations that rkm needs on Apple's GPU. Upgrade torch."
+        return f"torch {version} is too old for rkm to rely on Apple's GPU. Upgrade torch."
     if device == torch.device("cuda") and "LOCAL_RANK" in os.environ:
         # Or each of torchrun's processes would take memory on the first GPU.
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
@@ -90,6 +90,5 @@ def _try(device: torch.device, rare: bool) -> None:
     result = functional.conv2d(image, image).sum() + (square @ square).sum()
     if rare:
         enlarged = functional.interpolate(image.detach(), (6, 6), mode="bicubic")
-        result = result + torch.linalg.solve(square, square).sum()
         result = result + torch.special.ndtr(enlarged).sum()
     torch.autograd.grad(result, square)[0].cpu()

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, setting
 
 PATIENCE = timedelta(minutes=30)  # for a member that is silent but has not hung up
 Value = TypeVar("Value")
@@ -44,13 +44,15 @@ def joined(device: torch.device) -> Iterator[torch.device]:
         yield device
         return
     device = _own_device(device)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    # torch has no NCCL on Windows. Gloo takes CUDA tensors too, more slowly.
+    nccl = device.type == "cuda" and distributed.is_nccl_available()
+    backend = "cpu:gloo,cuda:nccl" if nccl else "gloo"
     with _explain_loss():
         distributed.init_process_group(backend, timeout=PATIENCE)
     _members = distributed.get_world_size()
     # Left alive, Gloo's threads may ask for the interpreter while it shuts down, which aborts it.
     # But after a failure NCCL would wait for the others.
-    destroy = device.type != "cuda"
+    destroy = not nccl
     try:
         yield device
         destroy = True
@@ -135,7 +137,8 @@ def _own_device(device: torch.device) -> torch.device:
     if local > present or (local > 1 and device.index is not None):
         raise RKMError(
             f"Each of this machine's {local} processes needs a GPU of its own, out of {present}. "
-            "Use --nproc-per-node gpu with --device cuda, or --device cpu."
+            f"Use --nproc-per-node gpu with {setting('device', 'cuda')}, "
+            f"or {setting('device', 'cpu')}."
         )
     index = int(os.environ.get("LOCAL_RANK", "0")) if device.index is None else device.index
     torch.cuda.set_device(index)

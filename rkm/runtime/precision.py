@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, setting
 
 if TYPE_CHECKING:
     from torch import device as Device
@@ -26,7 +26,8 @@ def preferring(precision: str) -> Iterator[None]:
     """Outside it, all is float32."""
     if precision not in PRECISIONS:
         raise RKMError(
-            f"precision={precision!r} is not valid. It must be one of {', '.join(PRECISIONS)}."
+            f"{setting('precision', precision)} is not valid. "
+            f"It must be one of {', '.join(PRECISIONS)}."
         )
     token = _preferred.set(precision)
     try:
@@ -45,8 +46,8 @@ def precision_on(device: "Device") -> str:
         return MIXED
     if preferred == MIXED:
         raise RKMError(
-            f"precision=bfloat16 needs a CPU or a CUDA GPU of the A100's age or later, and "
-            f"{device} is neither. Use precision=auto."
+            f"{setting('precision', MIXED)} needs a CPU or a CUDA GPU of the A100's age or later, "
+            f"and {device} is neither. Use {setting('precision', 'auto')}."
         )
     return FULL
 

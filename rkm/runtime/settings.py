@@ -11,10 +11,13 @@ import torch
 def repeatable(device: torch.device, seed: int) -> Iterator[None]:
     """For training: seed layers such as dropout, and leave the caller's random state alone."""
     cuda = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(cuda), _deterministic():
+    with torch.random.fork_rng(cuda), _deterministic(), ExitStack() as stack:
         torch.default_generator.manual_seed(seed)
         if cuda:
             torch.cuda.default_generators[device.index].manual_seed(seed)
+        if device.type == "mps":
+            stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+            torch.mps.manual_seed(seed)
         yield
 
 

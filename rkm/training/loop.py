@@ -15,7 +15,7 @@ from rkm.models.base import Model, Trainable, fewest_images
 from rkm.models.inference import encode
 from rkm.networks.convolutional import MAX_SIDE
 from rkm.runtime import checkpoint, distributed
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, can_set, parameter
 from rkm.runtime.progress import progress, say
 from rkm.runtime.seeds import derive_seed
 from rkm.runtime.settings import full_float32, repeatable
@@ -90,7 +90,7 @@ class Trainer(Generic[Learner]):
         if distributed.size() > rows:
             raise RKMError(
                 f"A batch of {rows} images cannot be shared among {distributed.size()} processes. "
-                "Raise the batch size, or start fewer processes."
+                f"Raise {parameter('batch_size')}, or start fewer processes."
             )
         self.model, self.images, self.schedule = model, images, schedule
         own = image_hashes(images[distributed.span(len(images))]).view("i8").copy()
@@ -164,10 +164,16 @@ class Trainer(Generic[Learner]):
             yield
         except FloatingPointError as error:
             raise RKMError(
-                f"Training diverged after {len(self.history)} whole epochs: {error}. Lower the "
-                f"learning rate, for example from lr={self.schedule.lr:g} to "
-                f"{min(self.schedule.lr / 10, 1e-3):g}."
+                f"Training diverged after {len(self.history)} whole epochs: {error}. "
+                f"{self._remedy_for_divergence()}"
             ) from error
+
+    def _remedy_for_divergence(self) -> str:
+        if can_set("learning_rate"):
+            lr = self.schedule.lr
+            return f"Lower the learning rate, for example from lr={lr:g} to {min(lr / 10, 1e-3):g}."
+        larger_batch = f", or a larger {parameter('batch_size')}" if can_set("batch_size") else ""
+        return f"Try another {parameter('random_state')}{larger_batch}."
 
     def _store(self, path: Path) -> None:
         started = time.monotonic()

@@ -67,3 +67,29 @@ def test_the_estimator_finds_outliers_stays_orthonormal_and_reopens(
     for other in set(VARIANTS) - {variant}:
         with pytest.raises(RKMError, match="cannot change in a warm start"):
             loaded.set_params(model=other).fit(images)
+
+
+def test_on_mps_the_cayley_map_runs_on_the_cpu_and_its_result_goes_back(digits, monkeypatch):
+    """Moves between devices are only recorded, so that this runs without a GPU."""
+    model = build_for(digits, "stiefel", [4], 3, 0)
+    solved_on, solve = [], torch.linalg.solve
+
+    def recording(matrix, right):
+        solved_on.append(matrix.device.type)
+        return solve(matrix, right)
+
+    moved_to, move = [], torch.Tensor.to
+
+    def staying(tensor, device):
+        moved_to.append(device.type)
+        return move(tensor, "cpu")
+
+    expected = model.learnt.weight
+    monkeypatch.setattr(torch.linalg, "solve", recording)
+    monkeypatch.setattr(torch.Tensor, "to", staying)
+    monkeypatch.setattr(type(model), "device", torch.device("mps"))
+    basis = model._learnt_basis()
+    assert (solved_on, moved_to) == (["cpu"], ["cpu", "cpu", "mps"])
+    original = model.learnt.parametrizations.weight.original
+    gradients = [torch.autograd.grad(u.sum(), original)[0] for u in (basis, expected)]
+    assert_allclose(*gradients)

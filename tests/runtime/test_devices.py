@@ -51,7 +51,7 @@ def test_a_gpu_that_fails_is_passed_over_unless_named(monkeypatch, name, failure
     pretend(monkeypatch, name == "cuda", name == "mps", failure)
     with pytest.warns(UserWarning, match=f"Using the CPU.*{remedy}"):
         assert resolve_device("auto").type == "cpu"
-    with pytest.raises(RKMError, match=f"{remedy}.*device=cpu"):
+    with pytest.raises(RKMError, match=f"{remedy}.*device='cpu'"):
         resolve_device(name)
 
 
@@ -88,3 +88,16 @@ def test_the_gpu_tests_and_benchmark_load_without_the_pipelines_packages():
     result = subprocess.run(command, cwd=root, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stdout + result.stderr
     assert all(name in result.stdout for name in ("test_gpu.py", "multiview", "test_attention.py"))
+
+
+def test_the_trial_needs_no_linear_solve(monkeypatch):
+    """MPS lacks its gradient in torch 2.7 to 2.9, and no model runs it there."""
+
+    def missing(*_):
+        raise NotImplementedError("aten::linalg_lu_solve is not implemented for the MPS device")
+
+    real_trial = devices._try.__wrapped__
+    pretend(monkeypatch, cuda=False, mps=True)
+    monkeypatch.setattr(devices, "_try", lambda _, rare: real_trial(torch.device("cpu"), rare))
+    monkeypatch.setattr(torch.linalg, "solve", missing)
+    assert resolve_device("auto").type == "mps"

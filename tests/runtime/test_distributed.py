@@ -200,3 +200,19 @@ if __name__ == "__main__":
             target.write_bytes(pickle.dumps([read_shared(target.parent, *x) for x in SETS]))
         else:
             torch.save(one_epoch_of_each_model(torch.load(target.parent / "images")), target)
+
+
+@pytest.mark.parametrize(("has_nccl", "backend"), [(True, "cpu:gloo,cuda:nccl"), (False, "gloo")])
+def test_gpus_ask_for_nccl_only_where_torch_has_it(monkeypatch, has_nccl, backend):
+    asked = []
+    stand_in = SimpleNamespace(
+        is_nccl_available=lambda: has_nccl,
+        init_process_group=lambda backend, timeout: asked.append(backend),
+        get_world_size=lambda: 2,
+        destroy_process_group=lambda: None,
+    )
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(distributed, "distributed", stand_in)
+    monkeypatch.setattr(distributed, "_own_device", lambda device: device)
+    with distributed.joined(torch.device("cuda")):
+        assert asked == [backend]

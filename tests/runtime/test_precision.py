@@ -39,7 +39,7 @@ def test_an_older_gpu_stays_in_float32(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: (7 + gpu.index, 5))
     old, new, apple = map(torch.device, ("cuda:0", "cuda:1", "mps"))
     assert [chosen("auto", x) for x in (old, new, apple)] == ["float32", "bfloat16", "float32"]
-    with pytest.raises(RKMError, match="precision=auto"):
+    with pytest.raises(RKMError, match="precision='auto'"):
         chosen("bfloat16", old)
 
 

@@ -6,6 +6,8 @@ import sys
 import pytest
 import torch
 
+from rkm.runtime.settings import repeatable
+
 PROGRAM = """
 import numpy as np, torch
 from sklearn.datasets import load_digits
@@ -54,3 +56,16 @@ def test_a_fit_works_under_the_callers_precision_and_leaves_it(setting):
     command = [sys.executable, "-c", PROGRAM.format(setting=setting)]
     result = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
+
+
+def test_the_generator_of_mps_is_seeded_and_then_put_back(monkeypatch):
+    """A CPU generator stands in for Apple's."""
+    generator = torch.Generator().manual_seed(1)
+    monkeypatch.setattr(torch.mps, "manual_seed", generator.manual_seed)
+    monkeypatch.setattr(torch.mps, "get_rng_state", generator.get_state)
+    monkeypatch.setattr(torch.mps, "set_rng_state", generator.set_state)
+    with repeatable(torch.device("mps"), 7):
+        inside = torch.rand(3, generator=generator)
+    after = torch.rand(3, generator=generator)
+    for seed, drawn in [(7, inside), (1, after)]:
+        assert drawn.equal(torch.rand(3, generator=torch.Generator().manual_seed(seed)))

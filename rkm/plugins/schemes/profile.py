@@ -10,6 +10,7 @@ from rkm.detection.groups import Groups, find_groups
 from rkm.detection.image_statistics import TINT, Counted, exposure_leeway
 from rkm.detection.scorers import Evidence, ProfileScorer
 from rkm.detection.weighting import Sample, Scorer, Weighting
+from rkm.runtime.errors import parameter
 
 PICKED_PIXELS = 32  # at most, along each side
 EXAMPLES = 3
@@ -59,7 +60,8 @@ class Scheme(Weighting):
         outcome = (
             "The second looks like noise, and is flagged. If it is not, fit each group alone."
             if groups.set_aside[smaller].all()
-            else "Both are learnt. If the second is junk, give its share as the contamination."
+            else "Both are learnt. If the second is junk, give its share with "
+            f"{parameter('contamination')}."
         )
         warnings.warn(
             f"The images fall into two large groups: {first}, and {second}. {outcome}", stacklevel=2
