@@ -9,6 +9,7 @@ from PIL import Image
 
 from rkm.images.decoding import as_shown
 from rkm.images.faults import Unreadable
+from rkm.images.profiles import conversion_for
 from rkm.runtime.errors import RKMError
 from rkm.runtime.sharing import empty_images
 
@@ -68,20 +69,39 @@ def check_full_range(images: np.ndarray) -> None:
 
 
 def _coloured(images: Any) -> Any:
-    """Pillow's images by their colours, which for a palette or CMYK are not their numbers."""
+    """Pillow's images by their colours, which a palette, CMYK or a profile gives to the numbers."""
     listed = isinstance(images, list | tuple) or getattr(images, "dtype", None) == np.dtype(object)
     if not listed or not any(isinstance(image, Image.Image) for image in images):
         return images
     pictures = [x if isinstance(x, Image.Image) else Image.fromarray(x) for x in images]
     modes = {picture.mode for picture in pictures}
-    if len(modes) == 1 and modes <= {"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16"}:
+    profiled = any(_needs_converting(picture) for picture in pictures)
+    if (
+        not profiled
+        and len(modes) == 1
+        and modes <= {"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16"}
+    ):
         return pictures
     try:
-        shown = [as_shown(picture) for picture in pictures]
+        shown = [as_shown(_detached(picture)) for picture in pictures]
     except Unreadable as error:
         raise RKMError(f"One of the images cannot be used: {error}.") from error
     grey = all(picture.mode == "L" for picture in shown)
     return shown if grey else [picture.convert("RGB") for picture in shown]
+
+
+def _needs_converting(picture: Image.Image) -> bool:
+    channels = 3 if picture.mode in ("RGB", "RGBA") else 1
+    return conversion_for(picture.info.get("icc_profile"), channels) is not None
+
+
+def _detached(picture: Image.Image) -> Image.Image:
+    """A copy, if `as_shown` could take the profile off the caller's own image."""
+    if "icc_profile" not in picture.info:
+        return picture
+    copy = picture.copy()
+    copy.format = picture.format
+    return copy
 
 
 def _check_layout(shape: tuple[int, ...]) -> None:

@@ -14,6 +14,7 @@ from PIL import Image, UnidentifiedImageError
 from rkm.images.deep import Samples
 from rkm.images.faults import CONVERT, NotAnImage, Unreadable, cause_of
 from rkm.images.opening import FORMATS, JpegTables, Source, of_image, source_of, upright
+from rkm.images.profiles import conversion_for
 
 MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone cameras
 LARGE_PIXELS = 25_000_000  # larger files are decoded one at a time: slower, in less memory
@@ -103,6 +104,11 @@ def deep_samples(path: Path) -> Samples | None:
         return loaded if isinstance(loaded, Samples) else None
 
 
+def claims_a_depth(path: Path) -> bool:
+    with opened(path) as source:
+        return source.claims_a_depth()
+
+
 def from_pixels(pixels: np.ndarray) -> Image.Image:
     """A stored image, uint8 (H, W, C), as Pillow's."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -115,9 +121,9 @@ def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
 
 
 def as_shown(image: Image.Image | Samples, bit_depth: int | None = None) -> Image.Image:
-    """In 8-bit grey or RGB. Transparent parts become white."""
+    """In 8-bit grey or sRGB, without a profile. Transparent parts become white."""
     image = image if isinstance(image, Samples) else of_image(image)
-    image = image.picture(bit_depth) if isinstance(image, Samples) else image
+    image = image.picture(bit_depth) if isinstance(image, Samples) else _in_srgb(image)
     if image.has_transparency_data:
         rgba = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -162,6 +168,20 @@ def reading(path: Path) -> Iterator[BinaryIO]:
         raise Unreadable("its content is no image of a supported format") from error
     except Exception as error:
         raise Unreadable(cause_of(error)) from error
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    """Apply the image's ICC profile. The result carries none, so none is ever applied twice."""
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    conversion = conversion_for(image.info.get("icc_profile"), Image.getmodebands(mode))
+    if conversion and image.has_transparency_data:
+        rgba = image.convert("RGBA")
+        image = conversion.of_image(rgba.convert(mode))
+        image.putalpha(rgba.getchannel("A"))
+    elif conversion:
+        image = conversion.of_image(image if image.mode == mode else image.convert(mode))
+    image.info.pop("icc_profile", None)
+    return image
 
 
 def _shown(source: Source, bit_depth: int | None, side: int | None) -> Image.Image:

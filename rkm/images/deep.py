@@ -6,18 +6,20 @@ import numpy as np
 from PIL import Image
 
 from rkm.images.faults import Unreadable
+from rkm.images.profiles import MODES, conversion_for, is_usable
 
 FULL = 16  # bits
 OVERSHOOT = 0.01  # how far floats may stray from [0, 1], as rounding and resampling leave them
-MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 
 
 class Samples(NamedTuple):
     colours: np.ndarray  # (H, W, 1, 3 or 4): grey, RGB or CMYK
     opacity: np.ndarray | None = None  # (H, W)
-    declared: int | None = None  # the value that the file says is white
+    declared: int | None = None  # the value that is white by the format's specification
     inverted: bool = False  # whether 0 is white
     premultiplied: bool = False
+    claimed: int | None = None  # the white that a tag suggests, which some writers then scale past
+    profile: bytes | None = None  # ICC
 
     @classmethod
     def with_opacity(cls, values: np.ndarray, declared: int | None = None) -> "Samples":
@@ -41,19 +43,24 @@ class Samples(NamedTuple):
             raise Unreadable(
                 "negative or 32-bit pixels have no set range; save it with 8 or 16 bits"
             )
-        if self.declared and high <= self.declared:
+        if self.declared:
             return self.declared
         if values.itemsize == 1:
             return 255
-        # Past its declared depth it is scaled to the full range, as PNG prescribes.
-        widened = high and not high % 257 and not (values % 257).any()  # from 8 bits
-        return 2**FULL - 1 if self.declared or widened else None
+        # A profile gives a colour to every value of the type.
+        described = not self.claimed and is_usable(self.profile, values.shape[2])
+        return 2**FULL - 1 if described else None
 
     def white(self, bit_depth: int | None) -> float:
-        return self.own_white() or 2 ** (bit_depth or FULL) - 1
+        """The value that is white in a set of this depth. No pixel's value has a say in it."""
+        if own := self.own_white():
+            return own
+        if self.claimed and bit_depth != FULL:
+            return self.claimed
+        return 2 ** (bit_depth or FULL) - 1
 
     def picture(self, bit_depth: int | None) -> Image.Image:
-        """Grey, RGB or CMYK, and on white where it is transparent."""
+        """Grey, sRGB or, without a profile, CMYK; and on white where it is transparent."""
         white = self.white(bit_depth)
         opaque = white
         if (
@@ -63,6 +70,8 @@ class Samples(NamedTuple):
         ):
             opaque = np.iinfo(self.opacity.dtype).max
         height, width, count = self.colours.shape
+        conversion = conversion_for(self.profile, count)
+        count = min(count, 3) if conversion else count
         pixels = np.empty((height, width, count), np.uint8)
         paper = int(count != 4)  # no ink is white
         for top in range(0, len(pixels), 256):
@@ -71,6 +80,11 @@ class Samples(NamedTuple):
             if self.opacity is not None:
                 cover = self.opacity[top : top + 256, :, None].astype(np.float32) / opaque
                 cover = np.nan_to_num(cover).clip(0, 1)
-                shades = (shades if self.premultiplied else shades * cover) + paper * (1 - cover)
+                if self.premultiplied:
+                    shades = (shades / np.maximum(cover, 1e-6)).clip(0, 1)
+            if conversion:
+                shades = conversion.of_samples(np.rint(shades * 65535).astype(np.uint16)) / 255
+            if self.opacity is not None:
+                shades = shades * cover + paper * (1 - cover)
             pixels[top : top + 256] = np.rint(shades.clip(0, 1) * 255)
         return Image.frombytes(MODES[count], (width, height), pixels.data)

@@ -17,7 +17,7 @@ from rkm.images.arrays import CHUNK_VALUES, MIN_SIDE, as_images, check_full_rang
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.listing import list_files, skipped_note
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, can_set, parameter
 from rkm.runtime.memory import check_room
 from rkm.runtime.progress import plural, progress
 from rkm.runtime.sharing import empty_images
@@ -152,7 +152,8 @@ def _read_folder(
 
 def _room_for(count: int, height: int, width: int) -> np.ndarray:
     what = f"to hold {plural(count, 'image')} at {width}×{height}"
-    check_room(count * height * width * 3, what, "Use fewer images, or a smaller size.")
+    smaller = f", or a smaller {parameter('size')}" if can_set("size") else ""
+    check_room(count * height * width * 3, what, f"Use fewer images{smaller}.")
     return empty_images((count, height, width, 3))
 
 

@@ -10,13 +10,16 @@ import tifffile
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from rkm.images import salvage, tiffs
+from rkm.images.containers import embedded_profile
 from rkm.images.deep import Samples
 from rkm.images.faults import Unreadable
+from rkm.images.profiles import conversion_for
 from rkm.runtime.memory import is_out_of_memory
 
 # Raster formats only: Pillow would hand some others to outside programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
+UNREAD_PROFILES = ("BMP", "GIF", "JPEG2000")  # Pillow overlooks the ICC profiles of these
 JpegTables = dict[int, list[int]]
 
 
@@ -28,6 +31,9 @@ class Source(NamedTuple):
     load: Callable[[int | None], Image.Image | Samples]
     has_more_frames: Callable[[], bool]
     jpeg_tables: JpegTables | None = None
+    claims_a_depth: Callable[[], bool] = lambda: False  # as `Samples.claimed` does
+    # Whether any viewer takes its values for grey or sRGB, with nothing to convert.
+    is_srgb: Callable[[], bool] = lambda: False
 
 
 def source_of(file: BinaryIO) -> Source:
@@ -54,7 +60,14 @@ def source_of(file: BinaryIO) -> Source:
         return tiffs.samples_of(page)
 
     size = page.imagewidth, page.imagelength
-    return Source(size, orientation, not plain, load, lambda: tiffs.has_more_pages(tiff))
+    return Source(
+        size,
+        orientation,
+        not plain,
+        load,
+        lambda: tiffs.has_more_pages(tiff),
+        claims_a_depth=lambda: bool(tiffs.claimed_white(page)),
+    )
 
 
 def pillow_image(file: BinaryIO, ended: bool = False) -> Image.Image:
@@ -82,7 +95,15 @@ def of_image(image: Image.Image) -> Image.Image | Samples:
         values = values.astype(np.uint16)
     clear = image.info.get("transparency")
     opacity = None if clear is None else np.where(values[..., 0] == clear, 0, 65535).astype("u2")
-    return Samples(values, opacity, 65535 if image.format == "PPM" else None)
+    declared = 65535 if image.format == "PPM" else None
+    return Samples(values, opacity, declared, profile=image.info.get("icc_profile"))
+
+
+def profile_of(image: Image.Image, file: BinaryIO) -> bytes | None:
+    """The ICC profile of a file that Pillow has opened."""
+    if image.format in UNREAD_PROFILES:
+        return embedded_profile(_whole(file))
+    return image.info.get("icc_profile") or None
 
 
 def _of_pillow(file: BinaryIO) -> Source:
@@ -92,6 +113,7 @@ def _of_pillow(file: BinaryIO) -> Source:
     def load(side: int | None) -> Image.Image | Samples:
         if deep_reader:
             return deep_reader()
+        image.info["icc_profile"] = profile_of(image, file)
         try:
             return _loaded(image, side)
         except Exception as error:
@@ -105,12 +127,18 @@ def _of_pillow(file: BinaryIO) -> Source:
             return image.format != "MPO" and getattr(image, "is_animated", False)
         return False
 
+    def is_srgb() -> bool:
+        if image.mode == "CMYK" or image.info.keys() & {"gamma", "chromaticity"}:
+            return False
+        profile = profile_of(image, file)
+        return not any(conversion_for(profile, channels) for channels in (1, 3))
+
     orientation = 1
     if image.format != "TIFF":  # which Pillow turns itself
         with suppress(Exception):  # PNG's own getexif would decode the pixels
             orientation = _as_orientation(Image.Image.getexif(image)[ExifTags.Base.Orientation])
     deep, tables = bool(deep_reader) or image.mode[0] in "IF", getattr(image, "quantization", None)
-    return Source(image.size, orientation, deep, load, has_more_frames, tables)
+    return Source(image.size, orientation, deep, load, has_more_frames, tables, is_srgb=is_srgb)
 
 
 def _deep_reader(file: BinaryIO, head: bytes, image: Any) -> Callable[[], Samples] | None:
@@ -120,9 +148,12 @@ def _deep_reader(file: BinaryIO, head: bytes, image: Any) -> Callable[[], Sample
         import imagecodecs
 
         data = _whole(file)
-        bits = next((c[8] for name, c in salvage.png_chunks(data) if name == b"sBIT"), 16)
+        # sBIT tells how many bits the source had. The specification has the encoder scale those
+        # to the full range, so the samples of such a file are never to be scaled again.
+        scaled = any(name == b"sBIT" for name, _ in salvage.png_chunks(data))
         values = imagecodecs.png_decode(salvage.bare_png(data))
-        return Samples.with_opacity(values, 2**bits - 1 if 8 <= bits < 16 else None)
+        samples = Samples.with_opacity(values, 65535 if scaled else None)
+        return samples._replace(profile=embedded_profile(data))
 
     def pnm() -> Samples:
         shape = image.height, image.width, len(image.getbands())
@@ -162,6 +193,7 @@ def _may_be_salvaged(head: bytes, error: Exception) -> bool:
 
 def _bare(file: BinaryIO, ended: bool = False) -> Image.Image:
     data, exif = _whole(file), b""
+    profile = embedded_profile(data)
     if data.startswith(salvage.PNG):
         data = salvage.bare_png(data)
     else:
@@ -169,6 +201,7 @@ def _bare(file: BinaryIO, ended: bool = False) -> Image.Image:
         data = salvage.ended_jpeg(data) if ended else data
     image = _opened(io.BytesIO(data), data[:64])
     image.info |= {"exif": exif} if exif else {}
+    image.info["icc_profile"] = profile
     return image
 
 

@@ -50,17 +50,31 @@ def samples_of(page: Any) -> Samples:
     values = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)
     values = values.view(np.uint8) if values.dtype == bool else values
     if meaning == PHOTOMETRIC.PALETTE:
-        return Samples(page.colormap.T[values[..., 0]], None, 65535)
+        return Samples(page.colormap.T[values[..., 0]], None, 65535, profile=profile_of(page))
     count = 4 if meaning == PHOTOMETRIC.SEPARATED else 1 if values.shape[2] < 3 else 3
     opacity = values[..., -1] if _has_alpha(page) else None
     inverted, premultiplied = meaning == GREYS[1], ALPHAS[0] in page.extrasamples
-    return Samples(values[..., :count], opacity, declared_white(page), inverted, premultiplied)
+    bits = int(np.max(page.bitspersample))
+    return Samples(
+        values[..., :count],
+        opacity,
+        declared=None if bits == 16 else 2**bits - 1,
+        inverted=inverted,
+        premultiplied=premultiplied,
+        claimed=claimed_white(page),
+        profile=profile_of(page),
+    )
 
 
-def declared_white(page: Any) -> int | None:
-    """By the samples' own width, by OME's SignificantBits, or by a tag for the maximum."""
-    if (bits := int(np.max(page.bitspersample))) != 16:
-        return 2**bits - 1
+def profile_of(page: Any) -> bytes | None:
+    profile = page.tags.valueof("InterColorProfile")
+    return profile if isinstance(profile, bytes) else None
+
+
+def claimed_white(page: Any) -> int | None:
+    """Of 16-bit samples, by OME's SignificantBits or by a tag for the maximum."""
+    if np.max(page.bitspersample) != 16:
+        return None
     if found := re.search(r'SignificantBits="(\d+)"', page.description):
         return 2 ** int(found[1]) - 1 if 8 <= int(found[1]) < 16 else None
     tags = (np.ravel(page.tags.valueof(name)) for name in ("MaxSampleValue", "SMaxSampleValue"))

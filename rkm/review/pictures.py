@@ -4,17 +4,22 @@ import io
 import re
 import threading
 from contextlib import nullcontext, suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from rkm.curating.audit import MISSING, Audit
 from rkm.detection.names import HEAT_MAP_KEY
 from rkm.images import decoding
-from rkm.images.depth import choose_depth
+from rkm.images.deep import FULL
+from rkm.images.depth import DEPTHS, choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.opening import upright
+from rkm.runtime import tables
+from rkm.runtime.errors import RKMError
 
 THUMBNAIL = 360  # pixels; a card's width on a dense screen
 SMALL_FILE = 300_000  # bytes; such a file, if hardly larger than a thumbnail, serves as one
@@ -40,6 +45,8 @@ class Gallery:
         self.audit, self.bit_depth = audit, bit_depth
         self._root = audit.images.resolve()
         self._one_large_at_a_time = threading.Lock()
+        self._finding_depth = threading.Lock()
+        self._knows_depth = bit_depth is not None
 
     def picture(self, row: int, side: int | None) -> Picture:
         """About `side` pixels long, or else the original, recoded if no browser reads it."""
@@ -85,18 +92,50 @@ class Gallery:
     def _of_file(self, path: Path, side: int | None) -> Picture:
         with decoding.opened(path) as source:
             small = max(source.size) <= 1.5 * THUMBNAIL and path.stat().st_size <= SMALL_FILE
-            if (small or not side) and not source.deep:
+            if (small or not side) and not source.deep and source.is_srgb():
                 with path.open("rb") as file:
                     head = file.read(12)
                 for kind, signature in IN_BROWSERS.items():
                     turns = source.orientation == 1 or kind == "image/jpeg"
                     if turns and re.match(signature, head, re.DOTALL):
                         return Picture(path.read_bytes() if small else path, kind)
-            depth = self.bit_depth or choose_depth([path] * source.deep, None)[0]
+            depth = self._depth_of_set() if source.deep else None
             large = source.size[0] * source.size[1] > decoding.LARGE_PIXELS
             with self._one_large_at_a_time if large else nullcontext():
                 image = decoding.as_shown(source.load(side), depth)
                 return _coded(image, side, source.orientation)
+
+    def _depth_of_set(self) -> int | None:
+        """The depth that the scan read at. It is sought only once a deep file is to be shown."""
+        with self._finding_depth:
+            if not self._knows_depth:
+                recorded = _recorded_depth(self.audit.table.path)
+                self.bit_depth = recorded or choose_depth(self._deep_files(), None)[0]
+                self._knows_depth = True
+        return self.bit_depth
+
+    def _deep_files(self) -> list[Path]:
+        """In the order of their names, as the scan had them."""
+        paths = sorted(map(self.audit.file, np.flatnonzero(self.audit.present)), key=str)
+        with ThreadPool() as pool:
+            deep = pool.map(_is_deep, paths)
+        return [path for path, is_deep in zip(paths, deep, strict=True) if is_deep]
+
+
+def _recorded_depth(table: Path) -> int | None:
+    """From the column `bit_depth`, which only the table of a set with deep files has."""
+    with suppress(RKMError, OSError, ValueError), tables.open_sheet(table, ["bit_depth"]) as sheet:
+        cells = (row[sheet.places["bit_depth"]] for _, row in sheet.rows)
+        depth = float(next(filter(str.strip, cells), ""))
+        return int(depth) if DEPTHS[0] <= depth <= FULL else None
+    return None
+
+
+def _is_deep(path: Path) -> bool:
+    try:
+        return decoding.header(path).deep
+    except (Unreadable, NotAnImage):
+        return False
 
 
 def _coded(image: Image.Image, side: int | None, orientation: int = 1) -> Picture:

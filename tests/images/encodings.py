@@ -81,9 +81,6 @@ ENCODINGS = {
     "png, 16 bits, turned": lambda x: png(
         deep(np.rot90(x), 16), chunk(b"eXIf", exif((274, 3, 1, b"\6"))[6:])
     ),
-    "png, 12 bits declared": lambda x: png(
-        deep(x, 12), chunk(b"sBIT", b"\x0c" * (3 if x.ndim == 3 else 1))
-    ),
     "png, 12 bits scaled up": lambda x: png(
         deep(x, 12) * 16 + deep(x, 12) // 256, chunk(b"sBIT", b"\x0c" * (3 if x.ndim == 3 else 1))
     ),

@@ -85,6 +85,47 @@ def test_a_set_has_one_scale_which_is_announced_and_can_be_set(tmp_path):
     assert len({as_pictures(tmp_path, bits).identity(0) for bits in (None, 12, 16)}) == 2
 
 
+def read_at_own_size(folder, files, **options):
+    for number, content in enumerate(files):
+        (folder / f"{number:03}.png").write_bytes(content)
+    return read_images(folder, 80, **options).images[..., 0].astype(int)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("given", [None, 12])
+def test_a_dark_png_with_significant_bits_stays_dark(tmp_path, bits, given):
+    dark = GREY // 5
+    scaled = np.rint(deep(dark, bits) * (65535 / (2**bits - 1))).astype(np.uint16)
+    content = png(scaled, chunk(b"sBIT", bytes([bits])))
+    assert_array_equal(read_at_own_size(tmp_path, [content], bit_depth=given), [dark])
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [{"description": encodings.OME, "metadata": None}, {"extratags": [(281, "H", 1, 1023, True)]}],
+)
+def test_a_tag_that_some_files_pass_holds_for_none(tmp_path, tag):
+    pictures = [GREY, GREY // 80]
+    files = [tiff(deep(picture, 10) << 6, **tag) for picture in pictures]
+    assert abs(read_at_own_size(tmp_path, files) - pictures).max() <= 1
+
+
+@pytest.mark.parametrize("count", [1, 70])
+def test_a_true_tag_holds_among_files_of_the_full_range(tmp_path, count):
+    full, tagged = png(deep(GREY, 16) | 1), ENCODINGS["tiff, OME"](GREY)
+    assert (read_at_own_size(tmp_path, [full, tagged, *[full] * count]) == GREY).all()
+
+
+def test_a_dark_file_among_widened_ones_stays_dark(tmp_path):
+    files = [png(deep(GREY, 16)), png(deep(GREY // 2, 16)), png(deep(GREY // 20, 16) + 3)]
+    assert_array_equal(read_at_own_size(tmp_path, files), [GREY, GREY // 2, GREY // 20])
+
+
+def test_a_flat_frame_is_not_taken_for_a_widened_one(tmp_path):
+    files = [png(deep(GREY, 12)), png(deep(GREY, 12)), png(np.full(GREY.shape, 8 * 257, "u2"))]
+    assert (read_at_own_size(tmp_path, files)[2] == 128).all()
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("bad", [(282, 2, 3, b"72"), (271, 5, 1, b"\xff" * 4), (34665, 2, 1, b"")])
 def test_a_bad_tag_costs_neither_the_pixels_nor_the_turn(tmp_path, orientation, bad):

@@ -1,0 +1,82 @@
+"""Converting colours from an embedded ICC profile to sRGB, with Little CMS."""
+
+import io
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageCms
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+MODES = {1: "L", 3: "RGB", 4: "CMYK"}  # by the number of channels
+SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
+
+
+class Conversion:
+    """From one profile to sRGB, with the perceptual intent, as viewers convert.
+
+    Grey stays grey, and CMYK becomes RGB. Threads may share one.
+    """
+
+    def __init__(self, profile: bytes, channels: int) -> None:
+        self._profile, self._channels = profile, channels
+        if channels == 1:
+            # An optimised transform of grey, as Pillow's is, is up to 10 levels off in the shadows.
+            ramp = np.arange(65536, dtype=np.uint16).reshape(256, 256, 1)
+            self._greys = self._exactly(ramp)[..., 1].ravel()
+        else:
+            self._transform = ImageCms.buildTransform(
+                io.BytesIO(profile), io.BytesIO(SRGB), MODES[channels], "RGB"
+            )
+        self.is_identity = channels != 4 and self._largest_change() <= 1
+
+    def of_image(self, image: Image.Image) -> Image.Image:
+        """Convert an image of 8 bits, whose mode is L, RGB or CMYK."""
+        if self._channels == 1:
+            return image.point(self._greys[::257].tolist())
+        return self._transform.apply(image)
+
+    def of_samples(self, samples: np.ndarray) -> np.ndarray:
+        """Convert uint16 (H, W, channels) to uint8 (H, W, 1 or 3), rounding only at the end."""
+        return self._greys[samples] if self._channels == 1 else self._exactly(samples)
+
+    def _exactly(self, samples: np.ndarray) -> np.ndarray:
+        import imagecodecs
+
+        return imagecodecs.cms_transform(
+            np.ascontiguousarray(samples[..., 0] if self._channels == 1 else samples),
+            self._profile,
+            SRGB,
+            colorspace=SPACES[self._channels],
+            planar=False,
+            outcolorspace="rgb",
+            outdtype=np.uint8,
+            flags=imagecodecs.CMS.FLAGS.NOOPTIMIZE if self._channels == 1 else 0,
+        )
+
+    def _largest_change(self) -> int:
+        """In levels of 255, over a grid of colours. The many variants of sRGB differ by rounding."""
+        levels = np.arange(0, 256, 1 if self._channels == 1 else 15, dtype=np.uint8)
+        grid = np.stack(np.meshgrid(*[levels] * self._channels), axis=-1)
+        probe = Image.frombytes(MODES[self._channels], (grid[..., 0].size, 1), grid.tobytes())
+        return int(np.abs(np.asarray(self.of_image(probe), int) - np.asarray(probe)).max())
+
+
+def conversion_for(profile: object, channels: int) -> Conversion | None:
+    """Return None where the colours are to be taken as they are.
+
+    That is so without a profile, and with one that is sRGB, damaged or made for other channels.
+    """
+    conversion = _built(profile, channels) if isinstance(profile, bytes) and profile else None
+    return None if conversion is None or conversion.is_identity else conversion
+
+
+def is_usable(profile: object, channels: int) -> bool:
+    return isinstance(profile, bytes) and _built(profile, channels) is not None
+
+
+@lru_cache(32)  # since the files of a set mostly carry the same few profiles
+def _built(profile: bytes, channels: int) -> Conversion | None:
+    try:
+        return Conversion(profile, channels)
+    except (ImageCms.PyCMSError, OSError, RuntimeError, ValueError):
+        return None
