@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import click
 
 from rkm.runtime.errors import RKMError
+from rkm.runtime.places import explained
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def _explained(error: Exception) -> str | None:
             return "The GPU is out of memory. Free some, or use --device cpu."
         return "Out of memory. Use fewer or smaller images, or raise a limit such as `ulimit -v`."
     if isinstance(error, OSError):
-        return f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")
+        return explained(error)
     return f"The GPU failed ({first}). Run it again, or use --device cpu." if on_gpu else None
 
 

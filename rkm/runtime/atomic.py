@@ -1,17 +1,24 @@
-"""Writes that leave either the old file or the whole new one."""
+"""Writes that leave either the old file or the whole new one.
 
+The new file grows in a scratch folder beside its place. That folder's name holds a checksum of
+itself and one of the file's name, which is the proof by which a killed run's remains are removed.
+"""
+
+import hashlib
 import os
+import secrets
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
 PREFIX = ".partial-"
+DIGITS = 8  # hexadecimal, in each of the three parts of a scratch folder's name
 STARTING = 60  # seconds for which a scratch folder without a file may be a live writer's
 
 
@@ -24,8 +31,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     _clear_once(target.parent)
-    with TemporaryDirectory(prefix=PREFIX, dir=target.parent) as folder, _lock(Path(folder)):
-        scratch = Path(folder, path.name)
+    with scratch_folder(target.parent, path.name) as folder, _lock(folder):
+        scratch = folder / path.name
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
@@ -36,18 +43,56 @@ def atomic_path(path: Path) -> Iterator[Path]:
         scratch.replace(target)
 
 
+@contextmanager
+def scratch_folder(parent: Path, file_name: str = "") -> Iterator[Path]:
+    """Yield a new folder within `parent` for a file of this name, and remove it afterwards.
+
+    `tempfile` will not do. On Windows it retries a PermissionError for hours, and its folders
+    have a private access list, which a file keeps when it is moved out.
+    """
+    start = PREFIX + secrets.token_hex(DIGITS // 2) + _checksum(file_name)
+    folder = parent / (start + _checksum(start))
+    folder.mkdir()
+    try:
+        with suppress(OSError):  # some disks have no permissions
+            folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_scratch_name(name: str) -> bool:
+    """Return whether `scratch_folder` made up this name."""
+    return name.startswith(PREFIX) and name[-DIGITS:] == _checksum(name[:-DIGITS])
+
+
 def clear_leftovers(folder: Path) -> None:
-    """Remove the scratch folders of killed writers. A live one holds its folder's lock."""
+    """Remove what killed writers left in a folder, and nothing else."""
     for scratch in folder.glob(f"{PREFIX}*"):
-        with suppress(OSError):  # filelock's Timeout is one
-            files = [path for path in scratch.iterdir() if path.name != f"{scratch.name}.lock"]
-            ours = len(files) <= 1 and all(map(Path.is_file, files)) and not scratch.is_symlink()
-            if ours and (files or time.time() - scratch.stat().st_mtime > STARTING):
-                _lock(scratch).acquire(blocking=False).lock.release()
-                shutil.rmtree(scratch)
+        if is_scratch_name(scratch.name) and not scratch.is_symlink():
+            with suppress(OSError):  # such as filelock's Timeout, while the writer lives
+                _remove_abandoned(scratch)
 
 
 _clear_once = lru_cache(256)(clear_leftovers)
+
+
+def _remove_abandoned(scratch: Path) -> None:
+    """Remove the one file that the folder was made for, and the folder if it is then empty."""
+    expected = scratch.name[-2 * DIGITS : -DIGITS]
+    unfinished = [path for path in scratch.iterdir() if _checksum(path.name) == expected]
+    if not unfinished and time.time() - scratch.stat().st_mtime < STARTING:
+        return
+    lock = _lock(scratch)
+    lock.acquire(blocking=False)
+    lock.release()
+    for path in (*unfinished, Path(lock.lock_file)):
+        path.unlink(missing_ok=True)
+    scratch.rmdir()
+
+
+def _checksum(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:DIGITS]
 
 
 def _lock(scratch: Path) -> FileLock:

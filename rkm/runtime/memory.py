@@ -44,17 +44,18 @@ def check_room(needed: int, what: str, remedy: str) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return (
-        isinstance(error, MemoryError)
-        or getattr(error, "errno", None) == errno.ENOMEM
-        or (
-            isinstance(error, RuntimeError | OSError | ImportError)
-            and bool(EXHAUSTED.search(str(error)))
-        )
-    )
+    if isinstance(error, MemoryError):
+        return True
+    if isinstance(error, OSError) and error.errno:  # its text holds a path, which may say anything
+        return error.errno == errno.ENOMEM
+    # These libraries tell it by nothing but their words.
+    from_library = isinstance(error, RuntimeError | OSError | ImportError)
+    return from_library and bool(EXHAUSTED.search(str(error)))
 
 
 def is_of_gpu(error: BaseException) -> bool:
+    if isinstance(error, OSError | RKMError):
+        return False
     return bool(re.search(r"\b(CUDA|CUBLAS|cuDNN|CUDNN|HIP|MPS)", str(error).partition("\n")[0]))
 
 

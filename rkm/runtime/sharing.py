@@ -15,8 +15,10 @@ import numpy as np
 from filelock import FileLock
 
 from rkm.runtime.errors import RKMError
+from rkm.runtime.places import writing
 
 Value = TypeVar("Value")
+BLOCK = 2**24  # bytes
 
 _folder: ContextVar[Path | None] = ContextVar("shared_folder", default=None)
 
@@ -68,8 +70,16 @@ def scratch(size: int) -> Path | None:
 def empty_images(shape: tuple[int, ...]) -> np.ndarray:
     """uint8, in memory unless they are for a team."""
     if prod(shape) and (folder := scratch(prod(shape))):
-        return np.memmap(folder / "images", np.uint8, "w+", shape=shape)
+        _reserve(folder / "images", prod(shape))
+        return np.memmap(folder / "images", np.uint8, "r+", shape=shape)
     return np.empty(shape, np.uint8)
+
+
+def _reserve(path: Path, size: int) -> None:
+    """Write zeros. A full disk raises an error now, where a write to a map would be SIGBUS."""
+    with writing(path, "TMPDIR"), path.open("wb") as file:
+        for start in range(0, size, BLOCK):
+            file.write(bytes(min(BLOCK, size - start)))
 
 
 def _store(load: Callable[[], object], folder: Path) -> None:
@@ -78,7 +88,7 @@ def _store(load: Callable[[], object], folder: Path) -> None:
         value = load()
     finally:
         _folder.reset(token)
-    with (folder / "value").open("wb") as file:
+    with writing(folder, "TMPDIR"), (folder / "value").open("wb") as file:
         _ByReference(file).dump(value)
 
 
