@@ -1,18 +1,24 @@
 """Tables of files: written so that spreadsheets keep names as text, and read as they save them."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
 MAX_BYTES = 2_000_000_000  # the largest scan, at a thousand characters a row
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # a spreadsheet's CSV UTF-8, Unicode text and plain CSV
+MAX_LINE = 2**20  # characters
+# UTF-32 comes first, because one of its marks starts with one of UTF-16's.
+MARKS = {
+    "utf_32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf_16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 DELIMITERS = "\x1f,;\t|"  # no text has the first, so it keeps the commas of a lone column
 TITLE_ROWS = 50  # at most, above the header
 FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)\s*[-+=@＝＋－＠]")
@@ -59,12 +65,16 @@ def read_columns(
 
 @contextmanager
 def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Sheet]:
-    """A table that has the `needed` lower-case headings, read a row at a time."""
+    """A table that has the `needed` lower-case headings, read a row at a time.
+
+    It is in UTF-8, unless a byte order mark says otherwise. No encoding is guessed.
+    """
     encoding, lacking = _encoding(path), list(needed)
     try:
-        for delimiter in DELIMITERS if encoding else "":
+        for delimiter in DELIMITERS:
             with path.open(encoding=encoding, newline="") as file:
-                rows = csv.reader(chain(file, [END]), delimiter=delimiter, skipinitialspace=True)
+                lines = chain(_lines(file, path), [END])
+                rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
                 titles: list[list[str]] = []
                 for row in islice(rows, TITLE_ROWS):
                     headings = ["_".join(cell.lower().replace("-", " ").split()) for cell in row]
@@ -78,7 +88,7 @@ def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
                     places = {name: at for at, name in enumerate(headings)}
                     yield Sheet(titles, row, places, _filled(rows, len(row), path))
                     return
-    except (csv.Error, UnicodeError) as error:
+    except csv.Error as error:
         raise RKMError(f"{path} is not a CSV table ({error}). {REMEDY}.") from error
     name = lacking[0]
     raise RKMError(f"{path} has no column named {name}. {REMEDY}, with {name} as a heading.")
@@ -113,14 +123,25 @@ def unmangled(cell: str) -> str:
         return cell
 
 
-def _encoding(path: Path) -> str | None:
-    from charset_normalizer import from_bytes
-
+def _encoding(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise RKMError(f"{path} is over the limit of {MAX_BYTES // 10**6:,} MB. Check the path.")
-    # File names look like mojibake to its measure of mess, so that is given no say.
-    best = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100).best()
-    return None if best is None else {"utf_8": "utf_8_sig"}.get(best.encoding, best.encoding)
+    with path.open("rb") as file:
+        start = file.read(len(codecs.BOM_UTF32))
+    return next((name for name, marks in MARKS.items() if start.startswith(marks)), "utf_8_sig")
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    not_utf8 = RKMError(f"{path} is not text in UTF-8. {REMEDY}.")
+    try:
+        for line in iter(lambda: file.readline(MAX_LINE), ""):
+            if "\0" in line:  # a workbook, or UTF-16 without its mark
+                raise not_utf8
+            if len(line) == MAX_LINE:
+                raise csv.Error(f"a line has over {MAX_LINE:,} characters")
+            yield line
+    except UnicodeError as error:
+        raise not_utf8 from error
 
 
 def _filled(rows: Any, width: int, path: Path) -> Iterator[tuple[int, list[str]]]:

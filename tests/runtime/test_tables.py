@@ -1,5 +1,7 @@
 import csv
 import io
+import tracemalloc
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -16,7 +18,7 @@ def cells(path):
     return [cell for _, cell in read_column(path, "path")]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize("ending", ["\r\n", "\n", "\r"])
 @pytest.mark.parametrize("columns", [1, 3])
@@ -59,6 +61,27 @@ def test_what_is_no_such_table(tmp_path, monkeypatch, content, message):
         cells(tmp_path / "t.csv")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "gbk", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("rows_before", [0, 5_000])
+def test_no_encoding_is_guessed(tmp_path, encoding, rows_before):
+    text = "path\n" + "a.png\n" * rows_before + "café.png\n"
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    with pytest.raises(RKMError, match=r"is not text in UTF-8\. Save it .* as CSV UTF-8"):
+        cells(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("ending", [b"\n", b","], ids=["many lines", "one line"])
+def test_a_table_is_opened_without_being_held_in_memory(tmp_path, ending):
+    (tmp_path / "t.csv").write_bytes((b"path" + ending) * 4_000_000)
+    tracemalloc.start()
+    try:
+        with suppress(RKMError), tables.open_sheet(tmp_path / "t.csv", ["path"]) as sheet:
+            next(sheet.rows)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
 def test_headings_as_people_write_them(tmp_path):
     (tmp_path / "t.csv").write_text("Off-Topic,Path,Suggested Label\n1,a,b\n")
     found = tables.read_columns(tmp_path / "t.csv", ["path"], ["suggested_label", "off_topic"])
@@ -71,7 +94,7 @@ def test_an_open_quotation_does_not_swallow_the_rows_after_it(tmp_path):
         cells(tmp_path / "t.csv")
 
 
-@given(st.binary(min_size=1).filter(lambda name: b"/" not in name and b"\\" not in name))
+@given(st.binary(min_size=1).filter(lambda name: not set(name) & set(b"/\\\0")))
 def test_any_files_name_comes_back(tmp_path_factory, raw):
     path, name = tmp_path_factory.mktemp("table") / "t.csv", raw.decode(errors="surrogateescape")
     write_table(path, ["path", "score"], [(name, 0.5)])
