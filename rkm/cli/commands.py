@@ -242,11 +242,7 @@ def repair() -> None:
     type=click.IntRange(1),
     help="Its training steps; more give better samples. Implies --detail.  [default: 5000]",
 )
-@click.option(
-    "--decisions",
-    type=PATH,
-    help="The decisions of `rkm review`. Kept images count in full, and rejected ones do not.",
-)
+@options.reviews
 @options.seed
 @options.bit_depth
 @options.force
@@ -286,7 +282,7 @@ def report() -> None:
 )
 @options.model
 @options.images
-@options.output("outliers.csv", "The table: path, score, flagged, reason.")
+@options.output("outliers.csv", "The table: path, score, flagged, reason, hash.")
 @options.cut
 @options.contamination
 @options.backbone

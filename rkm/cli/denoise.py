@@ -16,6 +16,7 @@ def run(model: Path, images: Path, output: Path, bit_depth: int | None, device: 
     estimator = load(model, device, bit_depth=bit_depth)
     collection = read_for(estimator, images)
     paths = image_paths(output, collection.names)
+    outputs.check_all_apart(paths, images)
     if collection.shrunk:
         warn(
             f"Shrinking {plural(collection.shrunk, 'image')} to the model's size. To mend noise at "

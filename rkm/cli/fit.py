@@ -7,8 +7,8 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import earlier, outputs
-from rkm.cli.inputs import check_same_images, read, tally
+from rkm.cli import earlier, origins, outputs
+from rkm.cli.inputs import check_same_images, hashes_of, read, tally
 from rkm.cli.messages import argument, warn
 from rkm.datasets.decisions import KEEP, REJECT, read_decisions
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
@@ -61,6 +61,10 @@ def run(
         settings["bit_depth"] = collection.bit_depth
         some = collection.images[:: -(-len(collection.images) // COMPARED)]
         check_same_images((collection.images.shape, zlib.crc32(some.tobytes())), images)
+        hashes = hashes_of(collection) if first else []
+        target = outputs.Output(output, earlier.MODEL, images, hashes, force)
+        if first:
+            target.check(lambda path: origins.model_is_of(path, collection))
         choices = [decided[name].decision if name in decided else "" for name in collection.names]
         resume_file = distributed.from_first(
             lambda: _resume_file(output, collection.images, settings | {"decisions": choices})
@@ -74,9 +78,7 @@ def run(
                 resume_file=resume_file,
             )
     if first:
-        with writing(output):
-            estimator.save(output)
-        resume_file.unlink(missing_ok=True)
+        _save(estimator, target, collection, resume_file)
         _summarise(estimator, collection, choices, argument(output), argument(images))
 
 
@@ -97,17 +99,38 @@ def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> 
     return output.with_name(f"{output.stem[:50]}.{key[:8]}.resume")
 
 
+def _save(
+    estimator: RobustGenRKM, target: outputs.Output, collection: Collection, resume_file: Path
+) -> None:
+    """Another run may have taken the name during training. Then both models must survive."""
+    refusal, path = None, target.path
+    try:
+        target.check(lambda found: origins.model_is_of(found, collection))
+    except RKMError as error:
+        refusal, path = error, resume_file.with_suffix(".safetensors")
+    with writing(path):
+        estimator.save(path)
+    resume_file.unlink(missing_ok=True)
+    if refusal:
+        raise RKMError(
+            f"Another file took the name {target.path} during training, and is left as it is. "
+            f"The model is saved as {path}."
+        ) from refusal
+    target.remember()
+
+
 def _summarise(
     estimator: RobustGenRKM, collection: Collection, choices: list[str], model: str, source: str
 ) -> None:
-    click.echo(f"Trained on {collection.describe()}.")
+    kept, rejected = choices.count(KEEP), choices.count(REJECT)
+    without = f", less the {rejected:,} that you rejected" if rejected else ""
+    click.echo(f"Trained on {collection.describe()}{without}.")
     spare = (estimator.weights_ < 1) & ~estimator.outlier_mask_ & (np.array(choices) == "")
     if spare.any():
         click.echo(f"Copies of another image: {spare.sum():,}. Each group counts once.")
     click.echo(f"Evidence: {_evidence(estimator)}")
     click.echo(tally(estimator.outlier_mask_, collection))
     if any(choices):
-        kept, rejected = choices.count(KEEP), choices.count(REJECT)
         click.echo(f"Your decisions outrank the flags: {kept:,} kept, {rejected:,} rejected.")
     if not estimator.detail:
         _check_fidelity(estimator, collection.images)

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from collections.abc import Mapping
 from importlib import import_module
 from itertools import groupby
@@ -52,6 +54,13 @@ class Command(click.Command):
 
 class Commands(click.Group):
     command_class = Command
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # Redirected output on Windows has an encoding that lacks most characters.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         commands: list[Any] = list(self.commands.values())

@@ -8,6 +8,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from rkm.cli.image_files import with_png
+from rkm.cli.outputs import check_all_apart
 from rkm.detection.names import HEAT_MAP_KEY
 from rkm.images import decoding
 from rkm.images.faults import NotAnImage, Unreadable
@@ -23,13 +24,23 @@ COLOURS = (255, 255, 230), (230, 140, 20), (0, 0, 20), (0, 0.45, 0.6)
 LEAST_SIDE = 224  # pixels; smaller images are enlarged, so that each place shows
 
 
-def check(folder: Path, pictures: Pictures) -> None:
-    """Before any work: only earlier heat maps would be replaced."""
+def check(folder: Path, pictures: Pictures, source: Path, force: bool) -> None:
+    """Before any work: only earlier heat maps of the same set would be replaced."""
     if folder.exists() and not folder.is_dir():
         raise RKMError(f"{folder} is a file. Give --heat-maps a folder.")
-    for name in pictures.names if folder.exists() else ():
-        if os.path.lexists(path := folder / with_png(name)) and not _is_heat_map(path):
+    paths = [folder / with_png(name) for name in pictures.names]
+    check_all_apart(paths, source, "--heat-maps")
+    shown = {path: _image_of(path) for path in paths if os.path.lexists(path)}
+    for path, digest in shown.items():
+        if digest is None:
             raise RKMError(f"{path} exists, and is no heat map. Give --heat-maps a new folder.")
+    own = set(pictures.hashes)
+    foreign = [path for path, digest in shown.items() if digest not in own]
+    if foreign and not force and not _mostly_of(folder, own):
+        raise RKMError(
+            f"{folder} holds the heat maps of other images, such as {foreign[0]}. Give "
+            "--heat-maps a new folder, or replace them with --force."
+        )
 
 
 def write(folder: Path, pictures: Pictures, heat: np.ndarray, table: Path) -> list[str]:
@@ -59,9 +70,16 @@ def _painted(picture: Image.Image, heat: np.ndarray) -> Image.Image:
     return Image.fromarray((grey + tint[..., 3:] * (tint[..., :3] - grey)).astype(np.uint8))
 
 
-def _is_heat_map(path: Path) -> bool:
+def _mostly_of(folder: Path, hashes: set[str]) -> bool:
+    """Return whether the folder is this set's, in which a few images have been replaced."""
+    shown = set(map(_image_of, folder.rglob("*.png"))) - {None}
+    return len(shown & hashes) > len(shown) / 2
+
+
+def _image_of(path: Path) -> str | None:
+    """Return the hash of the image that a heat map shows, and None for any other file."""
     try:
         with Image.open(path, formats=["PNG"]) as picture:
-            return HEAT_MAP_KEY in picture.info
+            return picture.info.get(HEAT_MAP_KEY)
     except (OSError, ValueError, Image.DecompressionBombError):
-        return False
+        return None

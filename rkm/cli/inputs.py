@@ -6,6 +6,7 @@ import numpy as np
 
 from rkm.cli.messages import warn
 from rkm.images.files import Collection, Shape, read_images
+from rkm.images.names import Index
 from rkm.images.pictures import Pictures, as_pictures
 from rkm.runtime import distributed
 from rkm.runtime.errors import RKMError
@@ -28,6 +29,12 @@ def listed(path: Path, bit_depth: int | None = None) -> Pictures:
     for note in pictures.notes:
         warn(note)
     return pictures
+
+
+def hashes_of(collection: Collection) -> list[str]:
+    """Return the hash of each image's content, as the scan's table has it."""
+    assert collection.source is not None
+    return Index(collection.source).hashes(collection.names)
 
 
 def check_one_cut(cut: float | None, contamination: float | None) -> None:

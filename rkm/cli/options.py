@@ -30,6 +30,12 @@ decisions = click.option(
     type=PATH,
     help="The table of your decisions.  [default: decisions.csv beside TABLE]",
 )
+reviews = click.option(
+    "--decisions",
+    type=PATH,
+    help="A table of decisions. Nothing is learnt from a rejected image.  "
+    "[default: the decisions of this set's reviews are found and used]",
+)
 seed = click.option(
     "--seed", default=0, show_default=True, type=click.IntRange(0, 2**32 - 1), help="Random seed."
 )
@@ -67,5 +73,7 @@ bit_depth = click.option(
     "[default: a saved model's, or the least that holds every pixel]",
 )
 force = click.option(
-    "--force", is_flag=True, help="Replace a file that is no earlier output of this command."
+    "--force",
+    is_flag=True,
+    help="Also replace a file that is edited, of another set or of another kind.",
 )

@@ -6,10 +6,13 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import earlier, outputs
+from rkm.cli import earlier, origins, outputs
 from rkm.cli.inputs import tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
+from rkm.images import decoding
+from rkm.images.files import Collection
+from rkm.images.names import Index
 
 
 def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
@@ -21,12 +24,30 @@ def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -
     if len(bad := worst[: flagged.sum()]):
         reasons = estimator.explain(collection.images[bad], originals=collection.originals(bad))
     reasons += [""] * (len(worst) - len(reasons))
-    rows: list[tuple[object, ...]] = [
-        (name, None, True, f"unreadable: {cause}") for name, cause in collection.unreadable.items()
-    ]
-    rows += [
-        (collection.names[i], float(scores[i]), bool(flagged[i]), reason)
-        for i, reason in zip(worst, reasons, strict=True)
-    ]
-    outputs.write_table(output, ["path", "score", "flagged", "reason"], rows)
+    unreadable = collection.unreadable
+    names = [*unreadable, *(collection.names[row] for row in worst)]
+    hashes = Index(images).hashes(names)
+    table: dict[str, list[Any]] = {
+        "path": names,
+        "score": [None] * len(unreadable) + scores[worst].tolist(),
+        "flagged": [True] * len(unreadable) + flagged[worst].tolist(),
+        "reason": [f"unreadable: {cause}" for cause in unreadable.values()] + reasons,
+    }
+    if _depth_matters(collection, images):
+        table["bit_depth"] = [collection.bit_depth] * len(names)  # for the review
+    table["hash"] = hashes
+
+    target = outputs.Output(output, earlier.OUTLIERS, images, hashes, force)
+    by_name = dict(zip(collection.names, scores.tolist(), strict=True))
+    target.check(lambda path: origins.outliers_are_of(path, hashes, by_name))
+    outputs.write_table(output, list(table), zip(*table.values(), strict=True))
+    target.remember()
     click.echo(f"{tally(flagged, collection)} Wrote {argument(output)}.")
+
+
+def _depth_matters(collection: Collection, source: Path) -> bool:
+    """A model may bring a bit depth to a set that has no file of more than 8 bits."""
+    if collection.bit_depth is None or not source.is_dir():
+        return False
+    with decoding.own_limits():
+        return any(decoding.header(source / name).deep for name in collection.names)

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from rkm import report as page
-from rkm.cli import earlier, outputs
-from rkm.cli.inputs import tally
+from rkm.cli import earlier, origins, outputs
+from rkm.cli.inputs import hashes_of, tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
 from rkm.generation.latent import traversals
@@ -16,6 +16,8 @@ from rkm.generation.latent import traversals
 def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
     outputs.check_file(output, [model, images], earlier.REPORT, force)
     estimator, collection, scores = judge(model, images, **settings)
+    target = outputs.Output(output, earlier.REPORT, images, hashes_of(collection), force)
+    target.check(lambda path: origins.report_is_of(path, collection.images))
     cut = -estimator.offset_
     codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)
     cards = map(
@@ -39,4 +41,5 @@ def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -
         traversals=[estimator.draw(path) for path in paths],
     )
     outputs.write_page(output, html)
+    target.remember()
     click.echo(f"{tally(scores > cut, collection)} Wrote {argument(output)}.")

@@ -2,15 +2,18 @@
 
 import zlib
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
 
-from rkm.cli import earlier, outputs
+from rkm.cli import earlier, origins, outputs
 from rkm.cli import heat_maps as maps
 from rkm.cli.inputs import check_one_cut, check_same_images, listed
 from rkm.cli.messages import argument, warn
+from rkm.detection.checks import CHECKS
 from rkm.detection.names import SPANS, UNREADABLE
 from rkm.detection.norms import chosen_checks
 from rkm.images.labels import read_labels
@@ -60,8 +63,12 @@ def run(
             teachers = _listed(learn_from or images, bit_depth)
             pictures = _listed(images, teachers.bit_depth) if learn_from else teachers
             given = _labels(pictures, images, labels, classes)
+            target = outputs.Output(output, earlier.SCAN, images, pictures.hashes, force)
+            is_of_set = partial(origins.table_is_of, hashes=pictures.hashes)
+            if first:
+                target.check(is_of_set)
             if first and heat_maps:
-                maps.check(heat_maps, pictures)
+                maps.check(heat_maps, pictures, images, force)
             network = Backbone(backbone, place)
             measured = taught = measure(pictures, network, given)
             if learn_from:
@@ -72,21 +79,26 @@ def run(
         return
     cut = findings.cut(cut or 1.0, contamination)
     table, worst = findings.table(names, cut), np.argsort(-findings.scores(), kind="stable")
+    target.check(is_of_set)  # again, since a scan can take hours
+    if embeddings:
+        _write_embeddings(findings.embeddings(worst), embeddings, target)
     heat = findings.heat_maps(norms) if heat_maps else None
     table["heat_map"] = [""] * len(pictures)
     if heat_maps and heat is not None:
         table["heat_map"] = maps.write(heat_maps, pictures, heat, output)
+    if getattr(pictures, "deep", None) and pictures.bit_depth:
+        table["bit_depth"] = [pictures.bit_depth] * len(pictures)  # for the review
     columns = list(table.values())
     outputs.write_table(output, list(table), ([column[row] for column in columns] for row in worst))
-    if embeddings:
-        outputs.write_array(embeddings, findings.embeddings(worst))
+    target.remember()
     _summarise(table, findings, skipped, cut)
     click.echo(f"Wrote {argument(output)}, worst first.")
     if embeddings:
         click.echo(f"Wrote {argument(embeddings)}, a row for each of the table's, in its order.")
     if heat_maps and heat is not None:
         click.echo(f"Wrote a heat map of each image to {argument(heat_maps)}.")
-    if any("images to learn from" in why for why in skipped.values()):
+    needed = max((CHECKS[name].MIN_IMAGES for name in skipped if name in CHECKS), default=0)
+    if len(taught.distinct) < needed:
         click.echo("To judge a few images, compare them with a larger set: --learn-from DIR.")
     elif findings.verdicts:
         _advise(argument(images), argument(output), cut)
@@ -106,6 +118,13 @@ def _check_outputs(
     if heat_maps:
         for path in inputs:
             check_apart(heat_maps, path, "--heat-maps")
+
+
+def _write_embeddings(rows: np.ndarray, path: Path, table: outputs.Output) -> None:
+    target = replace(table, path=path, kind=earlier.EMBEDDINGS, option="--embeddings")
+    target.check(partial(origins.embeddings_are_of, embeddings=rows))
+    outputs.write_array(path, rows)
+    target.remember()
 
 
 def _listed(path: Path, bit_depth: int | None) -> Pictures:
@@ -135,13 +154,19 @@ def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: f
         commonest = Counter(reasons).most_common()
         details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
         details += ["…"] * (len(commonest) > REASONS_SHOWN)
-        line = f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip()
-        click.echo("".join(x if x.isprintable() else "?" for x in line))  # a label may be anything
+        _echo_safely(f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip())
         for span, what in SPANS.items() if name == "duplicate" else ():
             if count := sum(span in text for text in table["findings"]):
                 click.echo(f"    {span:<9} {count:>6,}  of those, in groups that span {what}")
     for name, why in skipped.items():
         click.echo(f"  {name:<11} skipped: {why}")
+    for name, note in findings.notes().items():
+        _echo_safely(f"  {name:<11} limited: {note}")
+
+
+def _echo_safely(line: str) -> None:
+    """A label may hold anything, a terminal's control codes included."""
+    click.echo("".join(x if x.isprintable() else "?" for x in line))
 
 
 def _advise(source: str, table: str, cut: float) -> None:

@@ -59,9 +59,15 @@ def render(
     )
 
 
-def _picture(pixels: np.ndarray) -> str:
-    image = Image.fromarray(np.rint(pixels.squeeze() * 255).astype(np.uint8))
+def thumbnail(levels: np.ndarray) -> Image.Image:
+    """Return a uint8 image as the page shows it."""
+    image = Image.fromarray(levels.squeeze())
     image.thumbnail((LARGEST_PICTURE, LARGEST_PICTURE))
+    return image
+
+
+def _picture(pixels: np.ndarray) -> str:
+    image = thumbnail(np.rint(pixels * 255).astype(np.uint8))
     image.save(file := io.BytesIO(), "PNG")
     return pages.data_url(file)
 

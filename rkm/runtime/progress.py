@@ -63,7 +63,9 @@ def progress(label: str, total: int, unit: str, **options: Any) -> tqdm:
 
 def say(message: str) -> None:
     if _shown.get():
-        tqdm.write(message)
+        # Redirected output on Windows has an encoding that lacks most characters.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        tqdm.write(message.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def announce(message: str) -> None:

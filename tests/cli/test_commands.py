@@ -1,5 +1,6 @@
 import csv
 import errno
+import hashlib
 import os
 import shlex
 import shutil
@@ -57,7 +58,15 @@ def test_fit_says_what_it_did_and_its_next_steps_work(study, rkm, tmp_path, monk
 def test_the_table_is_worst_first_and_names_stay_text(study, rkm, tmp_path):
     rkm("outliers", study.model, study.folder, "-o", tmp_path / "out.csv")
     broken, *rows = table(tmp_path / "out.csv")
-    assert list(broken.values()) == ["./<b>broken.jpg", "", "True", "unreadable: the file is empty"]
+    assert list(broken) == ["path", "score", "flagged", "reason", "hash"]
+    assert [*broken.values()][:4] == [
+        "./<b>broken.jpg",
+        "",
+        "True",
+        "unreadable: the file is empty",
+    ]
+    for row in rows:
+        assert row["hash"] == hashlib.sha256((study.folder / row["path"]).read_bytes()).hexdigest()
     scores = [float(row["score"]) for row in rows]
     assert scores == sorted(scores, reverse=True)
     assert {row["path"].removeprefix("./") for row in rows[: len(study.noisy)]} == study.noisy

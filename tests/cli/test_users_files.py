@@ -1,21 +1,29 @@
 """Nothing of the user's is lost, and nothing left by a killed run is in the way."""
 
+import errno
 import os
 import shutil
 import stat
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
 from rkm import RobustGenRKM
-from rkm.cli import failures, outputs
+from rkm.cli import main, outputs
 from rkm.runtime import checkpoint
 from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, can_set, parameter, setting
 from rkm.training.loop import Trainer
 from tests.cli.test_commands import assert_one_line, contents, table
 from tests.images.encodings import deep, png
+from tests.leftovers import left_by_a_kill
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_an_output_replaces_only_its_own_kind_unless_forced(study, rkm, tmp_path):
@@ -65,7 +73,7 @@ def test_links_are_not_followed_upwards(study, rkm, tmp_path):
         (tmp_path / link).symlink_to(target)
     result = rkm("outliers", study.model, tmp_path / "all/photos", "-o", tmp_path / "out.csv")
     assert {row["path"] for row in table(tmp_path / "out.csv")} == {"a.png", "more/a.png"}
-    assert "Did not follow 3 links to a folder further up, such as 'up'" in result.stderr
+    assert "Did not follow 3 links to a folder further up" in result.stderr
 
 
 @pytest.mark.parametrize("command", ["generate", "denoise"])
@@ -75,8 +83,7 @@ def test_an_interrupted_run_finishes_its_job_and_no_other(study, rkm, tmp_path, 
     whole = contents(tmp_path)
     for name in sorted(whole)[10:]:
         (tmp_path / name).unlink()
-    (tmp_path / ".partial-k1lled").mkdir()
-    (tmp_path / ".partial-k1lled/half.png").write_bytes(b"\x89PNG")
+    left_by_a_kill(tmp_path / "half.png")
     assert "earlier run had written 10" in rkm(*arguments).stdout
     assert contents(tmp_path) == whole
     if command == "generate":
@@ -147,12 +154,13 @@ def test_a_model_keeps_its_sets_bit_depth(study, rkm, tmp_path, dirty_digits):
     assert "read as 12-bit data" in fit.stderr
 
     def scores(model, name, *options):
-        rkm("outliers", model, tmp_path / name, "-o", tmp_path / "out.csv", *options)
-        return table(tmp_path / "out.csv")
+        rkm("outliers", model, tmp_path / name, "-o", tmp_path / "out.csv", "--force", *options)
+        return [(row["path"], row["score"]) for row in table(tmp_path / "out.csv")]
 
     expected = scores(study.model, "dim8")
     assert scores(tmp_path / "model", "dim12") == expected != scores(study.model, "dim12")
     assert scores(study.model, "dim12", "--bit-depth", 12) == expected
+    assert {row["bit_depth"] for row in table(tmp_path / "out.csv")} == {"12"}
 
 
 @pytest.mark.parametrize(
@@ -160,18 +168,58 @@ def test_a_model_keeps_its_sets_bit_depth(study, rkm, tmp_path, dirty_digits):
     [
         (("fit", "--device", "tpu"), "--device tpu is not available on this machine. Set --device"),
         (("fit", "--n-components", 60, "--batch-size", 9), "--batch-size"),
-        (("scan", "--checks", "blurry"), "--checks 'blurry' is not valid"),
+        (("scan", "--checks", "blurry"), "--checks blurry is not valid"),
     ],
 )
 def test_errors_name_flags(study, rkm, tmp_path, arguments, text):
     assert_one_line(rkm(*arguments, study.folder, "-o", tmp_path / "x", succeeds=False), text)
 
 
-def test_only_parameters_become_flags():
-    said = "fewer than n_components=9 in /x/batch_size/device=a or 'a device' (lower n_components)"
-    assert failures.in_flags(said) == said.replace("n_components=", "--n-components ").replace(
-        "n_components", "--n-components"
-    )
+@pytest.mark.parametrize(
+    "name", ["a smaller size", "my n_components", "x device=a", "CUDA out of memory"]
+)
+def test_a_path_is_shown_as_it_is_whatever_it_says(rkm, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    assert_one_line(rkm("fit", name, succeeds=False), f"Error: {name} does not exist")
+    refusal = PermissionError(errno.EACCES, "Permission denied", name)
+    monkeypatch.setattr("rkm.cli.fit.read", lambda *_: (_ for _ in ()).throw(refusal))
+    assert_one_line(rkm("fit", name, succeeds=False), f"denied: {name}. Check its permissions")
+
+
+def test_a_parameter_is_named_as_its_caller_knows_it(rkm, study, tmp_path, monkeypatch):
+    def names(*_):
+        words = setting("batch_size", 8), parameter("random_state"), can_set("learning_rate")
+        raise RKMError(repr(words))
+
+    monkeypatch.setattr(Trainer, "run_until", names)
+    result = rkm("fit", study.folder, "-o", tmp_path / "model", succeeds=False)
+    assert_one_line(result, "('--batch-size 8', '--seed', False)")
+    with pytest.raises(RKMError, match=r"\('batch_size=8', 'random_state', True\)"):
+        names()
+
+
+def test_output_in_a_windows_code_page_does_not_crash(study, tmp_path):
+    def run(*arguments):
+        environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=ROOT, env=environment).decode("cp1252")
+
+    assert "\\u82b1" in run("-m", "rkm", "generate", study.model, "-n", 1, "-o", tmp_path / "花")
+    assert run("-c", "from rkm.runtime.progress import say; say('é \\u2212')") == "é \\u2212\n"
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in main.commands)], ids=str)
+def test_help_fits_a_windows_code_page(command):
+    result = CliRunner(charset="cp1252").invoke(main, [*command, "--help"])
+    assert (result.exit_code, "\\u" in result.output) == (0, False)
+
+
+def test_denoise_does_not_write_into_a_source_that_holds_its_own_name(study, rkm, tmp_path):
+    (tmp_path / "photos/photos").mkdir(parents=True)
+    shutil.copy(study.folder / "=1+1.png", tmp_path / "photos/photos/a.png")
+    result = rkm("denoise", study.model, tmp_path / "photos", "-o", tmp_path, succeeds=False)
+    assert_one_line(result, "within the input")
+    assert contents(tmp_path).keys() == {"photos/photos/a.png"}
 
 
 @pytest.mark.parametrize(

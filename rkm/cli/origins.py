@@ -1,0 +1,108 @@
+"""Whether an earlier output is of a given set of images, as far as its content tells.
+
+This judges what has no record: an output of release 1.0, of another machine, or one that was moved.
+That is rare, so what is slow to import is imported only then.
+"""
+
+import base64
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from rkm.cli.records import shortened
+from rkm.images.files import Collection, read_images
+from rkm.runtime.errors import RKMError
+from rkm.runtime.tables import from_name, open_sheet
+
+SAMPLE = 500  # vectors of an earlier output that are looked for
+# A vector has come back if its nearest is this much nearer than the nearest in its own set.
+NEARER = 0.1
+LEAST_CORRELATION, LEAST_NAMES = 0.8, 10  # of two models' ranks for the same images
+CARD = re.compile(rb'base64,([^"]+)" alt="the image"')
+
+
+def table_is_of(table: Path, hashes: Iterable[str]) -> bool:
+    """Return whether most of the table's images are among those with these hashes."""
+    with open_sheet(table, ["hash"]) as sheet:
+        listed = shortened(row[sheet.places["hash"]] for _, row in sheet.rows)
+    return len(listed & shortened(hashes)) > len(listed) / 2
+
+
+def outliers_are_of(table: Path, hashes: Iterable[str], scores: Mapping[str, float]) -> bool:
+    """As `table_is_of`. A table without hashes must agree with the present scores, by name."""
+    with open_sheet(table, ["path", "score"]) as sheet:
+        if "hash" in sheet.places:
+            return table_is_of(table, hashes)
+        listed = {from_name(row[0]): float(row[1]) for _, row in sheet.rows if row[1]}
+    return _same_values(listed.values(), scores.values()) or _same_ranks(listed, scores)
+
+
+def embeddings_are_of(path: Path, embeddings: np.ndarray) -> bool:
+    return _mostly_among(np.load(path, mmap_mode="r"), embeddings)
+
+
+def model_is_of(path: Path, collection: Collection) -> bool:
+    """A model keeps the codes of its training images, which only the same images give again."""
+    from rkm.estimators.robust_gen_rkm import RobustGenRKM
+
+    try:
+        model = RobustGenRKM.load(path).set_params(device="cpu", verbose=False)
+    except RKMError:
+        return False
+    shape, depth = model.image_shape_, model.bit_depth_
+    if shape[2] not in (1, 3):
+        return False
+    if (collection.images.shape[1:], collection.bit_depth) != (shape, depth):
+        assert collection.source is not None
+        collection = read_images(collection.source, None, shape, depth)
+    return _mostly_among(model.codes_, model.transform(collection.images))
+
+
+def report_is_of(path: Path, images: np.ndarray) -> bool:
+    """A report shows the worst images. The flagged ones may be gone, so few need be left."""
+    from rkm.report import NEAR_MISSES, thumbnail
+
+    try:
+        cards = [io.BytesIO(base64.b64decode(text)) for text in CARD.findall(path.read_bytes())]
+        shown = {Image.open(card, formats=["PNG"]).tobytes() for card in cards}
+    except (OSError, ValueError):
+        return False
+    found = shown.intersection(thumbnail(image).tobytes() for image in images)
+    return len(found) > min(len(shown), NEAR_MISSES) / 2
+
+
+def _mostly_among(earlier: np.ndarray, present: np.ndarray) -> bool:
+    """Return whether most earlier rows come back, but for the rounding of another device."""
+    from sklearn.neighbors import NearestNeighbors
+
+    earlier, present = (rows[np.isfinite(rows).all(1)] for rows in (earlier, present))
+    earlier = np.unique(earlier, axis=0)
+    if not len(earlier) or not len(present) or earlier.shape[1] != present.shape[1]:
+        return False
+    sample = earlier[:: -(-len(earlier) // SAMPLE)].astype(np.float64)
+    nearest = NearestNeighbors(n_neighbors=1).fit(present).kneighbors(sample)[0][:, 0]
+    count = min(2, len(earlier))  # the first is the row itself
+    spacing = NearestNeighbors(n_neighbors=count).fit(earlier).kneighbors(sample)[0][:, -1]
+    return bool(np.mean(nearest <= NEARER * spacing) > 1 / 2)
+
+
+def _same_values(earlier: Iterable[float], present: Iterable[float]) -> bool:
+    """Return whether most scores come back, beyond those that would if all were shifted."""
+    before, now = (Counter(round(1000 * x) for x in scores) for scores in (earlier, present))
+    shifted = Counter({value + 5: count for value, count in now.items()})
+    equal, by_chance = (before & now).total(), (before & shifted).total()
+    return equal - by_chance > (before.total() - by_chance) / 2
+
+
+def _same_ranks(earlier: Mapping[str, float], present: Mapping[str, float]) -> bool:
+    from scipy.stats import spearmanr
+
+    pairs = np.array([(score, present[name]) for name, score in earlier.items() if name in present])
+    if len(pairs) < max(LEAST_NAMES, len(earlier) / 2) or not np.ptp(pairs, axis=0).all():
+        return False
+    return bool(spearmanr(pairs).statistic > LEAST_CORRELATION)

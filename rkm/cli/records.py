@@ -1,0 +1,82 @@
+"""What the commands remember of each file that they write: its checksum, and its set of images.
+
+The records lie in the user's state folder, so that an output holds nothing but its result.
+Without its record an output is judged by its content, as `origins` does it.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from platformdirs import user_state_path
+
+from rkm.runtime.atomic import atomic_path
+
+SAMPLE = 256  # hashes, which stand for a set of any size
+DIGITS = 16  # of each hash
+
+
+class Fingerprint(NamedTuple):
+    """A set of images, by where it lies and by what it holds."""
+
+    source: str
+    size: int  # the number of different images
+    sample: list[str]  # the lowest hashes, which are a random sample that no renaming changes
+
+    @classmethod
+    def of(cls, source: Path, hashes: Iterable[str]) -> Self:
+        distinct = shortened(hashes)
+        return cls(os.path.realpath(source), len(distinct), sorted(distinct)[:SAMPLE])
+
+    def matches(self, source: Path, hashes: Iterable[str]) -> bool:
+        """Return whether these images are the same set, with whatever has happened to it since."""
+        present = shortened(hashes)
+        share = len(present.intersection(self.sample)) / max(len(self.sample), 1)
+        if not Path(self.source).exists():  # it has been renamed, or this is another set
+            return share > 1 / 2
+        if source.samefile(self.source):
+            return share * self.size >= min(self.size, len(present)) / 4
+        # Both exist, so a subfolder, an export or a merger is another set. Only a copy is not.
+        return share == 1 and len(present) == self.size
+
+
+def shortened(hashes: Iterable[str]) -> set[str]:
+    return {digest[:DIGITS] for digest in hashes if digest}
+
+
+def remember(output: Path, fingerprint: Fingerprint) -> None:
+    """Record the file as it is now. A home that cannot be written must not fail the command."""
+    with suppress(OSError), atomic_path(_record_file(output)) as scratch:
+        scratch.write_text(json.dumps(fingerprint._asdict()))
+
+
+def recall(output: Path) -> Fingerprint | None:
+    """Return the set for which a command wrote these very bytes to this place, if one did."""
+    try:
+        return Fingerprint(**json.loads(_record_file(output).read_text()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def is_changed(output: Path) -> bool:
+    """Return whether a command has written to this place, but never what is there now."""
+    record = _record_file(output)
+    with suppress(OSError):
+        return any(record.parent.glob("*.json")) and not record.exists()
+    return False
+
+
+def folder() -> Path:
+    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
+    return (Path(chosen, "rkm") if chosen else user_state_path("rkm")) / "outputs"
+
+
+def _record_file(output: Path) -> Path:
+    place = hashlib.sha256(os.fsencode(os.path.realpath(output))).hexdigest()
+    with output.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    return folder() / place[:DIGITS] / f"{content[:DIGITS]}.json"
