@@ -175,6 +175,7 @@ def export() -> None:
     type=click.IntRange(1),
     help="Training steps; more mend a little better.  [default: 6000]",
 )
+@options.reviews
 @options.backbone
 @options.seed
 @options.bit_depth

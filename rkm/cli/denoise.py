@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from rkm.cli import outputs
+from rkm.cli import outputs, records
 from rkm.cli.image_files import image_paths
+from rkm.cli.inputs import hashes_of
 from rkm.cli.messages import argument, warn
 from rkm.cli.models import load, read_for, write_in_chunks
 from rkm.runtime.progress import plural
@@ -22,5 +23,9 @@ def run(model: Path, images: Path, output: Path, bit_depth: int | None, device: 
             f"Shrinking {plural(collection.shrunk, 'image')} to the model's size. To mend noise at "
             f"full size, use `rkm repair {argument(images)}`."
         )
-    write_in_chunks(paths, lambda rows: estimator.denoise(collection.images[rows]), estimator)
+    hashes = hashes_of(collection)
+    own = records.recall_images(output, images, hashes)
+    write_in_chunks(paths, lambda rows: estimator.denoise(collection.images[rows]), estimator, own)
+    own.update(map(records.checksum, paths))
+    records.remember_images(output, records.Fingerprint.of(images, hashes), own)
     click.echo(f"Wrote {collection.describe()} to {argument(output)}.")

@@ -1,13 +1,15 @@
-"""The images that `generate` and `denoise` write: their names, and never over another."""
+"""The images that `generate` and `denoise` write: their names, and never over a user's own."""
 
 import io
 import os
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from rkm.cli import records
 from rkm.images.decoding import as_shown, at_own_size, own_limits, writable_format
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.runtime.atomic import atomic_path
@@ -30,16 +32,16 @@ def image_paths(folder: Path, names: list[str]) -> list[Path]:
     return paths
 
 
-def write_images(paths: list[Path], images: np.ndarray) -> int:
+def write_images(paths: list[Path], images: np.ndarray, replaceable: Collection[str] = ()) -> int:
     """From floats in [0, 1], in the formats that the suffixes name. Returns how many were new.
 
-    No image is overwritten, since any may be someone's original. One that is there already, as an
-    interrupted run leaves it, is kept.
+    An image that is there already, as an interrupted run leaves it, is kept. Any other may be
+    someone's original, and is overwritten only if its checksum is among the `replaceable`.
     """
     coded = {path: _coded(image, path) for path, image in zip(paths, images, strict=True)}
-    new = [path for path in paths if not os.path.lexists(path)]
-    for path in sorted(coded.keys() - set(new)):
-        if not _shows(path, coded[path]):
+    new = [path for path in paths if not (os.path.lexists(path) and _shows(path, coded[path]))]
+    for path in filter(os.path.lexists, new):
+        if path.is_symlink() or not path.is_file() or records.checksum(path) not in replaceable:
             raise RKMError(f"{path} exists already. Remove it, or give -o a new folder.")
     for path in new:
         with writing(path), atomic_path(path) as scratch:

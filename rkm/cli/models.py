@@ -1,6 +1,6 @@
 """What the commands that use a saved model share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any
 
@@ -59,14 +59,17 @@ def judge(
 
 
 def write_in_chunks(
-    paths: list[Path], draw: Callable[[slice], np.ndarray], estimator: RobustGenRKM
+    paths: list[Path],
+    draw: Callable[[slice], np.ndarray],
+    estimator: RobustGenRKM,
+    replaceable: Set[str] = frozenset(),
 ) -> None:
     size, new = 4 * chunk_size(*estimator.image_shape_[:2]), 0
     estimator.set_params(verbose=False)
     with progress("write", len(paths), "image", delay=1) as bar:
         for start in range(0, len(paths), size):
             rows = slice(start, start + size)
-            new += write_images(paths[rows], draw(rows))
+            new += write_images(paths[rows], draw(rows), replaceable)
             bar.update(len(paths[rows]))
     if new < len(paths):
         click.echo(f"An earlier run had written {len(paths) - new:,} of the images.")

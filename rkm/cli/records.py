@@ -18,6 +18,7 @@ from rkm.runtime.atomic import atomic_path
 
 SAMPLE = 256  # hashes, which stand for a set of any size
 DIGITS = 16  # of each hash
+IMAGES = "images"  # the name of a folder's record
 
 
 class Fingerprint(NamedTuple):
@@ -70,13 +71,34 @@ def is_changed(output: Path) -> bool:
     return False
 
 
-def folder() -> Path:
-    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
-    return (Path(chosen, "rkm") if chosen else user_state_path("rkm")) / "outputs"
+def remember_images(output: Path, fingerprint: Fingerprint, checksums: Iterable[str]) -> None:
+    """Record the images that a command has written to a folder."""
+    record = {"set": fingerprint._asdict(), "checksums": sorted(checksums)}
+    with suppress(OSError), atomic_path(_place(output) / IMAGES) as scratch:
+        scratch.write_text(json.dumps(record))
+
+
+def recall_images(output: Path, source: Path, hashes: Iterable[str]) -> set[str]:
+    """Return the checksums of the images that were written to a folder for this very set."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        record = json.loads((_place(output) / IMAGES).read_text())
+        if Fingerprint(**record["set"]).matches(source, hashes):
+            return set(record["checksums"])
+    return set()
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
 
 
 def _record_file(output: Path) -> Path:
-    place = hashlib.sha256(os.fsencode(os.path.realpath(output))).hexdigest()
-    with output.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
-    return folder() / place[:DIGITS] / f"{content[:DIGITS]}.json"
+    return _place(output) / f"{checksum(output)}.json"
+
+
+def _place(output: Path) -> Path:
+    """Return the folder for the records of all that was written to this path."""
+    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
+    state = Path(chosen, "rkm") if chosen else user_state_path("rkm")
+    key = hashlib.sha256(os.fsencode(os.path.realpath(output))).hexdigest()
+    return state / "outputs" / key[:DIGITS]

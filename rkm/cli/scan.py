@@ -149,17 +149,19 @@ def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: f
     click.echo(f"Flagged {flagged:,} of {plural(total, 'image')} ({flagged / total:.1%}).")
     found = {name: v.reasons[v.scores > cut].tolist() for name, v in findings.verdicts.items()}
     if unreadable := findings.measured.pictures.unreadable:
-        found[UNREADABLE] = [cause.partition(" (")[0] for cause in unreadable.values()]
+        found[UNREADABLE] = list(unreadable.values())
     for name, reasons in found.items():
         commonest = Counter(reasons).most_common()
         details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
         details += ["…"] * (len(commonest) > REASONS_SHOWN)
         _echo_safely(f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip())
         for span, what in SPANS.items() if name == "duplicate" else ():
-            if count := sum(span in text for text in table["findings"]):
+            if count := sum(span in text.split() for text in table["findings"]):
                 click.echo(f"    {span:<9} {count:>6,}  of those, in groups that span {what}")
     for name, why in skipped.items():
         click.echo(f"  {name:<11} skipped: {why}")
+    for name, note in findings.notes().items():
+        _echo_safely(f"  {name:<11} limited: {note}")
     for name, note in findings.notes().items():
         _echo_safely(f"  {name:<11} limited: {note}")
 

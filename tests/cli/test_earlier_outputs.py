@@ -53,6 +53,7 @@ def run(rkm, study, tiny_backbone):
             "fit": ("fit", images, "--epochs", 1),
             "outliers": ("outliers", study.model, images),
             "report": ("report", study.model, images),
+            "denoise": ("denoise", study.model, images),
         }
         return rkm(*arguments[what], *options, **more)
 
@@ -91,6 +92,18 @@ def test_heat_maps_are_redrawn_after_an_image_was_replaced(run):
     shutil.copy("b/cats/0.png", "a/cats/0.png")
     run("heat maps", "a")
     assert Path("maps/cats/0.png.png").read_bytes() != before
+
+
+def test_denoise_replaces_only_its_own_unedited_images_of_the_same_set(run):
+    run("denoise", "a")
+    before = contents(Path("denoised"))
+    assert_one_line(run("denoise", "b", succeeds=False), "exists already")
+    assert contents(Path("denoised")) == before
+    Path("a/cats/0.png").replace("a/cats/1.png")
+    run("denoise", "a")
+    assert contents(Path("denoised")) == before | {"cats/1.png": before["cats/0.png"]}
+    Image.new("L", (8, 8)).save("denoised/cats/2.png")
+    assert_one_line(run("denoise", "a", succeeds=False), "2.png exists already")
 
 
 def test_a_part_of_a_set_is_another_set_but_a_set_that_shrank_is_not(run):
