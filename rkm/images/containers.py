@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
+from rkm.images.profiles import named_profile
 from rkm.images.salvage import JPEG, PNG, png_chunks
 
 JP2 = b"\0\0\0\x0cjP  \r\n\x87\n"
@@ -54,16 +55,28 @@ def embedded_profile(data: bytes) -> bytes | None:
     return None
 
 
+def named_in_avif(avif: bytes) -> bytes | None:
+    """Return a profile for the colour space that the first `nclx` property names."""
+    with suppress(ValueError, KeyError, struct.error):
+        meta = next((content for kind, content in boxes(avif) if kind == b"meta"), b"")
+        groups = dict(boxes(dict(boxes(meta[4:]))[b"iprp"]))  # after a version and flags
+        for kind, content in boxes(groups[b"ipco"]):
+            if kind == b"colr" and content.startswith(b"nclx"):
+                return named_profile(*struct.unpack_from(">HH", content, 4))
+    return None
+
+
 def _of_png(png: bytes) -> bytes:
     for name, chunk in png_chunks(png):
         if name == b"iCCP":
             _, _, method_and_stream = chunk[8:-4].partition(b"\0")
             return zlib.decompressobj().decompress(method_and_stream[1:], MAX_PROFILE)
-    return b""
+    named = (named_profile(x[8], x[9]) for name, x in png_chunks(png) if name == b"cICP")
+    return next(named, None) or b""
 
 
 def _of_jpeg(jpeg: bytes) -> bytes:
-    """A large profile is cut into segments, each of which starts with its number and their count."""
+    """A large profile is cut into segments, each headed by its number and their count."""
     parts = [
         jpeg[start + 16 : stop]
         for marker, start, stop in jpeg_segments(jpeg)

@@ -1,7 +1,6 @@
 """One scale for a set's 16-bit files, many of which hold fewer bits and do not say so."""
 
 from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -12,6 +11,7 @@ from rkm.images.deep import FULL
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.runtime.errors import parameter, setting
 from rkm.runtime.progress import progress
+from rkm.runtime.threads import thread_pool
 
 DEPTHS = (8, 10, 12, 14, FULL)
 FIRST = 32  # files, evenly spread. If those fill the whole range, no others are looked at
@@ -102,7 +102,7 @@ def _each(measure: Callable[[Path], Result | None], paths: Sequence[Path]) -> li
         except (Unreadable, NotAnImage):  # which reading it will report
             return None
 
-    with decoding.own_limits(), ThreadPool() as pool:
+    with decoding.own_limits(), thread_pool() as pool:
         found = pool.imap(attempt, paths)
         each = progress("depth", len(paths), "file", iterable=found, delay=1, leave=False)
         return [result for result in each if result is not None]

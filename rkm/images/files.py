@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +20,7 @@ from rkm.runtime.errors import RKMError, can_set, parameter
 from rkm.runtime.memory import check_room
 from rkm.runtime.progress import plural, progress
 from rkm.runtime.sharing import empty_images
+from rkm.runtime.threads import thread_pool
 
 DEFAULT_SIDE = 64  # a step's time grows with its square, and ten codes hold little more
 GREY_TOLERANCE = 4  # levels by which lossy formats may set a grey pixel's channels apart
@@ -111,7 +111,7 @@ def _read_folder(
             except (Unreadable, NotAnImage) as error:
                 return type(error)(str(error))  # without the traceback, which holds the pixels
 
-        with ThreadPool() as pool:  # Pillow decodes and resizes outside the GIL
+        with thread_pool() as pool:  # Pillow decodes and resizes outside the GIL
             results = pool.imap(attempt, names)
             outcomes = progress(label, len(names), "file", iterable=results, delay=1, leave=False)
             for name, outcome in zip(names, outcomes, strict=True):

@@ -10,16 +10,15 @@ import tifffile
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from rkm.images import salvage, tiffs
-from rkm.images.containers import embedded_profile
+from rkm.images.containers import embedded_profile, named_in_avif
 from rkm.images.deep import Samples
 from rkm.images.faults import Unreadable
-from rkm.images.profiles import conversion_for
+from rkm.images.profiles import conversion_for, named_profile
 from rkm.runtime.memory import is_out_of_memory
 
 # Raster formats only: Pillow would hand some others to outside programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
-UNREAD_PROFILES = ("BMP", "GIF", "JPEG2000")  # Pillow overlooks the ICC profiles of these
 JpegTables = dict[int, list[int]]
 
 
@@ -100,10 +99,17 @@ def of_image(image: Image.Image) -> Image.Image | Samples:
 
 
 def profile_of(image: Image.Image, file: BinaryIO) -> bytes | None:
-    """The ICC profile of a file that Pillow has opened."""
-    if image.format in UNREAD_PROFILES:
+    """The ICC profile of a file that Pillow has opened, or one for the colour space it names."""
+    if profile := image.info.get("icc_profile"):
+        return profile if isinstance(profile, bytes) else None
+    if named := image.info.get("nclx_profile"):  # of a HEIC
+        return named_profile(named["color_primaries"], named["transfer_characteristics"])
+    if image.format == "AVIF":
+        return named_in_avif(_whole(file))
+    # Pillow overlooks the profiles of these formats, and the chunk by which a PNG names one.
+    if image.format in ("BMP", "GIF", "JPEG2000", "PNG"):
         return embedded_profile(_whole(file))
-    return image.info.get("icc_profile") or None
+    return None
 
 
 def _of_pillow(file: BinaryIO) -> Source:
@@ -235,5 +241,9 @@ def _head(file: BinaryIO) -> bytes:
 
 
 def _whole(file: BinaryIO) -> bytes:
+    """It leaves the position as it was, since Pillow may be in the midst of the file."""
+    position = file.tell()
     file.seek(0)
-    return file.read()
+    data = file.read()
+    file.seek(position)
+    return data

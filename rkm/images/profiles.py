@@ -10,6 +10,16 @@ SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 MODES = {1: "L", 3: "RGB", 4: "CMYK"}  # by the number of channels
 SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 
+# By their numbers in ITU-T H.273: the x and y of red, green and blue, under the white of D65.
+PRIMARIES = {
+    1: ((0.64, 0.33), (0.3, 0.6), (0.15, 0.06)),  # sRGB
+    9: ((0.708, 0.292), (0.17, 0.797), (0.131, 0.046)),  # BT.2020
+    12: ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),  # Display P3
+}
+D65 = 0.3127, 0.329
+GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0}  # of the transfer curves that are plain powers
+LIKE_SRGB = (1, 2, 6, 13, 14, 15)  # the curves that viewers show as sRGB's; 2 is unspecified
+
 
 class Conversion:
     """From one profile to sRGB, with the perceptual intent, as viewers convert.
@@ -54,7 +64,7 @@ class Conversion:
         )
 
     def _largest_change(self) -> int:
-        """In levels of 255, over a grid of colours. The many variants of sRGB differ by rounding."""
+        """In levels of 255, over a grid of colours. Variants of sRGB differ by rounding."""
         levels = np.arange(0, 256, 1 if self._channels == 1 else 15, dtype=np.uint8)
         grid = np.stack(np.meshgrid(*[levels] * self._channels), axis=-1)
         probe = Image.frombytes(MODES[self._channels], (grid[..., 0].size, 1), grid.tobytes())
@@ -68,6 +78,28 @@ def conversion_for(profile: object, channels: int) -> Conversion | None:
     """
     conversion = _built(profile, channels) if isinstance(profile, bytes) and profile else None
     return None if conversion is None or conversion.is_identity else conversion
+
+
+@lru_cache(32)
+def named_profile(primaries: int, curve: int) -> bytes | None:
+    """Return an ICC profile for a colour space that a file names by the numbers of H.273.
+
+    It is None for sRGB, and for the curves of high dynamic range, which no such profile holds.
+    """
+    corners = PRIMARIES.get(primaries, PRIMARIES[1])
+    if curve not in GAMMAS and (curve not in LIKE_SRGB or corners == PRIMARIES[1]):
+        return None
+    import imagecodecs
+
+    coded = np.linspace(0, 1, 1024)
+    srgb = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
+    linear = coded ** GAMMAS[curve] if curve in GAMMAS else srgb
+    return imagecodecs.cms_profile(
+        "rgb",
+        whitepoint=(*D65, 1.0),
+        primaries=[value for corner in corners for value in (*corner, 1.0)],
+        transferfunction=np.rint(linear * 65535).astype(np.uint16),
+    )
 
 
 def is_usable(profile: object, channels: int) -> bool:

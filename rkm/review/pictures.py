@@ -4,7 +4,6 @@ import io
 import re
 import threading
 from contextlib import nullcontext, suppress
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.opening import upright
 from rkm.runtime import tables
 from rkm.runtime.errors import RKMError
+from rkm.runtime.threads import thread_pool
 
 THUMBNAIL = 360  # pixels; a card's width on a dense screen
 SMALL_FILE = 300_000  # bytes; such a file, if hardly larger than a thumbnail, serves as one
@@ -116,8 +116,8 @@ class Gallery:
 
     def _deep_files(self) -> list[Path]:
         """In the order of their names, as the scan had them."""
-        paths = sorted(map(self.audit.file, np.flatnonzero(self.audit.present)), key=str)
-        with ThreadPool() as pool:
+        paths = sorted(map(self.audit.file, np.flatnonzero(self.audit.present).tolist()), key=str)
+        with thread_pool() as pool:
             deep = pool.map(_is_deep, paths)
         return [path for path, is_deep in zip(paths, deep, strict=True) if is_deep]
 

@@ -131,6 +131,31 @@ def test_inks_are_shown_as_their_press_prints_them(tmp_path, kind):
     assert abs(shown(tmp_path, content) - icc.printed(inks[..., 3:] / 255)).mean() < 1
 
 
+def named(kind, primaries):
+    """With the curve of sRGB, which is number 13."""
+    if kind == "png":
+        return png(PHOTO, chunk(b"cICP", bytes([primaries, 13, 0, 1])))
+    if kind == "heic":
+        options = {"color_primaries": primaries, "transfer_characteristics": 13}
+        pillow_heif.from_pillow(Image.fromarray(PHOTO)).save(
+            file := io.BytesIO(), quality=-1, chroma=444, save_nclx_profile=True, **options
+        )
+        return file.getvalue()
+    plain = pillow(PHOTO, "AVIF", quality=100)
+    start = plain.index(b"nclx") + 4
+    return plain[:start] + struct.pack(">HH", primaries, 13) + plain[start + 4 :]
+
+
+@pytest.mark.parametrize("kind", ["png", "heic", "avif"])
+def test_display_p3_may_be_named_by_its_number(tmp_path, kind):
+    to_srgb = np.array([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]])
+    stored = shown(tmp_path, named(kind, 1)) / 255
+    linear = np.where(stored <= 0.04045, stored / 12.92, ((stored + 0.055) / 1.055) ** 2.4)
+    expected = icc.encoded(linear @ to_srgb.T)
+    assert abs(expected - 255 * stored).mean() > 3
+    assert abs(shown(tmp_path, named(kind, 12)) - expected).mean() < 0.5
+
+
 @pytest.mark.parametrize("bits", [8, 16])
 @pytest.mark.parametrize(("pixels", "profile"), [(GREY, LIGHT), (PHOTO, WIDE)])
 def test_colours_are_converted_before_they_are_laid_on_white(tmp_path, pixels, profile, bits):
