@@ -1,20 +1,23 @@
 """`rkm repair`: learn from the sound images, and mend the others at their own size."""
 
+import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rkm.cli import earlier, outputs
+from rkm.cli import curation, earlier, outputs
 from rkm.cli.inputs import listed
 from rkm.cli.messages import argument
 from rkm.detection.checks.damaged import Damaged
 from rkm.estimators.repairer import Repairer
 from rkm.images.pictures import Pictures
-from rkm.repairing import sheet
-from rkm.repairing.journal import FOLDER, journal_of
+from rkm.repairing.folder import check_targets, names_of
 from rkm.repairing.learning import STEPS
+from rkm.repairing.record import REPAIRER, SHEET, TABLE, WORKING, Entry, Record
+from rkm.runtime import tables
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.places import writing
@@ -22,7 +25,8 @@ from rkm.runtime.progress import plural
 from rkm.runtime.resuming import job_key
 from rkm.scanning.findings import Table
 
-REPAIRER, TABLE = "repair.safetensors", "repair.csv"
+KINDS = {REPAIRER: earlier.REPAIRER, TABLE: earlier.REPAIRS, SHEET: earlier.SHEET}
+COLUMNS = ["path", "repaired", "reason", "change"]
 REASONS_SHOWN = 6
 
 
@@ -35,60 +39,102 @@ def run(
     steps: int | None,
     force: bool,
     seed: int,
+    decisions: Path | None = None,
     **settings: Any,
 ) -> None:
-    if repairer and (learn_from or steps):
-        raise RKMError("--repairer is learnt already. Leave it out, or --learn-from and --steps.")
+    if repairer and (learn_from or steps or decisions):
+        raise RKMError(
+            "--repairer is learnt already. Leave it out, or --learn-from, --steps and --decisions."
+        )
     settings["device"] = str(resolve_device(settings["device"]))
     for source in (images, learn_from):
         outputs.check_folder(output, source)
-    for name, kind in {
-        REPAIRER: earlier.REPAIRER,
-        TABLE: earlier.REPAIRS,
-        sheet.NAME: earlier.SHEET,
-    }.items():
-        outputs.check_file(output / name, [images], kind, force)
+    documents = [TABLE, SHEET] if repairer else [REPAIRER, TABLE, SHEET]
+    inputs = [path for path in (images, learn_from, repairer, decisions) if path]
+    for name in documents:
+        outputs.check_file(output / name, inputs, KINDS[name], force=True)
     pictures = listed(images, settings["bit_depth"])
+    teachers = listed(learn_from, settings["bit_depth"]) if learn_from else pictures
+    record = Record(output)
+    check_targets(record, pictures, *([teachers] if learn_from else []))
+    unproven = _unproven(record, pictures, documents, force)
     if repairer:
         fitted = Repairer.load(repairer).set_params(verbose=True, **settings)
     else:
-        if not learn_from and (count := len(set(pictures.hashes))) < Damaged.MIN_IMAGES:
-            raise RKMError(
-                f"{images} holds {plural(count, 'different image')}, and it takes "
-                f"{Damaged.MIN_IMAGES} to tell which are sound. Name a folder of sound photos with "
-                f"--learn-from, or the {REPAIRER} of an earlier run with --repairer."
-            )
-        teachers = listed(learn_from, settings["bit_depth"]) if learn_from else pictures
+        choices = curation.choices_for(learn_from or images, teachers.names, decisions, output)
+        if not learn_from:
+            _check_enough(images, pictures, choices)
         fresh = Repairer(steps=steps or STEPS, random_state=seed, verbose=True, **settings)
-        fitted = _learnt(fresh, teachers, output)
+        with writing(output):
+            fitted = _learnt(fresh, teachers, choices, record, pictures)
     with writing(output):
+        if SHEET in unproven:
+            (output / SHEET).unlink()
         table = fitted.repair(pictures, output, every=every)
-    columns = ["path", "repaired", "reason", "change"]
-    outputs.write_table(output / TABLE, columns, zip(*map(table.__getitem__, columns), strict=True))
+        record = Record(output)
+        with record.writing(TABLE, Entry()) as scratch:
+            tables.write_table(scratch, COLUMNS, _rows(table))
+        record.save()
     _summarise(table, output, repairer or output / REPAIRER)
 
 
-def _learnt(repairer: Repairer, teachers: Pictures, output: Path) -> Repairer:
-    """Learnt now, or by an earlier run of the same command."""
+def _unproven(record: Record, pictures: Pictures, documents: list[str], force: bool) -> list[str]:
+    """Return the documents in the way that are not this set's own. Only `force` replaces those."""
+    is_same_set, unproven = record.is_of(pictures), []
+    for name in documents:
+        path = record.folder / name
+        if not os.path.lexists(path) or (is_same_set and record.owns(name)):
+            continue
+        if not force:
+            is_other_sets = record.sources and not is_same_set
+            cause = "belongs to other images" if is_other_sets else "is not as rkm repair left it"
+            raise RKMError(f"{path} {cause}. Give -o a new folder, or replace it with --force.")
+        unproven.append(name)
+    return unproven
+
+
+def _check_enough(images: Path, pictures: Pictures, choices: list[str]) -> None:
+    pairs = zip(pictures.hashes, choices, strict=True)
+    count = len({digest for digest, choice in pairs if choice != "reject"})
+    if count < Damaged.MIN_IMAGES:
+        besides = " besides the rejected" if "reject" in choices else ""
+        raise RKMError(
+            f"{images} holds {plural(count, 'different image')}{besides}, and it takes "
+            f"{Damaged.MIN_IMAGES} to tell which are sound. Name a folder of sound photos with "
+            f"--learn-from, or the {REPAIRER} of an earlier run with --repairer."
+        )
+
+
+def _learnt(
+    repairer: Repairer, teachers: Pictures, choices: list[str], record: Record, pictures: Pictures
+) -> Repairer:
+    """Learn now, unless an earlier run has learnt from the same images and decisions."""
+    identities = map(teachers.identity, range(len(teachers)))
     job = (
         repairer.steps,
         repairer.random_state,
         repairer.backbone,
         repairer.precision,
-        sorted(map(teachers.identity, range(len(teachers)))),
+        sorted(zip(identities, choices, strict=True)),
     )
-    key, path = job_key(job, []), output / REPAIRER
-    with writing(output), journal_of(output) as journal:
-        if journal["learnt"] == key and path.exists():
-            click.echo(f"Going on with what an earlier run learnt, in {argument(path)}.")
-            return Repairer.load(path).set_params(**repairer.get_params())
-        resume_file = output / FOLDER / f"{key}.resume"
-        repairer.fit(teachers, resume_file=resume_file)
-        journal["learnt"] = None
-        repairer.save(path)
-        journal["learnt"] = key
-        resume_file.unlink(missing_ok=True)
+    key, path = job_key(job, []), record.folder / REPAIRER
+    if record.is_of(pictures) and record.holds(REPAIRER, key):
+        click.echo(f"Going on with what an earlier run learnt, in {argument(path)}.")
+        return Repairer.load(path).set_params(**repairer.get_params())
+    resume_file = record.folder / WORKING / f"{key}.resume"
+    repairer.fit(teachers, decisions=choices, resume_file=resume_file)
+    record.adopt(pictures, names_of(pictures))
+    with record.writing(REPAIRER, Entry(recipe=key)) as scratch:
+        repairer.save(scratch)
+    resume_file.unlink(missing_ok=True)
+    with suppress(OSError):  # it holds something else
+        resume_file.parent.rmdir()
     return repairer
+
+
+def _rows(table: Table) -> list[tuple[object, ...]]:
+    rows = zip(*(table[name] for name in COLUMNS), strict=True)
+    return [(*cells, None if change is None else round(change, 3)) for *cells, change in rows]
 
 
 def _summarise(table: Table, output: Path, repairer: Path) -> None:
@@ -108,6 +154,6 @@ def _summarise(table: Table, output: Path, repairer: Path) -> None:
         if others := sum(count for _, count in reasons.most_common()[REASONS_SHOWN:]):
             click.echo(f"  {others:>6,}  for other reasons")
     click.echo(
-        f"Look at {argument(output / sheet.NAME)}; {argument(output / TABLE)} lists every image.\n"
+        f"Look at {argument(output / SHEET)}; {argument(output / TABLE)} lists every image.\n"
         f"To repair other images without learning again, add --repairer {argument(repairer)}."
     )

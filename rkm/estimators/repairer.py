@@ -1,5 +1,7 @@
 """Repair as a scikit-learn estimator."""
 
+import os
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +16,11 @@ from rkm.images.arrays import as_array, as_images
 from rkm.images.pictures import Pictures, announced
 from rkm.networks.backbone import Backbone
 from rkm.repairing import tiles
-from rkm.repairing.folder import repair_into
+from rkm.repairing.folder import check_targets, repair_into
 from rkm.repairing.learning import STEPS, Learnt, learn_repair
+from rkm.repairing.record import SHEET, TABLE, Record
 from rkm.repairing.sheet import write_sheet
+from rkm.reweighting.standing import as_signs
 from rkm.runtime.arguments import (
     COUNT,
     Seed,
@@ -27,6 +31,7 @@ from rkm.runtime.arguments import (
     seed_of,
 )
 from rkm.runtime.devices import resolve_device
+from rkm.runtime.errors import RKMError
 from rkm.runtime.places import check_apart
 from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
@@ -83,31 +88,55 @@ class Repairer(BaseEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, images: Any, y: object = None, *, resume_file: Path | None = None) -> Self:
+    def fit(
+        self,
+        images: Any,
+        y: object = None,
+        *,
+        decisions: Sequence[str | None] | None = None,
+        resume_file: Path | None = None,
+    ) -> Self:
         """Scan the images, and learn from the sound ones. `y` is ignored.
+
+        `decisions` has "keep", "reject" or "" for each image; for a folder, in the order of the
+        sorted paths. Nothing is learnt from a rejected image. A kept one is taken for sound,
+        unless it is noisy or blocky.
 
         An interrupted fit goes on from `resume_file`. Give each job a path of its own.
         """
         require(is_count(self.steps), "steps", self.steps, COUNT)
         with showing(bool(self.verbose)), preferring(self.precision), torch.enable_grad():
             pictures, seed = announced(images, bit_depth_of(self)), seed_of(self.random_state)
+            signs = as_signs(decisions, len(pictures))
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
-            return self._adopt(learn_repair(pictures, backbone, int(self.steps), seed, resume_file))
+            learnt = learn_repair(pictures, signs, backbone, int(self.steps), seed, resume_file)
+            return self._adopt(learnt)
 
     def repair(self, images: Any, output: str | PathLike[str], *, every: bool = False) -> Table:
         """Write the images whose damage it can mend, or `every` one, and a sheet to a folder.
 
         Returns the columns `path`, `repaired`, `reason`, `change` and `earlier`, as a dict of
-        lists. No image is overwritten; `earlier` marks those that an earlier call wrote.
+        lists. Earlier results for these images are brought up to date, and no other file is
+        touched. `earlier` marks the results that were up to date already.
         """
         learnt, folder = self._placed(), Path(output)
         if isinstance(images, str | PathLike):
             check_apart(folder, Path(images), "`output`")
         with showing(bool(self.verbose)):
             pictures = announced(images, bit_depth_of(self))
+            record = Record(folder)
+            check_targets(record, pictures)
+            if os.path.lexists(folder / SHEET) and not record.owns(SHEET):
+                raise RKMError(
+                    f"{folder / SHEET} is not as an earlier repair left it. Move it away, or give "
+                    "`output` a new folder."
+                )
             findings = None if every else self._findings(pictures)
-            outcomes = repair_into(folder, learnt, pictures, findings)
-            write_sheet(folder, pictures, outcomes)
+            outcomes = repair_into(record, learnt, pictures, findings)
+            if record.has_changed_images:
+                record.remove(TABLE)  # the command's, which describes the earlier results
+            write_sheet(record, pictures, outcomes)
+            record.save()
         columns = map(list, zip(*outcomes, strict=True))
         return {"path": list(pictures.names)} | dict(zip(outcomes[0]._fields, columns, strict=True))
 

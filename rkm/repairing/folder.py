@@ -5,18 +5,19 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.pictures import Files, Pictures
 from rkm.repairing import choosing, tiles
-from rkm.repairing.formats import Unwritable
-from rkm.repairing.journal import Journal, journal_of
 from rkm.repairing.learning import Learnt
+from rkm.repairing.overlap import check_outside
+from rkm.repairing.record import DOCUMENTS, EARLIER, RECORD, WORKING, Entry, Record, digest_of
 from rkm.repairing.rewriting import Original
-from rkm.runtime.atomic import atomic_path
+from rkm.repairing.stored import Unwritable
+from rkm.runtime.atomic import scratch_folder
 from rkm.runtime.progress import progress
+from rkm.runtime.resuming import job_key
 
 EVERY = "every image was asked for"
 TAKEN = "another file of its name is in the output folder; move that away"
@@ -29,26 +30,44 @@ class Outcome(NamedTuple):
     earlier: bool = False  # whether an earlier run wrote it
 
 
-def targets_of(pictures: Pictures, output: Path) -> list[Path]:
-    """Under their names. Listed files keep their folders below the one that they all share."""
+def names_of(pictures: Pictures) -> list[str]:
+    """The results' names. Listed files keep their folders below the one that they all share."""
     if not isinstance(pictures, Files):
-        return [output / f"{name}.png" for name in pictures.names]
+        return [f"{name}.png" for name in pictures.names]
     if not pictures.listed:
-        return [output / name for name in pictures.names]
+        return pictures.names
     paths = [Path(os.path.normpath(Path(name).absolute())) for name in pictures.names]
     shared = os.path.commonpath([path.parent for path in paths])
-    return [output / path.relative_to(shared) for path in paths]
+    return [path.relative_to(shared).as_posix() for path in paths]
+
+
+def check_targets(record: Record, pictures: Pictures, *inputs: Pictures) -> None:
+    """Refuse a run that could write or delete within the set, or within these other inputs."""
+    names = [*names_of(pictures), *record.entries, *DOCUMENTS, RECORD, EARLIER, WORKING]
+    for each in (pictures, *inputs):
+        check_outside((record.folder / name for name in names), each)
 
 
 def repair_into(
-    output: Path, learnt: Learnt, pictures: Pictures, findings: list[str] | None
+    record: Record, learnt: Learnt, pictures: Pictures, findings: list[str] | None
 ) -> list[Outcome]:
     """`findings` are the scan's reasons, empty where it passed. None takes every picture."""
     weights = (tensor.numpy().tobytes() for tensor in learnt.mender.to_tensors().values())
-    network, outcomes = hashlib.sha256(b"".join(weights)).hexdigest(), []
-    with journal_of(output) as journal, progress("repair", len(pictures), "image") as bar:
-        for row, target in enumerate(targets_of(pictures, output)):
-            job = _Job(learnt, network, journal, pictures, row, target)
+    method, names = job_key("repair", weights), names_of(pictures)
+    recipes = [
+        hashlib.sha256((method + pictures.identity(row)).encode()).hexdigest()[:20]
+        for row in range(len(pictures))
+    ]
+    record.adopt(pictures, names)
+    # All at once, so that an interrupted run leaves no mixture of old and new results.
+    for name, source, recipe in zip(names, pictures.hashes, recipes, strict=True):
+        entry = record.entries.get(name)
+        if entry and entry.source == source and entry.recipe != recipe:
+            record.remove(name)
+    outcomes = []
+    with progress("repair", len(pictures), "image") as bar:
+        for row, (name, recipe) in enumerate(zip(names, recipes, strict=True)):
+            job = _Job(learnt, record, pictures, row, name, recipe)
             try:
                 outcomes.append(job.run(findings[row] if findings else None))
             except (Unreadable, NotAnImage) as error:
@@ -61,51 +80,79 @@ def repair_into(
 
 class _Job(NamedTuple):
     learnt: Learnt
-    network: str  # its digest
-    journal: Journal
+    record: Record
     pictures: Pictures
     row: int
-    target: Path
+    name: str
+    recipe: str
 
     def run(self, finding: str | None) -> Outcome:
         if cause := self.pictures.unreadable.get(self.row):
             raise Unreadable(cause)
-        source, taken = self.pictures.identity(self.row), os.path.lexists(self.target)
-        if self.target.is_file() and (done := self.journal[source, _digest(self.target)]):
-            return Outcome(True, done["reason"], done["change"], earlier=True)
-        original, change = None, self.journal[source, self.network]
-        if change is None and choosing.can_help(finding or ""):
+        if self.name.casefold() in DOCUMENTS:
+            return Outcome(False, TAKEN)
+        record, original = self.record, None
+        entry = Entry(self.pictures.hashes[self.row], self.recipe)
+        known = record.entries.get(self.name, Entry())
+        is_foreign = known.source != entry.source and record.owns(self.name)  # another set's
+        entry = known if known.recipe == self.recipe else entry
+        can_help = choosing.can_help(finding or "")
+        if can_help and entry.change is None:
             original = self._read()
-            change = tiles.change(self.learnt.mender, original.colours())
-            self.journal[source, self.network] = change
+            entry = entry._replace(change=tiles.change(self.learnt.mender, original.colours()))
+            if not is_foreign:
+                record.note(self.name, entry)
+        change = entry.change if can_help else None
         wanted, reason = True, EVERY
         if finding is not None:
             wanted, reason = choosing.verdict(finding, change or 0, self.learnt.plain_change)
-        if not wanted or taken:
-            return Outcome(False, TAKEN if wanted else reason, change)
-        original = original or self._read()
-        mended = tiles.mend(self.learnt.mender, original.colours())
-        with atomic_path(self.target) as scratch:
-            original.write(mended, scratch)
-            self.journal[source, _digest(scratch)] = {"reason": reason, "change": change}
+        if not wanted:
+            if not is_foreign:
+                self._withdraw(entry._replace(change=change, digest=""))
+            return Outcome(False, reason, change)
+        if record.holds(self.name, self.recipe):
+            return Outcome(True, reason, change, earlier=True)
+        if not self._write(original or self._read(), entry):
+            return Outcome(False, TAKEN, change)
         return Outcome(True, reason, change)
 
+    def _withdraw(self, entry: Entry) -> None:
+        """Delete the result that a run with other settings wanted."""
+        self.record.remove(self.name)
+        if entry.change is not None:
+            self.record.entries[self.name] = entry
+
+    def _write(self, original: Original, entry: Entry) -> bool:
+        """Return whether the result now has its place. No file in the way is touched."""
+        target = self.record.folder / self.name
+        nearest = next(parent for parent in target.parents if os.path.lexists(parent))
+        if not nearest.is_dir():
+            return False
+        mended = tiles.mend(self.learnt.mender, original.colours())
+        # First apart, so that a file which cannot be written leaves no empty folder.
+        with scratch_folder(nearest, "result") as folder:
+            original.write(mended, result := folder / "result")
+            if os.path.lexists(target):
+                # An equal file is rkm's own, from a run whose record is lost.
+                entry = entry._replace(digest=digest_of(result))
+                if is_equal := self.record.digest_at(self.name) == entry.digest:
+                    self.record.note(self.name, entry)
+                return is_equal
+            with self.record.writing(self.name, entry) as scratch:
+                result.replace(scratch)
+        return True
+
     def _read(self) -> Original:
-        with source_file(self.pictures, self.row) as path:
+        with source_file(self.pictures, self.row, self.record.folder) as path:
             return Original.read(path, self.pictures.bit_depth)
 
 
 @contextmanager
-def source_file(pictures: Pictures, row: int) -> Iterator[Path]:
+def source_file(pictures: Pictures, row: int, output: Path) -> Iterator[Path]:
     """The picture's own file, or a PNG of an array's row."""
     if isinstance(pictures, Files):
         yield pictures.folder / pictures.names[row]
         return
-    with TemporaryDirectory() as folder:
-        pictures.copy(row, path := Path(folder, "row.png"))
+    with scratch_folder(output, "row.png") as folder:
+        pictures.copy(row, path := folder / "row.png")
         yield path
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

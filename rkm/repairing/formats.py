@@ -1,159 +1,84 @@
 """Each format's samples as they are stored, and how to write the same file around new ones.
 
-Nothing is turned or converted, so orientation tags and colour profiles stay true.
+Nothing is turned or converted, so orientation tags and colour profiles stay true. A file that
+carries anything which the new one would lack is refused.
 """
 
-import io
-from collections.abc import Callable
+import re
+import struct
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import imagecodecs
 import numpy as np
-import tifffile
-import tifftools
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from rkm.images.salvage import bare_png, png_chunks
+from rkm.images.containers import JP2, boxes
+from rkm.repairing.jpegs import read_jpeg
+from rkm.repairing.pngs import read_png
+from rkm.repairing.stored import (
+    COLOURS,
+    QUALITY,
+    Stored,
+    Unwritable,
+    encoded,
+    several_frames,
+    would_lose,
+    written_mode,
+    wrong_depth,
+)
+from rkm.repairing.tiffs import read_tiff
 
-QUALITY = 96  # for lossy formats; the file's own would bring its damage back
-COLOURS = {"L": 1, "LA": 1, "P": 1, "I": 1, "I;16": 1, "F": 1, "RGB": 3, "RGBA": 3, "CMYK": 4}
-CARRIED = ("icc_profile", "exif", "xmp", "dpi", "comment", "transparency", "id_section")
-PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type
-TIFF_LOSSLESS = {"NONE", "LZW", "PACKBITS", "DEFLATE", "ADOBE_DEFLATE", "LZMA", "ZSTD"}
-# The tags that say how the samples are laid out and coded. All others are carried over.
-TIFF_LAYOUT = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 322, 323, 324, 325}
-TIFF_LAYOUT |= {330, 338, 339, 347, *range(512, 533)}
+CARRIED = ("icc_profile", "exif", "xmp", "dpi", "comment", "id_section")
+REFUSED = {
+    "HEIF": "HEIC cannot be written; convert it to JPEG or PNG",
+    "GIF": "a GIF's 256 colours would show the repair as bands; convert it to PNG",
+}
+WEBP_PIXELS = (b"ALPH", b"VP8 ", b"VP8L")
+# The boxes, items and references of an AVIF that only say how its pixels are stored.
+AVIF_CODING = {b"free", b"skip", b"av01", b"grid", b"dimg", b"idat", b"dinf", b"ispe", b"pixi"}
+SRGB_PRIMARIES, SRGB_CURVES = (1, 2), (1, 2, 6, 13)  # numbers of ITU-T H.273; 2 is unspecified
+TGA_FOOTER = b"TRUEVISION-XFILE.\0"
 
-
-class Unwritable(Exception):
-    """A file that would lose something if it were written again. The message says what."""
-
-
-class Stored(NamedTuple):
-    samples: np.ndarray  # (H, W, channels)
-    colours: int  # the leading channels; any others are opacity
-    write: Callable[[np.ndarray, Path], object]
-    palette: np.ndarray | None = None  # uint8 (entries, 3), if the samples are its indices
-    premultiplied: bool = False
+# From the old file and a plain new one, to the new file with all else that the old one carried.
+Completion = Callable[[bytes, bytes], bytes]
 
 
 def read_stored(path: Path, image: Image.Image) -> Stored:
     """`image` is the file as Pillow has opened it, not yet loaded."""
     if image.format != "MPO" and getattr(image, "is_animated", False):
-        raise Unwritable("it has several frames or pages; save them as single images")
-    if image.format == "HEIF":
-        raise Unwritable("HEIC cannot be written; convert it to JPEG or PNG")
-    if image.mode not in COLOURS and image.format != "TIFF":
-        raise _depth()
-    readers = {"JPEG": _jpeg, "MPO": _jpeg, "PNG": _png, "TIFF": _tiff}
-    return readers.get(str(image.format), _other)(path, image)
+        raise several_frames()
+    if image.format in REFUSED:
+        raise Unwritable(REFUSED[image.format])
+    if written_mode(image) not in COLOURS and image.format != "TIFF":
+        raise wrong_depth()
+    readers = {"JPEG": read_jpeg, "MPO": read_jpeg, "PNG": read_png, "TIFF": read_tiff}
+    return readers.get(str(image.format), _read_other)(path, image)
 
 
-def _jpeg(path: Path, image: Any) -> Stored:
-    """Every segment is copied, but for Adobe's, on the coding, and the index of extra pictures."""
-    segments = b"".join(
-        bytes([0xFF, 0xFE if name == "COM" else 0xE0 + int(name[3:])])
-        + (len(data) + 2).to_bytes(2)
-        + data
-        for name, data in image.applist
-        if (name, data[:4]) not in (("APP14", b"Adob"), ("APP2", b"MPF\0"))
-    )
-
-    def write(samples: np.ndarray, target: Path) -> None:
-        coded = _coded(samples, image, "JPEG", quality=QUALITY, subsampling=0)
-        own_header = 2 + int.from_bytes(coded[4:6]) if coded[2:4] == b"\xff\xe0" else 0
-        target.write_bytes(coded[:2] + segments + coded[2 + own_header :])
-
-    return _of_pillow(image, write)
-
-
-def _png(path: Path, image: Image.Image) -> Stored:
-    """Only the header and the pixels' chunks are new. Pillow would drop half of 16-bit colour."""
-    data = path.read_bytes()
-    depth, colour_type = data[24:26]
-    if depth < 8 and image.mode != "P":
-        raise _depth()
-
-    def write(samples: np.ndarray, target: Path) -> None:
-        if image.mode == "P":
-            coded = _coded(samples, image, "PNG", bits=depth)
-        else:
-            coded = bytes(imagecodecs.png_encode(samples))
-        new: dict[bytes, list[bytes]] = {b"IHDR": [], b"IDAT": []}
-        for name, chunk in png_chunks(coded):
-            new.get(name, []).append(chunk)
-        parts = [data[:8]]
-        for name, chunk in png_chunks(data):
-            if name in new:
-                parts, new[name] = parts + new[name], []
-            elif name != b"iDOT":  # Apple's offsets into the old pixels
-                parts.append(chunk)
-        target.write_bytes(b"".join(parts))
-
-    if image.mode == "P":
-        return _of_pillow(image, write)
-    channels = PNG_CHANNELS[colour_type]
-    samples = np.atleast_3d(imagecodecs.png_decode(bare_png(data)))[..., :channels]
-    return Stored(samples, 1 if channels < 3 else 3, write)
-
-
-def _tiff(path: Path, image: Image.Image) -> Stored:
-    with tifffile.TiffFile(path) as file:
-        page, order = file.pages.first, file.byteorder
-        samples, colour_map = np.atleast_3d(page.asarray()), page.colormap
-    if page.bitspersample != 8 * samples.itemsize:
-        raise _depth()
-    if page.axes == "SYX":
-        samples = samples.transpose(1, 2, 0)
-    meaning, coding = PHOTOMETRIC(page.photometric), COMPRESSION(page.compression).name
-    if (meaning, coding) == (PHOTOMETRIC.YCBCR, "JPEG"):
-        meaning = PHOTOMETRIC.RGB  # as it is decoded
-    colours = {"MINISBLACK": 1, "MINISWHITE": 1, "PALETTE": 1, "RGB": 3, "SEPARATED": 4}
-    if meaning.name not in colours:
-        raise Unwritable(f"its colours are stored as {meaning.name}; convert it to RGB")
-
-    def write(samples: np.ndarray, target: Path) -> None:
-        tifffile.imwrite(
-            coded := io.BytesIO(),
-            samples if samples.shape[2] > 1 else samples[..., 0],
-            byteorder=order,
-            photometric=meaning,
-            planarconfig="contig" if samples.shape[2] > 1 else None,
-            extrasamples=page.extrasamples or None,
-            colormap=colour_map,
-            compression=COMPRESSION[coding if coding in TIFF_LOSSLESS else "ADOBE_DEFLATE"],
-        )
-        new, old = tifftools.read_tiff(coded), tifftools.read_tiff(path)["ifds"][0]["tags"]
-        first = new["ifds"][0]
-        first["tags"] = {code: tag for code, tag in first["tags"].items() if code in TIFF_LAYOUT}
-        first["tags"] |= {code: tag for code, tag in old.items() if code not in TIFF_LAYOUT}
-        tifftools.write_tiff(new, target)
-
-    palette = _palette(image) if meaning == PHOTOMETRIC.PALETTE else None
-    premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
-    return Stored(samples, colours[meaning.name], write, palette, premultiplied)
-
-
-def _other(path: Path, image: Any) -> Stored:
-    data = path.read_bytes()
+def _read_other(path: Path, image: Any) -> Stored:
+    data, kind, mode = path.read_bytes(), image.format, written_mode(image)
     if _deeper_than_read(data, image):
-        raise _depth()
+        raise wrong_depth()
+    tile = image.tile[0] if image.tile else None
     image.load()
     options = {name: image.info[name] for name in CARRIED if name in image.info}
-    by_format: dict[str, dict[str, object]] = {
-        "WEBP": {"quality": QUALITY, "lossless": b"VP8L" in data, "exact": True},
-        "AVIF": {"quality": 100 if image.mode == "RGBA" else QUALITY, "subsampling": "4:4:4"},
-        "GIF": {"optimize": False},
-        "JPEG2000": {"no_jp2": data[:2] == b"\xff\x4f"},
-    }
-    options |= by_format.get(image.format, {})
+    if kind == "WEBP":
+        options = {"quality": QUALITY, "lossless": b"VP8L" in dict(_riff(data)), "exact": True}
+    elif kind == "AVIF":
+        options |= {"quality": 100 if mode == "RGBA" else QUALITY, "subsampling": "4:4:4"}
+    elif kind == "JPEG2000":
+        options["no_jp2"] = not data.startswith(JP2)
 
     def write(samples: np.ndarray, target: Path) -> None:
-        target.write_bytes(_coded(samples, image, image.format, **options))
+        plain = encoded(samples, mode, kind, **options)
+        if kind == "PPM":
+            target.write_bytes(_whole_pnm(data, plain, tile, samples.nbytes))
+        else:
+            target.write_bytes(COMPLETIONS[kind](data, plain))
 
-    return _of_pillow(image, write)
+    return Stored.of(image if mode == image.mode else image.convert(mode), write)
 
 
 def _deeper_than_read(data: bytes, image: Any) -> bool:
@@ -169,25 +94,110 @@ def _deeper_than_read(data: bytes, image: Any) -> bool:
     return deep and image.mode != "I;16"
 
 
-def _of_pillow(image: Image.Image, write: Callable[[np.ndarray, Path], object]) -> Stored:
-    samples = np.atleast_3d(np.asarray(image))
-    samples = samples.astype(np.uint16) if image.mode == "I" else samples
-    palette = _palette(image) if image.mode == "P" else None
-    return Stored(samples, COLOURS[image.mode], write, palette)
+def _whole_webp(old: bytes, new: bytes) -> bytes:
+    """Put the new pixels' chunks in the place of the old ones."""
+    pixels = [chunk for name, chunk in _riff(new) if name in WEBP_PIXELS]
+    parts = [b"WEBP"]
+    for name, chunk in _riff(old):
+        if name == b"ANMF":
+            raise several_frames()
+        if name == b"C2PA":
+            raise would_lose("signed content credentials")
+        if name in WEBP_PIXELS:
+            parts, pixels = parts + pixels, []
+        else:
+            parts.append(chunk)
+    body, trailer = b"".join(parts), old[8 + int.from_bytes(old[4:8], "little") :]
+    return b"RIFF" + struct.pack("<I", len(body)) + body + trailer
 
 
-def _palette(image: Image.Image) -> np.ndarray:
-    return np.array(image.getpalette(), np.uint8).reshape(-1, 3)
+def _riff(webp: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each chunk's name, and the whole of it."""
+    start, end = 12, min(len(webp), 8 + int.from_bytes(webp[4:8], "little"))
+    while start + 8 <= end:
+        size = int.from_bytes(webp[start + 4 : start + 8], "little")
+        stop = start + 8 + size + size % 2
+        yield webp[start : start + 4], webp[start:stop]
+        start = stop
 
 
-def _coded(samples: np.ndarray, like: Image.Image, kind: str, **options: Any) -> bytes:
-    samples = samples.astype(np.int32) if like.mode == "I" else samples
-    image = Image.frombytes(like.mode, like.size, samples.tobytes())
-    if like.mode == "P":
-        image.putpalette(_palette(like).tobytes())
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
+def _whole_jpeg2000(old: bytes, new: bytes) -> bytes:
+    """Put the new codestream among the old boxes, whose header must describe it too."""
+    if not old.startswith(JP2):
+        return new
+    old_boxes, new_boxes = _boxes(old), dict(boxes(new))
+    header, new_header = dict(boxes(dict(old_boxes)[b"jp2h"])), dict(boxes(new_boxes[b"jp2h"]))
+    if sum(kind == b"jp2c" for kind, _ in old_boxes) > 1:
+        raise several_frames()
+    if header[b"ihdr"][:11] != new_header[b"ihdr"][:11]:
+        raise wrong_depth()
+    is_ycc = header.get(b"colr", b"")[3:] == (18).to_bytes(4)
+    if is_ycc or b"pclr" in header:
+        raise Unwritable("its colours are stored as a palette or as YCC; save it as PNG")
+    contents = ((kind, new_boxes[kind] if kind == b"jp2c" else x) for kind, x in old_boxes)
+    return b"".join((8 + len(content)).to_bytes(4) + kind + content for kind, content in contents)
 
 
-def _depth() -> Unwritable:
-    return Unwritable("its bit depth cannot be written; save it as PNG or TIFF of 8 or 16 bits")
+def _whole_avif(old: bytes, new: bytes) -> bytes:
+    """Its parts point to each other, so the encoder's file is taken only if it has them all."""
+    if lost := _avif_parts(old) - _avif_parts(new) - AVIF_CODING:
+        names = ", ".join(sorted(name.decode("latin_1") for name in lost))
+        raise would_lose(f"further images or properties ({names})")
+    return new
+
+
+def _avif_parts(avif: bytes) -> set[bytes]:
+    """The kinds of its boxes, items, references and properties."""
+    outer = dict(_boxes(avif))
+    meta = dict(boxes(outer[b"meta"][4:]))  # after a version and flags
+    parts = {*outer, *meta, *dict(boxes(meta.get(b"iref", b"")[4:]))}
+    for _, item in boxes(meta[b"iinf"][8 if meta[b"iinf"][0] else 6 :]):
+        start = 8 if item[0] == 2 else 10
+        kind, name_and_media_type = item[start : start + 4], item[start + 4 :].split(b"\0")
+        parts.add(name_and_media_type[1] if kind == b"mime" else kind)
+    properties = list(boxes(dict(boxes(meta[b"iprp"]))[b"ipco"]))
+    has_profile = any(kind == b"colr" and x[:4] != b"nclx" for kind, x in properties)
+    for kind, content in properties:
+        parts.add(content[4:].partition(b"\0")[0] if kind == b"auxC" else kind)
+        if kind == b"colr" and not has_profile:
+            primaries, curve = struct.unpack_from(">HH", content, 4)
+            if primaries not in SRGB_PRIMARIES or curve not in SRGB_CURVES:
+                parts.add(b"a colour space other than sRGB")
+        elif kind == b"pasp" and content[:4] == content[4:]:  # square pixels, as without it
+            parts.remove(kind)
+    return parts - ({b"iref"} if b"dimg" in parts else set())
+
+
+def _boxes(data: bytes) -> list[tuple[bytes, bytes]]:
+    try:
+        return list(boxes(data))
+    except ValueError as error:
+        raise would_lose("appended data") from error
+
+
+def _whole_bmp(old: bytes, new: bytes) -> bytes:
+    size = int.from_bytes(old[2:6], "little")
+    start = int.from_bytes(old[10:14], "little")
+    return new + old[size:] if size > start else new  # some writers leave the size at 0
+
+
+def _whole_tga(old: bytes, new: bytes) -> bytes:
+    if old.endswith(TGA_FOOTER) and any(old[-26:-18]):
+        raise would_lose("an extension area")
+    return new
+
+
+def _whole_pnm(old: bytes, new: bytes, tile: Any, size: int) -> bytes:
+    """Keep the header's comments, and whatever follows the `size` bytes of binary samples."""
+    codec, _, start, _ = tile
+    comments = b"".join(b"\n" + found for found in re.findall(rb"#[^\r\n]*", old[:start]))
+    return new[:2] + comments + new[2:] + (old[start + size :] if codec == "raw" else b"")
+
+
+COMPLETIONS: dict[str, Completion] = {
+    "WEBP": _whole_webp,
+    "JPEG2000": _whole_jpeg2000,
+    "AVIF": _whole_avif,
+    "BMP": _whole_bmp,
+    "TGA": _whole_tga,
+}

@@ -15,6 +15,7 @@ from rkm.images.scales import Scales
 from rkm.models.mender import Mender
 from rkm.networks.backbone import Backbone
 from rkm.repairing import practice, tiles
+from rkm.repairing.choosing import MENDABLE
 from rkm.runtime import checkpoint
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural, progress, say
@@ -60,17 +61,38 @@ class Learnt:
 
 
 def learn_repair(
-    pictures: Pictures, backbone: Backbone, steps: int, seed: int, resume_file: Path | None
+    pictures: Pictures,
+    signs: np.ndarray,
+    backbone: Backbone,
+    steps: int,
+    seed: int,
+    resume_file: Path | None,
 ) -> Learnt:
+    """`signs` has a decision for each picture: 1 to keep, -1 to reject, 0 for none.
+
+    A rejected picture teaches neither the scan nor the network. A kept one is taken for sound,
+    unless it has the very damage that the network is to remove.
+    """
+    if (signs < 0).all():
+        raise RKMError("The decisions reject every image. Keep some to learn from.")
+    if (signs < 0).any():
+        pictures, signs = pictures.take(np.flatnonzero(signs >= 0)), signs[signs >= 0]
     measured = measure(pictures, backbone)
     norms, skipped = learn(measured, ["damaged"])
     rows = measured.rows[measured.distinct]
     if skipped and len(rows):
         few = plural(len(rows), "image")
         warnings.warn(f"{few} cannot be scanned, so all are taken for sound.", stacklevel=3)
-    scores = Findings.of(measured, norms).scores()
+    findings = Findings.of(measured, norms)
+    is_sound = findings.scores() <= TRUSTED
+    if (signs > 0).any():
+        kept = {pictures.hashes[row] for row in np.flatnonzero(signs > 0)}
+        reasons = findings.table([], 1.0)["reason"]
+        is_sound[rows] |= [
+            pictures.hashes[row] in kept and reasons[row] not in MENDABLE for row in rows
+        ]
     with decoding.own_limits():
-        teachers = _teachers(pictures, rows[scores[rows] <= TRUSTED])
+        teachers = _teachers(pictures, rows[is_sound[rows]])
         say(f"Learning to repair from {plural(len(teachers), 'sound image')}.")
         pairs = _pairs(pictures, teachers, min(MAX_PAIRS, steps * BATCH_SIZE), seed)
         mender = Mender(seed).to(backbone.device)

@@ -5,19 +5,20 @@ from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
-from scipy.spatial import KDTree
 
 from rkm.images import decoding
 from rkm.images.faults import Unreadable
-from rkm.images.opening import pillow_image
-from rkm.repairing.formats import Stored, Unwritable, read_stored
+from rkm.images.opening import pillow_image, profile_of
+from rkm.repairing.formats import read_stored
+from rkm.repairing.stored import PALETTES, Stored, Unwritable, written_mode
 
 
 class Original(NamedTuple):
     stored: Stored
-    transparent: Any  # a colour, a palette's entry, or the opacity of each entry; or None
+    transparent: Any  # the colour that stands for it, or None
     traits: dict[str, object]
     gain: float = 1.0  # that brings samples which do not fill their type to its range
+    is_grey_palette: bool = False
 
     @classmethod
     def read(cls, path: Path, bit_depth: int | None = None) -> Self:
@@ -29,69 +30,55 @@ class Original(NamedTuple):
             with decoding.reading(path) as file:
                 try:
                     image = _opened(file, bool(white))
-                    traits, stored = _traits(image), read_stored(path, image)
+                    traits, stored = _traits(image, file), read_stored(path, image)
                 except Unwritable as error:
                     refusal = error  # raised outside, where it does not count as damage
                 else:
                     gain = 65535 / white if white and stored.samples.dtype == np.uint16 else 1.0
                     if stored.samples.dtype.kind == "i":
                         raise Unreadable("signed pixels cannot be repaired; save it with 16 bits")
+                    if image.mode in PALETTES:
+                        is_grey = (stored.samples[..., :3] == stored.samples[..., :1]).all()
+                        return cls(stored, None, traits, is_grey_palette=bool(is_grey))
                     return cls(stored, image.info.get("transparency"), traits, gain)
         raise refusal
 
     def colours(self) -> np.ndarray:
         """(H, W, 1, 3 or 4): uint8, uint16, or floats in [0, 1]."""
-        samples, count, _, palette, _ = self.stored
-        if palette is None:
-            return _scaled(samples[..., :count], self.gain)
-        return palette.take(samples[..., 0], axis=0, mode="clip")
+        count = 1 if self.is_grey_palette else self.stored.colours
+        return _scaled(self.stored.samples[..., :count], self.gain)
 
     def write(self, colours: np.ndarray, target: Path) -> None:
         """Opacity stays as it was, and so does the colour of whatever is wholly transparent."""
-        old, count, write, palette, premultiplied = self.stored
+        old, count, write, premultiplied = self.stored
         samples, colours = old.copy(), _scaled(colours, 1 / self.gain)
-        if palette is not None:
-            samples[..., 0] = self._entries(colours, palette)
-        else:
-            samples[..., :count] = colours
-            if premultiplied:
-                np.minimum(colours, old[..., count : count + 1], out=samples[..., :count])
-            if self.transparent is not None:
-                samples[(samples == self.transparent).all(2), 0] ^= 1  # or it would turn clear
-                np.copyto(samples, old, where=(old == self.transparent).all(2, keepdims=True))
-            elif old.shape[2] > count and self.traits["transparency"]:
-                np.copyto(samples, old, where=old[..., count : count + 1] == 0)
+        samples[..., :count] = colours
+        if premultiplied:
+            np.minimum(colours, old[..., count : count + 1], out=samples[..., :count])
+        if self.transparent is not None:
+            samples[(samples == self.transparent).all(2), 0] ^= 1  # or it would turn clear
+            np.copyto(samples, old, where=(old == self.transparent).all(2, keepdims=True))
+        elif old.shape[2] > count and self.traits["transparency"]:
+            np.copyto(samples, old, where=old[..., count : count + 1] == 0)
         try:
             write(samples, target)
         except Exception as error:  # encoders raise many types on odd metadata
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            if isinstance(error, MemoryError | Unwritable) or getattr(error, "errno", None):
                 raise
             raise Unwritable(f"it cannot be written again ({error}); save it as PNG") from error
         with decoding.own_limits(), decoding.reading(target) as file:
-            traits = _traits(pillow_image(file))
+            traits = _traits(pillow_image(file), file)
             lost = [name for name, value in traits.items() if value != self.traits[name]]
         if lost:
             raise Unwritable(f"its {lost[0]} cannot be written in its format; save it as PNG")
 
-    def _entries(self, colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
-        """The nearest opaque entries of the file's own palette. Other pixels keep theirs."""
-        old, opaque = self.stored.samples[..., 0], np.ones(256, bool)
-        if isinstance(self.transparent, bytes):
-            opaque[: len(self.transparent)] = np.frombuffer(self.transparent, np.uint8) == 255
-        elif self.transparent is not None:
-            opaque[self.transparent] = False
-        if not len(entries := np.flatnonzero(opaque[: len(palette)]).astype(np.uint8)):
-            return old
-        nearest = KDTree(palette[entries]).query
-        return np.where(opaque[old], [entries[nearest(row)[1]] for row in colours], old)
 
-
-def _traits(image: Image.Image) -> dict[str, object]:
+def _traits(image: Image.Image, file: BinaryIO) -> dict[str, object]:
     return {
         "size": image.size,
         "transparency": image.has_transparency_data,
-        "colour mode": image.mode,
-        "colour profile": image.info.get("icc_profile") or None,
+        "colour mode": written_mode(image),
+        "colour profile": profile_of(image, file),
     }
 
 

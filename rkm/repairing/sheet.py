@@ -10,16 +10,16 @@ from PIL import Image
 from rkm.images import decoding
 from rkm.images.pictures import Pictures
 from rkm.repairing.choosing import SOUND
-from rkm.repairing.folder import Outcome, source_file, targets_of
+from rkm.repairing.folder import Outcome, names_of, source_file
+from rkm.repairing.record import SHEET, Entry, Record
 from rkm.runtime import pages
 
-NAME = "repair.html"
 SHOWN, NAMED = 24, 50  # pairs, and names for each reason; so the page's size is bounded
 WHOLE, CLOSE_UP = 256, 128
 
 
-def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> None:
-    targets, left = targets_of(pictures, output), defaultdict(list)
+def write_sheet(record: Record, pictures: Pictures, outcomes: list[Outcome]) -> None:
+    output, results, left = record.folder, names_of(pictures), defaultdict(list)
     for name, outcome in zip(pictures.names, outcomes, strict=True):
         if not outcome.repaired:
             left[outcome.reason].append(name)
@@ -28,8 +28,8 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
     pairs, depth = [], pictures.bit_depth
     for rank in np.linspace(0, len(repaired) - 1, min(SHOWN, len(repaired))).round().astype(int):
         row = repaired[rank]
-        with source_file(pictures, row) as source:
-            views = zip(_views(source, depth), _views(targets[row], depth), strict=True)
+        with source_file(pictures, row, output) as source:
+            views = zip(_views(source, depth), _views(output / results[row], depth), strict=True)
         pairs.append((pictures.names[row], outcomes[row].reason, list(views)))
     html = pages.template("rkm.repairing", "sheet.html").render(
         total=len(outcomes),
@@ -39,7 +39,8 @@ def write_sheet(output: Path, pictures: Pictures, outcomes: list[Outcome]) -> No
         left=sorted(left.items(), key=lambda item: -len(item[1])),
         named=NAMED,
     )
-    pages.write(output / NAME, html)
+    with record.writing(SHEET, Entry()) as scratch:
+        pages.write(scratch, html)
 
 
 def _views(path: Path, bit_depth: int | None) -> list[str]:

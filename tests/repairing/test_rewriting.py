@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 
 from rkm.images.faults import Unreadable
-from rkm.repairing.formats import Unwritable
 from rkm.repairing.rewriting import Original
+from rkm.repairing.stored import Unwritable
+from tests.images import icc
+from tests.images.encodings import chunk, png
+from tests.images.test_profiles import COLOUR_ONLY, WRITERS, shown
 from tests.photos import crops
 
 PHOTO = crops(1, 48)[0][:37]
@@ -95,13 +98,6 @@ def test_a_jpeg_keeps_segments_that_pillow_does_not_know(tmp_path):
     assert halved(source).read_bytes().startswith(data[:20] + caption)
 
 
-def test_a_phones_jpeg_loses_only_its_preview(tmp_path):
-    image = picture("RGB")
-    image.save(source := tmp_path / "a.jpg", "MPO", save_all=True, append_images=[image.reduce(2)])
-    with Image.open(halved(source)) as after:
-        assert (after.format, after.size) == ("JPEG", image.size)
-
-
 @given(st.sampled_from([1, 2, 3, 4]), st.integers(1, 9), st.integers(1, 9), st.integers(0, 99))
 def test_a_deep_png_keeps_all_its_bits(tmp_path_factory, channels, height, width, seed):
     samples = np.random.default_rng(seed).integers(1, 2**16, (height, width, channels), np.uint16)
@@ -140,16 +136,62 @@ def test_deep_grey_stays_deep(tmp_path, suffix, dtype):
     assert np.array_equal(values(halved(source))[..., 0], (grey / 2).astype(dtype))
 
 
-@pytest.mark.parametrize(("suffix", "entries"), [("png", 200), ("png", 16), ("gif", 200)])
-def test_a_palette_and_its_transparent_entry_stay(tmp_path, suffix, entries):
-    source = tmp_path / f"a.{suffix}"
-    picture("RGB").quantize(entries).save(source, transparency=entries - 1)
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "tga"])
+@pytest.mark.parametrize("entries", [4, 200])
+def test_a_dithered_image_gets_every_colour_of_its_repair(tmp_path, suffix, entries):
+    source, smooth = tmp_path / f"a.{suffix}", picture("RGB")
+    smooth.quantize(palette=smooth.quantize(entries)).save(source)
+    Original.read(source).write(PHOTO, target := tmp_path / f"b.{suffix}")
+    assert np.array_equal(values(target), PHOTO)
+
+
+def test_a_palettes_transparency_and_background_stay(tmp_path):
+    image = picture("RGB").quantize(16)
+    image.save(source := tmp_path / "a.png", transparency=bytes([0, 99]))
+    data = source.read_bytes()
+    start = data.index(b"IDAT") - 4
+    source.write_bytes(data[:start] + chunk(b"bKGD", b"\5") + data[start:])
     target = halved(source)
-    old, new = (np.array(Image.open(path).convert("RGBA"), float) for path in (source, target))
+    old, new = (np.array(Image.open(path).convert("RGBA")) for path in (source, target))
+    assert set(np.unique(old[..., 3])) == {0, 99, 255}
     assert np.array_equal(old[..., 3], new[..., 3])
-    assert old[..., 3].min() == 0
-    assert new[..., :3].mean() < 0.75 * old[..., :3].mean()
-    assert suffix == "gif" or target.read_bytes()[:33] == source.read_bytes()[:33]
+    assert np.array_equal(new[old[..., 3] > 0, :3], old[old[..., 3] > 0, :3] // 2)
+    background = np.array(image.getpalette()[15:18], ">u2").tobytes()
+    assert chunk(b"bKGD", background) in target.read_bytes()
+
+
+def test_a_palette_of_greys_stays_grey(tmp_path):
+    picture("L").convert("RGB").quantize(8).save(source := tmp_path / "a.png")
+    assert Original.read(source).colours().shape[2] == 1
+    assert np.ptp(values(halved(source)), axis=2).max() == 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "png",
+        "png, bad text",
+        "png, 16 bits",
+        "tiff",
+        "jpeg, no end",
+        "jp2",
+        "webp",
+        "avif",
+        "palette",
+    ],
+)
+def test_unchanged_colours_look_the_same_under_the_files_profile(tmp_path, name):
+    content = (WRITERS | COLOUR_ONLY)[name](PHOTO, icc.rgb(1.5))
+    (source := tmp_path / "source").write_bytes(content)
+    original = Original.read(source)
+    original.write(original.colours(), target := tmp_path / "target")
+    assert abs(shown(tmp_path, target.read_bytes()) - shown(tmp_path, content)).mean() < 4
+
+
+def test_a_dark_png_with_significant_bits_is_mended_as_dark(tmp_path):
+    samples = PHOTO.astype(np.uint16) * 40
+    (source := tmp_path / "a.png").write_bytes(png(samples, chunk(b"sBIT", b"\x0e" * 3)))
+    assert np.array_equal(Original.read(source, 14).colours(), samples)
 
 
 def test_a_transparent_colour_covers_the_same_pixels(tmp_path):
