@@ -104,7 +104,7 @@ def scan() -> None:
     "--bit-depth",
     type=click.IntRange(8, 16),
     help="How many bits the 16-bit files use, if they do not say.  "
-    "[default: for each, the least that holds its pixels]",
+    "[default: as the scan read them]",
 )
 def review() -> None:
     """Look at the findings in a browser, and keep, reject or relabel.
@@ -147,7 +147,8 @@ def export() -> None:
     """Write the clean set: the unflagged and the kept images, byte for byte.
 
     Decisions outrank the flags of TABLE. Relabelled images go under their new class, and a.txt goes
-    with a.jpg. IMAGES is never changed, no file is overwritten, and an interrupted run goes on.
+    with a.jpg. IMAGES is never changed. A rerun brings rkm's own files in the folder in line, and
+    touches no others.
     """
 
 
@@ -186,7 +187,8 @@ def repair() -> None:
     """Mend noise and JPEG blocks in IMAGES, at full size.
 
     It learns from the images that the scan finds sound, which takes minutes on a CPU. The results
-    keep their format and metadata. No image is overwritten, and an interrupted run goes on.
+    keep their format and metadata. Only its own earlier results are replaced, and an interrupted
+    run goes on.
     """
 
 

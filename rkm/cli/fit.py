@@ -7,15 +7,14 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import earlier, origins, outputs
+from rkm.cli import curation, earlier, origins, outputs
 from rkm.cli.inputs import check_same_images, hashes_of, read, tally
 from rkm.cli.messages import argument, warn
-from rkm.datasets.decisions import KEEP, REJECT, read_decisions
+from rkm.datasets.decision_table import KEEP, REJECT, read_contents
 from rkm.estimators.robust_gen_rkm import RobustGenRKM
 from rkm.generation.fidelity import ENOUGH_DETAIL, detail_kept
 from rkm.images.arrays import as_images, wants_scan
 from rkm.images.files import Collection, read_images
-from rkm.images.names import Index
 from rkm.runtime import distributed
 from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
@@ -53,9 +52,8 @@ def run(
         first = distributed.rank() == 0  # which alone speaks and writes
         if first:
             outputs.check_file(output, [images, decisions or images], earlier.MODEL, force)
-        decided = distributed.from_first(
-            lambda: read_decisions(decisions, Index(images)) if decisions else {}
-        )
+        if first and decisions:
+            _check_decisions(decisions)
         request = images, size, bit_depth, settings["evidence"]
         collection, originals = once_a_machine(request, lambda: _read(*request))
         settings["bit_depth"] = collection.bit_depth
@@ -65,7 +63,9 @@ def run(
         target = outputs.Output(output, earlier.MODEL, images, hashes, force)
         if first:
             target.check(lambda path: origins.model_is_of(path, collection))
-        choices = [decided[name].decision if name in decided else "" for name in collection.names]
+        choices = distributed.from_first(
+            lambda: curation.choices_for(images, collection.names, decisions, output)
+        )
         resume_file = distributed.from_first(
             lambda: _resume_file(output, collection.images, settings | {"decisions": choices})
         )
@@ -80,6 +80,13 @@ def run(
     if first:
         _save(estimator, target, collection, resume_file)
         _summarise(estimator, collection, choices, argument(output), argument(images))
+
+
+def _check_decisions(path: Path) -> None:
+    """Refuse a missing or faulty table before the images are read, which can take long."""
+    if not path.is_file():
+        raise RKMError(f"{path} is no file. Give --decisions the table that `rkm review` wrote.")
+    read_contents(path)
 
 
 def _read(
@@ -122,7 +129,7 @@ def _save(
 def _summarise(
     estimator: RobustGenRKM, collection: Collection, choices: list[str], model: str, source: str
 ) -> None:
-    kept, rejected = choices.count(KEEP), choices.count(REJECT)
+    rejected = choices.count(REJECT)
     without = f", less the {rejected:,} that you rejected" if rejected else ""
     click.echo(f"Trained on {collection.describe()}{without}.")
     spare = (estimator.weights_ < 1) & ~estimator.outlier_mask_ & (np.array(choices) == "")
@@ -131,6 +138,7 @@ def _summarise(
     click.echo(f"Evidence: {_evidence(estimator)}")
     click.echo(tally(estimator.outlier_mask_, collection))
     if any(choices):
+        kept = choices.count(KEEP)
         click.echo(f"Your decisions outrank the flags: {kept:,} kept, {rejected:,} rejected.")
     if not estimator.detail:
         _check_fidelity(estimator, collection.images)

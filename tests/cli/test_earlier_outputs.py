@@ -1,6 +1,7 @@
 """An output replaces only the unedited one of the same set, with its record or without."""
 
 import csv
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -199,6 +200,21 @@ def test_a_model_that_took_the_name_during_training_survives_too(run, study, mon
     assert_one_line(result, f"saved as {other}")
     assert len(RobustGenRKM.load(other).codes_) == 30
     assert Path("model.safetensors").read_bytes() == study.model.read_bytes()
+
+
+def test_fit_finds_its_sets_decisions_and_no_others(run):
+    digest = hashlib.sha256(Path("a/cats/0.png").read_bytes()).hexdigest()
+    Path("decisions.csv").write_text(f"path,decision,label,hash\ncats/0.png,reject,,{digest}\n")
+    assert "Using the decisions in decisions.csv: 0 kept, 1 rejected" in run("fit", "a").stdout
+    assert np.flatnonzero(RobustGenRKM.load("model.safetensors").weights_ == 0).tolist() == [0]
+    assert "Using no decisions" in run("fit", "b", "-o", "other").stdout
+    assert RobustGenRKM.load("other").weights_.all()
+
+
+def test_bad_decisions_are_refused_before_the_images_are_read(run):
+    Path("typed.csv").write_text("path,decision\ncats/0.png,maybe\n")
+    for name, text in {"typed.csv": "Line 2", "absent.csv": "is no file"}.items():
+        assert_one_line(run("fit", "no such set", "--decisions", name, succeeds=False), text)
 
 
 def test_a_home_that_cannot_be_written_costs_nothing(run, monkeypatch):
