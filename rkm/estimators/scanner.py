@@ -20,6 +20,7 @@ from rkm.runtime.devices import resolve_device
 from rkm.runtime.errors import RKMError
 from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
+from rkm.scanning.copies import ONLY_EXACT
 from rkm.scanning.evidence import same_backbone
 from rkm.scanning.findings import Findings, Table
 from rkm.scanning.learning import learn
@@ -74,6 +75,8 @@ class Scanner(OutlierMixin, BaseEstimator):
         With "defect", (N, side, side): each place's score, over the image made square.
     skipped_
         The checks that could not judge the set, each with the reason.
+    limited_
+        The checks that gave up on a part of their work or were weakened, each with the reason.
     """
 
     def __init__(
@@ -114,6 +117,9 @@ class Scanner(OutlierMixin, BaseEstimator):
             del self.skipped_["wrong_label"]
         for name, why in self.skipped_.items():
             warnings.warn(f"Skipped the check {name}: {why}.", stacklevel=2)
+        self.limited_ = findings.notes()
+        if self.limited_.get("duplicate") == ONLY_EXACT:
+            warnings.warn(f"In the check duplicate, {ONLY_EXACT}.", stacklevel=2)
         self._norms, self._checks, self.bit_depth_ = norms, checks, pictures.bit_depth
         self.offset_ = -findings.cut(float(self.cut), contamination)
         self.table_ = findings.table(checks, -self.offset_)

@@ -18,11 +18,12 @@ from PIL import Image
 from rkm.images import decoding
 from rkm.images.array_files import load_array, row_names
 from rkm.images.arrays import as_images, check_full_range
-from rkm.images.deep import FULL
+from rkm.images.content import Content, content_of, content_of_file
 from rkm.images.depth import choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.labels import Folders, below_common_folder, numbered
-from rkm.images.listing import list_files, skipped_note
+from rkm.images.listing import links_to_follow, list_files, skipped_note
+from rkm.images.provenance import Luma
 from rkm.images.scales import MAX_SIDE, Scales, overview_of
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural, progress
@@ -75,6 +76,14 @@ class Pictures(ABC):
         """In bytes, where that differs among pictures of one size."""
         return 0
 
+    def location(self, row: int) -> tuple[str, int]:
+        """What holds the picture once links are followed, and how many links lead there."""
+        return self.names[row], 0
+
+    def encoding(self, row: int) -> str:
+        """The same for pictures that one camera or program may have saved with one setting."""
+        return ""
+
     def identity(self, row: int) -> str:
         """The same for two pictures only if they have the same pixels."""
         return self.hashes[row]
@@ -86,6 +95,14 @@ class Pictures(ABC):
     def overview(self, row: int) -> Image.Image:
         """That of `open`, or one very like it that is quicker to get."""
         return self.open(row)[0].overview
+
+    @abstractmethod
+    def content(self, row: int) -> Content:
+        """What it holds beyond the view of `open`. May raise Unreadable."""
+
+    @abstractmethod
+    def luma(self, row: int) -> Luma:
+        """Its brightness as it is stored, at its own size. May raise Unreadable."""
 
     @abstractmethod
     def copy(self, row: int, target: Path) -> None:
@@ -118,12 +135,28 @@ class Files(Pictures):
         return part
 
     def identity(self, row: int) -> str:
-        return self.hashes[row] + (f"@{self.bit_depth or FULL}" if row in self.deep else "")
+        return self.hashes[row] + (f"@{self.bit_depth}" if row in self.deep else "")
 
     def stored_size(self, row: int) -> int:
         with suppress(OSError):
             return (self.folder / self.names[row]).stat().st_size
         return 0
+
+    def location(self, row: int) -> tuple[str, int]:
+        path = self.folder / self.names[row]
+        return os.path.realpath(path), links_to_follow(path)
+
+    def encoding(self, row: int) -> str:
+        path = self.folder / self.names[row]
+        with suppress(Unreadable, NotAnImage), decoding.own_limits(), decoding.opened(path) as file:
+            return f"{path.suffix.lower()} {file.jpeg_tables}"
+        return ""
+
+    def content(self, row: int) -> Content:
+        return content_of_file(self.folder / self.names[row])
+
+    def luma(self, row: int) -> Luma:
+        return Luma.of_file(self.folder / self.names[row], self.bit_depth)
 
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
         path = self.folder / self.names[row]
@@ -157,6 +190,12 @@ class Rows(Pictures):
     def open(self, row: int) -> tuple[Scales, tuple[int, int]]:
         picture = self._picture(row)
         return Scales.of(picture), picture.size
+
+    def content(self, row: int) -> Content:
+        return content_of(decoding.from_pixels(self.images[row]))
+
+    def luma(self, row: int) -> Luma:
+        return Luma.of(self._picture(row))
 
     def copy(self, row: int, target: Path) -> None:
         self._picture(row).save(target, "PNG")

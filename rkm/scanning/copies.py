@@ -29,8 +29,14 @@ from rkm.scanning.working import Outcome, outcomes, workers
 MATCHING = "3"  # part of the cache's keys: name it anew when the comparison changes
 PLACED = 0.7  # the least correlation of two thumbnails at their best crop
 TRIED, BY_CHANCE = 50, 0.05  # pairs of a uniform set, and the share of them that may pass as copies
+AS_SHOTS = 1 / 3  # the share of a set's pairs that must agree in size and encoding, as shots do
 SEARCHED, COMPARED = 16, 4  # pairs at a time
 SKETCHED = 2000  # images at a time
+ONLY_EXACT = (
+    "only exact copies were sought, since these images all show one thing and have no noise of "
+    "their own by which to tell a new shot from a copy"
+)
+TO_THE_NOISE = "the images are alike by nature, so a copy had to match down to the noise"
 
 
 class Thumbnails:
@@ -56,12 +62,19 @@ class Suspects(NamedTuple):
     thumbnails: np.ndarray | Thumbnails
     open: Callable[[int], Picture]
     cached: bool
+    sizes: np.ndarray  # width, height
+    encoding: Callable[[int], str]
 
 
 def among_pictures(
-    pictures: Pictures, rows: np.ndarray, keys: np.ndarray, subjects: np.ndarray, near: Neighbours
+    pictures: Pictures,
+    rows: np.ndarray,
+    keys: np.ndarray,
+    sizes: np.ndarray,
+    subjects: np.ndarray,
+    near: Neighbours,
 ) -> Copies:
-    """Of these rows, with their keys, unit subjects and neighbours by those."""
+    """Of these rows, with their keys, sizes, unit subjects and neighbours by those."""
 
     def opened(place: int) -> Picture:
         return pictures.overview(rows[place])
@@ -78,10 +91,21 @@ def among_pictures(
     for place, outcome in outcomes(names, work, "look", 1):
         if isinstance(outcome, bytes):
             thumbnails[place] = np.frombuffer(outcome, np.uint8).reshape(THUMBNAIL, THUMBNAIL)
-    return _found(Suspects(keys, subjects, thumbnails, opened, True), near, duplicate.BY_SUBJECT)
+    suspects = Suspects(
+        keys,
+        subjects,
+        thumbnails,
+        opened,
+        True,
+        sizes,
+        lambda place: pictures.encoding(rows[place]),
+    )
+    return _found(suspects, near, duplicate.BY_SUBJECT)
 
 
-def among_images(images: np.ndarray, device: torch.device | None = None) -> np.ndarray:
+def among_images(
+    images: np.ndarray, device: torch.device | None = None, reach: Reach | None = None
+) -> np.ndarray:
     """For uint8 (N, H, W, C) images, without a network: the row that stands for each group."""
     keys, rows, places = np.unique(image_hashes(images), return_index=True, return_inverse=True)
 
@@ -95,10 +119,19 @@ def among_images(images: np.ndarray, device: torch.device | None = None) -> np.n
     vectors = np.empty((len(rows), aligning.SKETCH**2), np.float32)
     for block in blocks(len(rows), SKETCHED):
         vectors[block] = aligning.sketches(thumbnails[block])
+    sizes = np.broadcast_to(images.shape[2:0:-1], (len(rows), 2))
     suspects = Suspects(
-        keys, vectors, thumbnails, lambda at: Scales.of(picture(at)).overview, False
+        keys,
+        vectors,
+        thumbnails,
+        lambda at: Scales.of(picture(at)).overview,
+        False,
+        sizes,
+        lambda _: "",
     )
-    reach = duplicate.BY_SKETCH if wants_scan("auto", images.shape) else duplicate.BY_SMALL_SKETCH
+    if reach is None:
+        are_photos = wants_scan("auto", images.shape)
+        reach = duplicate.BY_SKETCH if are_photos else duplicate.BY_SMALL_SKETCH
     groups = _found(suspects, nearest(vectors, BACKGROUND, device), reach).groups
     return rows[best_of(groups, [])][places]
 
@@ -106,20 +139,70 @@ def among_images(images: np.ndarray, device: torch.device | None = None) -> np.n
 def _found(suspects: Suspects, near: Neighbours, reach: Reach) -> Copies:
     count = len(suspects.keys)
     strict, uniform = duplicate.likeness(suspects.thumbnails[: duplicate.SAMPLE])
-    if uniform:
+    if uniform and _are_shots(suspects):
         arbitrary = np.arange(min(count // 2, TRIED) * 2).reshape(-1, 2)
         if len(_confirmed(suspects, arbitrary, strict)[0]) > BY_CHANCE * len(arbitrary):
-            return Copies(np.arange(count), np.ones(count))  # so only exact copies are any
+            return Copies(np.arange(count), np.ones(count), ONLY_EXACT)
+    copies = _grouped(suspects, near, reach, strict)
+    if strict and not _are_alike_without_copies(suspects, copies):
+        return _grouped(suspects, near, reach, strict=False)
+    return copies._replace(note=TO_THE_NOISE if strict else "")
+
+
+def _are_shots(suspects: Suspects) -> bool:
+    """Whether a set that shows one thing may come from a camera, by its sizes and encodings.
+
+    A camera's shots share both, and the resized or recoded versions of one photo do not.
+    """
+    count = min(len(suspects.keys), 2 * TRIED)
+    encodings = np.array([suspects.encoding(place) for place in range(count)])
+    as_shots = (encodings[:, None] == encodings) & ~duplicate.are_resized(suspects.sizes[:count])
+    return bool(as_shots[~np.eye(count, dtype=bool)].mean() > AS_SHOTS)
+
+
+def _are_alike_without_copies(suspects: Suspects, copies: Copies) -> bool:
+    """Whether a set is alike by nature, and not just because one photo's copies fill it."""
+    places = np.sort(np.unique(copies.groups, return_index=True)[1])[: duplicate.SAMPLE]
+    if len(places) >= duplicate.FEWEST and not duplicate.likeness(suspects.thumbnails[places])[0]:
+        return False
+    alike = duplicate.correlations(suspects.thumbnails[places]) > duplicate.ALIKE
+    np.fill_diagonal(alike, False)
+    if alike.any(1).sum() > np.bincount(copies.groups).max():
+        return True
+    # The few that still look alike are faint copies if they differ in size, and else shots.
+    as_shots = alike & ~duplicate.are_resized(suspects.sizes[places])
+    return bool(as_shots.sum() > AS_SHOTS * alike.sum())
+
+
+def _grouped(suspects: Suspects, near: Neighbours, reach: Reach, strict: bool) -> Copies:
+    count = len(suspects.keys)
     pairs, mismatches = _confirmed(suspects, duplicate.proposed(near, reach), strict)
-    while True:  # a large group can fall into parts, whose images have only each other nearest
+    while True:
         copies = duplicate.grouped(count, pairs, mismatches)
-        _, first, sizes = np.unique(copies.groups, return_index=True, return_counts=True)
-        parts = first[sizes > 1]
-        more = parts[duplicate.proposed(nearest(suspects.vectors[parts], BACKGROUND), reach)]
+        more = _across_groups(suspects, copies.groups, near, reach)
         joined, further = _confirmed(suspects, more, strict)
         if not len(joined):
             return copies
         pairs, mismatches = np.vstack([pairs, joined]), np.append(mismatches, further)
+
+
+def _across_groups(
+    suspects: Suspects, groups: np.ndarray, near: Neighbours, reach: Reach
+) -> np.ndarray:
+    """Further pairs to compare, between the largest images of the groups found so far.
+
+    A large group can fall into parts, whose images have only each other nearest. And an image
+    whose neighbours are mostly one group has no background from which those could stand out.
+    """
+    largest = best_of(groups, [-suspects.sizes.prod(1)])
+    counts = np.bincount(groups)[groups]
+    parts = np.unique(largest[counts > 1])
+    between = parts[duplicate.proposed(nearest(suspects.vectors[parts], BACKGROUND), reach)]
+    closest = near.rows[:, :1].ravel()
+    rows = np.flatnonzero((closest >= 0) & (counts[closest] > reach.neighbours))
+    rows = rows[groups[rows] != groups[closest[rows]]]
+    beside = np.column_stack([largest[rows], largest[closest[rows]]])
+    return np.unique(np.sort(np.vstack([between, beside]), 1), axis=0)
 
 
 def _confirmed(

@@ -7,14 +7,17 @@ import numpy as np
 
 from rkm.detection.checks.base import NONE, Verdicts, directions
 from rkm.detection.checks.defect import Defect
+from rkm.detection.checks.wrong_label import WrongLabel
 from rkm.detection.names import CHECK_NAMES, UNREADABLE
 from rkm.detection.norms import Norms
 from rkm.numerics.robust import cut_at_rate
+from rkm.runtime.progress import plural
 from rkm.scanning.grouping import CopyGroups
 from rkm.scanning.measuring import Measured
 from rkm.scanning.patches import heat_of
 
 Table = dict[str, list[Any]]  # columns; None is an empty cell
+CLASSES_NAMED = 3
 
 
 class Findings(NamedTuple):
@@ -22,6 +25,7 @@ class Findings(NamedTuple):
     verdicts: dict[str, Verdicts]  # on the readable pictures, by each check that ran
     groups: CopyGroups | None = None
     heat: np.ndarray = NONE
+    unchecked_classes: tuple[str, ...] = ()  # which `wrong_label` cannot tell from the others
 
     @classmethod
     def of(cls, measured: Measured, norms: Norms, copies: bool = False) -> Self:
@@ -38,7 +42,10 @@ class Findings(NamedTuple):
             groups = CopyGroups.of(measured, verdicts)
             verdicts["duplicate"] = groups.verdicts
         ordered = {name: verdicts[name] for name in CHECK_NAMES if name in verdicts}
-        return cls(measured, ordered, groups, features.heat)
+        unchecked: set[str] = set()
+        if isinstance(labels := norms.checks.get("wrong_label"), WrongLabel):
+            unchecked = set(features.labels) - {"", *labels.names[labels.telling]}
+        return cls(measured, ordered, groups, features.heat, tuple(sorted(unchecked)))
 
     def scores(self) -> np.ndarray:
         """Each picture's worst: infinite if it is unreadable, and 0 if no check ran."""
@@ -64,6 +71,23 @@ class Findings(NamedTuple):
         for row, cause in pictures.unreadable.items():
             reasons[row] = f"{UNREADABLE}: {cause}"
         return reasons
+
+    def notes(self) -> dict[str, str]:
+        """For each check that gave up on a part of its work or was weakened, how and why."""
+        notes = {}
+        if self.groups and self.measured.nearness[1].note:
+            notes["duplicate"] = self.measured.nearness[1].note
+        if self.unchecked_classes:
+            unchecked = set(self.unchecked_classes)
+            count = sum(label in unchecked for label in self.measured.features.labels)
+            names = ", ".join(map(repr, self.unchecked_classes[:CLASSES_NAMED]))
+            if (more := len(self.unchecked_classes) - CLASSES_NAMED) > 0:
+                names += f" and {more:,} more"
+            notes["wrong_label"] = (
+                f"it left {plural(count, 'image')} unchecked, since it could not learn to tell "
+                f"{names} from the other classes"
+            )
+        return notes
 
     def embeddings(self, order: np.ndarray | slice = slice(None)) -> np.ndarray:
         """float32 at unit length, and NaN for an unreadable picture."""

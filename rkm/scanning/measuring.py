@@ -61,8 +61,9 @@ class Measured:
         """Among the distinct images."""
         subjects = directions(self.distinct_features().subjects)
         near = nearest(subjects, NEAREST, self.backbone.device)
-        keys = self.features.keys[self.distinct]
-        return near, among_pictures(self.pictures, self.rows[self.distinct], keys, subjects, near)
+        keys, sizes = self.features.keys[self.distinct], self.features.sizes[self.distinct]
+        rows = self.rows[self.distinct]
+        return near, among_pictures(self.pictures, rows, keys, sizes, subjects, near)
 
     def copies(self) -> Copies:
         """For each of the features' rows."""

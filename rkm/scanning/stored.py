@@ -25,7 +25,7 @@ def cached_subjects(hashes: Sequence[str], backbone: str | None = None) -> np.nd
     with closing(FeatureCache()) as cache:
         for row, content in enumerate(hashes):
             # The table does not say at which depth a 16-bit file was read, or in which precision.
-            identities = [content, *(f"{content}@{bits}" for bits in range(16, 7, -1))]
+            identities = [content, *(f"{content}@{bits}" for bits in (None, *range(16, 7, -1)))]
             records = (cache.get(cache_key(*pair)) for pair in product(identities, networks))
             if stored := next(filter(None, records), None):
                 subject = unit(Record.from_bytes(stored).subject[None])[0]

@@ -143,7 +143,7 @@ def test_small_grey_images_are_left_to_the_model(study):
     assert "cannot represent" not in study.fit.stderr
 
 
-def test_offline_scan_says_how_to_get_the_network_and_fit_goes_on(album, tmp_path):
+def test_offline_scan_says_how_to_get_the_network_and_fit_stops(album, tmp_path):
     offline = {"HF_HOME": str(tmp_path / "none"), "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(ROOT)}
 
     def run(*arguments):
@@ -158,6 +158,7 @@ def test_offline_scan_says_how_to_get_the_network_and_fit_goes_on(album, tmp_pat
     (line,) = scanned.stderr.splitlines()
     assert "hf download facebook/dinov2-small --revision" in line
     fitted = run("fit", "--size", "8", "--epochs", "1")
-    assert fitted.returncode == 0
-    assert "Warning: Going on without the scan" in fitted.stderr
-    assert "Evidence: the model alone" in fitted.stdout
+    assert fitted.returncode == 1
+    assert "--evidence model" in fitted.stderr
+    assert "hf download" in fitted.stderr
+    assert not list(tmp_path.glob("*.safetensors"))

@@ -1,0 +1,202 @@
+"""Which of two copies was made from the other.
+
+More pixels or more bytes prove nothing, since an enlargement and a PNG of a JPEG have both. So each
+copy is remade from the other by resampling, and the two are compared in JPEG's cosine basis. A file
+is derived if its own quantisation explains what differs, or if it shows the other's quantisation.
+
+The constants were chosen on photos of flowers, pets and mixed subjects, and on phone photos.
+"""
+
+import math
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from PIL import Image, ImageOps
+from PIL.Image import Resampling, Transform
+from scipy import fft
+
+from rkm.images import aligning, decoding
+from rkm.images.deep import Samples
+from rkm.images.opening import upright
+
+BLOCK, WINDOW = 8, 192  # pixels a side: of JPEG's blocks, and of the part that is compared
+ALIGNED = 0.9  # the least correlation of two copies, once one is placed in the other
+CROPPED = 0.02  # of a side; less is an error of the placement
+PLAIN = 3.0  # grey levels of deviation, under which a margin may be padding
+EXPLAINED = 0.6  # the most excess that an unknown resampling filter leaves in a derived file
+CARRIED = 0.9  # a spread below this shows that the supposed source has the copy's quantisation
+LEAD = 1.1  # the ratio by which one direction must fit better than the other
+OTHER_CODEC = 5.0  # times as much excess is left by a lossy codec whose steps are unknown
+LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "GIF")
+LEAST_STEP, FEWEST_CODED = 3, 100  # finer steps drown in rounding, and fewer terms give no spread
+
+
+class Luma(NamedTuple):
+    """An upright image's brightness as it is stored, and what its codec did to it."""
+
+    plane: Image.Image
+    is_grey: bool
+    steps: np.ndarray  # (8, 8): JPEG's quantisation of each cosine, or zeros
+    origin: tuple[int, int] = (0, 0)  # of the grid of JPEG's blocks
+    has_other_codec: bool = False  # whether it is lossy, but no JPEG
+
+    @classmethod
+    def of(cls, image: Image.Image) -> Self:
+        """Of a grey or RGB image that no codec has changed."""
+        sample = np.atleast_3d(np.asarray(image.resize((64, 64), Resampling.NEAREST)))
+        is_grey = bool(np.ptp(sample, axis=2).max() <= 1)
+        return cls(image.convert("L"), is_grey, np.zeros((BLOCK, BLOCK)))
+
+    @classmethod
+    def of_file(cls, path: Path, bit_depth: int | None) -> Self:
+        """A colour profile is not applied, as it would blur the codec's traces."""
+        with decoding.opened(path) as source:
+            stored, is_lossy = source.load(None), False
+            if isinstance(stored, Samples):
+                stored = stored._replace(profile=None)
+            else:
+                stored.info.pop("icc_profile", None)
+                is_lossy = stored.format in LOSSY_FORMATS or stored.mode == "P"
+            luma = cls.of(upright(decoding.as_shown(stored, bit_depth), source.orientation))
+        if not source.jpeg_tables:
+            return luma._replace(has_other_codec=is_lossy)
+        steps = np.reshape(source.jpeg_tables[min(source.jpeg_tables)], (BLOCK, BLOCK))
+        # Turning the image upright may move the grid's corner to another side.
+        left = luma.plane.width % BLOCK if source.orientation in (2, 3, 6, 7) else 0
+        top = luma.plane.height % BLOCK if source.orientation in (3, 4, 7, 8) else 0
+        return luma._replace(steps=steps.T if source.orientation > 4 else steps, origin=(left, top))
+
+    @property
+    def area(self) -> int:
+        return self.plane.width * self.plane.height
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.has_other_codec or bool(self.steps.any())
+
+    @property
+    def allowance(self) -> float:
+        """The factor on the excess that this file may show if it is derived."""
+        return OTHER_CODEC if self.has_other_codec else 1.0
+
+
+class Remake(NamedTuple):
+    """How well a copy is remade from a supposed source."""
+
+    excess: float  # the root mean square, in grey levels, that its quantisation does not explain
+    spread: float  # the errors over those that its quantisation makes; infinite if unknown
+
+
+def is_made_from(copy: Luma, source: Luma) -> bool:
+    """Whether there is evidence that the first of two copies was made from the second."""
+    if min(*copy.plane.size, *source.plane.size) < 2 * BLOCK:
+        return False
+    placement = _placed(source.plane, copy.plane)
+    if placement is None or (source.is_grey and not copy.is_grey):
+        return False
+    margins = (placement.box - (0, 0, 1, 1)) * (1, 1, -1, -1)
+    # What a crop or a grey copy lacks counts for more than its pixels, unless it has far more.
+    is_large_enough = 4 * source.area >= copy.area
+    if abs(margins).max() > CROPPED:
+        is_crop = margins.min() > -CROPPED and not _has_plain_margins(source.plane, placement.box)
+        return bool(is_crop and is_large_enough)
+    if copy.is_grey and not source.is_grey and is_large_enough:
+        return True
+    forward = _remake(source.plane, copy, placement.mirrored)
+    backward = _remake(copy.plane, source, placement.mirrored)
+    if _may_be_derived(source, backward) and forward.spread < min(CARRIED, backward.spread):
+        return False
+    if not _may_be_derived(copy, forward):
+        return False
+    if backward.spread < min(CARRIED, forward.spread):
+        return True
+    if source.is_lossy and not copy.is_lossy:
+        return backward.excess >= forward.excess  # even if equal: the losses are the lossy file's
+    return backward.excess / source.allowance > LEAD * forward.excess / copy.allowance
+
+
+def _may_be_derived(luma: Luma, remake: Remake) -> bool:
+    return remake.excess <= EXPLAINED * luma.allowance
+
+
+def _placed(first: Image.Image, second: Image.Image) -> aligning.Placement | None:
+    first, second = (each.reduce(math.ceil(min(each.size) / 256)) for each in (first, second))
+    thumbnails = [aligning.thumbnail(each)[None] for each in (first, second)]
+    _, (box,), (mirrored,) = aligning.search(*thumbnails)
+    second = ImageOps.mirror(second) if mirrored else second
+    for side in (24, 64):
+        box, correlation = aligning.refined(first, second, box, side)
+        if correlation < ALIGNED or (box[2:].clip(max=1) - box[:2].clip(0)).min() < 0.3:
+            return None
+    return aligning.Placement(box, bool(mirrored))
+
+
+def _has_plain_margins(plane: Image.Image, box: np.ndarray) -> bool:
+    """Whether all outside the box is of one tone."""
+    side = 256
+    values = np.asarray(plane.resize((side, side), Resampling.NEAREST))
+    left, top, right, bottom = (box * side + (-2, -2, 2, 2)).round().clip(0).astype(int)
+    outside = np.ones(values.shape, bool)
+    outside[top:bottom, left:right] = False
+    return not outside.any() or bool(values[outside].std() < PLAIN)
+
+
+def _remake(source: Image.Image, copy: Luma, mirrored: bool) -> Remake:
+    window = _window(copy)
+    actual = _cosines(copy.plane.crop(window))
+    source = ImageOps.mirror(source) if mirrored else source
+    remakes = [_cosines(each) for each in _resampled(source, copy.plane.size, window)]
+    # A blend of the known filters and an offset stands in for any other filter, and for a gain.
+    offset = np.zeros_like(actual)
+    offset[:, 0, 0] = 1
+    design = np.array([*remakes, offset]).reshape(len(remakes) + 1, -1).T
+    trust = np.broadcast_to(1 / (copy.steps + 1), actual.shape).ravel()
+    weights = np.linalg.lstsq(design * trust[:, None], actual.ravel() * trust, rcond=None)[0]
+    remakes.append((design @ weights).reshape(actual.shape))
+    errors = abs(np.array(remakes) - actual)
+    # Quantising moves a term by up to half a step, and rounding the pixels by about half a level.
+    beyond = (errors - copy.steps / 2 - 0.5).clip(0)
+    excess = float(np.sqrt(np.square(beyond).mean((1, 2, 3)).min()))
+    coded = (abs(actual) > copy.steps / 2) & (copy.steps >= LEAST_STEP)
+    if coded.sum() < FEWEST_CODED:
+        return Remake(excess, math.inf)
+    # Quantising leaves errors that are uniform up to half a step, so their median is a quarter.
+    in_steps = errors[:, coded] / np.broadcast_to(copy.steps, actual.shape)[coded]
+    return Remake(excess, 4 * float(np.median(in_steps, axis=1).min()))
+
+
+def _resampled(
+    source: Image.Image, size: tuple[int, int], window: tuple[int, int, int, int]
+) -> list[Image.Image]:
+    """A window of the source at another size, by each of the usual filters."""
+    if source.size == size:
+        return [source.crop(window)]
+    part = window[2] - window[0], window[3] - window[1]
+    box = (np.multiply(window, source.size * 2) / (size * 2)).tolist()
+    smooth = (Resampling.BILINEAR, Resampling.BICUBIC)
+    return [
+        *(source.resize(part, each, box) for each in (*smooth, Resampling.LANCZOS)),
+        # These do not antialias, like the defaults of OpenCV and torch.
+        *(source.transform(part, Transform.EXTENT, box, each) for each in smooth),
+        source.resize(size, Resampling.NEAREST).crop(window),  # a box would round otherwise
+    ]
+
+
+def _window(luma: Luma) -> tuple[int, int, int, int]:
+    """Whole blocks, in the most detailed of nine places."""
+    spans = []
+    for length, origin in zip(luma.plane.size, luma.origin, strict=True):
+        blocks = (length - origin) // BLOCK
+        taken = min(blocks, WINDOW // BLOCK)
+        starts = {origin + (blocks - taken) * quarter // 4 * BLOCK for quarter in (1, 2, 3)}
+        spans.append([(start, start + taken * BLOCK) for start in sorted(starts)])
+    windows = [(left, top, right, bottom) for left, right in spans[0] for top, bottom in spans[1]]
+    return max(windows, key=lambda each: abs(np.diff(np.array(luma.plane.crop(each), "i2"))).sum())
+
+
+def _cosines(plane: Image.Image) -> np.ndarray:
+    """(blocks, 8, 8), scaled as in JPEG."""
+    values = np.asarray(plane, np.float32) - 128
+    blocks = values.reshape(plane.height // BLOCK, BLOCK, -1, BLOCK).swapaxes(1, 2)
+    return fft.dctn(blocks.reshape(-1, BLOCK, BLOCK), axes=(1, 2), norm="ortho")
