@@ -73,7 +73,7 @@ def header(path: Path) -> Header:
 
 def decode(path: Path, height: int, width: int, bit_depth: int | None = None) -> Decoded:
     """`bit_depth` is for a file of 16 bits that declares none."""
-    with opened(path) as source, _alone_if_large(source):
+    with opened(path) as source, alone_if_large(source):
         # What is left after skipping detail is still far finer than the result.
         picture = _shown(source, bit_depth, 8 * max(height, width))
         return Decoded(resized_rgb(picture, height, width), source.has_more_frames())
@@ -84,7 +84,7 @@ def at_own_size(
     path: Path, bit_depth: int | None = None
 ) -> Iterator[tuple[Image.Image, JpegTables | None]]:
     """The upright grey or RGB picture, and the tables that a JPEG was saved with."""
-    with opened(path) as source, _alone_if_large(source):
+    with opened(path) as source, alone_if_large(source):
         yield _shown(source, bit_depth, None), source.jpeg_tables
 
 
@@ -93,13 +93,13 @@ def at_least(
     path: Path, side: int, bit_depth: int | None
 ) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
     """The upright picture and its own size. A JPEG skips detail that leaves both edges `side`."""
-    with opened(path) as source, _alone_if_large(source):
+    with opened(path) as source, alone_if_large(source):
         size = source.size[::-1] if source.orientation > 4 else source.size
         yield _shown(source, bit_depth, side), size
 
 
 def deep_samples(path: Path) -> Samples | None:
-    with opened(path) as source, _alone_if_large(source):
+    with opened(path) as source, alone_if_large(source):
         loaded = source.load(None) if source.deep else None
         return loaded if isinstance(loaded, Samples) else None
 
@@ -188,6 +188,6 @@ def _shown(source: Source, bit_depth: int | None, side: int | None) -> Image.Ima
     return upright(as_shown(source.load(side), bit_depth), source.orientation)
 
 
-def _alone_if_large(source: Source) -> AbstractContextManager[object]:
+def alone_if_large(source: Source) -> AbstractContextManager[object]:
     large = source.size[0] * source.size[1] > LARGE_PIXELS
     return _one_large_image_at_a_time if large else nullcontext()
