@@ -76,8 +76,14 @@ def read_rows(path):
         return [tuple(row) for row in csv.reader(file)][1:]
 
 
+def read_decided(path):
+    """The path, decision and label of each row of a file of decisions."""
+    return [row[:3] for row in read_rows(path)]
+
+
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    """Without the manifest of an export."""
+    files = (x for x in folder.rglob("*") if x.is_file() and x.name != ".rkm-export.json")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 

@@ -30,12 +30,13 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_feature_cache(tmp_path_factory):
-    """The tests' features stay out of the user's cache. Downloaded networks are still shared."""
+    """The tests' features and records stay out of the user's home. Networks are still shared."""
     from huggingface_hub.constants import HF_HOME
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

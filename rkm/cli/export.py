@@ -1,19 +1,22 @@
 """`rkm export`: the clean set, and an account of what is not in it."""
 
 import os
-import warnings
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import click
 
-from rkm.cli.curation import command, decisions_file
-from rkm.curating.audit import CHANGED, CLOSED, MISSING, Audit
+from rkm.cli import export_summary as summary
+from rkm.cli.curation import command, decisions_file, shown
+from rkm.curating import reviews
+from rkm.curating.audit import Audit
 from rkm.curating.extras import extras, listing
-from rkm.curating.layout import Layout, lay_out
+from rkm.curating.layout import lay_out
+from rkm.curating.manifest import Manifest
 from rkm.curating.table import FINDINGS
-from rkm.curating.verdicts import LeftOut, Verdicts, judge
-from rkm.curating.writing import write_files, write_once
+from rkm.curating.verdicts import judge
+from rkm.curating.writing import Plan, check_file, write_file, write_files
+from rkm.datasets.decision_table import Decision
 from rkm.datasets.decisions import read_decisions
 from rkm.runtime.errors import RKMError
 from rkm.runtime.places import check_apart, try_writing, writing
@@ -21,14 +24,6 @@ from rkm.runtime.progress import plural
 from rkm.runtime.tables import write_table
 
 LIST = "images.csv"
-UNKNOWN, OTHER = "not_in_table", "not_an_image"
-REMEDIES = {
-    MISSING: "no longer there",
-    CLOSED: "check the rights to read them",
-    CHANGED: "changed since the scan; scan again",
-    UNKNOWN: "the table does not know them; scan again",
-    OTHER: "named after no image",
-}
 
 
 def run(
@@ -48,39 +43,66 @@ def run(
             check_apart(place, images, option)
             with writing(place, option):
                 try_writing(place if place.is_dir() else place.parent)
-    audit, path = Audit(images, table), decisions_file(table, decisions)
+    audit = Audit(images, table, thorough=True)
     if audit.array is not None and mode == "link":
         raise RKMError("The rows of an array cannot be linked. Use --mode copy or --mode list.")
-    decided = read_decisions(path, audit.index) if decisions or os.path.lexists(path) else {}
-    if decided:
-        click.echo(f"Read {plural(len(decided), 'decision')} from {click.format_filename(path)}.")
-    verdicts = judge(audit, decided, excluding)
+    verdicts = judge(audit, _read_decisions(audit, decisions), excluding)
     layout = lay_out(audit, verdicts)
-    left = verdicts.left_out + [LeftOut(name, UNKNOWN) for name in layout.unknown]
-    left += [LeftOut(name, OTHER) for name in layout.others]
+    left = verdicts.left_out + layout.others
     if not verdicts.chosen:
-        _account(left)
+        summary.left_out(left, None)
         raise RKMError("No image is left to export. Keep some, or name fewer with --exclude.")
+    manifest = Manifest.of(images, audit.index.hashes([each.name for each in verdicts.chosen]))
+    write_left_out = partial(write_table, header=["path", "why", "reason"], rows=left)
     if left_out:
         with writing(left_out, "--left-out"):
-            write_once(left_out, lambda file: write_table(file, ["path", "why", "reason"], left))
-    total = len(verdicts.chosen) + len(left) - len(layout.others)
-    count = f"{len(verdicts.chosen):,} of {plural(total, 'image')}"
+            check_file(left_out, write_left_out, manifest, audit.index)
+    failures = list(verdicts.undelivered)
+    written = None
     with writing(output):
         if mode == "list":
-            _write_list(verdicts, output, count)
+            write_list = listing(verdicts.chosen, output.suffix)
+            check_file(output, write_list, manifest, audit.index)
+            write_file(output, write_list, manifest)
+            summary.listed(verdicts, output)
         else:
-            _write_set(audit, verdicts, layout, output, mode == "link", count)
-    _account(left)
-    _warn(verdicts)
-    if left:
-        where = click.format_filename(left_out) if left_out else None
-        click.echo(f"{where} lists them." if where else "--left-out FILE.csv lists them all.")
+            failures += layout.unreadable
+            hashes = dict(zip(audit.names, audit.hashes, strict=True))
+            plan = Plan(
+                sources=layout.sources,
+                made=extras(audit, verdicts.chosen, layout),
+                empty_folders=layout.empty_folders,
+                link=mode == "link",
+                manifest=manifest,
+                spared={hashes.get(each.name, "") for each in verdicts.undelivered},
+            )
+            written = write_files(audit.index, output, plan)
+            summary.copied(audit, verdicts, layout, plan, written, output)
+    if left_out:
+        with writing(left_out, "--left-out"):
+            write_file(left_out, write_left_out, manifest)
+    summary.groups_and_classes(audit, verdicts, layout)
+    summary.left_out(left, left_out)
     if verdicts.undecided:
         click.echo(
             f"No one has decided on {verdicts.undecided:,} of the flagged images. To look at them: "
             + command("review", images, table, decisions)
         )
+    summary.raise_if_incomplete(failures, written, output)
+
+
+def _read_decisions(audit: Audit, given: Path | None) -> dict[str, Decision]:
+    """From the given file, the one beside the table, or else that of the set's latest review."""
+    path = decisions_file(audit.table.path, given)
+    if not given and not os.path.lexists(path):
+        if not (earlier := reviews.remembered(audit.images)):
+            return {}
+        path = earlier[0]
+    decided = read_decisions(path, audit.index, shared=not given)
+    if decided:
+        reviews.remember(audit.images, path)
+        click.echo(f"Read {plural(len(decided), 'decision')} from {shown(path)}.")
+    return decided
 
 
 def _findings(exclude: str | None) -> set[str] | None:
@@ -90,64 +112,3 @@ def _findings(exclude: str | None) -> set[str] | None:
     if not names or (names - {*FINDINGS} and names != {"none"}):
         raise RKMError(f"--exclude {exclude!r}: give some of {', '.join(FINDINGS)}, or none.")
     return names
-
-
-def _write_list(verdicts: Verdicts, output: Path, count: str) -> None:
-    write_once(output, listing(verdicts.chosen, output.suffix))
-    click.echo(f"Listed {count} in {click.format_filename(output)}.")
-    if output.suffix.lower() == ".txt" and any(each.new_label for each in verdicts.chosen):
-        warnings.warn("A .txt list has no labels. One in .csv has your new ones.", stacklevel=1)
-
-
-def _write_set(
-    audit: Audit, verdicts: Verdicts, layout: Layout, output: Path, link: bool, count: str
-) -> None:
-    made = extras(audit, verdicts.chosen, layout)
-    written = write_files(audit.images, output, layout.sources, made, link)
-    shown, companions = click.format_filename(output), len(layout.sources) - len(layout.labels)
-    beside = f", with {plural(companions, 'file')} named after them" if companions else ""
-    click.echo(f"{'Linked' if link else 'Copied'} {count} to {shown}{beside}.")
-    if written.earlier:
-        click.echo(f"  An earlier run had written {plural(written.earlier, 'file')}.")
-    if relabelled := [each for each in verdicts.chosen if each.new_label]:
-        new = sorted({each.new_label for each in relabelled} - set(audit.labels))
-        named = ", ".join(map(repr, new[:5])) + ", …" * (len(new) > 5)
-        fresh = f" New classes: {named}." if new else ""
-        click.echo(f"  Relabelled {len(relabelled):,}.{fresh}")
-    for old, new_name in list(layout.renamed.items())[:1]:
-        click.echo(
-            f"  Renamed {len(layout.renamed):,} whose name was taken in the new class, such as "
-            f"{old!r} to {new_name!r}."
-        )
-    for name in made.keys() - {audit.images.name}:
-        also = "" if audit.array is None else ", and its number in the source"
-        click.echo(f"  {name} there has each image's label{also}.")
-    if written.strangers:
-        warnings.warn(
-            f"{shown} also holds {plural(len(written.strangers), 'file')} that this export would "
-            f"not write, such as {written.strangers[0]!r}. Nothing is ever removed: for the clean "
-            "set alone, give -o a new folder.",
-            stacklevel=1,
-        )
-
-
-def _account(left: list[LeftOut]) -> None:
-    names = defaultdict(list)
-    for each in left:
-        names[each.why].append(each.name)
-    if left:
-        click.echo(f"Left out {plural(len(left), 'file')}:")
-    for why in sorted(names, key=lambda why: (why in REMEDIES, -len(names[why]))):
-        remedy = f" ({REMEDIES[why]})" if why in REMEDIES else ""
-        first = repr(names[why][0]) + ", …" * (len(names[why]) > 1)
-        click.echo(f"  {why:<12} {len(names[why]):>7,}  {first}{remedy}")
-
-
-def _warn(verdicts: Verdicts) -> None:
-    for names, text in (
-        (verdicts.changed, "Exported {} that you kept and that changed since the scan"),
-        (verdicts.bereft, "Left out {} as copies of one that is now missing or changed"),
-    ):
-        if names:
-            count = plural(len(names), "image")
-            warnings.warn(f"{text.format(count)}, such as {names[0]!r}. Scan again.", stacklevel=1)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from rkm.cli.curation import command, decisions_file
+from rkm.curating import reviews
 from rkm.curating.audit import Audit
 from rkm.curating.ledger import Ledger
 from rkm.images.decoding import own_limits
@@ -31,6 +32,7 @@ def run(
         audit = Audit(images, table)
         path = decisions_file(table, decisions)
         board = Board(audit, Ledger(path, audit.index))
+        reviews.remember(images, path)
         audit.warn_of_missing()
         about = {
             "title": click.format_filename(images.absolute().name or images),
@@ -38,16 +40,26 @@ def run(
             "decisions": click.format_filename(path),
             "export": command("export", images, table, decisions) + " -o clean",
         }
-        app = create_app(board, Gallery(audit, bit_depth), Similar(audit.table, backbone), about)
+        similar = Similar(audit.table, backbone)
+        app = create_app(board, Gallery(audit, bit_depth), similar, about)
         server = Server(app, listener)
         click.echo(
             f"{plural(len(audit), 'image')}, {audit.table.flagged.sum():,} flagged, "
             f"{(board.states > 0).sum():,} decided. Decisions are saved to {about['decisions']}.\n"
-            f"Open {server.address}\n"
+            + _about_lost(board.ledger)
+            + f"Open {server.address}\n"
             "Press Ctrl+C to stop."
         )
         if not no_browser:  # some browsers do not return until they are closed
             threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
         with own_limits():
             server.run()
+        similar.wait()
     click.echo(f"\nStopped. Next, write the clean set: {about['export']}")
+
+
+def _about_lost(ledger: Ledger) -> str:
+    if not ledger.lost:
+        return ""
+    count = plural(len(ledger.lost), "decision")
+    return f"Another program has saved over {count}. The page offers to restore them.\n"

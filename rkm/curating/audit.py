@@ -1,123 +1,168 @@
-"""A table together with the images that it is about."""
+"""A table together with the images that it is about, wherever those lie now."""
 
-import hashlib
-import os
-import sys
 import warnings
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from rkm.curating.table import Table, read_table
-from rkm.images.labels import label_of
+from rkm.curating.classes import Classes
+from rkm.curating.table import read_table
+from rkm.images.following import Record, follow
 from rkm.images.listing import list_files
-from rkm.images.names import Index
+from rkm.images.names import CLOSED, MISSING, Index
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural
 
-MISSING, CLOSED, CHANGED = "missing", "cannot_open", "changed"
-PROBES = 50  # files, evenly spread. If all have changed, the table is another set's
+CHANGED = "changed"
+PROBES = 50  # files, evenly spread. If none of them has changed, a review trusts the table's hashes
+RESCAN = "Give the one that was scanned, or scan this one."
 
 
 class Audit:
-    """Only a name that the listing of the folder holds is ever opened, whatever the table says."""
+    """Only a name that the listing of the folder holds is ever opened, whatever the table says.
 
-    def __init__(self, images: Path, table: Path) -> None:
+    If it is `thorough`, every image is hashed at once. Otherwise a file is taken to have the hash
+    that the table records, until `fault` or the index reads it.
+    """
+
+    def __init__(self, images: Path, table: Path, thorough: bool = False) -> None:
         if not images.exists():
             raise RKMError(f"{images} does not exist. Give the folder or array that was scanned.")
         if table.is_dir():
             raise RKMError(f"{table} is a folder. Give the images first, and then their table.")
         self.images, self.table = images, read_table(table)
         self.array: np.ndarray | None = None  # as stored images
+        self.closed_folders: dict[str, str] = {}  # that cannot be listed, each with its cause
+        self.hashes = [digest.decode() for digest in self.table.hashes.tolist()]
         if images.is_dir():
-            self.files = list_files(images, {}, [])
+            self.files = list_files(images, self.closed_folders, [])
+            self.index = Index(images, self.files)
         else:
             from rkm.images.pictures import Rows, as_pictures  # which take seconds to import
 
             rows = as_pictures(images)
             assert isinstance(rows, Rows)
-            self.files, self.array, self._row_hashes = rows.names, rows.images, rows.hashes
-        self.index = Index(images, self.files)
-        self.names, self.present = _matched(self.table, self.index)
-        self._check_folder()
-        if gone := [self.names[row] for row in np.flatnonzero(~self.present)]:
-            self.index = Index(images, self.files + gone)
-        self.labels = self.table.labels or [sys.intern(label_of(name)) for name in self.names]
+            self.files, self.array = rows.names, rows.images
+            self.index = Index(images, self.files)
+            self.index.row_hashes = dict(zip(rows.names, rows.hashes, strict=True))
+        self.names, self.present = _spelt_as_files(self.table.names, self.index)
+        self._check_level()
+        scanned = list(self.names)
+        self._follow_images(thorough or self.array is not None)
+        self._check_set()
+        self._list_absent_images(scanned)
+        self.classes = Classes(self.table.labels, scanned, self.names)
+        self.labels = self.classes.labels
 
     def __len__(self) -> int:
         return len(self.names)
-
-    @cached_property
-    def has_own_labels(self) -> bool:
-        """Whether the classes came from the user's table, and not from the folders."""
-        pairs = zip(self.names, self.labels, strict=True)
-        return any(label and label != label_of(name) for name, label in pairs)
-
-    def label_by_folder(self, name: str) -> str:
-        return "" if self.has_own_labels else label_of(name)
 
     def file(self, row: int) -> Path:
         assert self.present[row]
         return self.images / self.names[row]
 
     def fault(self, row: int) -> str | None:
+        """As `known_fault`, after reading the image once more."""
+        if self.present[row]:
+            self.index.read([self.names[row]])
+        return self.known_fault(row)
+
+    def known_fault(self, row: int) -> str | None:
         """MISSING, CLOSED, or CHANGED since the table was written, as far as that has hashes."""
+        name, wanted = self.names[row], self.hashes[row]
         if not self.present[row]:
-            return MISSING
-        wanted = self.table.hashes[row].decode()
-        if self.array is not None:
-            return CHANGED if wanted not in ("", self._row_hashes[int(self.names[row])]) else None
-        if not os.path.isfile(path := self.file(row)):  # noqa: PTH113, since it never raises
-            return MISSING
-        try:
-            with path.open("rb") as file:
-                found = hashlib.file_digest(file, "sha256").hexdigest() if wanted else ""
-            return CHANGED if found != wanted else None
-        except OSError:  # its rights, or its disk
-            return CLOSED
+            return CLOSED if self._is_in_closed_folder(name) else MISSING
+        if name in self.index.faults:
+            return self.index.faults[name]
+        return CHANGED if wanted and self.index.known[name] != wanted else None
 
     def warn_of_missing(self) -> None:
-        if len(gone := np.flatnonzero(~self.present)):
+        for folder, cause in self.closed_folders.items():
+            warnings.warn(f"{self.images / folder}: {cause}. Check its rights.", stacklevel=2)
+        gone = [row for row in np.flatnonzero(~self.present) if self.known_fault(row) == MISSING]
+        if gone:
             warnings.warn(
                 f"{self.images} lacks {plural(len(gone), 'image')} of {self.table.path}, such as "
                 f"{self.names[gone[0]]!r}. Scan it again to bring the table up to date.",
                 stacklevel=2,
             )
 
-    def _check_folder(self) -> None:
-        rows = np.flatnonzero(self.present)
-        other = f"{self.table.path} seems to be the table of another set than {self.images}"
-        remedy = "Give the one that was scanned, or scan this one."
-        if not len(rows):
+    def _is_in_closed_folder(self, name: str) -> bool:
+        return name.startswith(tuple(x.removeprefix("./") for x in self.closed_folders))
+
+    def _follow_images(self, thorough: bool) -> None:
+        """Give each row whose image has been renamed or moved that image's new name."""
+        index, rows = self.index, np.flatnonzero(self.present).tolist()
+        index.known |= {self.names[row]: self.hashes[row] for row in rows if self.hashes[row]}
+        probes = [] if thorough else rows[:: -(-len(rows) // PROBES) or 1]
+        if thorough or any(self.fault(row) == CHANGED for row in probes):
+            index.read([self.names[row] for row in rows])
+        faults = [self.known_fault(row) for row in range(len(self))]
+        waiting = {
+            Record(self.names[row], self.hashes[row]): row
+            for row, fault in enumerate(faults)
+            if fault in (MISSING, CHANGED) and self.hashes[row] and _is_within(self.names[row])
+        }
+        if not waiting:
+            return
+        settled = set(self.names) - {record.path for record in waiting}
+        free = [name for name in index.images if name not in settled]
+        found = follow(waiting, dict(zip(free, index.hashes(free), strict=True)))
+        taken = set(found.values())
+        for record, row in waiting.items():
+            if record in found:
+                self.names[row], self.present[row] = found[record], True
+            elif record.path in taken:  # its image is gone, and another of the table has its name
+                self.names[row], self.present[row] = f"{record.path} (as scanned)", False
+
+    def _list_absent_images(self, scanned: list[str]) -> None:
+        """Decisions on images that are gone still belong to their rows, and to no other file."""
+        pairs = zip(scanned, self.names, strict=True)
+        self.index.moved = {then: now for then, now in pairs if then != now}
+        rows = np.flatnonzero(~self.present).tolist()
+        self.index.add_absent({self.names[row]: self.hashes[row] for row in rows})
+
+    def _check_level(self) -> None:
+        """Refuse a folder one level too high or too low."""
+        if self.present.any() or self.array is not None:
+            return
+        name, above = self.names[0], self.images.resolve()
+        meant = [self.images / x.removesuffix(name) for x in self.files if x.endswith(f"/{name}")]
+        if any(name.startswith(f"{above.name}/") for name in self.names):
+            meant.append(above.parent)
+        if meant:
+            raise self._other_set(f"none of its paths is there. Did you mean {meant[0]}?")
+
+    def _check_set(self) -> None:
+        faults = [self.known_fault(row) for row in range(len(self))]
+        if self.array is not None and not any(self.hashes) and not self.present.all():
+            raise self._other_set(f"that has only {plural(len(self.files), 'row')}. {RESCAN}")
+        if None in faults:
+            return
+        if CLOSED in faults:
             raise RKMError(
-                f"{other}: none of its paths, such as {self.names[0]!r}, is there. "
-                + (self._better_folder() or remedy)
+                f"No image in {self.images} can be opened, such as "
+                f"{self.names[faults.index(CLOSED)]!r}. Check your rights to read them."
             )
-        if self.array is not None and not self.present.all():
-            raise RKMError(f"{other}, which has only {plural(len(self.files), 'row')}. {remedy}")
-        probes = rows[:: -(-len(rows) // PROBES)]
-        if all(self.fault(row) == CHANGED for row in probes):
-            raise RKMError(
-                f"{other}: names such as {self.names[probes[0]]!r} agree, but the images differ. "
-                + remedy
-            )
+        if CHANGED in faults:
+            name = self.names[faults.index(CHANGED)]
+            raise self._other_set(f"names such as {name!r} agree, but the images differ. {RESCAN}")
+        raise self._other_set(f"none of its images, such as {self.names[0]!r}, is there. {RESCAN}")
 
-    def _better_folder(self) -> str | None:
-        """Whether the user is one level too high or too low."""
-        name = self.names[0]
-        below = (file.removesuffix(name) for file in self.files if file.endswith(f"/{name}"))
-        if self.array is None and (folder := next(below, None)):
-            return f"Did you mean {self.images / folder}?"
-        above = self.images.resolve()
-        if name.startswith(f"{above.name}/") and self.array is None:
-            return f"Did you mean {above.parent}?"
-        return None
+    def _other_set(self, why: str) -> RKMError:
+        return RKMError(
+            f"{self.table.path} seems to be the table of another set than {self.images}: {why}"
+        )
 
 
-def _matched(table: Table, index: Index) -> tuple[list[str], np.ndarray]:
+def _is_within(name: str) -> bool:
+    """A path that leads out of the folder was never one of its images."""
+    return not name.startswith(("/", "../"))
+
+
+def _spelt_as_files(listed: list[str], index: Index) -> tuple[list[str], np.ndarray]:
     """Each row's name as the files spell it, and whether one does."""
-    names = list(table.names)
+    names = list(listed)
     present = np.array([name in index.exact for name in names])
     taken = set(names) if not present.all() else set()
     for row in np.flatnonzero(~present).tolist():

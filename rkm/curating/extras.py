@@ -26,7 +26,7 @@ def extras(audit: Audit, chosen: list[Chosen], layout: Layout) -> dict[str, Writ
             audit.images.name: partial(_write_rows, audit.images, rows),
             ROWS: partial(write_table, header=["path", "label", "source_row"], rows=table),
         }
-    if not audit.has_own_labels:
+    if not audit.classes.are_own:
         return {}
     name, labels = LABELS, sorted(layout.labels.items())
     while name in layout.sources:  # as the companion of a labels.jpg
@@ -50,10 +50,12 @@ def _write_rows(source: Path, rows: list[int], target: Path) -> None:
     images = load_array(source)
     if isinstance(images, np.memmap):
         shape, step = (len(rows), *images.shape[1:]), max(1, CHUNK_BYTES // images[0].nbytes)
-        clean = np.lib.format.open_memmap(target, "w+", images.dtype, shape)
-        for start in range(0, len(rows), step):
-            clean[start : start + step] = images[rows[start : start + step]]
-        clean.flush()
+        header = {"descr": np.lib.format.dtype_to_descr(images.dtype), "fortran_order": False}
+        # Not through a memory map, which answers a full disk by killing the process.
+        with target.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header | {"shape": shape})
+            for start in range(0, len(rows), step):
+                file.write(images[rows[start : start + step]].tobytes())
         return
     count = len(images)
     del images

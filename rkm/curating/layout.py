@@ -1,88 +1,136 @@
 """Where each file of a clean folder goes: the chosen images, and what belongs to them by name."""
 
-import itertools
+import os
 import posixpath
-from collections import defaultdict
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from rkm.curating.audit import Audit
-from rkm.curating.verdicts import Chosen, Verdicts
-from rkm.images import decoding
-from rkm.images.faults import NotAnImage, Unreadable
-from rkm.images.labels import label_of, relabelled
+from rkm.curating.companions import Companions, stem_of
+from rkm.curating.verdicts import LeftOut, Verdicts
+from rkm.datasets.decision_table import checked_new_label
 from rkm.images.names import folded
+from rkm.runtime.errors import RKMError
+
+MAX_NAME = 255  # bytes
+OTHER, OF_A_COPY = "not_an_image", "of_a_copy"
 
 
 class Layout(NamedTuple):
     sources: dict[str, str]  # of every file, by its name in the clean set
     labels: dict[str, str]  # of every image, likewise
     renamed: dict[str, str]  # images whose name was taken in their new class, and their new one
-    unknown: list[str]  # images that neither the table nor a decision names
-    others: list[str]  # files that are no image and belong to none
+    others: list[LeftOut]  # files that are no image and have no place in the clean set
+    empty_folders: list[str]  # classes that a split has lost, or lacks, and that another has
+    lost_classes: list[str]  # of which no image is left
+    unreadable: list[LeftOut]  # files that belong in the clean set
 
 
 def lay_out(audit: Audit, verdicts: Verdicts) -> Layout:
-    known = {*audit.names, *(chosen.name for chosen in verdicts.chosen)}
-    known |= {left.name for left in verdicts.left_out}
-    rest = [name for name in audit.files if name not in known]
+    labels = {chosen.new_label or chosen.label for chosen in verdicts.chosen}
+    lost = sorted(set(audit.labels) - labels - {""})
     if audit.array is not None:
-        return Layout({}, {}, {}, rest, [])
-    with decoding.own_limits():
-        unknown = [name for name in rest if _is_image(audit.images / name)]
-    companions, others = _companions([*known, *unknown], sorted({*rest} - {*unknown}))
-    layout = Layout({}, {}, {}, unknown, others)
+        return Layout({}, {}, {}, [], [], lost, [])
+    companions = Companions(audit)
+    others = [LeftOut(name, OTHER) for name in companions.others]
+    layout = Layout({}, {}, {}, others, [], lost, [])
     # Names stay taken by images that are left out, so that no later decision shifts another's.
     moving = any(chosen.new_label for chosen in verdicts.chosen)
-    taken = {folded(x) for name in audit.files for x in (name, _stem(name))} if moving else set()
+    stems = FreeStems([*audit.files, *map(stem_of, audit.files)] if moving else [])
     for chosen in verdicts.chosen:
-        stem = new_stem = _stem(chosen.name)
-        if _moves(chosen, audit):
-            wanted = _stem(relabelled(chosen.name, chosen.new_label))
-            new_stem = _free(wanted, taken)
-            if new_stem != wanted:
-                layout.renamed[chosen.name] = new_stem + chosen.name.removeprefix(stem)
-        for name in (chosen.name, *companions.get(chosen.name, ())):
-            layout.sources[new_stem + name.removeprefix(stem)] = name
-        layout.labels[new_stem + chosen.name.removeprefix(stem)] = chosen.new_label or chosen.label
+        files = companions.going_with(chosen)
+        place = audit.classes.placed(chosen.name, chosen.label, chosen.new_label)
+        stem, suffix = posixpath.splitext(place)
+        room = MAX_NAME - max(len(os.fsencode(ending)) for ending in files)
+        if place != chosen.name:
+            _check_new_class(audit, chosen.name, chosen.new_label)
+        if place != chosen.name or _shortened(stem, room) != stem:
+            stem = stems.take(stem, room)
+        if stem + suffix != place:
+            layout.renamed[chosen.name] = stem + suffix
+        for ending, name in files.items():
+            layout.sources.setdefault(stem + ending, name)
+        layout.labels[stem + suffix] = chosen.new_label or chosen.label
+    audit.index.hashes(list(layout.sources.values()))
+    for name, source in list(layout.sources.items()):
+        if source in audit.index.faults:
+            layout.unreadable.append(LeftOut(source, audit.index.faults[source]))
+            del layout.sources[name]
+    layout.others.extend(layout.unreadable)
+    layout.others.extend(_left_with_copies(audit, verdicts, companions, layout))
+    layout.empty_folders.extend(_empty_class_folders(audit, layout.labels))
     return layout
 
 
-def _moves(chosen: Chosen, audit: Audit) -> bool:
-    """Not if its label came from the user's table and its folder says nothing of that."""
-    folder = label_of(chosen.name)
-    by_folder = not audit.has_own_labels or (folder != "" and folder == chosen.label)
-    return by_folder and chosen.new_label not in ("", folder)
+class FreeStems:
+    """Names without their suffix that no other file has, on a disk that ignores case too."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(map(folded, taken))
+        self._tries: Counter[str] = Counter()  # so that many files of one name take linear time
+
+    def take(self, stem: str, room: int) -> str:
+        """The stem itself, or with -2 or the like. Its last part has at most `room` bytes."""
+        while True:
+            self._tries[stem] += 1
+            number = f"-{self._tries[stem]}" if self._tries[stem] > 1 else ""
+            candidate = _shortened(stem, room - len(number)) + number
+            if folded(candidate) not in self._taken:
+                self._taken.add(folded(candidate))
+                return candidate
 
 
-def _companions(images: list[str], files: list[str]) -> tuple[dict[str, list[str]], list[str]]:
-    """`a.txt` and `a.jpg.xmp` belong to `a.jpg`. Also the files that belong to no image."""
-    owners: dict[str, list[str]] = defaultdict(list)
-    for name in images if files else ():
-        owners[_stem(name)].append(name)
-    companions, others, whole = defaultdict(list), [], set(images)
-    for name in files:
-        stem = _stem(name)
-        for owner in (found := [stem] if stem in whole else owners.get(stem, [])):
-            companions[owner].append(name)
-        others += [] if found else [name]
-    return companions, others
+def _shortened(stem: str, room: int) -> str:
+    folder, name = posixpath.split(stem)
+    while len(os.fsencode(name)) > max(room, 1):
+        name = name[:-1]
+    return posixpath.join(folder, name)
 
 
-def _free(stem: str, taken: set[str]) -> str:
-    """The stem itself, or with -2 or the like. It is then taken."""
-    tries = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    free = next(each for each in tries if folded(each) not in taken)
-    taken.add(folded(free))
-    return free
+def _check_new_class(audit: Audit, name: str, label: str) -> None:
+    if label not in audit.classes.existing:
+        try:
+            checked_new_label(label)
+        except RKMError as error:
+            raise RKMError(f"Relabel {name!r}. {error}") from None
 
 
-def _is_image(path: Path) -> bool:
-    try:
-        return decoding.named_like_an_image(path) or bool(decoding.header(path))
-    except (NotAnImage, Unreadable):
-        return False
+def _left_with_copies(
+    audit: Audit, verdicts: Verdicts, companions: Companions, layout: Layout
+) -> list[LeftOut]:
+    """The companions of dropped copies whose content goes with the chosen copy in no file."""
+    left = []
+    for chosen in verdicts.chosen:
+        if names := companions.of_copies(chosen):
+            going = set(audit.index.hashes(list(companions.going_with(chosen).values())))
+            pairs = zip(names, audit.index.hashes(names), strict=True)
+            reason = f"{chosen.name} has its own, or other coordinates"
+            left += [LeftOut(name, OF_A_COPY, reason) for name, x in pairs if x not in going]
+    placed = set(layout.sources.values())
+    return [each for each in left if each.name not in placed]
 
 
-def _stem(name: str) -> str:
-    return posixpath.splitext(name)[0]
+def _empty_class_folders(audit: Audit, exported: Iterable[str]) -> list[str]:
+    """The folders without which trainers would number the classes differently in each split.
+
+    A split that never had one of the set's classes does not get it.
+    """
+    folders = audit.classes.folders
+
+    def splits_by_class(names: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Each class's splits, with a name that lies in each."""
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for name in {posixpath.dirname(name): name for name in names}.values():
+            if folders.split_of(name) and folders.label_of(name):
+                found[folders.label_of(name)][folders.split_of(name)] = name
+        return found
+
+    before, after = splits_by_class(audit.names), splits_by_class(exported)
+    every_split = {split: name for splits in before.values() for split, name in splits.items()}
+    return sorted(
+        posixpath.dirname(folders.relabelled(name, label))
+        for label, splits in after.items()
+        for split, name in before.get(label, every_split).items()
+        if split not in splits
+    )

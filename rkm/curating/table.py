@@ -127,12 +127,12 @@ def _findings(flagged: np.ndarray, cells: list[str], reasons: list[str]) -> dict
 
 
 def _keepers(names: list[str], cells: list[str], path: Path) -> np.ndarray:
-    """-1 outside a group. A copy whose original has no row is in none."""
+    """-1 outside a group. If the original's row has been removed, its first copy stands in."""
     rows = {name: row for row, name in enumerate(names)}
     if len(rows) < len(names):
         twice = next(name for row, name in enumerate(names) if rows[name] != row)
         raise RKMError(f"{path} lists {twice!r} twice. Remove one of its rows.")
-    keepers = np.array([rows.get(cell, -1) for cell in cells])
+    keepers = np.array([rows.setdefault(x, row) if x else -1 for row, x in enumerate(cells)])
     kept = keepers[keepers >= 0]
     keepers[kept] = kept
     return keepers
@@ -170,6 +170,12 @@ def _truth(cell: str) -> bool:
 
 
 @lru_cache(2**16)
+def _label(cell: str) -> str:
+    """With any spaces at its end and bytes that are no UTF-8, which a folder's name may have."""
+    return sys.intern(unmangled(from_name(f"./{from_text(cell)}")))
+
+
+@lru_cache(2**16)
 def _text(cell: str) -> str:
     return sys.intern(unmangled(from_text(cell.strip())))
 
@@ -183,6 +189,7 @@ READERS: dict[str, Callable[[Sequence[str]], Any]] = {
     "flagged": _each(_truth),
     "hash": _hashes,
     **dict.fromkeys(("score", *CHECK_NAMES, "width", "height"), _numbers),
-    **dict.fromkeys(("reason", "findings", "label", "suggested_label"), _each(_text)),
+    **dict.fromkeys(("reason", "findings"), _each(_text)),
+    **dict.fromkeys(("label", "suggested_label"), _each(_label)),
     **dict.fromkeys(("duplicate_of", "heat_map"), _names),
 }

@@ -1,159 +1,302 @@
-"""A clean set onto disk. Nothing is overwritten, and what an earlier run wrote is kept."""
+"""A clean set onto disk. Only what an earlier export wrote, and is unchanged, is ever touched."""
 
-import filecmp
+import itertools
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from multiprocessing.pool import ThreadPool
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
 
-from rkm.images.listing import list_files
-from rkm.runtime.atomic import PREFIX, atomic_path, clear_leftovers
+from rkm.curating import destination
+from rkm.curating.companions import stem_of
+from rkm.curating.manifest import LINK, NAME, Manifest, link_signature, signature
+from rkm.images.names import Index, file_hash, is_image
+from rkm.runtime.atomic import atomic_path, scratch_folder
 from rkm.runtime.errors import RKMError
+from rkm.runtime.places import check_apart, explained
 from rkm.runtime.progress import plural, progress
+from rkm.runtime.threads import thread_pool
 
-STAGE = ".rkm-export"
+LOCK = ".rkm-export.lock"
 THREADS = 8  # they wait for the disk
 Writer = Callable[[Path], object]
+Result = TypeVar("Result")
+
+
+class Plan(NamedTuple):
+    """What the folder is to hold. Names are relative to it."""
+
+    sources: Mapping[str, str]  # the name in the source of each file that is copied or linked
+    made: Mapping[str, Writer]  # the files that have no source
+    empty_folders: Collection[str]
+    link: bool
+    manifest: Manifest  # of the set, as yet without files
+    spared: Collection[str]  # hashes of images that cannot be delivered, whose earlier export stays
 
 
 class Written(NamedTuple):
     earlier: int  # files that were there already
-    strangers: list[str]  # files in the folder that are no part of the set
+    removed: list[str]  # that an earlier export wrote, and that no longer belong
+    set_aside: list[str]  # files that the source no longer has, which went to `aside_of(output)`
+    edited: list[str]  # that belong in the set, but were changed since an export wrote them
+    unwanted: list[str]  # the source's images that do not belong there, and are not rkm's to remove
+    foreign: list[str]  # other files in the folder that are no part of the set
 
 
-def write_files(
-    images: Path, output: Path, sources: Mapping[str, str], made: Mapping[str, Writer], link: bool
-) -> Written:
-    """`sources` are names in `images`, by their new names. `made` are the files that have none."""
+def write_files(index: Index, output: Path, plan: Plan) -> Written:
+    """Bring the folder in line with the plan."""
+    names = {*plan.sources, *plan.made}
+    folders = destination.with_parents([*map(posixpath.dirname, names), *plan.empty_folders])
+    if output.exists() and not output.is_dir():
+        raise RKMError(f"{output} would have to be both a file and a folder. Give -o a folder.")
+    destination.check_no_file_in_the_way(folders, names, output)
+    destination.check_stays_inside(folders, output, index.source)
+    destination.check_not_linked_from(index, output)
+    with _locked(output):
+        update = Update(index, output, plan, folders)
+        update.check()
+        return update.apply()
 
-    def is_new(name: str) -> bool | None:
-        """None if another file has the name."""
-        if not os.path.lexists(target := output / name):
-            return True
-        if name in made:
-            return False if _holds(target, made[name]) else None
-        same = target.is_symlink() == link and _same(images / sources[name], target)
-        return False if same else None
 
-    def write(numbered: tuple[int, str]) -> None:
-        scratch, name = output / STAGE / str(numbered[0]), numbered[1]
-        if name in made:
-            made[name](scratch)
-        elif link:
-            return (output / name).symlink_to(whole / sources[name])
-        else:
-            _copy(images / sources[name], scratch)
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
-        if os.path.lexists(output / name):  # as where the disk takes A.jpg for a.jpg
-            raise RKMError(f"Another file has taken the name {output / name}. Rename one of them.")
-        scratch.rename(output / name)
+def check_file(path: Path, write: Writer, manifest: Manifest, index: Index) -> None:
+    """A file of its own may replace only what an export of the same set wrote there."""
+    earlier = Manifest.read(_manifest_of(path))
+    is_same_set = earlier.is_of(manifest.source, set(index.hashes(index.images)))
+    if not _is_replaceable(path, write, earlier if is_same_set else Manifest()):
+        raise RKMError(
+            f"{path} exists already, and is not as an export of this set left it. Remove it, or "
+            "give another name."
+        )
 
-    names, whole = [*sources, *made], images.resolve()
-    folders = _folders(names, images, output)
-    with ThreadPool(THREADS) as pool:
-        compared = pool.imap(is_new, names, 16)
-        new = list(progress("compare", len(names), "file", iterable=compared, delay=1, leave=False))
-        if clashes := [name for name, fresh in zip(names, new, strict=True) if fresh is None]:
+
+def write_file(path: Path, write: Writer, manifest: Manifest) -> None:
+    """Write a file of its own, such as a list, which `check_file` has passed."""
+    files = Manifest.read(_manifest_of(path)).files
+    _write_made(path, write, replace(manifest, files=files), _manifest_of(path))
+
+
+def aside_of(output: Path) -> Path:
+    """It lies beside the clean set, since a trainer takes even a hidden subfolder for a class."""
+    whole = Path(os.path.abspath(output))  # noqa: PTH100, since links must stay
+    return (whole if output.name in ("", "..") else output).with_name(f"{whole.name}.removed")
+
+
+class Update:
+    """The difference between what a folder holds and what it is to hold."""
+
+    def __init__(self, index: Index, output: Path, plan: Plan, folders: list[str]) -> None:
+        self.index, self.output, self.plan, self.folders = index, output, plan, folders
+        self.earlier = Manifest.read(output / NAME)
+        readable = [name for name in index.images if name not in index.faults]
+        self.source_hashes = set(index.hashes(readable))
+        self.wanted = self._wanted_signatures()
+        self.present = [
+            x for x in destination.files_in(output, index.source) if x not in (NAME, LOCK)
+        ]
+        known = [name for name in self.present if name in self.wanted or name in self.earlier.files]
+        signatures = _each("compare", lambda name: signature(output / name), known)
+        self.found = dict(zip(known, signatures, strict=True))
+        self.own = {name for name in known if self.earlier.owns(name, self.found[name])}
+        differing = [x for x in known if x in self.wanted and self.found[x] != self.wanted[x]]
+        self.edited = [x for x in differing if x in self.earlier.files and x not in self.own]
+        self.clashing = [name for name in differing if name not in self.earlier.files]
+        self.stale = self._stale()
+        going = set(self.stale)
+        self.due = [name for name in self.wanted if name not in self.found or name in going]
+
+    def check(self) -> None:
+        """Raise before anything is written or removed."""
+        output = self.output
+        if not self.earlier.is_of(self.plan.manifest.source, self.source_hashes):
             raise RKMError(
-                f"{output} already holds {plural(len(clashes), 'other file')} under a name that "
-                f"this export needs, such as {clashes[0]!r}. Nothing was written. Remove what is "
+                f"{output} holds the export of another set than {self.index.source}. Nothing was "
+                "written. Give -o a new folder."
+            )
+        made = self.plan.made.items()
+        clashing = [x for x, write in made if not _is_replaceable(output / x, write, self.earlier)]
+        clashing += self.clashing
+        clashing += [x for x in self.due if x not in self.found and (output / x).is_dir()]
+        if clashing:
+            raise RKMError(
+                f"{output} already holds {plural(len(clashing), 'other file')} under a name that "
+                f"this export needs, such as {clashing[0]!r}. Nothing was written. Remove what is "
                 "in the way, or give -o a new folder."
             )
-    due = [name for name, fresh in zip(names, new, strict=True) if fresh]
-    with _staging(output), _threads() as pool:
-        for folder in folders:
-            folder.mkdir(parents=True, exist_ok=True)
-        done = pool.imap_unordered(write, enumerate(due), 8)
-        for _ in progress("write", len(due), "file", iterable=done, delay=1, leave=False):
-            pass
-    strangers = [
-        name for name in list_files(output, {}, []) if not (name in sources or name in made)
-    ]
-    return Written(len(names) - len(due), strangers)
+        destination.check_no_file_in_the_way(self.folders, {*self.present} - {*self.stale}, output)
+
+    def apply(self) -> Written:
+        output = self.output
+        # The manifest names each file before it is written, so that a kill leaves none unclaimed.
+        files = {
+            name: self.earlier.files[name] for name in self.found if name in self.earlier.files
+        }
+        files |= {name: [*files.get(name, ()), self.wanted[name]] for name in self.due}
+        new_folders = [name for name in self.folders if not (output / name).is_dir()]
+        manifest = replace(self.plan.manifest, files=files)
+        manifest.folders = sorted({*self.earlier.folders, *new_folders})
+        manifest.write(output / NAME)
+
+        last_copies = self._last_copies()
+        for name in last_copies:
+            self._set_aside(name)
+        for name in self.stale:
+            (output / name).unlink(missing_ok=True)
+            del files[name]
+        self._remove_folders(manifest.folders)
+        for folder in self.folders:
+            (output / folder).mkdir(exist_ok=True)
+        _each("write", self._write, self.due)
+        files |= {name: [self.wanted[name]] for name in self.due}
+        manifest.folders = [name for name in manifest.folders if (output / name).is_dir()]
+        manifest.write(output / NAME)
+        for name, write in self.plan.made.items():
+            _write_made(output / name, write, manifest, output / NAME)
+
+        accounted = {*self.wanted, *self.plan.made, *self.own}
+        rest = [name for name in self.present if name not in accounted and "/." not in f"/{name}"]
+        unwanted = [name for name in rest if self._is_of_the_source(name)]
+        return Written(
+            earlier=len(self.wanted) - len(self.due) - len(self.edited),
+            removed=[name for name in self.stale if name not in self.wanted],
+            set_aside=last_copies,
+            edited=self.edited,
+            unwanted=unwanted,
+            foreign=sorted({*rest} - {*unwanted}),
+        )
+
+    def _wanted_signatures(self) -> dict[str, str]:
+        sources = self.plan.sources
+        if self.plan.link:
+            root = self.index.source.resolve()
+            return {name: link_signature(root / source) for name, source in sources.items()}
+        return dict(zip(sources, self.index.hashes(list(sources.values())), strict=True))
+
+    def _stale(self) -> list[str]:
+        """The files of an earlier export that go. An image that is spared keeps its companions."""
+        spared = {name for name in self.own if self.found[name] in self.plan.spared}
+        stems = spared | set(map(stem_of, spared))
+        return [
+            name
+            for name in sorted(self.own - self.plan.made.keys())
+            if self.found[name] != self.wanted.get(name)
+            and (name in self.wanted or stem_of(name) not in stems)
+        ]
+
+    def _last_copies(self) -> list[str]:
+        """The stale files whose content the source lacks, but for a caption's earlier version."""
+        doubtful = [
+            name
+            for name in self.stale
+            if not str(self.found[name]).startswith(LINK)
+            and self.found[name] not in self.source_hashes
+            and (name not in self.wanted or is_image(self.output / name))
+        ]
+        if not doubtful:
+            return []
+        index, images = self.index, set(self.index.images)
+        sizes = {(self.output / name).stat().st_size for name in doubtful}
+        others = [x for x in index.names if x not in images and _size(index.source / x) in sizes]
+        hashes = set(index.hashes(others))
+        return [name for name in doubtful if self.found[name] not in hashes]
+
+    def _set_aside(self, name: str) -> None:
+        aside = aside_of(self.output)
+        check_apart(aside, self.index.source)
+        folders = (aside / (str(number) if number > 1 else "") for number in itertools.count(1))
+        target = next(folder / name for folder in folders if not os.path.lexists(folder / name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self.output / name, target)
+
+    def _remove_folders(self, made_by_exports: list[str]) -> None:
+        """Remove those that are empty and no longer needed, the deepest first."""
+        root = self.output.resolve()
+        for name in sorted({*made_by_exports} - {*self.folders}, reverse=True):
+            if (root / name).resolve() == root / name and root in (root / name).parents:
+                with suppress(OSError):
+                    (root / name).rmdir()
+
+    def _write(self, name: str) -> None:
+        source, target = self.index.source / self.plan.sources[name], self.output / name
+        if os.path.lexists(target):  # as where the disk takes A.jpg for a.jpg
+            raise RKMError(f"Another file has taken the name {target}. Rename one of them.")
+        if self.plan.link:
+            target.symlink_to(self.index.source.resolve() / self.plan.sources[name])
+            return
+        try:
+            with atomic_path(target) as scratch:
+                # With its time, but not its rights: a read-only source gives no read-only set.
+                shutil.copyfile(source, scratch)
+                status = source.stat()
+                os.utime(scratch, ns=(status.st_atime_ns, status.st_mtime_ns))
+                if file_hash(scratch) != self.wanted[name]:
+                    raise RKMError(f"{source} changed during the export. Run it again.")
+        except OSError as error:
+            cause = explained(OSError(error.errno, error.strerror))
+            raise RKMError(
+                f"Cannot copy {source} to {target}: {cause} The same command then goes on where "
+                "it stopped."
+            ) from error
+
+    def _is_of_the_source(self, name: str) -> bool:
+        """Whether the file is an image of the source, or an edit of one that was exported."""
+        if not is_image(self.output / name):
+            return False
+        with suppress(OSError):
+            return name in self.earlier.files or file_hash(self.output / name) in self.source_hashes
+        return False
 
 
-def write_once(path: Path, write: Writer) -> None:
-    """If the file is there already, it must be the same."""
-    if not os.path.lexists(path):
-        with atomic_path(path) as scratch:
-            write(scratch)
-    elif not _holds(path, write):
-        raise RKMError(f"{path} exists already, and differs. Remove it, or give another name.")
+def _is_replaceable(path: Path, write: Writer, earlier: Manifest) -> bool:
+    """Whether there is no such file, or an export wrote it, or it is what would be written."""
+    if not os.path.lexists(path) or earlier.owns(path.name, signature(path)):
+        return True
+    with scratch_folder(path.parent, path.name) as folder:
+        write(folder / path.name)
+        return signature(folder / path.name) == signature(path)
+
+
+def _write_made(path: Path, write: Writer, manifest: Manifest, manifest_path: Path) -> None:
+    with atomic_path(path) as scratch:
+        write(scratch)
+        new = file_hash(scratch)
+        manifest.files[path.name] = [*manifest.files.get(path.name, ()), new]
+        manifest.write(manifest_path)
+    manifest.files[path.name] = [new]
+    manifest.write(manifest_path)
+
+
+def _manifest_of(path: Path) -> Path:
+    return path.with_name(f".{path.name[:60]}{NAME}")
+
+
+def _size(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_size
+    return None
+
+
+def _each(label: str, task: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
+    """No thread is still writing when a failure is reported."""
+    with thread_pool(THREADS) as pool:
+        results = pool.imap(task, names, 8)
+        return list(progress(label, len(names), "file", iterable=results, delay=1, leave=False))
 
 
 @contextmanager
-def _threads() -> Iterator[ThreadPool]:
-    """None of them is still writing when a failure is reported."""
-    pool = ThreadPool(THREADS)
+def _locked(output: Path) -> Iterator[None]:
+    output.mkdir(parents=True, exist_ok=True)
     try:
-        yield pool
-    finally:
-        pool.terminate()
-        pool.join()
-
-
-@contextmanager
-def _staging(output: Path) -> Iterator[None]:
-    """All unfinished files lie in one folder, so that the next run removes what a kill leaves."""
-    (output / STAGE).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(output / STAGE / "lock").acquire(blocking=False)
+        lock = FileLock(output / LOCK).acquire(blocking=False)
     except Timeout:
         raise RKMError(f"Another export is writing to {output}. Wait for it to end.") from None
-    try:
-        with lock:
-            clear_leftovers(output)
+    with lock:
+        try:
             yield
-    finally:
-        shutil.rmtree(output / STAGE, ignore_errors=True)
-
-
-def _copy(source: Path, target: Path) -> None:
-    """With its time, but not its rights, since a read-only source would give a read-only set."""
-    try:
-        shutil.copyfile(source, target)
-        status = source.stat()
-        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
-    except OSError as error:
-        raise RKMError(
-            f"Cannot copy {source}: {error.strerror or error}. Mend that and run the same command, "
-            "which goes on where it stopped."
-        ) from error
-
-
-def _folders(names: list[str], images: Path, output: Path) -> list[Path]:
-    """Those that the names need. No link that is there may lead a file elsewhere."""
-    root, source, files = output.resolve(), images.resolve(), set(names)
-    folders = sorted({posixpath.dirname(name) for name in names} | {""})
-    for folder in folders:
-        real = (output / folder).resolve()
-        if not real.is_relative_to(root) or real.is_relative_to(source):
-            raise RKMError(
-                f"{output / folder} leads to {real}, which is outside {output} or within {images}. "
-                "Give -o a new folder."
-            )
-        for step in (Path(folder), *Path(folder).parents):
-            if step.as_posix() in files or (output / step).is_file():
-                raise RKMError(
-                    f"{output / step} would have to be both a file and a folder. Choose another "
-                    "label, or give -o a new folder."
-                )
-    return [output / folder for folder in folders]
-
-
-def _holds(path: Path, write: Writer) -> bool:
-    with TemporaryDirectory(prefix=PREFIX, dir=path.parent) as folder:
-        write(scratch := Path(folder, path.name))
-        return _same(scratch, path)
-
-
-def _same(one: Path, other: Path) -> bool:
-    return other.is_file() and (one.samefile(other) or filecmp.cmp(one, other, shallow=False))
+        finally:
+            with suppress(OSError):  # Windows removes it on release
+                (output / LOCK).unlink()

@@ -1,139 +1,198 @@
-"""A person's word on images: the table `path,decision,label`, which `rkm review` writes.
+"""Which image of a set each row of a file of decisions is about.
 
-`decision` is `keep` or `reject`. `label` is a kept image's new class, or empty if it keeps its own.
+A row with a hash belongs to that content, wherever it lies now. A row without one goes by its path.
 """
 
 import posixpath
 import re
 import warnings
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rkm.images.names import Index
+from rkm.datasets.decision_history import History, State
+from rkm.datasets.decision_table import (
+    COLUMNS,
+    KEEP,
+    REJECT,
+    Decision,
+    Row,
+    as_bytes,
+    as_line,
+    new_row,
+    read_contents,
+)
+from rkm.images.following import Record, follow
+from rkm.images.names import SHOWN, Index
+from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural
-from rkm.runtime.tables import from_name, open_sheet, unmangled
 
-KEEP, REJECT = "keep", "reject"
-COLUMNS = ["path", "decision", "label"]
-MAX_FOLDER, MAX_LABEL = 255, 1000  # bytes
-NO_FOLDER_NAME = re.compile(r"[\x00-\x1f\x7f\\]|\A\.|\A\s*\Z")
 RUN_TOGETHER = re.compile(rf"\S[,;|\s]+\"?({KEEP}|{REJECT})\"?([,;|\s]|\Z)", re.IGNORECASE)
 
 
-class Decision(NamedTuple):
-    decision: str
-    label: str
+class Matched(NamedTuple):
+    names: dict[int, str]  # of each row that is about an image of the set, by its line
+    decisions: dict[str, Decision]  # by name
+    unmatched: list[Row]  # that decide on no image of the set
 
 
-class Entry(NamedTuple):
-    """A row of the file."""
+def read_decisions(path: Path, index: Index, shared: bool = False) -> dict[str, Decision]:
+    """The decisions by the index's names. A warning names the rows that match no image.
 
-    line: int
-    name: str | None  # None if no file has the path
-    decided: Decision | None
-    cells: list[str]  # as written: those of COLUMNS, and then the user's own
-
-
-class Contents(NamedTuple):
-    head: list[list[str]]  # any titles, and the header in the order of the cells
-    entries: list[Entry]
-    decisions: dict[str, Decision]
-
-
-def read_decisions(path: Path, index: Index) -> dict[str, Decision]:
-    """By the index's names. Rows of files that are gone are passed over, with a warning."""
-    if not path.is_file():
+    A file in which no row matches is refused, unless it may be `shared` with other sets.
+    """
+    if not path.exists() or path.is_dir():
         raise RKMError(f"{path} is no file. Give the table of decisions that `rkm review` wrote.")
-    contents = read_contents(path, index)
-    check_folder(contents, path, index)
-    return contents.decisions
+    matched = match(read_contents(path).rows, index, path)
+    check_folder(matched, path, index, shared)
+    check_nothing_lost(path, index, matched.decisions)
+    warn_of_unmatched(matched, path, index)
+    return matched.decisions
 
 
-def read_contents(path: Path, index: Index) -> Contents:
-    """All that the file holds, so that it can be written again without loss."""
-    if not path.stat().st_size:
-        return Contents([COLUMNS], [], {})
-    entries: list[Entry] = []
-    decisions: dict[str, Decision] = {}
-    with open_sheet(path, COLUMNS[:2], COLUMNS[2:]) as sheet:
-        places = [sheet.places.get(name) for name in COLUMNS]
-
-        def own(row: list[str]) -> list[str]:
-            return [cell for at, cell in enumerate(row) if at not in places]
-
-        for line, row in sheet.rows:
-            cell, word, label = cells = ["" if at is None else row[at] for at in places]
-            try:
-                decided = _parsed(word, label)
-            except RKMError as error:
-                raise RKMError(f"Line {line} of {path}: {error}") from None
-            if decided and not cell.strip():
-                raise RKMError(f"Line {line} of {path} has no path. Fill it in, or remove the row.")
-            name = index.only(cell, line, path) if cell.strip() else None
-            if not (name or decided) and RUN_TOGETHER.search(cell):
+def match(rows: list[Row], index: Index, path: Path) -> Matched:
+    names = _by_path([row for row in rows if not row.record.hash], index, path)
+    names |= _by_content([row for row in rows if row.record.hash], index)
+    deciding: dict[str, Row] = {}
+    for row in rows:
+        if row.decided and row.line in names:
+            first = deciding.setdefault(names[row.line], row)
+            if first.decided != row.decided:
                 raise RKMError(
-                    f"Line {line} of {path} has its decision in the path's cell. Separate its "
-                    "cells as the header's are."
+                    f"Lines {first.line} and {row.line} of {path} decide differently on "
+                    f"{names[row.line]!r}. Remove one of them."
                 )
-            if name and decided and decisions.setdefault(name, decided) != decided:
-                first = next(each.line for each in entries if each.name == name and each.decided)
-                raise RKMError(
-                    f"Lines {first} and {line} of {path} decide differently on {name!r}. "
-                    "Remove one of them."
-                )
-            entries.append(Entry(line, name, decided, cells + own(row)))
-        return Contents([*sheet.titles, COLUMNS + own(sheet.header)], entries, decisions)
+    decisions = {name: row.decided for name, row in deciding.items() if row.decided}
+    return Matched(names, decisions, [x for x in rows if x.decided and x.line not in names])
 
 
-def check_folder(contents: Contents, path: Path, index: Index) -> None:
-    """Refuse the decisions on another set, and warn of those on files that are gone."""
-    if not (gone := [entry for entry in contents.entries if entry.decided and not entry.name]):
+def check_folder(matched: Matched, path: Path, index: Index, shared: bool) -> None:
+    """Refuse a file that is about another set altogether.
+
+    Rows with a hash never pass to this set's images, so a `shared` file may hold only those.
+    """
+    gone = matched.unmatched
+    if matched.decisions or not gone or _deleted_as_rejected(gone, index):
         return
-    example = f"{gone[0].cells[0]!r} (line {gone[0].line})"
-    if not contents.decisions and not _deleted_as_rejected(gone, index):
+    if not (shared and any(row.record.hash for row in gone)):
         raise RKMError(
-            f"{path} seems to be about another folder: none of its paths, such as {example}, is in "
-            f"{index.source}. Give the folder that it was made for, or another file of decisions."
+            f"{path} seems to be about another folder: none of its images, such as "
+            f"{_cited(gone[0])}, is in {index.source}. Give the folder that it was made for, or "
+            "another file of decisions."
         )
-    warnings.warn(
-        f"{path} decides on {plural(len(gone), 'file')} that {index.source} does not hold, such as "
-        f"{example}. Such rows stay, and have no effect.",
-        stacklevel=3,
-    )
 
 
-def checked_label(label: str) -> str:
-    """A class is a folder's name, or several with `/` between, and never leads out of its set."""
-    parts = label.split("/")
-    if Path(label).drive or any(map(NO_FOLDER_NAME.search, parts)):
+def warn_of_unmatched(matched: Matched, path: Path, index: Index) -> None:
+    if gone := matched.unmatched:
+        listed = ", ".join(map(_cited, gone[:SHOWN])) + ", …" * (len(gone) > SHOWN)
+        warnings.warn(
+            f"{path} has {plural(len(gone), 'row')} that no image in {index.source} matches: "
+            f"{listed}. Such rows are about another set, or about files that were deleted or "
+            "replaced. They stay, and have no effect here.",
+            stacklevel=3,
+        )
+
+
+def lost_file(path: Path) -> Path:
+    """Where decisions wait that an older copy of their file has overwritten."""
+    return path.with_name(f"{path.stem}.lost.csv")
+
+
+def rescue_lost(path: Path, history: History) -> None:
+    """If another program has written the file, put what that undid into `lost_file`."""
+    if not (path.is_file() and path.stat().st_size and history.is_behind(path.read_bytes())):
+        return
+    with history.lock:
+        if not history.is_behind(content := path.read_bytes()):  # a review had not finished
+            return
+        states: dict[Record, State] = {
+            row.record: row.decided for row in read_contents(path).rows if row.decided
+        }
+        if undone := history.undone(states):
+            lost = {row.record: row.decided for row in read_contents(lost_file(path)).rows}
+            lost |= {record: state and Decision(*state) for record, state in undone.items()}
+            write_lost(path, [new_row(0, record, state, []) for record, state in lost.items()])
+        history.accept(states, content)
+
+
+def write_lost(path: Path, rows: list[Row]) -> None:
+    if not rows:
+        lost_file(path).unlink(missing_ok=True)
+        return
+    with atomic_path(lost_file(path)) as scratch:
+        scratch.write_bytes(as_bytes([COLUMNS], (as_line(row.cells) for row in rows)))
+
+
+def read_lost(
+    path: Path, index: Index, decisions: dict[str, Decision]
+) -> dict[str, Decision | None]:
+    """The set's decisions that were overwritten and are still lacking. None had taken one back."""
+    rows = read_contents(lost_file(path)).rows
+    matched = match(rows, index, lost_file(path))
+    lost = {name: matched.decisions.get(name) for name in matched.names.values()}
+    return {name: decided for name, decided in lost.items() if decided != decisions.get(name)}
+
+
+def check_nothing_lost(path: Path, index: Index, decisions: dict[str, Decision]) -> None:
+    rescue_lost(path, History(path))
+    if lost := read_lost(path, index, decisions):
         raise RKMError(
-            f"The label {label!r} cannot be a folder's name. Give one such as rose or flower/rose, "
-            "with no backslash or line break, and no part that is empty or starts with a dot."
+            f"{path} has lost {plural(len(lost), 'decision')} of a review, such as that on "
+            f"{next(iter(lost))!r}, as when a spreadsheet saves an older copy over it. They are in "
+            f"{lost_file(path)}. Open `rkm review` to restore them or, if you removed them on "
+            "purpose, delete that file."
         )
-    sizes = [len(part.encode(errors="replace")) for part in parts]
-    if max(sizes) > MAX_FOLDER or sum(sizes) > MAX_LABEL:
-        raise RKMError(f"The label {label[:30]!r}… is too long for a folder's name. Shorten it.")
-    return label
 
 
-@lru_cache(4096)
-def _parsed(word: str, cell: str) -> Decision | None:
-    """A label alone keeps its image. A rejected image has none."""
-    decision, label = word.strip().lower(), unmangled(from_name(cell.strip()))
-    if decision == REJECT:
-        return Decision(REJECT, "")
-    if decision not in (KEEP, ""):
-        raise RKMError(f"{word!r} is no decision. Write {KEEP} or {REJECT}, or leave it empty.")
-    return Decision(KEEP, label and checked_label(label)) if decision or label else None
+def _by_path(rows: list[Row], index: Index, path: Path) -> dict[int, str]:
+    """A path is as in the scan's table, and so goes with its image if that has moved since."""
+    scanned = Index(index.source, list({*index.moved, *index.names})) if index.moved else index
+    names = {}
+    for row in rows:
+        cell = row.cells[0]
+        if name := cell.strip() and scanned.only(cell, row.line, path):
+            names[row.line] = index.moved.get(name, name)
+        elif not row.decided and RUN_TOGETHER.search(cell):
+            raise RKMError(
+                f"Line {row.line} of {path} has its decision in the path's cell. Separate its "
+                "cells as the header's are."
+            )
+    return names
 
 
-def _deleted_as_rejected(gone: list[Entry], index: Index) -> bool:
+def _by_content(rows: list[Row], index: Index) -> dict[int, str]:
+    """The file at a row's path if it has the row's content, or else another that has."""
+    places = {}
+    for row in rows:
+        moved = [index.moved[row.record.path]] if row.record.path in index.moved else []
+        places[row.record] = (index.find(row.cells[0]) if row.cells[0].strip() else []) + moved
+    index.hashes(list({name for names in places.values() for name in names}))
+    found: dict[Record, str] = {}
+    taken = set()
+    # A row with the very path of an image comes before one that would need another spelling.
+    for record in sorted(places, key=lambda record: record.path not in places[record]):
+        for name in places[record]:
+            if index.known[name] == record.hash and name not in taken:
+                found[record] = name
+                taken.add(name)
+                break
+    if waiting := places.keys() - found.keys():
+        free = [name for name in index.images if name not in taken]
+        # If only one of several exact copies is left, it is not the one that was rejected.
+        rejected = {row.record for row in rows if row.decided == (REJECT, "")}
+        found |= follow(waiting, dict(zip(free, index.hashes(free), strict=True)), rejected)
+    return {row.line: found[row.record] for row in rows if row.record in found}
+
+
+def _deleted_as_rejected(gone: list[Row], index: Index) -> bool:
     """Whether these may be the set's own rejects, which the user has since removed."""
-    folders = {posixpath.dirname(from_name(entry.cells[0])) for entry in gone}
+    folders = {posixpath.dirname(row.record.path) for row in gone}
     return (
         not index.numbered
-        and all(entry.decided == (REJECT, "") for entry in gone)
+        and all(row.decided == (REJECT, "") for row in gone)
         and not folders.isdisjoint(map(posixpath.dirname, index.names))
     )
+
+
+def _cited(row: Row) -> str:
+    return f"{row.record.path!r} (line {row.line})"

@@ -5,9 +5,8 @@ import posixpath
 import stat
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from rkm.images import decoding
@@ -17,6 +16,7 @@ from rkm.images.listing import list_files
 from rkm.runtime.errors import RKMError
 from rkm.runtime.progress import plural, progress
 from rkm.runtime.tables import from_name, unmangled
+from rkm.runtime.threads import thread_pool
 
 SHOWN = 5
 MISSING, CLOSED = "missing", "cannot_open"
@@ -35,6 +35,7 @@ class Index:
         self.known: dict[str, str] = {}  # each name's hash, as last read or as a table has it
         self.faults: dict[str, str] = {}  # MISSING or CLOSED, for the files that could not be read
         self.moved: dict[str, str] = {}  # from a name in the scan's table to that image's name now
+        self._absent: set[str] = set()
         self.revision = 0  # rises whenever a file turns out to differ from its known hash
 
     def hashes(self, names: Sequence[str]) -> list[str]:
@@ -48,23 +49,33 @@ class Index:
             for name in names:
                 self._read(name)
             return
-        with ThreadPool() as pool:
+        with thread_pool() as pool:
             done = pool.imap_unordered(self._read, names, 16)
             for _ in progress("check", len(names), "file", iterable=done, delay=1, leave=False):
                 pass
 
     @cached_property
     def images(self) -> list[str]:
-        """The names without those of captions and other files."""
+        """The names of the images that are there, without those of captions and other files."""
+        there = [name for name in self.names if name not in self._absent]
         if self.numbered:
-            return self.names
+            return there
         with decoding.own_limits():
-            return [x for x in self.names if self.known.get(x) or is_image(self.source / x)]
+            return [name for name in there if self.known.get(name) or is_image(self.source / name)]
+
+    def add_absent(self, hashes: Mapping[str, str]) -> None:
+        """Let tables still name these images, which are gone. They are never opened."""
+        self.names, self.exact = [*self.names, *hashes], self.exact.union(hashes)
+        self.known |= hashes
+        self._absent.update(hashes)
+        vars(self).pop("by_key", None)
 
     def _read(self, name: str) -> None:
         earlier = self.known.setdefault(name, "")
+        if name in self._absent:
+            return
         try:
-            found = self._row_hashes[name] if self.numbered else file_hash(self.source / name)
+            found = self.row_hashes[name] if self.numbered else file_hash(self.source / name)
         except (KeyError, FileNotFoundError, NotADirectoryError):
             self.faults[name] = MISSING
         except OSError:
@@ -75,7 +86,7 @@ class Index:
             self.revision += earlier not in ("", found)
 
     @cached_property
-    def _row_hashes(self) -> dict[str, str]:
+    def row_hashes(self) -> dict[str, str]:
         from rkm.images.pictures import as_pictures  # which takes seconds to import
 
         rows = as_pictures(self.source)

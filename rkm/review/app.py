@@ -9,7 +9,7 @@ from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 
 from rkm.curating.audit import CHANGED
-from rkm.review.board import Board
+from rkm.review.board import Board, Done
 from rkm.review.guard import HEADERS
 from rkm.review.pictures import THUMBNAIL, Gallery, Picture, Unavailable
 from rkm.review.queries import Json, Queries
@@ -32,6 +32,12 @@ def create_app(board: Board, gallery: Gallery, similar: Similar, about: Mapping[
             board.refresh()
             return answer() | {"version": board.version}
 
+    def told(done: Done) -> Json:
+        """With the totals, and of the copies that it affected only their number and the first."""
+        copies = {"entered": done.entered, "left": done.left}
+        brief = {key: {"count": len(x), "first": x[0] if x else ""} for key, x in copies.items()}
+        return done._asdict() | brief | queries.totals()
+
     def checked(rows: Any) -> list[int]:
         count = len(audit)
         if not (isinstance(rows, list) and all(type(x) is int and 0 <= x < count for x in rows)):
@@ -50,8 +56,11 @@ def create_app(board: Board, gallery: Gallery, similar: Similar, about: Mapping[
 
     @app.get("/api/about")
     def describe() -> Json:
-        suggests = any(audit.table.suggestions)
-        return {**about, "scores": list(queries.scores), "suggests": suggests}
+        offers = {
+            "suggests": any(audit.table.suggestions),
+            "hasCopies": bool(len(board.selection.best_first)),
+        }
+        return {**about, "scores": list(queries.scores), **offers}
 
     @app.get("/api/totals")
     def totals() -> Json:
@@ -98,12 +107,17 @@ def create_app(board: Board, gallery: Gallery, similar: Similar, about: Mapping[
         label = field("label", str, "")
         if not chosen:
             abort(400, "No image is chosen.")
-        return current(lambda: board.decide(action, chosen, label)._asdict() | queries.totals())
+        return current(lambda: told(board.decide(action, chosen, label)))
 
     @app.post("/api/undo")
     def undo() -> Json:
         number = field("number", int)
-        return current(lambda: board.undo(number)._asdict() | queries.totals())
+        return current(lambda: told(board.undo(number)))
+
+    @app.post("/api/lost")
+    def lost() -> Json:
+        settle = board.restore_lost if field("restore", bool) else board.discard_lost
+        return current(lambda: told(settle()))
 
     @app.get("/thumbnail/<int:row>")
     def thumbnail(row: int) -> Response:

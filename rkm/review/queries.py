@@ -1,19 +1,24 @@
 """What the page asks about a review: counts, filters, histograms, and single images."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from rkm.curating.selection import STATES
 from rkm.images.names import folded
-from rkm.review.board import STATES, Board
+from rkm.review.board import Board
 from rkm.runtime.errors import RKMError
 
 Json = dict[str, Any]
 FLAGGED, UNFLAGGED, OVERALL = "flagged", "unflagged", "score"
 MAX_CLASSES = 5_000  # listed; those with the most left to decide
+MAX_UNMATCHED = 200  # rows of the decisions that are listed
 EXAMPLES, NEAR_CUT, MAX_COPIES, BINS = 4, 24, 12, 80
+NO_UTF8 = re.compile(r"[\ud800-\udfff]")
 LARGEST = 1e9  # stands for an infinite score, which JSON cannot hold
 
 
@@ -24,15 +29,17 @@ class Queries:
         self._orders: dict[str, np.ndarray] = {}
 
     def totals(self) -> Json:
-        flagged, states = self.table.flagged, self.board.states
+        flagged = self.table.flagged
         return {
             "all": self._tally(np.ones_like(flagged)),
             "flagged": self._tally(flagged),
             "relabelled": int(self.board.relabelled().sum()),
             "missing": int((~self.audit.present).sum()),
-            "clean": int(
-                (self.audit.present & np.where(states, states == STATES["keep"], ~flagged)).sum()
-            ),
+            "clean": int(self.board.chosen.sum()),
+            "substitutes": int(self.board.substitutes().sum()),
+            "unmatched": len(self.board.ledger.unmatched),
+            "lost": len(self.board.ledger.lost),
+            "lostNames": list(islice(self.board.ledger.lost, EXAMPLES)),
         }
 
     def overview(self) -> Json:
@@ -56,7 +63,16 @@ class Queries:
             {"name": names[code]} | {key: int(each[code]) for key, each in counts.items()}
             for code in order[:MAX_CLASSES]
         ]
-        return {"findings": findings, "classes": classes, "classCount": len(order)}
+        unmatched = [
+            {"line": row.line, "path": row.record.path, "decision": row.decided and row.decided[0]}
+            for row in board.ledger.unmatched[:MAX_UNMATCHED]
+        ]
+        return {
+            "findings": findings,
+            "classes": classes,
+            "classCount": len(order),
+            "unmatched": unmatched,
+        }
 
     def rows(self, wanted: Mapping[str, str]) -> np.ndarray:
         """Worst first: by the score that the filter is about, or else overall."""
@@ -64,7 +80,12 @@ class Queries:
         if finding := wanted.get("finding", ""):
             mask &= self._finding(finding)
         if "label" in wanted:
-            mask &= board.classes == board.codes.get(wanted["label"], -1)
+            # An address holds a replacement character for each byte of a name that is no UTF-8.
+            codes = board.codes.items()
+            alike = [
+                code for label, code in codes if NO_UTF8.sub("\ufffd", label) == wanted["label"]
+            ]
+            mask &= np.isin(board.classes, alike)
         if (decision := wanted.get("decision")) == "relabelled":
             mask &= board.relabelled()
         elif decision:
@@ -72,7 +93,7 @@ class Queries:
         if text := folded(wanted.get("name", "").strip()):
             mask &= np.array([text in name for name in self._folded_names])
         if "group" in wanted:
-            mask &= self.table.keepers == _number(wanted["group"])
+            mask &= board.selection.groups == _number(wanted["group"])
         score = wanted.get("score", finding if finding in self.scores else "")
         if "above" in wanted:
             mask &= self._score(score) > _number(wanted["above"])
@@ -126,7 +147,7 @@ class Queries:
         return [self._card(row) for row in rows]
 
     def details(self, row: int) -> Json:
-        group = self.board.group(row).tolist()
+        group = self.board.group(row)
         shown = group if row in group[:MAX_COPIES] else [group[0], row, *group[1:]] if group else []
         return self._card(row) | {
             "copies": self.cards(shown[:MAX_COPIES]),
@@ -147,7 +168,17 @@ class Queries:
             "suggestion": table.suggestions[row],
             "decision": decided.decision if decided else "",
             "newLabel": decided.label if decided else "",
+            "role": self._role(row),
         }
+
+    def _role(self, row: int) -> str:
+        """What an undecided copy is in its group, where that is not what its flag says."""
+        group, chosen = self.board.group(row), self.board.chosen
+        if not group or self.board.states[row]:
+            return ""
+        if row != self.board.selection.groups[row]:
+            return "substitute" if chosen[row] else ""
+        return "replaced" if not chosen[row] and chosen[group].any() else ""
 
     def _tally(self, mask: np.ndarray) -> Json:
         counts = np.bincount(self.board.states[mask], minlength=len(STATES)).tolist()
@@ -155,6 +186,8 @@ class Queries:
 
     def _finding(self, name: str) -> np.ndarray:
         flagged = self.table.flagged
+        if name == "substitute":
+            return self.board.substitutes()
         special = {FLAGGED: flagged, UNFLAGGED: ~flagged, "missing": ~self.audit.present}
         return (special | self.table.findings).get(name, np.zeros_like(flagged))
 

@@ -9,6 +9,7 @@ import numpy as np
 from rkm.curating.table import Table
 from rkm.detection.names import UNREADABLE
 from rkm.runtime.errors import RKMError
+from rkm.runtime.threads import interrupts_deferred
 
 SHOWN = 9
 CHUNK = 2**14  # rows in float32 at once
@@ -22,13 +23,14 @@ class Similar:
         self.table, self.backbone = table, backbone
         self._subjects: Future[np.ndarray | None] = Future()
         self._unstarted = threading.Lock()
+        self._loader = threading.Thread(target=self._load)
 
     def to(self, row: int) -> dict[str, Any]:
         """`rows`, the nearest first; or a `note` on why there are none; or that it is `loading`."""
         if not self.table.hashes[row]:
             return {"note": "This table has no features for it. That of `rkm scan` has."}
         if self._unstarted.acquire(blocking=False):
-            threading.Thread(target=self._load, daemon=True).start()
+            self._loader.start()
         if not self._subjects.done():
             return {"loading": True}
         if error := self._subjects.exception():
@@ -41,6 +43,12 @@ class Similar:
             advice = "It was unreadable" if unreadable else RESCAN
             return {"note": f"The cache has no features for this image. {advice}."}
         return {"rows": nearest(subjects, row).tolist()}
+
+    def wait(self) -> None:
+        """Let the loading end, since a process that exits while a thread is in torch aborts."""
+        if self._loader.is_alive():
+            with interrupts_deferred():
+                self._loader.join()
 
     def _load(self) -> None:
         try:

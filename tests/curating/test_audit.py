@@ -8,7 +8,7 @@ from rkm.curating.audit import Audit
 from rkm.curating.table import read_table
 from rkm.detection.checks import CHECKS
 from rkm.runtime.errors import RKMError
-from tests.audits import FLAGGED, HEADER, SOUND, write_audit, write_rows
+from tests.audits import FLAGGED, HEADER, SOUND, digest, write_audit, write_rows
 
 NAMES = [name for name, *_ in FLAGGED] + SOUND
 
@@ -45,7 +45,7 @@ def test_earlier_tables_and_those_of_outliers(scanned, last, finding):
     audit = Audit(scanned.images, scanned.table)
     assert [audit.table.findings_of(row) for row in (0, 1, 9)] == [["unreadable"], [finding], []]
     assert audit.labels[:3] == ["dog", "cat", "cat"]
-    assert not audit.has_own_labels
+    assert not audit.classes.are_own
 
 
 def test_a_flag_that_was_edited_by_hand_holds(scanned):
@@ -106,3 +106,20 @@ def test_the_table_of_another_folder(scanned, tmp_path):
         Audit(other, scanned.table)
     with pytest.raises(RKMError, match="images first"):
         Audit(scanned.table, scanned.images)
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+def test_rows_follow_their_images(scanned, thorough):
+    (scanned.images / "dog").rename(scanned.images / "hound")
+    (scanned.images / "cat/01.png").unlink()
+    for number in range(2, 10):
+        (scanned.images / f"cat/{number:02}.png").rename(
+            scanned.images / f"cat/{number - 1:02}.png"
+        )
+    audit = Audit(scanned.images, scanned.table, thorough)
+    gone = NAMES.index("cat/01.png")
+    assert np.flatnonzero(~audit.present).tolist() == [gone]
+    for row in np.flatnonzero(audit.present):
+        assert digest(audit.file(row)) == scanned.rows[row]["hash"]
+    assert set(audit.labels) == {"", "cat", "hound"}
+    assert not audit.classes.are_own

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rkm.curating.ledger import Ledger
-from rkm.datasets.decisions import Decision, read_decisions
+from rkm.datasets.decision_table import Decision
+from rkm.datasets.decisions import read_decisions
 from rkm.images.names import Index
 from rkm.runtime.errors import RKMError
-from tests.audits import read_rows
+from tests.audits import digest, read_decided, read_rows
 
 NAMES = ["a.png", "A.png", " a.png", "=1+1.png", '-é, "b";\n.png', "007", os.fsdecode(b"\xe9.png")]
 LABELS = ["", "dog", "007", "1e5", "3-4", "TRUE", "12", "=SUM(A1)", "-1", "a/b; c", "rosé"]
@@ -30,7 +31,7 @@ def through_a_spreadsheet(path):
         except ValueError:
             return {"3-4": "04-Mar", "TRUE": "WAHR"}.get(cell, cell)
 
-    rows = [["path", "decision", "label"], *(map(saved, row) for row in read_rows(path))]
+    rows = [["path", "decision", "label", "hash"], *(map(saved, row) for row in read_rows(path))]
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, delimiter=";").writerows(rows)
 
@@ -60,11 +61,11 @@ def test_the_users_own_rows_and_columns_survive(tmp_path):
     ledger.change(lambda: {"a.png": None, "A.png": REJECTED})
     assert path.read_text().splitlines() == [
         "My review",
-        "path,decision,label,note",
-        "gone.png,reject,,torn",
-        "a.png,,,unsure,again",
-        ",,,Total: 2",
-        "A.png,reject,,",
+        "path,decision,label,hash,note",
+        "gone.png,reject,,,torn",
+        "a.png,,,,unsure,again",
+        ",,,,Total: 2",
+        "A.png,reject,,,",
     ]
 
 
@@ -78,7 +79,7 @@ def test_writers_at_once_lose_nothing(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, [names[start::4] for start in range(4)]))
-    assert sorted(read_rows(path)) == [(name, "keep", "") for name in sorted(names)]
+    assert sorted(read_decided(path)) == [(name, "keep", "") for name in sorted(names)]
 
 
 def test_a_failed_write_changes_nothing(tmp_path, monkeypatch):
@@ -94,13 +95,94 @@ def test_a_failed_write_changes_nothing(tmp_path, monkeypatch):
             ledger.change(lambda: {"a.png": REJECTED})
     assert ledger.decisions == {"a.png": KEPT}
     ledger.change(lambda: {"A.png": KEPT})
-    assert read_rows(path) == [("a.png", "keep", ""), ("A.png", "keep", "")]
+    assert read_decided(path) == [("a.png", "keep", ""), ("A.png", "keep", "")]
 
 
 def test_a_read_only_folder_is_refused_at_the_start(tmp_path, monkeypatch):
-    def refuse(**_):  # since rights do not bind root
+    def refuse(*_):  # since rights do not bind root
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("rkm.runtime.places.TemporaryFile", refuse)
+    monkeypatch.setattr("rkm.runtime.places.scratch_folder", refuse)
     with pytest.raises(RKMError, match=r"Read-only file system.*--decisions"):
         Ledger(tmp_path / "decisions.csv", Index(tmp_path, NAMES))
+
+
+def write_set(folder, **files):
+    folder.mkdir()
+    for stem, content in files.items():
+        (folder / f"{stem}.png").write_text(content)
+    return folder
+
+
+def test_two_sets_with_the_same_names_share_a_file(tmp_path):
+    path = tmp_path / "decisions.csv"
+    first, second = (write_set(tmp_path / name, a=name, b=name * 2) for name in "xy")
+    Ledger(path, Index(first)).change(lambda: {"a.png": REJECTED, "b.png": KEPT})
+    theirs = path.read_bytes()
+    with pytest.warns(UserWarning, match=r"2 rows .* 'a.png' \(line 2\), 'b.png' \(line 3\)"):
+        ledger = Ledger(path, Index(second))
+    assert ledger.decisions == {}
+    ledger.change(lambda: {"a.png": KEPT, "b.png": None})
+    assert path.read_bytes() == theirs + f"a.png,keep,,{digest(second / 'a.png')}\r\n".encode()
+
+
+def test_deleting_a_rejected_copy_does_not_reject_the_other(tmp_path):
+    path, folder = tmp_path / "decisions.csv", write_set(tmp_path / "set", a="x", b="x", c="y")
+    ledger = Ledger(path, Index(folder))
+    ledger.change(lambda: {"b.png": REJECTED})
+    ledger.change(lambda: {"b.png": None})
+    assert read_rows(path) == []
+    ledger.change(lambda: {"b.png": REJECTED})
+    (folder / "b.png").unlink()
+    with pytest.warns(UserWarning, match="'b.png'"):
+        assert read_decisions(path, Index(folder)) == {}
+
+
+STEPS = st.lists(
+    st.dictionaries(st.sampled_from(["a.png", "b.png", "c.png"]), DECISIONS, min_size=1), max_size=3
+)
+
+
+@given(STEPS, STEPS, st.booleans(), st.booleans())
+def test_an_older_copy_erases_nothing_unnoticed(tmp_path_factory, before, after, edits, is_open):
+    root = tmp_path_factory.mktemp("older")
+    path, folder = (
+        root / "decisions.csv",
+        write_set(root / "set", a="1", b="2", c="3", d="4", e="5"),
+    )
+    ledger = Ledger(path, Index(folder))
+    for changes in [{"d.png": KEPT}, *before]:
+        ledger.change(changes.copy)
+    older, then = path.read_bytes(), dict(ledger.decisions)
+    for changes in after:
+        ledger.change(changes.copy)
+    typed = {"e.png": REJECTED} if edits else {}
+    expected = ledger.decisions | typed
+    path.write_bytes(older + b"e.png,reject,,\r\n" * edits)
+    through_a_spreadsheet(path)
+    if is_open:
+        ledger.refresh()
+    if then | typed != expected:
+        for _ in range(2):
+            with pytest.raises(RKMError, match=r"has lost .*decisions.lost.csv"):
+                read_decisions(path, Index(folder))
+    ledger = ledger if is_open else Ledger(path, Index(folder))
+    ledger.change(ledger.lost.copy)
+    assert read_decisions(path, Index(folder)) == expected
+    assert not (root / "decisions.lost.csv").exists()
+
+
+def test_edits_of_an_up_to_date_copy_hold(tmp_path):
+    path, folder = tmp_path / "decisions.csv", write_set(tmp_path / "set", a="1", b="2", c="3")
+    ledger = Ledger(path, Index(folder))
+    for name in ("a.png", "b.png", "c.png"):
+        ledger.change({name: REJECTED}.copy)
+    header, _, second, third = path.read_text().splitlines()
+    path.write_text("\n".join([header, second.replace("reject", "keep"), third]))
+    assert read_decisions(path, Index(folder)) == {"b.png": KEPT, "c.png": REJECTED}
+    # Removing the last decision looks like an older copy, so the user is asked once.
+    path.write_text("\n".join([header, second.replace("reject", "keep")]))
+    ledger.refresh()
+    assert ledger.lost == {"c.png": REJECTED}
+    ledger.discard_lost()
+    assert read_decisions(path, Index(folder)) == {"b.png": KEPT}

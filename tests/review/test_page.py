@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.audits import FLAGGED, MARKUP, SOUND, contents, read_rows, reviewing, write_rows
+from tests.audits import FLAGGED, MARKUP, SOUND, contents, read_decided, reviewing, write_rows
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 NAMES = [name for name, *_ in FLAGGED]
@@ -66,7 +66,7 @@ def saved(page, scanned):
     expect(page.locator("body")).not_to_have_class(re.compile("saving"))
     return {
         path.removeprefix("./"): f"{decision} {label}".strip()
-        for path, decision, label in read_rows(scanned.decisions)
+        for path, decision, label in read_decided(scanned.decisions)
     }
 
 
@@ -227,7 +227,7 @@ def test_nothing_shows_as_decided_until_it_is_saved(scanned, server, tab):
     held[0].continue_()
     expect(page.locator("#sheet .badge")).to_have_count(1)
     server.kill()
-    assert read_rows(scanned.decisions) == [(NAMES[0], "reject", "")]
+    assert read_decided(scanned.decisions) == [(NAMES[0], "reject", "")]
     expect(page.locator("#alarm")).to_contain_text("The server is gone")
     press(page, "k")
     expect(page.locator("#alarm")).to_contain_text("Not saved: keep 1 image")
@@ -260,3 +260,38 @@ def test_a_grid_taller_than_a_browser_allows(scanned, tab):
         expect(page.locator(".cursor")).to_be_in_viewport(ratio=0.99)
         assert page.locator("#sheet .card").count() < 20
         assert page.evaluate("document.documentElement.scrollWidth") == 370
+
+
+def test_a_group_of_copies_always_shows_which_one_stays(scanned, server, tab):
+    page = tab(server, "#images?group=7")
+    shows(page, ["cat/copy.png", "cat/00.png"])
+    badges = page.locator("#sheet .badge")
+    press(page, "End", "x")
+    expect(badges).to_have_text(["Stays for its group", "✕ Rejected"])
+    expect(page.locator("#toast")).to_contain_text("Its copy cat/copy.png takes its place")
+    press(page, "k", "Home", "k")
+    expect(badges).to_have_text(["✓ Kept", "A copy stays instead"])
+    assert saved(page, scanned) == {"cat/copy.png": "keep"}
+    press(page, "b")
+    assert saved(page, scanned) == {"cat/copy.png": "keep", "cat/00.png": "keep"}
+    page.locator("#actions").get_by_role("button", name="Reject with copies").click()
+    expect(badges).to_have_text(["✕ Rejected", "✕ Rejected"])
+    press(page, "Control+a", "k")
+    assert saved(page, scanned) == {"cat/copy.png": "reject", "cat/00.png": "keep"}
+
+
+def test_overwritten_decisions_and_rows_that_match_nothing_are_shown(scanned, server, tab):
+    page = tab(server, "#images?finding=flagged")
+    shows(page, NAMES)
+    press(page, "x")
+    saved(page, scanned)
+    older = scanned.decisions.read_bytes()
+    press(page, "k", "x")
+    made = saved(page, scanned)
+    scanned.decisions.write_bytes(older + b"<b>gone.png,reject,,\r\n")
+    expect(page.locator("#overwritten")).to_contain_text("saved over 2 decisions")
+    page.get_by_role("button", name="Restore them").click()
+    expect(page.locator("#overwritten")).to_be_hidden()
+    assert saved(page, scanned) == made | {"<b>gone.png": "reject"}
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator("#unmatched td")).to_have_text(["<b>gone.png", "reject", "3"])

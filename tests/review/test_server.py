@@ -21,7 +21,7 @@ from PIL import Image
 from rkm.cli import main
 from rkm.review.server import Server
 from rkm.review.similar import nearest
-from tests.audits import HEADER, ask, digest, read_rows, reviewing, write_audit, write_rows
+from tests.audits import HEADER, ask, digest, read_decided, reviewing, write_audit, write_rows
 
 REJECTION = {"action": "reject", "rows": [1]}
 
@@ -181,7 +181,7 @@ def test_a_kill_a_new_scan_and_a_second_server_lose_nothing(scanned):
         third.send_signal(signal.SIGINT)
         assert "rkm export" in third.communicate()[0]
         assert third.returncode == 0
-    assert read_rows(scanned.decisions) == [
+    assert read_decided(scanned.decisions) == [
         ("cat/wrong.png", "keep", "dog"),
         ("dog/dark.png", "keep", ""),
         ("cat/09.png", "keep", ""),
@@ -200,7 +200,7 @@ def test_an_array_with_the_table_of_outliers(tmp_path):
         assert (sum(histogram["flagged"]), sum(histogram["unflagged"])) == (2, 10)
         assert answer(server, f"api/cut/score?at={histogram['cut']}")["above"]["rows"] == [1, 0]
         assert "rkm scan" in answer(server, "api/similar/0")["note"]
-    assert read_rows(tmp_path / "d") == [("02", "reject", "")]
+    assert read_decided(tmp_path / "d") == [("02", "reject", "")]
 
 
 @pytest.mark.parametrize("count", [1, 5, 40])

@@ -5,6 +5,7 @@ import { frame } from "./pictures.js";
 import { events, get, known } from "./server.js";
 
 const BATCH = 300;
+const ROLES = { substitute: "Stays for its group", replaced: "A copy stays instead" };
 
 /** `score` names the one that it shows. */
 export function card(row, score = "score") {
@@ -26,7 +27,8 @@ export function cardButton(row, open, score) {
   return element;
 }
 
-export function badge({ decision, newLabel }) {
+export function badge({ decision, newLabel, role }) {
+  if (role) return make(`span.badge.${role}`, {}, ROLES[role]);
   const text = decision === "reject" ? "✕ Rejected" : newLabel ? `✓ Now ${newLabel}` : "✓ Kept";
   return decision && make(`span.badge.${decision}`, {}, text);
 }

@@ -1,9 +1,9 @@
 // Decisions go to the server one after another. The page shows only what comes back from it.
 
-import { $$, plural } from "./dom.js";
+import { $, $$, number, plural } from "./dom.js";
 import { askLabel } from "./labelling.js";
 import { alarm, toast } from "./notices.js";
-import { known, Lost, post } from "./server.js";
+import { events, known, Lost, post } from "./server.js";
 
 const PAST = {
   keep: "Kept",
@@ -12,6 +12,8 @@ const PAST = {
   relabel: "Relabelled",
   accept: "Relabelled",
   prefer: "Chose one copy, which changed",
+  keep_too: "Kept, as well as any copy,",
+  reject_group: "Rejected, copies included,",
 };
 const STORE = location.pathname; // so that undo outlasts a reload, but not this server
 const stacks = JSON.parse(sessionStorage.getItem(STORE)) ?? { undo: [], redo: [] };
@@ -33,10 +35,48 @@ export async function decide(action, rows) {
     const text = `${PAST[action]} ${plural(done.changed, "image")}${label && ` as ${label}`}`;
     stacks.undo.push({ number: done.number, text });
     stacks.redo = [];
-    toast(`${text}. Saved.`);
+    toast(`${text}. Saved.${aboutCopies(action, rows, done)}`);
   });
   return !known.lost;
 }
+
+/** What a decision has done to the other copies of its images. */
+function aboutCopies(action, rows, { entered, left }) {
+  const named = ({ count, first }) => (count > 1 ? `${number(count)} copies` : `Its copy ${first}`);
+  if (entered.count) {
+    const verb = entered.count > 1 ? "take their places" : "takes its place";
+    return ` ${named(entered)} ${verb}. G rejects a whole group.`;
+  }
+  if (left.count) {
+    const verb = left.count > 1 ? "are" : "is";
+    return ` ${named(left)} ${verb} left out instead. B keeps a copy as well.`;
+  }
+  const keepsOne = ["keep", "relabel", "accept"].includes(action) && known.about.hasCopies;
+  return keepsOne && rows.length > 1 ? " Of a group of copies it keeps one; B keeps several." : "";
+}
+
+/** Decisions that an older copy of their file has overwritten wait for the user's word. */
+function showOverwritten() {
+  const { lost, lostNames } = known.totals;
+  $("#overwritten").hidden = !lost;
+  $("#overwritten span").textContent =
+    `Another program saved over ${plural(lost, "decision")} in ${known.about.decisions}, such as ` +
+    `that on ${lostNames[0]}. A spreadsheet does this when it saves an older copy.`;
+}
+
+for (const button of $$("#overwritten button")) {
+  const restore = button.value === "restore";
+  button.onclick = () =>
+    enqueue(button.value, async () => {
+      const done = await post("lost", { restore });
+      if (!done.changed) return;
+      const text = `Restored ${plural(done.changed, "decision")}`;
+      stacks.undo.push({ number: done.number, text });
+      stacks.redo = [];
+      toast(`${text}. Saved.`);
+    });
+}
+events.addEventListener("totals", showOverwritten);
 
 /** `which` is "undo" or "redo". */
 export function revert(which) {

@@ -27,6 +27,7 @@ export async function showFilter() {
       findings.map((each) =>
         option(each.name, `${findingName(each.name)} (${number(each.total)})`),
       ),
+      known.about.hasCopies && option("substitute", "Stays for its group"),
       option("unflagged", "Not flagged"),
       known.totals.missing > 0 && option("missing", `Missing (${number(known.totals.missing)})`),
     );

@@ -9,6 +9,7 @@ import { getRows, known } from "./server.js";
 import { Sheet } from "./sheet.js";
 import { openViewer } from "./viewer.js";
 
+const OF_COPIES = ["duplicate", "leak", "conflict", "substitute"];
 const grid = $("#grid");
 const sheet = new Sheet(create);
 const selected = new Set(); // places
@@ -28,6 +29,8 @@ export function showGrid(again = false) {
 
 async function load(again, isLatest) {
   const filter = currentFilter();
+  const isOfCopies = "group" in filter || OF_COPIES.includes(filter.finding);
+  for (const button of $$("#actions .for-copies")) button.hidden = !isOfCopies;
   grid.ariaBusy = "true";
   if (!again) $("#count").textContent = "Loading…";
   let found = new Int32Array();

@@ -9,7 +9,16 @@ import { events, known, watch } from "./server.js";
 import { actInViewer, closeViewer, viewerIsOpen, viewerKey } from "./viewer.js";
 
 const VIEWS = { overview: showOverview, images: showGrid, scores: showScores };
-const ACTIONS = { k: "keep", x: "reject", delete: "reject", l: "relabel", s: "accept", u: "clear" };
+const ACTIONS = {
+  k: "keep",
+  x: "reject",
+  delete: "reject",
+  l: "relabel",
+  s: "accept",
+  u: "clear",
+  b: "keep_too",
+  g: "reject_group",
+};
 const PLACES = { o: "overview", i: "images", t: "scores" };
 let view = null;
 

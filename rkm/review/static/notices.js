@@ -2,6 +2,7 @@
 
 import { $, $$ } from "./dom.js";
 
+const banners = $("#banners");
 const alarmBox = $("#alarm");
 const toastBox = $("#toast");
 const causes = new Map(); // "lost" while the server is away, "failed" until dismissed or mended
@@ -20,14 +21,14 @@ export function toast(text) {
   toastBox.textContent = text;
   toastBox.classList.add("shown");
   clearTimeout(fading);
-  fading = setTimeout(() => toastBox.classList.remove("shown"), 3500);
+  fading = setTimeout(() => toastBox.classList.remove("shown"), Math.max(3500, 70 * text.length));
 }
 
 /** An open viewer covers all else, so the notices go with it. */
 export function placeNotices() {
   const viewer = $("#viewer");
-  if (viewer.open) viewer.append(alarmBox, toastBox);
-  else $("main").before(alarmBox, toastBox);
+  if (viewer.open) viewer.append(banners, toastBox);
+  else $("main").before(banners, toastBox);
 }
 
 alarmBox.lastChild.onclick = () => alarm("failed", undefined);

@@ -21,7 +21,7 @@ const MEANINGS = {
 let allClasses = false;
 
 export const showOverview = latestOnly(async () => {
-  const { findings, classes, classCount } = await get("overview");
+  const { findings, classes, classCount, unmatched } = await get("overview");
   const hasClasses = classes.some(({ name }) => name);
   fill(
     $("#overview"),
@@ -33,6 +33,7 @@ export const showOverview = latestOnly(async () => {
       findings.length > 0 && findingsPanel(findings),
       hasClasses && classesPanel(classes, classCount),
     ),
+    unmatched.length > 0 && unmatchedPanel(unmatched),
     nextStep(),
   );
 });
@@ -41,7 +42,7 @@ const count = (value, filter) =>
   value ? make("a", { href: link("images", filter) }, number(value)) : make("span.muted", {}, "0");
 
 function headline() {
-  const { all, flagged, missing } = known.totals;
+  const { all, flagged, missing, substitutes } = known.totals;
   const [title, action, filter] = flagged.undecided
     ? [
         `${plural(flagged.undecided, "flagged image")} to decide on`,
@@ -68,6 +69,14 @@ function headline() {
       ),
       missing > 0 &&
         make("p.warning", {}, "The folder lacks ", gone, " of the table. Scan again to update it."),
+      substitutes > 0 &&
+        make(
+          "p",
+          {},
+          "In ",
+          make("a", { href: link("images", { finding: "substitute" }) }, plural(substitutes, "group")),
+          " of copies another stays, since the scan's choice is rejected, flagged or gone.",
+        ),
     ),
     make("a.button.primary", { href: link("images", filter) }, action),
   );
@@ -156,6 +165,28 @@ function classesPanel(classes, classCount) {
   );
 }
 
+function unmatchedPanel(rows) {
+  const { unmatched } = known.totals;
+  const lines = rows.map(({ line, path, decision }) => [
+    make("span.name", {}, path),
+    decision,
+    String(line),
+  ]);
+  return make(
+    "div.panel",
+    { id: "unmatched" },
+    make("h3", {}, `No image here matches ${plural(unmatched, "row")} of ${known.about.decisions}`),
+    make(
+      "p.muted",
+      {},
+      "Such rows are about another set, or about files that were deleted or replaced. They stay " +
+        "in the file, and have no effect here.",
+      rows.length < unmatched && ` These are the first ${number(rows.length)}.`,
+    ),
+    make("div.scrolls", {}, table(["Path", "Decision", "Line"], lines)),
+  );
+}
+
 function nextStep() {
   const { clean, flagged } = known.totals;
   const rest = flagged.undecided ? ", and leaves out the flagged ones that are undecided" : "";
@@ -166,7 +197,7 @@ function nextStep() {
     make(
       "p",
       {},
-      `Each decision is saved to ${known.about.decisions}. This writes the ${plural(clean, "unflagged or kept image")}${rest}:`,
+      `Each decision is saved to ${known.about.decisions}. This writes ${plural(clean, "image")}${rest}:`,
     ),
     make("code.command", {}, known.about.export),
   );

@@ -74,7 +74,9 @@ function drawSide(side, { total, open, rows }, filter) {
   const action = isAbove ? "reject" : "keep";
   const inBulk = async () => {
     const wanted = { ...filter, decision: "undecided", ...(isAbove ? {} : { alone: 1 }) };
-    decide(action, await getRows(wanted));
+    // A higher cut for duplicates says that those below it are no copies, so their originals stay.
+    const areNoCopies = !isAbove && filter.score === "duplicate";
+    decide(areNoCopies ? "keep_too" : action, await getRows(wanted));
   };
   const [text, title] = isAbove
     ? [`Reject ${number(open)} undecided`, "The undecided images above the cut"]

@@ -2,7 +2,7 @@
 
 import { badge, cardButton } from "./cards.js";
 import { decide } from "./deciding.js";
-import { $, clamp, fill, findingName, latestOnly, link, make, number } from "./dom.js";
+import { $, $$, clamp, fill, findingName, latestOnly, link, make, number } from "./dom.js";
 import { placeNotices, toast } from "./notices.js";
 import { frame } from "./pictures.js";
 import { events, get } from "./server.js";
@@ -84,6 +84,7 @@ const comparing = () => facts?.copies.length > 0 && pressed(copies);
 
 function drawStage() {
   copies.hidden = !facts.copies.length;
+  for (const button of $$("#viewer .for-copies")) button.hidden = copies.hidden;
   heat.hidden = !facts.heatMap;
   const withHeat = facts.heatMap && pressed(heat);
   const figures = [
@@ -114,6 +115,7 @@ function copyFigure(copy, at) {
         "div.line",
         {},
         make("button.keep", { onclick: () => prefer(at) }, "Keep only this ", key),
+        make("button", { onclick: () => keepToo(copy.row) }, "Keep as well"),
         badge(copy),
       ),
     ),
@@ -122,6 +124,11 @@ function copyFigure(copy, at) {
 
 function prefer(at) {
   if (comparing() && facts.copies[at]) decide("prefer", [facts.copies[at].row]);
+  viewer.focus();
+}
+
+function keepToo(copy) {
+  decide("keep_too", [copy]);
   viewer.focus();
 }
 
