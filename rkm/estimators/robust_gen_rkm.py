@@ -20,14 +20,15 @@ from rkm.generation.denoising import latent_search
 from rkm.generation.detail import STEPS, draw, noise_seeds, with_detail
 from rkm.generation.latent import fit_sampler
 from rkm.images.arrays import as_images, check_full_range, has_channel_axis, like_fitted, wants_scan
-from rkm.images.pictures import announced, as_pictures
+from rkm.images.pictures import Pictures, announced, as_pictures
 from rkm.legacy.models import upgraded
 from rkm.models import VARIANTS, Model, inference, resolve_variant
 from rkm.models.base import fewest_images
 from rkm.numerics.mixture import Mixture
 from rkm.reweighting import recipe
 from rkm.reweighting.detector import Criteria, Detector
-from rkm.reweighting.standing import Standing, as_signs
+from rkm.reweighting.rejected import remaining_contamination, with_rejected
+from rkm.reweighting.standing import Standing, as_signs, check_enough_left
 from rkm.runtime import distributed
 from rkm.runtime.arguments import (
     COUNT,
@@ -43,12 +44,12 @@ from rkm.runtime.arguments import (
     seed_of,
 )
 from rkm.runtime.devices import resolve_device
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, parameter
 from rkm.runtime.memory import explaining_memory
 from rkm.runtime.precision import preferring
 from rkm.runtime.progress import showing
 from rkm.scanning.copies import among_images
-from rkm.scanning.evidence import EVIDENCE, ScanEvidence, scan_for
+from rkm.scanning.evidence import EVIDENCE, ScanEvidence, check_originals, scan_for
 from rkm.scanning.findings import Findings
 from rkm.training.loop import check_trainable
 from rkm.training.trained import Trained, load_trained
@@ -57,7 +58,6 @@ SAVED_PARAMETERS = (
     *("model", "sigma", "contamination", "epochs", "learning_rate", "batch_size"),
     *("warm_start", "random_state"),
 )
-SMALLER = "Use fewer images or a smaller size."
 
 
 class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
@@ -76,11 +76,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     sigma
         The deviation of the noise that the last two add to the codes in training.
     contamination
-        The share of bad images, from 0 to 0.5, if you know it. "auto" sets its own cut.
+        The share of bad images, from 0 to 0.5, if you know it. Images that `decisions` rejects
+        count towards it. "auto" sets its own cut.
     evidence
         "model" finds them by the generator and the pixels. "scan" adds `rkm.Scanner`, which
         photographs need, and which downloads a network once. "auto" adds it for images in colour or
-        over 32 pixels, and warns and goes on if the network cannot be had.
+        over 32 pixels. If the network cannot be had, `fit` stops before training.
     backbone
         The scan's network, as for `rkm.Scanner`.
     bit_depth
@@ -117,7 +118,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     outlier_mask_
         Per training image, whether it is flagged.
     weights_
-        Per training image, 1 if it counts, and 1e-4 if it is flagged, a spare copy or rejected.
+        Per training image, 1 if it counts, 1e-4 if it is flagged or a spare copy, 0 if rejected.
     offset_
         Minus the cut. `predict` gives -1 where `score_samples` is below it. You may move it.
     bit_depth_
@@ -187,38 +188,50 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         If the images were resized, give the scan their `originals`, here and when you judge others:
         the files' paths, whose folders are then classes, or an array.
 
-        `decisions` has "keep", "reject" or "" for each image. The weights obey it.
+        `decisions` has "keep", "reject" or "" for each image. A kept image has full weight. A
+        rejected one takes no part in the fit, and is scored afterwards as a new image would be.
 
         An interrupted fit goes on from `resume_file`. Give each job a path of its own.
         """
         self._check_parameters()
         networks, device = _pair(self.encoder, self.decoder), resolve_device(str(self.device))
         further = self.warm_start and hasattr(self, "_trained")
-        data = self._like_training(images) if further else as_tensor(as_images(images))
-        check_full_range(data.numpy())
+        given = self._like_training(images) if further else as_tensor(as_images(images))
         components, seed = int(self.n_components), seed_of(self.random_state)
+        signs = as_signs(decisions, len(given))
+        rejected = signs < 0
+        rows = np.flatnonzero(~rejected)
+        data = given
+        if rejected.any():
+            check_enough_left(rejected, fewest_images(components))
+            data = given[rows]
+        check_full_range(data.numpy())
         check_trainable(data, components)
         schedule = recipe.schedule_for(
             len(data), components, self.epochs, self.learning_rate, seed, self.batch_size
         )
-        names, signs = _file_names(originals, len(data)), as_signs(decisions, len(data))
+        names = _names(originals, len(given))
         depth = bit_depth_of(self) or (self.bit_depth_ if further else None)
         with (
             showing(bool(self.verbose)),
             preferring(self.precision),
             torch.enable_grad(),
-            explaining_memory(SMALLER),
+            explaining_memory(f"Use fewer images or a smaller {parameter('size')}."),
         ):
+            pictures = None
             if originals is not None and wants_scan(self.evidence, data.shape):
-                originals = (as_pictures if depth else announced)(originals, depth)
-                depth = originals.bit_depth
-            scan, found = scan_for(self.evidence, data.numpy(), originals, self.backbone, device)
+                pictures = (as_pictures if depth else announced)(originals, depth)
+                check_originals(pictures, len(given))
+                depth = pictures.bit_depth
+            scan, found = scan_for(
+                self.evidence, data.numpy(), _take(pictures, rows), self.backbone, device
+            )
             scores, keepers = found or (None, among_images(data.numpy(), device))
-            standing = Standing.of(keepers, signs, fewest_images(components))
+            standing = Standing.of(keepers, signs[rows], fewest_images(components))
             criteria = Criteria(
-                contamination=contamination_of(self),
+                contamination=remaining_contamination(contamination_of(self), rejected),
                 scan_scores=scores,
-                names=names,
+                names=[names[row] for row in rows],
                 standing=standing,
             )
             if not further:
@@ -237,7 +250,14 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 trained = with_detail(trained, data, int(self.detail_steps), seed, own, earlier)
                 if own and distributed.rank() == 0:
                     own.unlink(missing_ok=True)
-        return self._adopt(replace(trained, scan=scan), has_channel_axis(images), depth)
+            trained = replace(trained, scan=scan)
+            if rejected.any():
+                trained = self._score_rejected(trained, given, pictures, rejected)
+        return self._adopt(trained, has_channel_axis(images), depth)
+
+    def fit_predict(self, images: ArrayLike, y: object = None, **fit_params: Any) -> np.ndarray:
+        """-1 for a flagged training image and 1 for any other. It takes what `fit` takes."""
+        return np.where(self.fit(images, y, **fit_params).outlier_mask_, -1, 1)
 
     def score_samples(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
         """Minus the outlier score: higher is more normal."""
@@ -363,6 +383,18 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         with showing(bool(self.verbose)):
             return _laid_out(draw(self._trained, rows, seeds), self._channel_axis)
 
+    def _score_rejected(
+        self, trained: Trained, images: Tensor, originals: Pictures | None, rejected: np.ndarray
+    ) -> Trained:
+        scan_scores = None
+        if trained.scan:
+            rows = np.flatnonzero(rejected)
+            findings = ScanEvidence.from_tensors(trained.scan).findings(
+                images[rows].numpy(), _take(originals, rows), self.backbone, trained.model.device
+            )
+            scan_scores = findings.scores()
+        return with_rejected(trained, images, rejected, scan_scores)
+
     def _scanned(self, data: Tensor, originals: Any) -> Findings | None:
         if not self._scan:
             return None
@@ -386,7 +418,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         sigma, size = self.sigma, self.batch_size
         require(isinstance(sigma, Real) and 0 < sigma < np.inf, "sigma", sigma, "above 0")
         spans = size is None or (is_count(size) and size > self.n_components)
-        require(spans, "batch_size", size, "None or a whole number above n_components")
+        expected = f"None or a whole number above {parameter('n_components')}"
+        require(spans, "batch_size", size, expected)
 
     def _check_same_model(self) -> None:
         fitted = self._trained.model
@@ -406,9 +439,18 @@ def _pair(encoder: object, decoder: object) -> tuple[nn.Module, nn.Module] | Non
     raise RKMError("Pass both an encoder and a decoder, as torch modules, or neither.")
 
 
-def _file_names(originals: Any, count: int) -> list[object] | None:
+def _names(originals: Any, count: int) -> list[object]:
+    """The files' paths if they were given, and otherwise the rows of the caller's array."""
     listed = isinstance(originals, list | tuple) and len(originals) == count
-    return list(originals) if listed and isinstance(originals[0], str | PathLike) else None
+    if listed and isinstance(originals[0], str | PathLike):
+        return list(originals)
+    return [f"row {row}" for row in range(count)]
+
+
+def _take(pictures: Pictures | None, rows: np.ndarray) -> Pictures | None:
+    if pictures is None or len(rows) == len(pictures):
+        return pictures
+    return pictures.take(rows)
 
 
 def _laid_out(images: Tensor, channel_axis: bool) -> np.ndarray:

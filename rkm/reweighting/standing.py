@@ -19,13 +19,11 @@ class Standing:
     @classmethod
     def of(cls, keepers: np.ndarray, signs: np.ndarray, needed: int) -> Self:
         """Copies count as different where fewer than `needed` images would be left otherwise."""
-        for groups in (keepers, np.arange(len(keepers))):
-            if (standing := cls(groups, signs)).counted().sum() >= needed:
-                return standing
-        raise RKMError(
-            f"Too few to learn from: the decisions reject all but {(signs >= 0).sum()} images. "
-            f"Keep at least {needed}."
-        )
+        check_enough_left(signs < 0, needed)
+        standing = cls(keepers, signs)
+        if standing.counted().sum() >= needed:
+            return standing
+        return cls(np.arange(len(keepers)), signs)
 
     def counted(self) -> np.ndarray:
         """Whether each image counts, until a model says otherwise."""
@@ -40,6 +38,16 @@ class Standing:
             self.keepers, [-self.signs, weights <= OUTLIER_WEIGHT, self.keepers != rows]
         )
         return np.where((chosen == rows) | (self.signs > 0), weights, OUTLIER_WEIGHT)
+
+
+def check_enough_left(rejected: np.ndarray, needed: int) -> None:
+    """Refuse decisions that leave fewer than `needed` images to train on."""
+    left = np.count_nonzero(~rejected)
+    if left < needed:
+        raise RKMError(
+            f"Too few to learn from: the decisions reject all but {left} images. "
+            f"Keep at least {needed}."
+        )
 
 
 def as_signs(decisions: Any, count: int) -> np.ndarray:

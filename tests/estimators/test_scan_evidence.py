@@ -10,6 +10,7 @@ from safetensors import safe_open
 
 from rkm import RobustGenRKM, Scanner
 from rkm.images.files import read_images
+from rkm.networks.hub import NoBackbone
 from rkm.runtime.errors import RKMError
 from tests.photos import PLANTED, spoiled
 
@@ -55,8 +56,8 @@ def test_a_saved_model_scores_as_it_did_in_training(model, small, tmp_path):
 
 
 def test_resized_images_are_not_taken_for_the_originals(model, small):
-    with pytest.warns(UserWarning, match="Without `originals`"):
-        assert (model.predict(small.images) == -1).mean() < 0.3
+    with pytest.raises(RKMError, match="Give `originals`"):
+        model.predict(small.images)
     with pytest.raises(RKMError, match="60 images but 3 originals"):
         model.predict(small.images, originals=small.originals()[:3])
 
@@ -84,6 +85,17 @@ def test_without_a_scan_no_network_is_sought_and_the_format_stays(digits, tmp_pa
     model = estimator(tmp_path / "absent", evidence=evidence).fit(digits[:40])
     assert (model.evidence_, saved_format(model, tmp_path / "model")) == ("model", 1)
     assert RobustGenRKM().evidence == "model"
+
+
+@pytest.mark.parametrize("evidence", ["auto", "scan"])
+def test_without_the_network_a_fit_stops_before_it_trains(small, monkeypatch, evidence):
+    def offline(*_):
+        raise NoBackbone("Could not download the network.")
+
+    monkeypatch.setattr("rkm.scanning.evidence.Backbone", offline)
+    monkeypatch.setattr("rkm.training.loop.Trainer.run_until", lambda *_: pytest.fail("trained"))
+    with pytest.raises(RKMError, match=r"Could not download.*evidence='model' needs no network"):
+        estimator(None, evidence=evidence).fit(small.images, originals=small.originals())
 
 
 def tinted(digits):
