@@ -1,13 +1,13 @@
 """Which unit vectors lie near each other, in time and memory that grow with their number."""
 
 from collections.abc import Iterator
-from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from rkm.runtime.progress import progress
 from rkm.runtime.shrinking import Shrinking
+from rkm.runtime.threads import thread_pool
 
 if TYPE_CHECKING:
     import torch
@@ -122,7 +122,7 @@ def _approximate(vectors: np.ndarray, count: int) -> Neighbours:
 
     # With its own threads, FAISS would round and break ties by their number.
     with (
-        ThreadPool(faiss.omp_get_max_threads(), faiss.omp_set_num_threads, [1]) as pool,
+        thread_pool(faiss.omp_get_max_threads(), faiss.omp_set_num_threads, [1]) as pool,
         progress("neighbours", total, "image", delay=3, leave=False) as bar,
     ):
         pool.apply(build)

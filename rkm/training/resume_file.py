@@ -1,9 +1,8 @@
 """Reading the file from which a training goes on, if it is there and sound."""
 
-import os
+import secrets
 import warnings
 from pathlib import Path
-from tempfile import mkstemp
 from typing import Any
 
 from rkm.runtime import checkpoint
@@ -22,8 +21,7 @@ def resumable(path: Path) -> tuple[dict[str, checkpoint.Tensors], dict[str, Any]
             raise
         kept = ""
         if ".resume" not in path.suffixes:  # it may never have been ours
-            handle, aside = mkstemp(".damaged", f"{path.name[:50]}.", path.parent)
-            os.close(handle)
+            aside = path.with_name(f"{path.name[:50]}.{secrets.token_hex(8)}.damaged")
             kept = f" It is kept as {path.replace(aside)}."
         warnings.warn(f"{path} is damaged, so training starts afresh.{kept}", stacklevel=2)
         return None
