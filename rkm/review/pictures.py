@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from rkm.curating.audit import MISSING, Audit
+from rkm.curating.audit import Audit
 from rkm.detection.names import HEAT_MAP_KEY
 from rkm.images import decoding
 from rkm.images.deep import FULL
 from rkm.images.depth import DEPTHS, choose_depth
 from rkm.images.faults import NotAnImage, Unreadable
+from rkm.images.names import MISSING
 from rkm.images.opening import upright
 from rkm.runtime import tables
 from rkm.runtime.errors import RKMError
