@@ -38,10 +38,10 @@ class Command(click.Command):
         # walking, and once more on the way out.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        with as_lines(), naming_flags(self._flags()):
+        with as_lines(), naming_flags(self.flags()):
             import_module(f"rkm.cli.{self.name}").run(**context.params)
 
-    def _flags(self) -> dict[str, str]:
+    def flags(self) -> dict[str, str]:
         """Return the long flag of each option, by the name of its parameter in Python."""
         options = [each for each in self.params if isinstance(each, click.Option)]
         flags = {str(option.name): max(option.opts, key=len) for option in options}

@@ -9,19 +9,20 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
-
-from platformdirs import user_state_path
+from typing import Self
 
 from rkm.runtime.atomic import atomic_path
+from rkm.runtime.places import state_folder
 
 SAMPLE = 256  # hashes, which stand for a set of any size
 DIGITS = 16  # of each hash
 IMAGES = "images"  # the name of a folder's record
 
 
-class Fingerprint(NamedTuple):
+@dataclass(frozen=True)
+class Fingerprint:
     """A set of images, by where it lies and by what it holds."""
 
     source: str
@@ -52,7 +53,7 @@ def shortened(hashes: Iterable[str]) -> set[str]:
 def remember(output: Path, fingerprint: Fingerprint) -> None:
     """Record the file as it is now. A home that cannot be written must not fail the command."""
     with suppress(OSError), atomic_path(_record_file(output)) as scratch:
-        scratch.write_text(json.dumps(fingerprint._asdict()))
+        scratch.write_text(json.dumps(asdict(fingerprint)))
 
 
 def recall(output: Path) -> Fingerprint | None:
@@ -73,7 +74,7 @@ def is_changed(output: Path) -> bool:
 
 def remember_images(output: Path, fingerprint: Fingerprint, checksums: Iterable[str]) -> None:
     """Record the images that a command has written to a folder."""
-    record = {"set": fingerprint._asdict(), "checksums": sorted(checksums)}
+    record = {"set": asdict(fingerprint), "checksums": sorted(checksums)}
     with suppress(OSError), atomic_path(_place(output) / IMAGES) as scratch:
         scratch.write_text(json.dumps(record))
 
@@ -98,7 +99,5 @@ def _record_file(output: Path) -> Path:
 
 def _place(output: Path) -> Path:
     """Return the folder for the records of all that was written to this path."""
-    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
-    state = Path(chosen, "rkm") if chosen else user_state_path("rkm")
     key = hashlib.sha256(os.fsencode(os.path.realpath(output))).hexdigest()
-    return state / "outputs" / key[:DIGITS]
+    return state_folder() / "outputs" / key[:DIGITS]

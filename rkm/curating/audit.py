@@ -79,7 +79,8 @@ class Audit:
     def warn_of_missing(self) -> None:
         for folder, cause in self.closed_folders.items():
             warnings.warn(f"{self.images / folder}: {cause}. Check its rights.", stacklevel=2)
-        gone = [row for row in np.flatnonzero(~self.present) if self.known_fault(row) == MISSING]
+        absent = np.flatnonzero(~self.present).tolist()
+        gone = [row for row in absent if self.known_fault(row) == MISSING]
         if gone:
             warnings.warn(
                 f"{self.images} lacks {plural(len(gone), 'image')} of {self.table.path}, such as "

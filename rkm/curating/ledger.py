@@ -48,7 +48,9 @@ class Ledger:
         self.lost: dict[str, Decision | None] = {}  # that an older copy of the file overwrote
         self.readings = 0  # how often the file has been read
         self._history = History(path)
-        self._stamp: object = ()
+        self._last_line = 0
+        self._empty_notes: list[str] = []  # a cell for each of the user's own columns
+        self._stamp: tuple[object, ...] = ()
         self._copies: tuple[int, dict[str, list[str]]] = (-1, {})
         real = Path(os.path.realpath(path))
         if real.exists() and not real.is_file():
@@ -154,7 +156,7 @@ class Ledger:
             scratch.write_bytes(content)
             written = _stamp(scratch)
         self._history.append(edits, content)
-        self._stamp = (written, *self._stamped()[1:])
+        self._stamp = (written, *self._stamp[1:])
 
     def _forget_lost(self, names: set[str]) -> None:
         """Remove these images' rows from the file of lost decisions, and any that are back."""

@@ -13,12 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from platformdirs import user_state_path
-
+from rkm.curating.table import read_table
 from rkm.datasets.decision_table import Decision, read_contents
 from rkm.datasets.decisions import check_nothing_lost, match
 from rkm.images.names import Index
 from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
+from rkm.runtime.places import state_folder
 
 DECISIONS = "decisions.csv"
 
@@ -89,11 +90,24 @@ def _decisions(path: Path, index: Index, by_path: bool = True) -> dict[str, Deci
 
 
 def _fits(path: Path, index: Index) -> bool:
-    """Whether the rows without a hash may be about this set, as most of their paths are in it."""
-    cells = [
-        row.cells[0] for row in read_contents(path).rows if row.decided and not row.record.hash
-    ]
-    return 2 * sum(bool(index.find(cell)) for cell in cells) >= len(cells)
+    """Whether the rows without a hash may be about this set.
+
+    Most of their paths must be in it and, if a table beside the file has hashes for those paths,
+    most of the hashes in one such table must be this set's.
+    """
+    rows = [row for row in read_contents(path).rows if row.decided and not row.record.hash]
+    names = {found[0] for row in rows if (found := index.find(row.cells[0]))}
+    if not names or 2 * len(names) < len({row.record.path for row in rows}):
+        return False
+    agreements = []
+    for file in path.parent.glob("*.csv"):
+        with suppress(RKMError, OSError):  # it is no table of a scan
+            table = read_table(file)
+            pairs = zip(table.names, table.hashes.tolist(), strict=True)
+            listed = {name: digest.decode() for name, digest in pairs if digest and name in names}
+            same = set(listed.values()).intersection(index.hashes(list(listed)))
+            agreements += [2 * len(same) >= len(set(listed.values()))] if listed else []
+    return any(agreements) or not agreements
 
 
 def _reviews() -> Iterator[Review]:
@@ -105,5 +119,4 @@ def _reviews() -> Iterator[Review]:
 
 
 def _folder() -> Path:
-    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
-    return (Path(chosen, "rkm") if chosen else user_state_path("rkm")) / "reviews"
+    return state_folder() / "reviews"

@@ -164,7 +164,8 @@ class Board:
         for first in self._firsts(rows):
             copies = [row for row in self.group(first) if row in wanted]
             best = min(copies, key=lambda row: (not self.chosen[row], self.states[row]))
-            spare |= set(copies) - (set(filter(self._is_kept, copies)) or {best})
+            kept = {row for row in copies if self._is_kept(row)}
+            spare |= set(copies) - (kept or {best})
         return [row for row in rows if row not in spare]
 
     def _is_kept(self, row: int) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from platformdirs import user_state_path
+
 from rkm.runtime.atomic import is_scratch_name, scratch_folder
 from rkm.runtime.errors import RKMError
 
@@ -71,6 +73,12 @@ def explained(error: OSError) -> str:
     place = f": {error.filename}" if error.filename else ""
     remedy = REMEDIES.get(error.errno or 0)
     return f"{error.strerror or error}{place}." + (f" {remedy}." if remedy else "")
+
+
+def state_folder() -> Path:
+    """Return the folder in which rkm keeps what it remembers of the user's files."""
+    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
+    return Path(chosen, "rkm") if chosen else user_state_path("rkm")
 
 
 def _concerns(error: OSError, target: Path) -> bool:

@@ -370,6 +370,27 @@ def test_an_array(rkm, tmp_path, suffix):
     assert read_rows(tmp_path / "clean/rows.csv") == labels
 
 
+@pytest.mark.skipif(os.name == "nt", reason="it has no limit on a file's size")
+def test_an_array_that_does_not_fit_is_an_error_and_the_earlier_one_stays(rkm, tmp_path):
+    import resource
+
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(0, 256, (50, 64, 64), np.uint8))
+    arguments = "export", tmp_path / "x.npy", tmp_path / "t.csv", "-o", tmp_path / "clean"
+    rows = [{"path": row, "flagged": row > 9} for row in range(50)]
+    write_rows(tmp_path / "t.csv", rows, ["path", "flagged"])
+    rkm(*arguments)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        output = rkm(*arguments, "--exclude", "none", succeeds=False).output
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Cannot write" in output
+    assert len(np.load(tmp_path / "clean/x.npy")) == 10
+    rkm(*arguments, "--exclude", "none")
+    assert len(np.load(tmp_path / "clean/x.npy")) == 50
+
+
 @pytest.mark.parametrize(
     ("options", "output", "message"),
     [

@@ -55,3 +55,6 @@ def test_another_set_with_the_same_names_gets_none(reviewed, tmp_path, capsys):
     (tmp_path / "decisions.csv").write_text(f"path,decision,label,hash\n{row}\n")
     assert choices(other) == {}
     assert "no review of these images" in capsys.readouterr().out
+    # Rows without a hash are those of the table beside them.
+    (tmp_path / "decisions.csv").write_text("path,decision\ncat/01.png,reject\n")
+    assert choices(other) == {}
