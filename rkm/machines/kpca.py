@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rkm.machines.components import Components, fit_components
 from rkm.machines.designs import make_kernel, smaller_design
+from rkm.machines.distances import distance_inliers
 from rkm.machines.inputs import TableEstimator, check_weights, new_rows
 from rkm.machines.outliers import mcd_inliers
 from rkm.machines.parameters import COUNT, check_parameters
@@ -44,11 +45,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     degree, coef0 : int, float
         Of the polynomial kernel (coef0 + xᵀz)^degree.
     robust : bool
-        Reject rows by the Minimum Covariance Determinant (MCD) of their scores and by their
-        distance from the subspace, then fit again, for up to five rounds. These tests count
+        Reject rows that lie unusually far from their neighbours or from the bulk of the rows.
+        A linear kernel rejects by the Minimum Covariance Determinant (MCD) of the scores and by
+        the distance from the subspace, and fits again, for up to five rounds. These tests count
         each row once, whatever its weight.
     support_fraction : float
-        The share of rows that MCD assumes to be clean.
+        The share of rows that `robust` assumes to be clean.
     n_neighbors : int
         The most training rows that one pre-image averages. A linear kernel needs none.
 
@@ -82,24 +84,24 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the components. A weight of k counts a row k times; `y` is ignored."""
         check_parameters(self)
-        if self.robust and self.n_components is None:
+        by_mcd = self.robust and self.kernel == "linear"
+        if by_mcd and self.n_components is None:
             raise RKMError(
-                "robust=True cannot use n_components=None: MCD needs far fewer components than "
-                "rows. Set n_components."
+                "With a linear kernel, robust=True cannot use n_components=None: MCD needs far "
+                "fewer components than rows. Set n_components."
             )
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         weights = given = check_weights(sample_weight, len(rows))
-        kernel, components = self._solve(rows, weights)
-        for _ in range(MAX_ROUNDS if self.robust else 0):
+        if self.robust and not by_mcd:
+            kernel = make_kernel(self, self.kernel, self.sigma2, rows, given)
+            weights = given * distance_inliers(kernel, rows, given > 0, self.support_fraction)
+        kernel, components = self._solve(rows, weights, given)
+        for _ in range(MAX_ROUNDS if by_mcd else 0):
             revised = given * mcd_inliers(components, given > 0, self.support_fraction)
             if np.array_equal(revised, weights):
                 break
             weights = revised
-            try:
-                kernel, components = self._solve(rows, weights)
-            except RKMError as error:
-                kept = f"robust=True kept {np.count_nonzero(weights)} of {len(rows)} rows."
-                raise RKMError(f"{kept} {error}") from error
+            kernel, components = self._solve(rows, weights, given)
         self._projection, self._scores = components.projection, components.scores
         if kernel.kind != "precomputed":
             self._decoder = self._make_decoder(rows, weights, components)
@@ -159,10 +161,18 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         # They come sorted by mode.
         return self._decoder(rng.permutation(drawn) * scale)
 
-    def _solve(self, rows: np.ndarray, weights: np.ndarray) -> tuple[Kernel, Components]:
+    def _solve(
+        self, rows: np.ndarray, weights: np.ndarray, given: np.ndarray
+    ) -> tuple[Kernel, Components]:
         kernel = make_kernel(self, self.kernel, self.sigma2, rows, weights)
         design = smaller_design(kernel, rows)
-        return kernel, fit_components(design, rows, self.n_components, weights)
+        try:
+            return kernel, fit_components(design, rows, self.n_components, weights)
+        except RKMError as error:
+            if np.array_equal(weights, given):
+                raise
+            kept = f"robust=True kept {np.count_nonzero(weights)} of {len(rows)} rows."
+            raise RKMError(f"{kept} {error}") from error
 
     def _make_decoder(self, rows: np.ndarray, weights: np.ndarray, found: Components) -> Decoder:
         if self.kernel == "linear":

@@ -1,4 +1,4 @@
-"""Which rows to distrust: by their residuals in an LS-SVM, or by MCD in kernel PCA."""
+"""Which rows to distrust: by their residuals in an LS-SVM, or by MCD in linear PCA."""
 
 import numpy as np
 from scipy.stats import chi2
@@ -74,7 +74,7 @@ def mcd_inliers(components: Components, usable: np.ndarray, support_fraction: fl
     """The `usable` rows that lie far out neither within the subspace nor away from it.
 
     The second test is needed because a rejected row no longer pulls the subspace towards it, so
-    it projects near the centre. With an RBF kernel every distant row does.
+    it projects near the centre.
     """
     scores, spread = components.scores[usable], components.spread[usable]
     misfit = (spread - np.square(scores).sum(1)).clip(min=0)
@@ -88,6 +88,8 @@ def mcd_inliers(components: Components, usable: np.ndarray, support_fraction: fl
             "raise support_fraction."
         ) from error
     within = distances <= chi2.ppf(MCD_QUANTILE, scores.shape[1])
+    # The quantile holds for a Gaussian. Clustered or skewed scores set a wider limit.
+    within |= deviations(np.sqrt(distances), np.ones(len(distances)), EXACT) <= REJECTED
     # The cube root of a sum of squares is nearly Gaussian (Wilson and Hilferty).
     floor = np.cbrt(EXACT * np.median(spread))
     away = deviations(np.cbrt(misfit), np.ones(len(misfit)), floor) > REJECTED

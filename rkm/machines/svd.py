@@ -25,6 +25,7 @@ class _Comparison:
     """
 
     origin: np.ndarray | float = 0.0  # of mapped rows and columns alike, where that changes nothing
+    means: np.ndarray | None = None  # of the table's columns, if A is the table less those
 
     def __init__(self, model: "KernelSVD", table: np.ndarray) -> None:
         self.kernel = Kernel(model.kernel, None, model.degree, model.coef0)
@@ -38,8 +39,13 @@ class _Comparison:
                     f"a square table, not shape {table.shape}. Use 'polar' or 'pinv'."
                 )
         else:
-            left, values, right = np.linalg.svd(table, full_matrices=False)
+            # C would otherwise spend a direction on the table's distance from the origin.
+            if model.center:
+                self.means = table.mean(0)
+            left, values, right = np.linalg.svd(self._centred(table), full_matrices=False)
             real = values > values[0] * max(table.shape) * np.finfo(np.float64).eps
+            if self.means is not None:  # centring leaves rounding errors of the table's own size
+                real &= values > ROUNDING * np.linalg.norm(table)
             self.basis = left[:, real]
             self.map = right[real].T / (values[real] if model.compatibility == "pinv" else 1)
         self.rows, self.columns = self._place_rows(table), self._place_columns(table)
@@ -65,12 +71,17 @@ class _Comparison:
             return columns.copy()
         return self._between(self.rows, self._place_columns(columns))
 
+    def _centred(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.means is None else rows - self.means
+
     def _place_rows(self, rows: np.ndarray) -> np.ndarray:
         if self.basis is None:
             return rows.copy()
-        return np.column_stack([rows @ self.map, np.zeros(len(rows))])
+        return np.column_stack([self._centred(rows) @ self.map, np.zeros(len(rows))])
 
     def _place_columns(self, columns: np.ndarray) -> np.ndarray:
+        if self.means is not None:
+            columns = columns - columns.mean(0)
         if self.basis is None or callable(self.kernel.kind):
             return columns.T.copy()
         inside = columns.T @ self.basis
@@ -102,7 +113,8 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         The C that gives rows the length of columns: the polar factor of the transposed table,
         its pseudo-inverse, or none for a square table such as a directed graph.
     center : bool
-        Remove the row and column means of G.
+        Remove the row and column means of G. With "polar" and "pinv", also take each column of the
+        table less its mean, so that its origin does not matter.
 
     Attributes
     ----------

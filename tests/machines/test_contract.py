@@ -186,9 +186,7 @@ def test_chunking_changes_nothing(model, table, monkeypatch):
     assert_allclose(output(fit(few(model), rows, targets), new), expected, atol=1e-8)
 
 
-@pytest.mark.parametrize(
-    "model", [m for m in ALL if not isinstance(m, KernelSVD | RecurrentRKM)], ids=name
-)
+@pytest.mark.parametrize("model", [m for m in ALL if not isinstance(m, RecurrentRKM)], ids=name)
 def test_the_default_width_frees_a_model_from_units_and_origin(model, table):
     rows, targets, new = table
     moved = fit(few(model), rows * 1e3 + 1e10, targets)
@@ -199,7 +197,7 @@ def test_the_default_width_frees_a_model_from_units_and_origin(model, table):
 @pytest.mark.parametrize(
     "model",
     [
-        *(model for model in ALL if not isinstance(model, KernelSVD | KernelSpectralClustering)),
+        *(model for model in ALL if not isinstance(model, KernelSpectralClustering)),
         LSSVMRegressor(robust=True),
         LSSVMRegressor(n_landmarks=20, random_state=0),
         KernelPCA(robust=True),
@@ -220,6 +218,9 @@ def test_timestamps_for_values_change_nothing(model, kernel, table):
 @pytest.mark.parametrize(
     "parameters",
     [
+        {},
+        {"kernel": "linear"},
+        {"compatibility": "pinv"},
         {"compatibility": "identity"},
         {"compatibility": "identity", "kernel": "linear"},
         {"compatibility": "pinv", "kernel": "linear"},
@@ -235,7 +236,7 @@ def test_a_kernel_svd_ignores_a_shift_or_says_that_it_cannot(parameters, rng):
         far.transform_columns(square + 1.7e9), near.transform_columns(square), atol=1e-4
     )
     with pytest.raises(RKMError, match="Subtract their mean"):
-        KernelSVD(3).fit(square[:, :8] + 1.7e9)
+        KernelSVD(3, center=False).fit(square[:, :8] + 1.7e9)
 
 
 @pytest.mark.parametrize("model", ALL, ids=name)

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 from scipy.spatial.distance import cdist
 from sklearn import decomposition
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, load_wine, make_blobs, make_moons, make_swiss_roll
+from sklearn.preprocessing import scale
 
 from rkm.machines import KernelPCA, kpca
 from rkm.machines.preimage import NeighbourDecoder
@@ -114,7 +115,7 @@ def test_robust_fits_reject_the_outliers(kind, kernel, rng):
     }[kind]
     model = KernelPCA(2, kernel=kernel, robust=True).fit(X)
     assert not model.weights_[:45].any()
-    assert model.weights_[45:].mean() > (0.9 if kernel == "linear" else 0.8)
+    assert model.weights_[45:].mean() > 0.93
     assert np.abs(model.sample(50, random_state=0)).max() < 2 * np.abs(X[45:]).max()
     if kernel == "linear":
         axes = model.inverse_transform(np.eye(2)) - model.inverse_transform(np.zeros((2, 2)))
@@ -122,13 +123,50 @@ def test_robust_fits_reject_the_outliers(kind, kernel, rng):
         assert subspace_angles(decomposition.PCA(2).fit(X).components_.T, plane.T).max() > 0.3
 
 
+SHAPES = {
+    "blobs": lambda: make_blobs(240, 4, centers=6, random_state=2)[0],
+    "moons": lambda: make_moons(240, noise=0.06, random_state=2)[0],
+    "roll": lambda: make_swiss_roll(240, noise=0.3, random_state=2)[0],
+    "wine": lambda: scale(load_wine().data),
+    "digits": lambda: load_digits().data[:240],
+    "repeats": lambda: np.random.default_rng(2).integers(0, 3, (240, 3)).astype(float),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_robust_fits_keep_clean_rows_of_any_shape(shape, kernel, rng):
+    X = SHAPES[shape]()
+    model = KernelPCA(4, kernel=kernel, robust=True)
+    assert model.fit(X).weights_.mean() > 0.95
+    radius = np.sqrt(X.var(0).sum())
+    directions = rng.normal(size=(11, X.shape[1]))
+    places = X.mean(0) + 5 * radius * directions / np.linalg.norm(directions, axis=1)[:, None]
+    outliers = np.vstack([places, places[0] + rng.normal(0, 0.01 * radius, (20, X.shape[1]))])
+    weights = model.fit(np.vstack([outliers, X])).weights_
+    assert not weights[:31].any()
+    assert weights[31:].mean() > 0.95
+
+
+@pytest.mark.parametrize("radial", [True, False])
+def test_a_precomputed_kernel_rejects_the_rows_that_their_distances_do(radial, rbf, rng):
+    X = rng.normal(size=(100, 3))
+    X[:10] *= 8
+    gram = rbf(X, X, 20) if radial else X @ X.T
+    weights = KernelPCA(2, kernel="precomputed", robust=True).fit(gram).weights_
+    assert np.array_equal(weights, KernelPCA(2, robust=True).fit(X).weights_)
+    assert weights[:10].sum() <= 1
+
+
 def test_errors(table, rbf, monkeypatch):
     X = table[0]
     with pytest.raises(RKMError, match="Set n_components"):
-        KernelPCA(robust=True).fit(X)
+        KernelPCA(kernel="linear", robust=True).fit(X)
+    with pytest.raises(RKMError, match="most rows are equal"):
+        KernelPCA(2, robust=True).fit(X[np.arange(60).clip(min=40)])
     with pytest.raises(RKMError, match=r"50 components from support_fraction=0\.75 of 60 samples"):
-        KernelPCA(50, sigma2=2, robust=True).fit(X)
-    monkeypatch.setattr(kpca, "mcd_inliers", lambda *_: np.arange(60) < 50)
+        KernelPCA(50, kernel="linear", robust=True).fit(np.eye(60) + X[:, :1])
+    monkeypatch.setattr(kpca, "distance_inliers", lambda *_: np.arange(60) < 50)
     with pytest.raises(RKMError, match=r"kept 50 of 60 rows\. n_components=2 is impossible"):
         KernelPCA(2, robust=True).fit(X[np.repeat([0, 1, 2], [25, 25, 10])])
     model = KernelPCA(2).fit(X)

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.linalg import polar
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
@@ -28,25 +27,40 @@ def test_a_linear_kernel_with_the_pseudo_inverse_is_the_svd(n_rows, n_columns, s
 )
 def test_new_rows_and_columns_follow_the_definition(compatibility, shape, as_function, rng, rbf):
     A, rows, columns = (rng.normal(size=s) for s in (shape, (4, shape[1]), (shape[0], 5)))
-    C = {"polar": polar(A.T)[0], "pinv": np.linalg.pinv(A), "identity": np.eye(9)}[compatibility]
+    given = A, rows, columns
+    if compatibility != "identity":
+        A, rows, columns = A - A.mean(0), rows - A.mean(0), columns - columns.mean(0)
+    # Centring takes one from the rank of a wide table.
+    left, values, right = np.linalg.svd(A, full_matrices=False)
+    polar = right.T @ np.diag(values > 1e-9) @ left.T
+    C = {"polar": polar, "pinv": np.linalg.pinv(A, 1e-9), "identity": np.eye(9)}[compatibility]
     sigma2 = cdist(A @ C, A.T, "sqeuclidean").mean()
 
     def skewed(x, z):
         return rbf(x, z, sigma2) * (1 + as_function * np.outer(x[:, 0], z[:, 1]))
 
-    model = KernelSVD(3, kernel=skewed if as_function else "rbf", compatibility=compatibility).fit(
-        A
-    )
+    model = KernelSVD(3, kernel=skewed if as_function else "rbf", compatibility=compatibility)
+    model.fit(given[0])
     G = skewed(A @ C, A.T)
     U, S, Vt = np.linalg.svd(G - G.mean(0) - G.mean(1)[:, None] + G.mean())
-    flips = np.sign((model.transform(A) * U[:, :3]).sum(0))
+    flips = np.sign((model.transform(given[0]) * U[:, :3]).sum(0))
     assert_allclose(model.singular_values_, S[:3])
     for actual, values, vectors in (
-        (model.transform(rows), skewed(rows @ C, A.T) - G.mean(0), Vt.T),
-        (model.transform_columns(columns), skewed(A @ C, columns.T).T - G.mean(1), U),
+        (model.transform(given[1]), skewed(rows @ C, A.T) - G.mean(0), Vt.T),
+        (model.transform_columns(given[2]), skewed(A @ C, columns.T).T - G.mean(1), U),
     ):
         expected = (values - values.mean(1, keepdims=True)) @ vectors[:, :3] * flips
         assert_allclose(actual, expected, atol=1e-8)
+
+
+@given(st.integers(4, 12), st.integers(4, 12), st.sampled_from([1, 100, 1.7e9]), st.integers(0, 99))
+def test_the_origin_of_no_column_matters(n_rows, n_columns, distance, seed):
+    rng = np.random.default_rng(seed)
+    A, new = rng.normal(size=(2, n_rows, n_columns))
+    origins = distance * rng.uniform(-1, 1, n_columns)
+    near, far = KernelSVD(2).fit(A), KernelSVD(2).fit(A + origins)
+    assert_allclose(far.transform(new + origins), near.transform(new), atol=1e-4)
+    assert_allclose(far.transform_columns(new + origins), near.transform_columns(new), atol=1e-4)
 
 
 def test_a_centred_symmetric_kernel_gives_kernel_pca(table, rbf):
