@@ -26,7 +26,7 @@ class Content(NamedTuple):
 
 def content_of_file(path: Path) -> Content:
     """May raise Unreadable."""
-    with decoding.opened(path) as source:
+    with decoding.opened(path) as source, decoding.alone_if_large(source):
         content = content_of(source.load(None), source.orientation)
         is_animated = source.has_more_frames()
     with decoding.reading(path) as file:

@@ -106,22 +106,12 @@ class Folders:
             # `train/cat` beside `extra/cat` or `unsorted/`, but not `train/steam` beside `car/van`.
             others_fit = all(child in alike or not inside[child] for child in others)
             are_splits = has_training and bool(classes) and len(others) == 1 and others_fit
+            # `test/cat` beside `cat/` and `dog/` is a split of their classes.
+            are_splits = are_splits or bool(classes & others)
         return named | alike if are_splits else set()
 
     def _inside(self, folder: Folder) -> set[str]:
         return self._children.get(folder, set())
-
-
-def label_of(name: str) -> str:
-    """The folders of a relative name, but for a split's: `train/rose/1.jpg` is a `rose`."""
-    folders, at = _folders(name)
-    return "/".join(folder for place, folder in enumerate(folders) if place != at)
-
-
-def split_of(name: str) -> str:
-    """The outermost folder with a name such as `train`, `val` or `test`, if there is one."""
-    folders, at = _folders(name)
-    return "" if at is None else folders[at]
 
 
 def below_common_folder(paths: Sequence[str]) -> list[str]:
@@ -135,14 +125,6 @@ def numbered(labels: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The different labels, sorted, and each one's place among them."""
     places = {label: place for place, label in enumerate(sorted(set(labels)))}
     return np.array([*places], object), np.fromiter(map(places.__getitem__, labels), int)
-
-
-def relabelled(name: str, label: str) -> str:
-    """Where the file would lie if it were of another class, in the same split."""
-    (_, at), folders = _folders(name), label.split("/")
-    if at is not None:
-        folders.insert(at, split_of(name))
-    return "/".join([*folders, name.rpartition("/")[2]])
 
 
 def read_labels(table: Path, index: Index) -> list[str]:
@@ -163,9 +145,3 @@ def read_labels(table: Path, index: Index) -> list[str]:
     if unmatched:
         raise RKMError(index.complaint(unmatched, table))
     return [labels.get(name, "") for name in index.names]
-
-
-def _folders(name: str) -> tuple[list[str], int | None]:
-    """With the split's place among them."""
-    folders = name.split("/")[:-1]
-    return folders, next((at for at, each in enumerate(folders) if SPLIT.fullmatch(each)), None)

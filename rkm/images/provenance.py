@@ -21,11 +21,15 @@ from rkm.images.deep import Samples
 from rkm.images.opening import upright
 
 BLOCK, WINDOW = 8, 192  # pixels a side: of JPEG's blocks, and of the part that is compared
+SMALL = 64  # pixels a side of the view that shows colours and highlights
+WHITE, BURNT = 252, 15  # a clipped value, and the range of tones that clipping must have merged
+BRIGHTER = 1.03  # recoding alone clips strong colours, but leaves the mean
 ALIGNED = 0.9  # the least correlation of two copies, once one is placed in the other
 CROPPED = 0.02  # of a side; less is an error of the placement
 PLAIN = 3.0  # grey levels of deviation, under which a margin may be padding
 EXPLAINED = 0.6  # the most excess that an unknown resampling filter leaves in a derived file
-CARRIED = 0.9  # a spread below this shows that the supposed source has the copy's quantisation
+EXACT, ROUNDING = 0.03, 0.3  # the most excess of an exact remake, and of one rounded otherwise
+CARRIED = 0.85  # a spread below this shows that the supposed source has the copy's quantisation
 LEAD = 1.1  # the ratio by which one direction must fit better than the other
 OTHER_CODEC = 5.0  # times as much excess is left by a lossy codec whose steps are unknown
 LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "GIF")
@@ -36,6 +40,8 @@ class Luma(NamedTuple):
     """An upright image's brightness as it is stored, and what its codec did to it."""
 
     plane: Image.Image
+    green: Image.Image  # which, unlike the brightness, a known filter remakes to the last bit
+    colours: np.ndarray  # (SMALL, SMALL, 3)
     is_grey: bool
     steps: np.ndarray  # (8, 8): JPEG's quantisation of each cosine, or zeros
     origin: tuple[int, int] = (0, 0)  # of the grid of JPEG's blocks
@@ -44,14 +50,16 @@ class Luma(NamedTuple):
     @classmethod
     def of(cls, image: Image.Image) -> Self:
         """Of a grey or RGB image that no codec has changed."""
-        sample = np.atleast_3d(np.asarray(image.resize((64, 64), Resampling.NEAREST)))
+        sample = np.atleast_3d(np.asarray(image.resize((SMALL, SMALL), Resampling.NEAREST)))
         is_grey = bool(np.ptp(sample, axis=2).max() <= 1)
-        return cls(image.convert("L"), is_grey, np.zeros((BLOCK, BLOCK)))
+        green = image.getchannel("G") if image.mode == "RGB" else image
+        colours = np.asarray(image.resize((SMALL, SMALL), Resampling.BOX).convert("RGB"))
+        return cls(image.convert("L"), green, colours, is_grey, np.zeros((BLOCK, BLOCK)))
 
     @classmethod
     def of_file(cls, path: Path, bit_depth: int | None) -> Self:
         """A colour profile is not applied, as it would blur the codec's traces."""
-        with decoding.opened(path) as source:
+        with decoding.opened(path) as source, decoding.alone_if_large(source):
             stored, is_lossy = source.load(None), False
             if isinstance(stored, Samples):
                 stored = stored._replace(profile=None)
@@ -96,15 +104,21 @@ def is_made_from(copy: Luma, source: Luma) -> bool:
     if placement is None or (source.is_grey and not copy.is_grey):
         return False
     margins = (placement.box - (0, 0, 1, 1)) * (1, 1, -1, -1)
-    # What a crop or a grey copy lacks counts for more than its pixels, unless it has far more.
+    # What a cropped, grey or burnt-out copy lacks outweighs its pixels, unless it has far more.
     is_large_enough = 4 * source.area >= copy.area
     if abs(margins).max() > CROPPED:
         is_crop = margins.min() > -CROPPED and not _has_plain_margins(source.plane, placement.box)
         return bool(is_crop and is_large_enough)
     if copy.is_grey and not source.is_grey and is_large_enough:
         return True
-    forward = _remake(source.plane, copy, placement.mirrored)
-    backward = _remake(copy.plane, source, placement.mirrored)
+    colours = source.colours[:, ::-1] if placement.mirrored else source.colours
+    if copy.is_grey == source.is_grey:
+        if _is_burnt_out(colours, copy.colours):
+            return False
+        if _is_burnt_out(copy.colours, colours) and is_large_enough:
+            return True
+    forward = _remake(source, copy, placement.mirrored)
+    backward = _remake(copy, source, placement.mirrored)
     if _may_be_derived(source, backward) and forward.spread < min(CARRIED, backward.spread):
         return False
     if not _may_be_derived(copy, forward):
@@ -113,11 +127,25 @@ def is_made_from(copy: Luma, source: Luma) -> bool:
         return True
     if source.is_lossy and not copy.is_lossy:
         return backward.excess >= forward.excess  # even if equal: the losses are the lossy file's
+    if not source.is_lossy and not copy.is_lossy and copy.area > source.area:
+        # An enlargement can often be undone, and then only an exact remake tells against it.
+        is_reduction = backward.excess < EXACT <= forward.excess
+        if forward.excess < ROUNDING and not is_reduction:
+            return True
     return backward.excess / source.allowance > LEAD * forward.excess / copy.allowance
 
 
 def _may_be_derived(luma: Luma, remake: Remake) -> bool:
     return remake.excess <= EXPLAINED * luma.allowance
+
+
+def _is_burnt_out(colours: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the first image is brighter, and clipped where the second shows several tones."""
+    clipped = (colours >= WHITE) & (others < colours)
+    if clipped.sum() < SMALL // 2 or colours.mean() < BRIGHTER * others.mean():
+        return False
+    low, high = np.quantile(others[clipped], [0.1, 0.9])
+    return bool(high - low > BURNT)
 
 
 def _placed(first: Image.Image, second: Image.Image) -> aligning.Placement | None:
@@ -142,11 +170,13 @@ def _has_plain_margins(plane: Image.Image, box: np.ndarray) -> bool:
     return not outside.any() or bool(values[outside].std() < PLAIN)
 
 
-def _remake(source: Image.Image, copy: Luma, mirrored: bool) -> Remake:
+def _remake(source: Luma, copy: Luma, mirrored: bool) -> Remake:
     window = _window(copy)
-    actual = _cosines(copy.plane.crop(window))
-    source = ImageOps.mirror(source) if mirrored else source
-    remakes = [_cosines(each) for each in _resampled(source, copy.plane.size, window)]
+    by_green = not copy.is_lossy and copy.is_grey == source.is_grey
+    given, target = (each.green if by_green else each.plane for each in (source, copy))
+    given = ImageOps.mirror(given) if mirrored else given
+    actual = _cosines(target.crop(window))
+    remakes = [_cosines(each) for each in _resampled(given, target.size, window)]
     # A blend of the known filters and an offset stands in for any other filter, and for a gain.
     offset = np.zeros_like(actual)
     offset[:, 0, 0] = 1

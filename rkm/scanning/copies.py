@@ -29,7 +29,7 @@ from rkm.scanning.working import Outcome, outcomes, workers
 MATCHING = "3"  # part of the cache's keys: name it anew when the comparison changes
 PLACED = 0.7  # the least correlation of two thumbnails at their best crop
 TRIED, BY_CHANCE = 50, 0.05  # pairs of a uniform set, and the share of them that may pass as copies
-AS_SHOTS = 1 / 3  # the share of a set's pairs that must agree in size and encoding, as shots do
+SHOTS = 4  # twins of its own size and encoding, from which an image is taken for a camera's shot
 SEARCHED, COMPARED = 16, 4  # pairs at a time
 SKETCHED = 2000  # images at a time
 ONLY_EXACT = (
@@ -138,40 +138,30 @@ def among_images(
 
 def _found(suspects: Suspects, near: Neighbours, reach: Reach) -> Copies:
     count = len(suspects.keys)
-    strict, uniform = duplicate.likeness(suspects.thumbnails[: duplicate.SAMPLE])
-    if uniform and _are_shots(suspects):
+    strict, uniform = duplicate.likeness(_without_versions(suspects))
+    if uniform:
         arbitrary = np.arange(min(count // 2, TRIED) * 2).reshape(-1, 2)
         if len(_confirmed(suspects, arbitrary, strict)[0]) > BY_CHANCE * len(arbitrary):
             return Copies(np.arange(count), np.ones(count), ONLY_EXACT)
-    copies = _grouped(suspects, near, reach, strict)
-    if strict and not _are_alike_without_copies(suspects, copies):
-        return _grouped(suspects, near, reach, strict=False)
-    return copies._replace(note=TO_THE_NOISE if strict else "")
+    return _grouped(suspects, near, reach, strict)._replace(note=TO_THE_NOISE if strict else "")
 
 
-def _are_shots(suspects: Suspects) -> bool:
-    """Whether a set that shows one thing may come from a camera, by its sizes and encodings.
+def _without_versions(suspects: Suspects) -> np.ndarray:
+    """Some random thumbnails, with one for all the resized or recoded versions of a photo.
 
-    A camera's shots share both, and the resized or recoded versions of one photo do not.
+    Otherwise these would make their set seem alike by nature. A camera's shots of one thing look
+    the same too, but many of them share a size and an encoding.
     """
-    count = min(len(suspects.keys), 2 * TRIED)
-    encodings = np.array([suspects.encoding(place) for place in range(count)])
-    as_shots = (encodings[:, None] == encodings) & ~duplicate.are_resized(suspects.sizes[:count])
-    return bool(as_shots[~np.eye(count, dtype=bool)].mean() > AS_SHOTS)
-
-
-def _are_alike_without_copies(suspects: Suspects, copies: Copies) -> bool:
-    """Whether a set is alike by nature, and not just because one photo's copies fill it."""
-    places = np.sort(np.unique(copies.groups, return_index=True)[1])[: duplicate.SAMPLE]
-    if len(places) >= duplicate.FEWEST and not duplicate.likeness(suspects.thumbnails[places])[0]:
-        return False
-    alike = duplicate.correlations(suspects.thumbnails[places]) > duplicate.ALIKE
-    np.fill_diagonal(alike, False)
-    if alike.any(1).sum() > np.bincount(copies.groups).max():
-        return True
-    # The few that still look alike are faint copies if they differ in size, and else shots.
-    as_shots = alike & ~duplicate.are_resized(suspects.sizes[places])
-    return bool(as_shots.sum() > AS_SHOTS * alike.sum())
+    sample = suspects.thumbnails[: duplicate.SAMPLE]
+    twins = duplicate.correlations(sample) > duplicate.TWINS
+    np.fill_diagonal(twins, False)
+    places = np.flatnonzero(twins.any(1))
+    twins = twins[np.ix_(places, places)]
+    encodings = np.array([suspects.encoding(place) for place in places.tolist()], str)
+    saved_alike = (encodings[:, None] == encodings) & ~duplicate.are_resized(suspects.sizes[places])
+    is_shot = (twins & saved_alike).sum(1) >= SHOTS
+    is_repeat = np.tril(twins & ~saved_alike).any(1)
+    return np.delete(sample, places[is_repeat & ~is_shot], axis=0)
 
 
 def _grouped(suspects: Suspects, near: Neighbours, reach: Reach, strict: bool) -> Copies:

@@ -96,6 +96,18 @@ def test_subfolders_are_classes_unless_told_otherwise(scan):
         assert sum(path.startswith("b/") for path in flagged(Path("scan.csv"))) == count
 
 
+def test_the_summary_says_what_a_check_left_undone(scan):
+    Path("set").mkdir()
+    for number, image in enumerate(crops(1).repeat(12, 0)):
+        image[30, 4 * number] //= 2
+        Image.fromarray(image).save(f"set/{number}.png")
+    first, second = map(Image.fromarray, [image, image[::-1]])
+    first.save("set/moving.png", save_all=True, append_images=[second])
+    result = scan("set", "--checks", "duplicate")
+    assert "only exact copies were sought" in result.stdout
+    assert "Read only the first frame of 1 file." in result.stderr
+
+
 def test_bad_requests_get_one_line_and_lose_nothing(scan, album):
     np.save("images.npy", crops(3))
     before = Path("images.npy").read_bytes()

@@ -53,6 +53,7 @@ def test_folders_give_a_class_and_a_split(name, label, split, moved):
         "[train]/a [train]/b [test]",
         "rose/[train] rose/[test] tulip/[train]",
         "one/[train]/a one/[val]/a two/test two/control",
+        "[test]/cat [test]/dog cat dog",
         "[train/train]/a [test/test]/a",
     ],
 )

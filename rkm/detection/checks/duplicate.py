@@ -14,6 +14,7 @@ BACKGROUND = 10  # the neighbour that shows how near unrelated images come
 # A close likeness is then most often a new shot.
 ALIKE = 0.65
 UNIFORM = 0.9  # that nine pairs in ten exceed, in a set that shows one thing throughout
+TWINS = 0.97  # that the thumbnails of a photo and of its resized or recoded version exceed
 FAR_APART = 1.25  # a ratio of sides that shots of one thing, each cut to fit, seldom reach
 SAMPLE, FEWEST = 500, 10  # thumbnails: more cost their square, and fewer tell nothing of a set
 EXACT = 3.0  # an exact copy's score
