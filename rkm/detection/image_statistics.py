@@ -18,9 +18,6 @@ from rkm.images.pixels import to_float
 
 ENERGY_FLOOR = 1e-4  # a deviation of 2.5 grey levels
 LEVELS = 8  # of brightness; more see fainter changes, and leave each level too few images
-# A set barely varies if, exposure aside, its typical image lies this near the median one. Plates on
-# a line have about 0.01, and one small shape that moves about a black ground has 0.13.
-STEADY = 0.05
 EDGE = 0.15  # a step this large in any channel is wholly an edge
 
 # What it means in plain words when a measure is unusually high, and when it is unusually low.
@@ -54,10 +51,10 @@ class Template(NamedTuple):
     edges: Tensor | None = None
 
     @classmethod
-    def fit(cls, images: Tensor) -> "Template":
-        """From uint8 (N, H, W, C) images."""
+    def fit(cls, images: Tensor, exposure_tolerance: float = 0.0) -> "Template":
+        """From uint8 (N, H, W, C) images. The tolerance is in grey levels."""
         # A flat area at the border of two levels must not be a surprise on either side of it.
-        leeway = exposure_leeway(images)
+        leeway = exposure_tolerance / 255
         shifts = torch.linspace(-leeway, leeway, 9).tolist() if leeway else [0.0]
         counts = torch.stack([_level_counts(images, shift) for shift in shifts]).amax(0)
         median = images.median(0).values.permute(2, 0, 1) / 255
@@ -69,16 +66,6 @@ class Template(NamedTuple):
 
     def parts(self) -> dict[str, Tensor]:
         return {name: part for name, part in self._asdict().items() if part is not None}
-
-
-def exposure_leeway(images: Tensor) -> float:
-    """For uint8 images that barely vary, the change of exposure that means nothing. Otherwise 0."""
-    some = images[:: -(-len(images) // 500)]
-    differences = (some.float() - some.median(0).values).flatten(1) / 255
-    if differences.std(1).median() > STEADY:
-        return 0.0
-    exposures = differences.mean(1)
-    return 0.02 + 6 * (exposures - exposures.median()).abs().median().item()  # four deviations
 
 
 def is_darker(shifts: np.ndarray, deviations: np.ndarray, meanings: list[Meaning]) -> bool:

@@ -34,6 +34,8 @@ class Sample:
     support_fraction: float
     contamination: float | None
     seed: int
+    # For a fixed camera: the random offset and gain, (N, 2), that each of `images` was given.
+    exposure_changes: np.ndarray | None = None
 
 
 class Weighting(ABC):
@@ -43,6 +45,7 @@ class Weighting(ABC):
     alpha = 0.975
     support_fraction = 0.75
     takes_scan = True  # whether the scan's scores join its own, for which its cut must exceed 0
+    tolerates_drift = False  # whether a fixed camera's images reach it with their exposure varied
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample

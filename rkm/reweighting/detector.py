@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rkm.detection.exposure import exposure_tolerance, vary_exposure
 from rkm.detection.image_statistics import Template
 from rkm.detection.scorers import Evidence
 from rkm.detection.weighting import Sample, Scorer, Weighting
@@ -108,21 +109,27 @@ class DetectorFitter:
         self.rows = counted[distinct_rows(hashes[counted])[:MAX_FITTED]]
         self.sampled = len(images) > MAX_FITTED
         self.sample = images[self.rows]
-        self.template = Template.fit(self.sample)
+        scheme: type[Weighting] = plugins.load("schemes", criteria.scheme)
+        tolerance = exposure_tolerance(self.sample) if scheme.tolerates_drift else 0.0
+        # Twice, to cover the set's own drift and the variation that is added to it.
+        self.template = Template.fit(self.sample, 2 * tolerance)
+        self.fixed_camera, changes = tolerance > 0, None
+        if self.fixed_camera:
+            self.sample, changes = vary_exposure(self.sample, tolerance, seed)
         self.statistics: Tensor | None = None
         self.sample_statistics: Tensor | None = None
-        scheme: type[Weighting] = plugins.load("schemes", criteria.scheme)
         support = criteria.support_fraction or scheme.support_fraction
         names = [str(criteria.names[row]) if criteria.names else f"row {row}" for row in self.rows]
         known = names, meanings(self.template), support, criteria.contamination, seed
-        self.scheme = scheme(Sample(self.sample.numpy(), *known))
+        self.scheme = scheme(Sample(self.sample.numpy(), *known, changes))
 
     def fit(self, model: Model) -> Detection:
         count = len(self.images)
         own = self.images[distributed.span(count)]
         if self.statistics is None:
             self.statistics = measure_appearance(model, own, self.template)
-        if len(own) == count and not self.sampled:  # one pass serves both to fit and to score
+        if len(own) == count and not (self.sampled or self.fixed_camera):
+            # One pass serves both to fit and to score.
             evidence = gather_evidence(model, own, self.statistics)
             scorer = self.scheme.fit(evidence.take(self.rows))
             scores, codes = scorer.score(evidence), torch.from_numpy(evidence.codes).float()

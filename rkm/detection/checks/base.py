@@ -51,6 +51,7 @@ class Study(NamedTuple):
     neighbours: Neighbours | None = None  # by subject
     groups: np.ndarray = NONE  # with those: a number that an image shares with its near copies
     patches: np.ndarray = NONE  # of the first images: each place's features, at unit length
+    drifts: np.ndarray = NONE  # with the lessons, for a fixed camera: how its light moves the looks
 
 
 class Verdicts(NamedTuple):

@@ -23,6 +23,9 @@ BLOCK = 1000  # images judged at a time
 RIDGE = 0.6  # of each column's variance; less trusts the faint directions of a small set too far
 NEGLIGIBLE = 0.1  # of what damage does to a column; so a uniform set is not judged on trifles
 HARMLESS = 0.1  # the share of the set that harmless changes count as
+DRIFT = (
+    10.0  # times the variance that a fixed camera's drifting light gives, so that it is no fault
+)
 # The first rounds whiten less and trust only the best, or common damage would whiten itself away.
 OPENING_RIDGES, OPENING_SHARE = (1000.0, 30.0, 3.0), 0.55
 FAR = 5  # in those rounds, a kind's lessons count as at least this many deviations away
@@ -72,6 +75,8 @@ class Damaged:
             allowed, taught = shifts[usable & harmless], usable & ~harmless
             added = HARMLESS * allowed.T @ allowed / max(1, len(allowed))
             added += np.diag(ridge * variance)
+            if len(study.drifts):
+                added += DRIFT * max(1, ridge) * study.drifts.T @ study.drifts / len(study.drifts)
             check, strengths = cls._of(looks[trusted], added, lessons.take(taught), shifts[taught])
             signals = check._signals(np.vstack([looks, sources]))
             own = np.arange(len(looks))

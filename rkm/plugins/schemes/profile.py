@@ -3,11 +3,11 @@
 import warnings
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 
+from rkm.detection.exposure import follows_exposure
 from rkm.detection.groups import Groups, find_groups
-from rkm.detection.image_statistics import TINT, Counted, exposure_leeway
+from rkm.detection.image_statistics import TINT, Counted
 from rkm.detection.scorers import Evidence, ProfileScorer
 from rkm.detection.weighting import Sample, Scorer, Weighting
 from rkm.runtime.errors import parameter
@@ -19,17 +19,18 @@ EXAMPLES = 3
 class Scheme(Weighting):
     alpha = 0.99
     support_fraction = 0.85
+    tolerates_drift = True
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
         self.groups: Groups | None = None  # they come from the pixels, so the first round's stay
-        self.steady = exposure_leeway(torch.from_numpy(sample.images)) > 0
 
     def fit(self, evidence: Evidence) -> Scorer:
         sample, statistics = self.sample, evidence.appearance
         meanings = sample.meanings[: statistics.shape[1]]
+        fixed_camera = sample.exposure_changes is not None
         used = np.array(
-            [not (self.steady and isinstance(meaning, Counted)) for meaning in meanings]
+            [not (fixed_camera and isinstance(meaning, Counted)) for meaning in meanings]
         )
         tints = np.array([meaning == TINT for meaning in meanings])
         # Where tints vary widely the clusters follow them, so look without them too.
@@ -48,7 +49,11 @@ class Scheme(Weighting):
         down, across = (-(-side // PICKED_PIXELS) for side in images.shape[1:3])
         # A group far larger than the known share of outliers is part of the data.
         most = None if known is None else 2 * known
-        return find_groups(views, images[:, ::down, ::across] / 255, self.sample.seed, most)
+        groups = find_groups(views, images[:, ::down, ::across] / 255, self.sample.seed, most)
+        if self.sample.exposure_changes is None:
+            return groups
+        real = ~follows_exposure(groups.labels, self.sample.exposure_changes)
+        return Groups(groups.labels, groups.set_aside & real, groups.large & real)
 
     def _warn_of_halves(self, groups: Groups) -> None:
         if not (smaller := groups.large).any():
