@@ -6,19 +6,25 @@
 # out of DVC's run cache.
 stages:
   check:
-    desc: Validate params.yaml before anything else runs
+    desc: Validate params.yaml before anything else runs, and hash the user's folders
     cmd: python -m stages.check
+    always_changed: true # DVC does not see a change behind a link to a folder
     deps: [stages/check.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
     params:
       - params.yaml:
+    outs: [data/rkm-manifests/images.json, data/rkm-manifests/test_images.json,
+           data/rkm-manifests/foreign_images.json]
 
   download:
     desc: Store the clean training and test images, and any outliers and factors
     cmd: python -m stages.download
     deps: ["${data.path}", "${data.test_path}",
+           data/rkm-manifests/images.json, data/rkm-manifests/test_images.json,
            stages/download.py, stages/__init__.py, stages/support,
-           rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
+           rkm/__init__.py, rkm/datasets, rkm/detection, rkm/images, rkm/machines,
+           rkm/networks/__init__.py, rkm/networks/backbone.py, rkm/networks/hub.py, rkm/numerics,
+           rkm/runtime, rkm/scanning]
     params: [dataset, data.path, data.test_path, data.size, data.bit_depth, data.train_size,
              data.test_size, "presets.${dataset}.data"]
     outs: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
@@ -26,7 +32,7 @@ stages:
            "data/raw/${dataset}/names.json"]
 
   leaks:
-    desc: Warn of test images that are copies of training images
+    desc: List the test images that are copies of training images
     cmd: python -m stages.leaks
     deps: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
            "data/raw/${dataset}/names.json",
@@ -39,7 +45,7 @@ stages:
   decide:
     desc: A person's word on each training image, if there is any
     cmd: python -m stages.decide
-    deps: ["${data.decisions}", "data/raw/${dataset}/names.json",
+    deps: ["${data.decisions}", "data/raw/${dataset}/names.json", data/rkm-manifests/images.json,
            stages/decide.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/images, rkm/runtime]
     params: [data.decisions]
@@ -52,8 +58,10 @@ stages:
            stages/reference.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/images/__init__.py, rkm/images/pixels.py, rkm/metrics/__init__.py,
            rkm/metrics/features.py, rkm/metrics/frechet.py, rkm/metrics/manifold.py,
-           rkm/networks/__init__.py, rkm/networks/pretrained.py, rkm/runtime]
-    params: [device, evaluate.features, "presets.${dataset}.evaluate.features"]
+           rkm/metrics/samples.py, rkm/networks/__init__.py, rkm/networks/hub.py,
+           rkm/networks/pretrained.py, rkm/runtime]
+    params: [dataset, device, evaluate.features, "presets.${dataset}.evaluate.features",
+             data.test_size, "presets.${dataset}.data.test_size"]
     outs: [data/reference.npz]
 
   contaminate:
@@ -61,18 +69,20 @@ stages:
     cmd: python -m stages.contaminate
     deps: ["data/raw/${dataset}/train.npy", "data/raw/${dataset}/test.npy",
            "data/raw/${dataset}/outliers.npy", "data/raw/${dataset}/names.json",
-           "${data.path}", "${contaminate.path}",
+           "${data.path}", "${contaminate.path}", data/decisions.npy,
+           data/rkm-manifests/images.json, data/rkm-manifests/foreign_images.json,
            stages/contaminate.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/images, rkm/plugins/kinds, rkm/runtime]
     params: [seed, contaminate, "presets.${dataset}.contaminate",
              data.train_size, "presets.${dataset}.data.train_size",
              reweight.evidence, "presets.${dataset}.reweight.evidence"]
-    outs: [data/train.npy, data/originals, data/mask.npy, data/noisy_test.npy]
+    outs: [data/train.npy, data/rkm-originals, data/mask.npy, data/held_out.npy,
+           data/noisy_test.npy]
 
   features:
     desc: Find the dirty training images' copies, and scan the images where that is asked for
     cmd: python -m stages.features
-    deps: [data/train.npy, data/originals,
+    deps: [data/train.npy, data/rkm-originals,
            stages/features.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/detection, rkm/images, rkm/machines,
            rkm/networks/__init__.py, rkm/networks/backbone.py, rkm/networks/hub.py, rkm/numerics, rkm/runtime,
@@ -131,8 +141,8 @@ stages:
   explain:
     desc: The table of the training images, with score, weight, flag and reason
     cmd: python -m stages.explain
-    deps: [models/robust.safetensors, data/train.npy, data/originals,
-           "data/raw/${dataset}/names.json",
+    deps: [models/robust.safetensors, data/train.npy, data/rkm-originals,
+           "data/raw/${dataset}/names.json", data/decisions.npy,
            stages/explain.py, stages/__init__.py, stages/support,
            rkm/__init__.py, rkm/datasets, rkm/detection, rkm/estimators, rkm/generation, rkm/images,
            rkm/legacy, rkm/machines, rkm/models, rkm/networks, rkm/numerics, rkm/plugins/models,
@@ -183,7 +193,8 @@ stages:
              stages/measure.py, stages/__init__.py, stages/support,
              rkm/__init__.py, rkm/images/__init__.py, rkm/images/pixels.py, rkm/metrics/__init__.py,
              rkm/metrics/features.py, rkm/metrics/frechet.py, rkm/metrics/manifold.py,
-             rkm/networks/__init__.py, rkm/networks/pretrained.py, rkm/runtime]
+             rkm/metrics/samples.py, rkm/networks/__init__.py, rkm/networks/hub.py,
+             rkm/networks/pretrained.py, rkm/runtime]
       params: [device, evaluate.features, "presets.${dataset}.evaluate.features"]
       outs: ["results/${key}/measures.json"]
 
@@ -192,6 +203,7 @@ stages:
     cmd: python -m stages.evaluate
     deps: [data/mask.npy, "${data.truth}", "data/raw/${dataset}/names.json", data/train.npy,
            "data/raw/${dataset}/test.npy", "data/raw/${dataset}/factors.npy",
+           data/decisions.npy, data/held_out.npy,
            results/vae/images.npz, results/vae/measures.json,
            results/beta_vae/images.npz, results/beta_vae/measures.json,
            results/gen_rkm/images.npz, results/gen_rkm/measures.json,
@@ -208,6 +220,7 @@ stages:
     cmd: python -m stages.figures
     deps: [data/mask.npy, "${data.truth}", "data/raw/${dataset}/names.json",
            data/noisy_test.npy, "data/raw/${dataset}/test.npy",
+           data/decisions.npy, data/held_out.npy,
            results/vae/images.npz, results/beta_vae/images.npz,
            results/gen_rkm/images.npz, results/robust/images.npz,
            stages/figures.py, stages/__init__.py, stages/support,

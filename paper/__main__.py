@@ -10,6 +10,7 @@ from paper import archive
 from paper.clones import Project
 from paper.figures import draw_figures, figure_links
 from paper.options import parse_options
+from paper.outputs import PAGE, check_tables, own_figures
 from paper.plan import plan
 from paper.records import Record, load_records, start_records
 from paper.results import gather
@@ -17,11 +18,14 @@ from paper.running import Runner
 from paper.tables import as_markdown
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
+from stages.support.console import escape_unprintable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    escape_unprintable()
     options = parse_options(arguments)
     try:
+        check_tables(options.output)
         if options.keep:
             archive.load_table(options.output)  # so that a missing one costs no training
         if not options.redraw:
@@ -54,16 +58,19 @@ def write_outputs(records: list[Record], folder: Path, figures: bool, keep: bool
         earlier, described = archive.load_table(folder)
         results = [result for result in earlier if result.dataset not in settings] + results
         settings = described | settings
-    links = draw_figures(records, folder, keep) if figures else figure_links(folder) * keep
+    if not (figures or keep):
+        for path in own_figures(folder):  # they show the runs of the table that is replaced
+            path.unlink()
+    links = draw_figures(records, folder, keep) if figures else figure_links(own_figures(folder))
     tables = {
         archive.RESULTS: archive.as_csv(results),
         archive.SETTINGS: archive.as_json(settings),
-        "table.md": as_markdown(results, settings, records, links),
+        PAGE: as_markdown(results, settings, records, links),
     }
     for name, text in tables.items():
         with atomic_path(folder / name) as scratch:
             scratch.write_text(text, encoding="utf-8", newline="\n")
-    print(f"Wrote {folder / 'table.md'} and table.csv.")
+    print(f"Wrote {folder / PAGE} and table.csv.")
 
 
 def interrupt(*_: object) -> None:

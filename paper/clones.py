@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import mkdtemp
+from uuid import uuid4
 
 from dvc.repo import Repo
 from filelock import FileLock, Timeout
@@ -68,7 +68,9 @@ class Project:
 
     @contextmanager
     def clone(self) -> Iterator[Path]:
-        folder = Path(mkdtemp(dir=self.scratch))
+        # On Windows, files from `mkdtemp` would bring its private access list into the cache.
+        folder = self.scratch / uuid4().hex[:8]
+        folder.mkdir()
         try:
             settings = [f"--config={key}={value}" for key, value in self.identity.items()]
             with self._turn:

@@ -1,10 +1,11 @@
 """The paper's five figures, from the runs of the first seed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from paper.outputs import check_absent, own_figures
 from paper.plan import MAIN, PLANE
 from paper.records import EXCERPT, Record
 from rkm.figures import by_axis, code_maps, code_pairs, image_panels, in_rows, save_figure
@@ -69,22 +70,26 @@ def draw_figures(records: list[Record], folder: Path, keep: bool = False) -> lis
         (weighted_codes, coloured, "a run of the first seed on shapes3d or rooms"),
         (traversals, with_factors or mains, "a run of the first seed"),
     ]
-    missing = []
+    planned, missing, earlier = {}, [], own_figures(folder)
+    kept = earlier if keep else set()
     for number, (draw, runs, need) in enumerate(wanted, 1):
-        for old in () if keep else folder.glob(f"figure{number}*.png"):
-            if old.stem.partition("-")[0] == f"figure{number}":
-                old.unlink()
         if runs:
             name = "-".join([f"figure{number}", *(runs if keep else ())])
-            save_figure(draw(runs), folder / f"{name}.png")
-        elif not any(folder.glob(f"figure{number}*.png")):
+            planned[folder / f"{name}.png"] = draw, runs
+        elif not any(path.name.startswith(f"figure{number}") for path in kept):
             missing.append(f"Figure {number} is not drawn: it needs {need}.")
-    return figure_links(folder) + missing
+    for path in planned.keys() - earlier:
+        check_absent(path)
+    for path in earlier - kept:
+        path.unlink()
+    for path, (draw, runs) in planned.items():
+        save_figure(draw(runs), path)
+    return figure_links(kept | planned.keys()) + missing
 
 
-def figure_links(folder: Path) -> list[str]:
-    paths = sorted(folder.glob("figure[1-5]*.png"), key=lambda path: path.stem)
-    return [f"![Figure {path.stem[6]}]({path.name})" for path in paths]
+def figure_links(paths: Iterable[Path]) -> list[str]:
+    ordered = sorted(paths, key=lambda path: path.stem)
+    return [f"![Figure {path.stem[6]}]({path.name})" for path in ordered]
 
 
 def _excerpts(records: list[Record], variant: str) -> Runs:

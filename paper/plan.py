@@ -13,7 +13,7 @@ from dvc.exceptions import DvcException
 from dvc.utils.hydra import apply_overrides
 
 from rkm.runtime.errors import RKMError
-from stages.support.params import load_params
+from stages.support.params import InvalidParams, load_params
 from stages.support.schema import Params
 
 MAIN, SCHEME, PLANE = "main", "scheme", "s2"
@@ -84,8 +84,8 @@ def _resolve(overrides: list[str]) -> dict[str, Any]:
             apply_overrides(path, overrides)
             return flattened(load_params(path))
         except (DvcException, RKMError) as error:
-            faults = str(error).splitlines()[1:-1] if isinstance(error, RKMError) else []
-            cause = " ".join(map(str.strip, faults)) or str(error.__cause__ or error)
+            faults = error.faults if isinstance(error, InvalidParams) else []
+            cause = " ".join(faults) or str(error.__cause__ or error)
             raise RKMError(
                 f"params.yaml with {' '.join(overrides)} is not valid: {cause}\n"
                 "Change the options; docs/pipeline.md lists the parameters."

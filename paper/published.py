@@ -56,6 +56,11 @@ def values(dataset: str) -> dict[str, dict[str, float]]:
     return found
 
 
+def as_written(value: object) -> str:
+    """A parameter's value as params.yaml spells it."""
+    return "auto" if value is None else str(value)
+
+
 def obstacle(metric: str, params: dict[str, Any]) -> str | None:
     """Why a run with these parameters does not measure what the paper did, if it does not.
 
@@ -72,5 +77,5 @@ def obstacle(metric: str, params: dict[str, Any]) -> str | None:
         needed = {"evaluate.features": "inception", "evaluate.samples": 4000} | needed
     for key, value in needed.items():
         if params[key] != value:
-            return f"{key} is {params[key]}, not {value}".replace("None", "auto")
+            return f"{key} is {as_written(params[key])}, not {as_written(value)}"
     return "the paper's scale is unknown" if metric.endswith("informativeness") else None

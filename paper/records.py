@@ -1,7 +1,7 @@
 """The folder of per-run results, from which the tables and figures can be drawn again."""
 
 import json
-import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from rkm.runtime.errors import RKMError
 from stages.support import files
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"
+REFERENCE_LOG = "reference.txt"
+OWN_FILES = (LOG, REFERENCE_LOG, SUMMARY, EXCERPT, RECORD)  # the record goes last, as the proof
 
 
 @dataclass
@@ -33,13 +35,33 @@ class Record:
 
 def start_records(runs: Path, cells: list[Cell], code: str) -> list[Record]:
     """Records of unfinished runs, in place of those of the last table."""
-    for old in list(runs.glob(f"*/{RECORD}")):
-        shutil.rmtree(old.parent)
+    earlier = [path.parent for path in runs.glob(f"*/{RECORD}") if _is_record(path)]
     records = [Record(cell, runs / cell.label, index, code) for index, cell in enumerate(cells)]
+    for folder in {record.folder for record in records}.difference(earlier):
+        if any((folder / name).exists() for name in OWN_FILES):
+            raise RKMError(
+                f"{folder} holds files that `make paper` did not write. "
+                "Move it away, or choose another --output."
+            )
+    for folder in earlier:
+        for name in OWN_FILES:
+            (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # it holds something else too
+            folder.rmdir()
     for record in records:
         record.save()
-    (runs / ".gitignore").write_text("*\n")
+    if not (runs / ".gitignore").exists():
+        (runs / ".gitignore").write_text("*\n")
     return records
+
+
+def _is_record(path: Path) -> bool:
+    """Other programs name their files `run.json` too."""
+    try:
+        content = json.loads(path.read_bytes())
+        return {"dataset", "seed", "variant", "overrides", "params"} == content["cell"].keys()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return False
 
 
 def load_records(runs: Path) -> list[Record]:
@@ -47,6 +69,8 @@ def load_records(runs: Path) -> list[Record]:
     for path in sorted(runs.glob(f"*/{RECORD}")):
         try:
             content = json.loads(path.read_bytes())
+            if not _is_record(path):
+                continue
             content["cell"]["params"] = with_implied(content["cell"]["params"])
             record = Record(**content | {"cell": Cell(**content["cell"]), "folder": path.parent})
             if not record.error:

@@ -63,7 +63,7 @@ class Runner:
         return tasks
 
     def _prepare(self, record: Record) -> None:
-        name, log = record.cell.dataset, record.folder / "reference.txt"
+        name, log = record.cell.dataset, record.folder / records.REFERENCE_LOG
         try:
             with self.project.clone() as clone:
                 self._launch(clone, record.cell, name, log, "reference")

@@ -14,17 +14,20 @@ from dvc.exceptions import DvcException
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from paper.outputs import check_absent
 from paper.plan import flattened
 from paper.tables import distance_in
 from rkm.figures import save_figure
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 from stages.support import files
+from stages.support.console import escape_unprintable
 from stages.support.excerpt import LABELS
 from stages.support.params import load_params
 
 RATE, SCHEME = "contaminate.fraction", "reweight.scheme"
 FREE = {RATE, SCHEME, "seed", "device"}
+CELL = ["method", "scheme", "rate", "seed"]
 FINDINGS = ("f1", "recall", "false_flags")
 BASELINES = {"vae": "o", "beta_vae": "s", "gen_rkm": "^"}  # with their markers; all are grey
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -33,6 +36,7 @@ Run = tuple[dict[str, Any], dict[str, Any]]  # the parameters and the summary
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    escape_unprintable()
     parser = ArgumentParser("python -m paper.sweep", description=__doc__)
     add = parser.add_argument
     add("--name", default="sweep", help="how the experiments' names start; default: sweep")
@@ -40,15 +44,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--output", type=Path, default=Path("metrics/sweep"), help="default: metrics/sweep")
     options = parser.parse_args(arguments)
     try:
+        check_output(options.output)
         runs = finished_runs(options.name, options.rev)
         table, params = tabulate(runs), next(iter(runs.values()))[0]
         title = f"{params['dataset']} with {params['contaminate.kind']}"
-        save_figure(plot(table, title), options.output / "sweep.png")
         with atomic_path(options.output / "sweep.csv") as scratch:
             table.to_csv(scratch, index=False, lineterminator="\n")
+        save_figure(plot(table, title), options.output / "sweep.png")
     except (RKMError, DvcException, OSError) as error:
         sys.exit(f"error: {error}")
     print(f"Wrote {options.output / 'sweep.png'} and sweep.csv, from {len(runs)} experiments.")
+
+
+def check_output(folder: Path) -> None:
+    """The plot is a sweep's own only if a sweep's table lies beside it."""
+    table = folder / "sweep.csv"
+    if not (table.is_file() and table.read_bytes().startswith(",".join(CELL).encode())):
+        check_absent(table)
+        check_absent(folder / "sweep.png")
 
 
 def finished_runs(prefix: str, rev: str) -> dict[str, Run]:
@@ -88,9 +101,8 @@ def tabulate(runs: dict[str, Run]) -> pd.DataFrame:
             row = {"method": method, "scheme": params[SCHEME] if method == "robust" else ""}
             row |= {"rate": params[RATE], "seed": params["seed"]}
             rows.append(row | {k: summary.get(f"{method}.{k}") for k in (distance, *FINDINGS)})
-    cell = ["method", "scheme", "rate", "seed"]
-    table = pd.DataFrame(rows).drop_duplicates(cell).sort_values(cell, ignore_index=True)
-    return table.astype(dict.fromkeys(FINDINGS, float))
+    table = pd.DataFrame(rows).drop_duplicates(CELL).sort_values(CELL, ignore_index=True)
+    return table.astype(dict.fromkeys(table.columns.drop(CELL), float))
 
 
 def plot(table: pd.DataFrame, title: str) -> Figure:
@@ -120,8 +132,12 @@ def plot(table: pd.DataFrame, title: str) -> Figure:
     figure.suptitle(
         f"{title}, seeds: {', '.join(map(str, sorted(set(table.seed))))}", weight="bold"
     )
-    entries = left.get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False)
+    if not left.lines:
+        note = "Too few test images or samples"
+        left.text(0.5, 0.5, note, ha="center", transform=left.transAxes)
+    handles = list(left.lines or right.lines)
+    if handles:
+        figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 

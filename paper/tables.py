@@ -5,6 +5,7 @@ from typing import Any
 
 from paper import published
 from paper.archive import Settings
+from paper.published import as_written
 from paper.records import Record
 from paper.results import PAPER_SCHEME, Result
 from stages.support.excerpt import LABELS
@@ -15,7 +16,8 @@ DISTANCES = ("fid", "fd_resnet18", "fd_dinov2")
 SECTIONS = {
     "Fréchet distance": (
         "Lower is better. Only `fid` is FID; distances on different features are not comparable. "
-        "A `_std` is the deviation over one run's draws.",
+        "A `_std` is the deviation over one run's draws. A data set with too few test images or "
+        "samples for its features has no distance.",
         [*DISTANCES, *(f"{name}_std" for name in DISTANCES)],
     ),
     "Precision and recall of the samples": (
@@ -23,7 +25,8 @@ SECTIONS = {
         ["sample_precision", "sample_recall"],
     ),
     "Denoising and reconstruction": (
-        "Errors per pixel; lower is better. `projection_mae` is the paper's way to denoise.",
+        "Errors per pixel on held-out images; lower is better. `projection_mae` is the paper's way "
+        "to denoise.",
         ["denoise_mae", "projection_mae", "reconstruction_mse"],
     ),
     "Outliers": (
@@ -122,7 +125,7 @@ def _not_comparable(params: dict[str, dict[str, Any]]) -> list[str]:
 def _settings(params: dict[str, dict[str, Any]], seeds: dict[str, list[int]]) -> str:
     rows = [["seeds", *(", ".join(map(str, found)) for found in seeds.values())]]
     for key in next(iter(params.values()), {}):
-        row = [str(each.get(key, "")).replace("None", "auto") for each in params.values()]
+        row = [as_written(each.get(key, "")) for each in params.values()]
         if key not in ("dataset", "seed") and set(row) != {str(UNSET)}:
             rows.append([f"`{key}`", *row])
     return markdown_table(["", *params], rows)

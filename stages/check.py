@@ -1,10 +1,9 @@
-"""Stop on any bad parameter before DVC removes an output to rebuild it.
+"""Stop on any bad parameter before DVC removes an output to rebuild it, and hash the user's files.
 
 DVC reruns a stage only for the keys that it lists, so a stray key would otherwise go unseen.
 """
 
-from pathlib import Path
-
+from stages.support.manifests import write_manifest
 from stages.support.runner import run
 from stages.support.schema import UNSET, Params
 from stages.support.truth import listed_files
@@ -17,10 +16,9 @@ def main(params: Params) -> None:
     data = params.data
     if data.truth != UNSET:  # so that a slip in it costs no training; nothing is passed on
         listed_files(data)
-    for path in {data.path, data.test_path, params.contaminate.path} - {UNSET}:
-        place = path.resolve()
-        if place.is_relative_to(Path.cwd()) and not place.is_relative_to(Path.cwd() / "data"):
-            print(f"Warning: `dvc exp run` would commit {path} to Git. Move it into data/ or away.")
+    write_manifest("images", data.path)
+    write_manifest("test_images", data.test_path)
+    write_manifest("foreign_images", params.contaminate.path)
 
 
 if __name__ == "__main__":

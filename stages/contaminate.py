@@ -5,17 +5,18 @@ For the scan, a user's own training images are also written at their own sizes, 
 """
 
 import json
-import shutil
 
 import numpy as np
 
 from rkm.datasets.contamination import FOREIGN, SHAPES, mix, plant, spoil
-from rkm.datasets.originals import write_originals
+from rkm.datasets.originals import start_originals, write_originals
+from rkm.datasets.split import unseen
 from rkm.images.arrays import wants_scan
 from rkm.images.files import originals_of, read_images
 from rkm.images.pictures import as_pictures
 from rkm.runtime.seeds import derive_seed
 from stages.support import files
+from stages.support.rejected import training_names, without_rejected
 from stages.support.runner import run
 from stages.support.schema import Params
 from stages.support.sizes import first
@@ -25,25 +26,26 @@ def main(params: Params) -> None:
     train, test = (np.load(files.raw_images(params.dataset, part)) for part in ("train", "test"))
     rng = np.random.default_rng(derive_seed(params.seed, "contaminate"))
     settings, size, foreign = params.contaminate, params.data.train_size, None
-    shutil.rmtree(files.ORIGINALS, ignore_errors=True)
-    files.write_json(files.ORIGINALS / "about.json", {"layout": "<class>/<row>"})  # never empty
+    start_originals(files.ORIGINALS)
     if FOREIGN in settings.kind:
         foreign = read_images(settings.path, shape=train.shape[1:])
         print(f"Foreign: {foreign.describe()}.", *foreign.warnings(), sep="\n")
     if settings.kind == SHAPES:
         outliers = np.load(files.raw_images(params.dataset, "outliers"))
         dirty, mask = mix(train, outliers, size or len(train), settings.fraction, rng)
+        train = dirty[~mask]
     else:
-        train = first(train, size, "data.train_size")
+        train = without_rejected(first(train, size, "data.train_size"))
         donors = foreign.images if foreign else None
         dirty, mask, *_ = planted = plant(train, settings.kind, settings.fraction, rng, donors)
         if params.dataset == "folder" and wants_scan(params.reweight.evidence, train.shape):
-            read = json.loads(files.train_names(params.dataset).read_bytes())
-            own = as_pictures(originals_of(params.data.path, read["names"]), read["bit_depth"])
+            depth = json.loads(files.train_names(params.dataset).read_bytes())["bit_depth"]
+            own = as_pictures(originals_of(params.data.path, training_names(params.dataset)), depth)
             others = foreign and foreign.originals()
             write_originals(files.ORIGINALS, own, planted, others, rng)
     files.write_array(files.TRAIN_IMAGES, dirty)
     files.write_array(files.TRUE_MASK, mask)
+    files.write_array(files.HELD_OUT, unseen(test, train, dirty))
     rng = np.random.default_rng(derive_seed(params.seed, "test noise"))
     files.write_array(files.NOISY_TEST_IMAGES, spoil(test, "noise", rng))
     print(f"Spoiled {mask.sum()} of {len(mask)} training images: {params.contaminate.kind}.")

@@ -2,25 +2,22 @@
 
 import numpy as np
 
-from rkm.datasets.sources import SOURCES, hold_out, with_test_set
+from rkm.datasets.sources import SOURCES
+from rkm.datasets.split import Split
 from rkm.images.files import Collection, read_images
 from stages.support import files
 from stages.support.runner import run
-from stages.support.schema import UNSET, Params
+from stages.support.schema import UNSET, Data, Params
 from stages.support.sizes import first
 
 
 def main(params: Params) -> None:
     names: list[str] = []
-    data, depth = params.data, None
+    depth = None
     if params.dataset == "folder":
+        data = params.data
         collection = announced(read_images(data.path, data.size, None, data.bit_depth), "Read")
-        depth = collection.bit_depth
-        if params.data.test_path == UNSET:
-            split = hold_out(collection.images)
-        else:
-            test = read_images(data.test_path, None, collection.images.shape[1:], depth)
-            split = with_test_set(collection.images, announced(test, "For testing, read").images)
+        split, depth = split_folder(collection, data), collection.bit_depth
         names = np.array(collection.names, object)[split.train_rows].tolist()
     else:
         split = SOURCES[params.dataset]()
@@ -33,11 +30,19 @@ def main(params: Params) -> None:
     }
     for part, images in parts.items():
         files.write_array(files.raw_images(params.dataset, part), images)
-    files.write_json(
-        files.train_names(params.dataset), {"names": names[:train_size], "bit_depth": depth}
-    )
+    files.write_json(files.train_names(params.dataset), {"names": names, "bit_depth": depth})
     factors = np.empty((0, 0), int) if split.factors is None else split.factors
     files.write_array(files.true_factors(params.dataset), factors[: params.data.test_size])
+
+
+def split_folder(collection: Collection, data: Data) -> Split:
+    from rkm.datasets.holding_out import hold_out, with_test_set  # only this set waits for torch
+
+    images, sizes = collection.images, (data.train_size, data.test_size)
+    if data.test_path == UNSET:
+        return hold_out(images, sizes)
+    test = read_images(data.test_path, None, images.shape[1:], collection.bit_depth)
+    return with_test_set(images, announced(test, "For testing, read").images, sizes)
 
 
 def announced(collection: Collection, verb: str) -> Collection:

@@ -17,6 +17,7 @@ from stages.support.truth import true_mask
 def main(params: Params) -> None:
     test, train = np.load(files.raw_images(params.dataset, "test")), np.load(files.TRAIN_IMAGES)
     factors, median = np.load(files.true_factors(params.dataset)), median_image(train)
+    held_out = np.load(files.HELD_OUT)
     table = {}
     for method in files.METHODS:
         outputs, known = (
@@ -25,12 +26,14 @@ def main(params: Params) -> None:
         )
         if method == "robust":
             known |= detection_metrics(true_mask(params), outputs["scores"], outputs["flagged"])
-        table[method] = measure_all(Outcome(outputs, train, test, factors, params.seed), known)
+        outcome = Outcome(outputs, train, test, factors, params.seed, held_out)
+        table[method] = measure_all(outcome, known)
+    new = test[held_out]
     table["median"] = {
-        "reconstruction_mse": squared_error(test, median),
-        "denoise_mae": absolute_error(test, median),
+        "reconstruction_mse": squared_error(new, median),
+        "denoise_mae": absolute_error(new, median),
     }
-    table["held_out"] = {"nearest_distance": nearest_distance(test, train)}
+    table["held_out"] = {"nearest_distance": nearest_distance(new, train) if len(new) else None}
     summary: dict[str, Any] = {
         f"{method}.{metric}": value if value is None else float(f"{value:.5g}")
         for method, row in table.items()
@@ -41,6 +44,7 @@ def main(params: Params) -> None:
     summary["distance.samples"], summary["distance.test_images"] = samples, len(test)
     files.write_json(files.SUMMARY, summary)
     show(table)
+    print(f"Errors: on the {len(new)} of {len(test)} test images that no method was trained on.")
     print(f"Distances: {samples} samples against {len(test)} test images, on {features} features.")
 
 

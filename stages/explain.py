@@ -1,7 +1,5 @@
 """The table of the training images, worst first: score, weight, flag and reason."""
 
-import json
-
 import numpy as np
 
 from rkm.datasets.originals import list_originals
@@ -9,6 +7,7 @@ from rkm.estimators.robust_gen_rkm import RobustGenRKM
 from rkm.runtime.tables import write_table
 from stages.support import files
 from stages.support.hardware import announced_device
+from stages.support.rejected import training_names
 from stages.support.runner import run
 from stages.support.schema import Params
 
@@ -18,7 +17,7 @@ def main(params: Params) -> None:
     device = str(announced_device(params.device))
     model.set_params(device=device, precision=params.precision, verbose=True)
     images, originals = np.load(files.TRAIN_IMAGES), list_originals(files.ORIGINALS)
-    names = json.loads(files.train_names(params.dataset).read_bytes())["names"]
+    names = training_names(params.dataset)
     scores, flagged = model.outlier_scores_, model.outlier_mask_
     reasons = np.full(len(images), "", object)
     if len(bad := np.flatnonzero(flagged)):

@@ -1,8 +1,10 @@
 """Draw the run's latent map, samples, denoising rows and traversals."""
 
+import shutil
 from pathlib import Path
 
 from rkm.figures import by_axis, code_maps, comparison, image_panels, in_rows, save_figure
+from rkm.runtime.atomic import atomic_path
 from stages.support import files
 from stages.support.excerpt import Excerpt
 from stages.support.runner import run
@@ -31,8 +33,12 @@ def main(params: Params) -> None:
     }
     for stem, figure in figures.items():
         save_figure(figure, files.FIGURES / f"{stem}.png")
-    overview = comparison(samples, denoised, excerpt["clean"], excerpt["noisy"])
-    save_figure(overview, Path("metrics/samples.png"))
+    overview = Path("metrics/samples.png")
+    if name == "folder":  # the overview is kept in Git, so it shows none of a user's own images
+        with atomic_path(overview) as scratch:
+            shutil.copyfile(files.FIGURES / "samples.png", scratch)
+    else:
+        save_figure(comparison(samples, denoised, excerpt["clean"], excerpt["noisy"]), overview)
 
 
 if __name__ == "__main__":

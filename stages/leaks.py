@@ -1,4 +1,7 @@
-"""Warn of test images that are copies of training images. No other stage reads the table."""
+"""List the test images that are copies of training images. No other stage reads the table.
+
+A published split is kept as it is, and may have some. A user's images are split so as to have none.
+"""
 
 import json
 import warnings
@@ -17,9 +20,8 @@ def main(params: Params) -> None:
     write_table(files.LEAKS, ["path", "row", "test_row"], rows)
     if rows:
         warnings.warn(
-            f"{len(rows)} of the test images are copies of training images, which flatters every "
-            f"metric. {files.LEAKS} lists them. `rkm scan` finds the files, and `rkm export` "
-            "writes the set without them.",
+            f"{len(rows)} of the test images of {params.dataset} are copies of training images. "
+            f"{files.LEAKS} lists them.",
             stacklevel=1,
         )
 

@@ -6,19 +6,24 @@ Runs early, so that missing weights cost no training.
 import numpy as np
 
 from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.frechet import Moments
-from rkm.metrics.manifold import Manifold
+from rkm.metrics.samples import Reference
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.runner import run
-from stages.support.schema import Params
+from stages.support.schema import FACTOR_SETS, Params
 
 
 def main(params: Params) -> None:
     network = FeatureNetwork(params.evaluate.features, announced_device(params.device))
     features = network(np.load(files.raw_images(params.dataset, "test")))
-    moments, manifold = Moments.of(features, "test images"), Manifold.of(features)
-    files.write_arrays(files.REFERENCE, **moments._asdict(), **manifold._asdict())
+    whole_grid = params.dataset in FACTOR_SETS and params.data.test_size is None
+    moments, manifold, enough = Reference.of(features, whole_grid)
+    files.write_arrays(files.REFERENCE, **moments._asdict(), **manifold._asdict(), enough=enough)
+    if not enough:
+        print(
+            f"The Fréchet distance and sample_precision will be null: on {network.name} features "
+            f"they need more than {features.shape[1]:,} different test images."
+        )
 
 
 if __name__ == "__main__":

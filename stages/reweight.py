@@ -38,7 +38,8 @@ def main(params: Params, method: str) -> None:
         if robust:
             scan, scores = read_scan(settings.scheme)
             limits = settings.alpha, settings.support_fraction, settings.contamination
-            signs = as_signs(np.load(files.DECISIONS).tolist() or None, len(images))
+            words = [word for word in np.load(files.DECISIONS).tolist() if word != "reject"]
+            signs = as_signs(words or None, len(images))
             needed = fewest_images(base.model.architecture.n_components)
             standing = Standing.of(np.load(files.COPIES), signs, needed)
             criteria = Criteria(settings.scheme, *limits, scores, standing=standing)

@@ -191,7 +191,7 @@ def test_training_sees_no_data_but_the_dirty_images(stages):
     for stage in [*training, stages["features"]]:
         data = {p.name for p in dependencies(stage) if ROOT / "data" in p.parents}
         known = ["scan.safetensors", "copies.npy", "decisions.npy"]
-        more = {"features": ["originals"], "reweight@robust": known}
+        more = {"features": ["rkm-originals"], "reweight@robust": known}
         assert data == {"train.npy", *more.get(stage.name, [])}
 
 

@@ -11,6 +11,20 @@ from PIL import Image
 from rkm.datasets.contamination import FOREIGN, Planted, spoil
 from rkm.images import decoding
 from rkm.images.pictures import as_pictures
+from rkm.runtime.atomic import atomic_path
+from rkm.runtime.errors import RKMError
+
+
+def start_originals(folder: Path) -> None:
+    """Make the folder, or remove what `write_originals` left in it. It is never empty, for DVC."""
+    marker = folder / "about.json"
+    if not marker.is_file() and any(folder.glob("*")):
+        raise RKMError(f"The pipeline writes to {folder}, which holds other files. Move them away.")
+    for path in folder.glob("*/*"):
+        if path.name.isdecimal() and path.parent.name.isdecimal():
+            path.unlink()
+    with atomic_path(marker) as scratch:
+        scratch.write_bytes(b'{"layout": "<class>/<row>"}\n')
 
 
 def write_originals(folder: Path, own: Any, planted: Planted, foreign: Any, rng: Generator) -> None:

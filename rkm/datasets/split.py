@@ -1,5 +1,6 @@
 """What every data set gives."""
 
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 class Split(NamedTuple):
     """uint8 images, (N, H, W, C). All are in random order, so any prefix is a fair sample.
 
-    In a set with factors, `train` and `test` both hold the whole grid of clean images.
+    In a set with factors, `train` and `test` both hold the whole grid of clean images, and only
+    those that a run does not draw for training are held out.
     """
 
     train: np.ndarray
@@ -25,6 +27,12 @@ def fixed_order(count: int, stream: int = 0) -> np.ndarray:
 
 def shuffled(images: np.ndarray, stream: int = 0) -> np.ndarray:
     return np.ascontiguousarray(images[fixed_order(len(images), stream)])
+
+
+def unseen(test: np.ndarray, *trained_on: np.ndarray) -> np.ndarray:
+    """Whether each test image is absent from all of these sets, so that its error is held out."""
+    seen = {hashlib.sha256(image.tobytes()).digest() for part in trained_on for image in part}
+    return np.array([hashlib.sha256(image.tobytes()).digest() not in seen for image in test])
 
 
 def from_grid(clean: np.ndarray, sizes: tuple[int, ...], outliers: np.ndarray) -> Split:

@@ -1,6 +1,5 @@
 """The Fréchet distance between Gaussians fitted to two sets of features."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +10,7 @@ class Moments(NamedTuple):
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray, what: str = "images") -> "Moments":
-        count, dimensions = features.shape
-        if count <= dimensions:
-            warnings.warn(
-                f"{count} {what} cannot span {dimensions} feature dimensions, so the Fréchet "
-                "distance is inflated. Use more, or compare only runs with the same counts.",
-                stacklevel=2,
-            )
+    def of(cls, features: np.ndarray) -> "Moments":
         features = features.astype(np.float64)
         return cls(features.mean(0), np.cov(features, rowvar=False))
 

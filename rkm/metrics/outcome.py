@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     test: np.ndarray
     factors: np.ndarray  # of the test images; empty for a set without
     seed: int
+    held_out: np.ndarray  # whether each test image is absent from the training images
 
 
 def measure_all(outcome: Outcome, known: Mapping[str, float | None]) -> dict[str, float | None]:

@@ -1,4 +1,7 @@
-"""Errors per pixel. Images come on the scale 0–255; errors are on the scale 0–1."""
+"""Errors per pixel. Images come on the scale 0–255; errors are on the scale 0–1.
+
+The error of no images at all is None.
+"""
 
 import numpy as np
 
@@ -8,11 +11,15 @@ def median_image(images: np.ndarray) -> np.ndarray:
     return np.median(images, axis=0)
 
 
-def squared_error(clean: np.ndarray, answer: np.ndarray) -> float:
+def squared_error(clean: np.ndarray, answer: np.ndarray) -> float | None:
+    if not len(clean):
+        return None
     return float(np.square(clean.astype(np.float32) - answer).mean(dtype=float)) / 255**2
 
 
-def absolute_error(clean: np.ndarray, answer: np.ndarray) -> float:
+def absolute_error(clean: np.ndarray, answer: np.ndarray) -> float | None:
+    if not len(clean):
+        return None
     return float(np.abs(clean.astype(np.float32) - answer).mean(dtype=float)) / 255
 
 

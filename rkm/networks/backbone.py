@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from rkm.networks.hub import DEFAULT, FILES, fetched, is_whole
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, parameter
 from rkm.runtime.precision import MIXED, precision_on, working_in
 from rkm.runtime.shrinking import Shrinking
 
@@ -127,7 +127,8 @@ class Backbone:
         except Exception as error:  # each architecture fails in its own way
             raise RKMError(
                 f"{self.name} does not load as an encoder of {SIDE}-pixel images "
-                f"({str(error).partition(chr(10))[0]}). Fetch it again, or name another backbone."
+                f"({str(error).partition(chr(10))[0]}). Fetch it again, or name another "
+                f"{parameter('backbone')}."
             ) from error
         finally:
             logging.set_verbosity(level)

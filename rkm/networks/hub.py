@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rkm.runtime.errors import RKMError
+from rkm.runtime.errors import RKMError, parameter
 from rkm.runtime.progress import announce
 
 DEFAULT = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
@@ -46,5 +46,5 @@ def fetched(name: str, download: bool) -> Path:
         pin = f" --revision {revision}" if revision else ""
         raise NoBackbone(
             f"Could not download {model} ({type(error).__name__}): on a connected machine run "
-            f"`hf download {model}{pin} --local-dir DIR`, and give DIR as the backbone."
+            f"`hf download {model}{pin} --local-dir DIR`, and give DIR as {parameter('backbone')}."
         ) from error

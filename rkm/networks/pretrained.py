@@ -9,12 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rkm.networks import hub
 from rkm.runtime.cache import written_once
 from rkm.runtime.downloading import NotDownloaded, download
 from rkm.runtime.errors import RKMError
 
-RESNET18 = "timm/resnet18.a1_in1k"
-DINOV2 = "facebook/dinov2-small"
+# Each is pinned to a commit, so that distances stay comparable. DINOv2 is the scan's own.
+RESNET18 = "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf"
+DINOV2 = hub.DEFAULT
 # The file's name holds the first eight digits.
 INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 
@@ -49,12 +51,20 @@ def _is_inception(path: Path) -> bool:
 
 def _resnet18() -> nn.Module:
     import timm
+    from huggingface_hub import hf_hub_download
     from torchvision.transforms import Normalize, Resize
 
+    name, _, revision = RESNET18.partition("@")
     try:
-        network = timm.create_model(RESNET18.removeprefix("timm/"), pretrained=True, num_classes=0)
-    except (OSError, RuntimeError) as error:
+        weights = hf_hub_download(name, "model.safetensors", revision=revision)
+    except Exception as error:  # of the network, the HTTP client, the Hub or the disk
         raise _not_downloaded(RESNET18, error) from error
+    network = timm.create_model(
+        name.removeprefix("timm/"),
+        pretrained=True,
+        pretrained_cfg_overlay={"file": weights},
+        num_classes=0,
+    )
     normalize = Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
     return nn.Sequential(Resize((64, 64)), normalize, network)
 
@@ -65,24 +75,25 @@ def _dinov2() -> nn.Module:
     from transformers import AutoModel, image_utils
 
     try:
-        network = AutoModel.from_pretrained(DINOV2)
-    except (OSError, RuntimeError) as error:
-        raise _not_downloaded(DINOV2, error) from error
+        folder = hub.fetched(DINOV2, download=True)
+    except hub.NoBackbone as error:
+        raise _not_downloaded(DINOV2, error.__cause__ or error) from error
     return nn.Sequential(
         _PillowBicubic(224),
         Normalize(image_utils.IMAGENET_DEFAULT_MEAN, image_utils.IMAGENET_DEFAULT_STD),
-        network,
+        AutoModel.from_pretrained(folder),
         _Item("pooler_output"),
     )
 
 
-def _not_downloaded(name: str, error: Exception) -> RKMError:
+def _not_downloaded(pinned: str, error: BaseException) -> RKMError:
     from huggingface_hub import constants
 
+    name, _, revision = pinned.partition("@")
     return RKMError(
-        f"The weights of {name} could not be downloaded from huggingface.co ({error}). "
-        f"Run `hf download {name}` on a connected machine and copy its Hugging Face "
-        f"cache to {constants.HF_HUB_CACHE}."
+        f"The weights of {name} could not be downloaded from huggingface.co "
+        f"({type(error).__name__}). Run `hf download {name} --revision {revision}` on a connected "
+        f"machine and copy its Hugging Face cache to {constants.HF_HUB_CACHE}."
     )
 
 

@@ -21,16 +21,18 @@ class Excerpt:
 
     @classmethod
     def of_workspace(cls, dataset: str, mask: np.ndarray) -> Self:
+        held_out = np.load(files.HELD_OUT)
+        rows = np.flatnonzero(held_out)[:DENOISED] if held_out.any() else slice(DENOISED)
         arrays = {
             "mask": mask,
-            "clean": np.load(files.raw_images(dataset, "test"))[:DENOISED],
-            "noisy": np.load(files.NOISY_TEST_IMAGES)[:DENOISED],
+            "clean": np.load(files.raw_images(dataset, "test"))[rows],
+            "noisy": np.load(files.NOISY_TEST_IMAGES)[rows],
         }
         for method in files.METHODS:
             with np.load(files.generated(method)) as output:
                 arrays["device"] = output["device"]
                 arrays[f"{method}.samples"] = output["samples"][0, :SAMPLES].copy()
-                arrays[f"{method}.denoised"] = output["denoised"][:DENOISED].copy()
+                arrays[f"{method}.denoised"] = output["denoised"][rows].copy()
                 for name in ("codes", "weights", "traversals"):
                     arrays[f"{method}.{name}"] = output[name]
         return cls(arrays)

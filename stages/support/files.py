@@ -10,12 +10,14 @@ import numpy as np
 from rkm.runtime.atomic import atomic_path
 
 TRAIN_IMAGES = Path("data/train.npy")
-ORIGINALS = Path("data/originals")
+# DVC empties this folder, so its name must be none that a user would give to a folder in data/.
+ORIGINALS = Path("data/rkm-originals")
 SCAN = Path("data/scan.safetensors")
 COPIES = Path("data/copies.npy")
 DECISIONS = Path("data/decisions.npy")
 TRUE_MASK = Path("data/mask.npy")
 NOISY_TEST_IMAGES = Path("data/noisy_test.npy")
+HELD_OUT = Path("data/held_out.npy")
 REFERENCE = Path("data/reference.npz")
 SUMMARY = Path("metrics/summary.json")
 TABLE = Path("results/images.csv")
@@ -23,6 +25,10 @@ LEAKS = Path("results/leaks.csv")
 FIGURES = Path("results/figures")
 EXCERPT = Path("results/excerpt.npz")
 METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
+
+
+def manifest(name: str) -> Path:
+    return Path("data/rkm-manifests", f"{name}.json")
 
 
 def raw_images(dataset: str, part: str) -> Path:

@@ -14,6 +14,15 @@ from stages.support.schema import NotAmong, Params, Section
 FROM_PRESET = "preset"
 
 
+class InvalidParams(RKMError):
+    """Holds the faults one by one, for a caller that has another remedy than the file."""
+
+    def __init__(self, path: Path, faults: list[str]) -> None:
+        lines = "\n  ".join([f"{path} is not valid:", *faults])
+        super().__init__(f"{lines}\nEdit it, or undo with `git restore {path}`.")
+        self.faults = faults
+
+
 def load_params(path: Path = Path("params.yaml")) -> Params:
     """The parameters with the data set's preset filled in, or an error that lists every fault."""
     try:
@@ -39,8 +48,7 @@ def load_params(path: Path = Path("params.yaml")) -> Params:
             return Params.model_validate(values)
         except ValidationError as error:
             faults = list(dict.fromkeys(map(_describe, error.errors())))
-    lines = [f"{path} is not valid:", *faults]
-    raise RKMError("\n  ".join(lines) + f"\nEdit it, or undo with `git restore {path}`.")
+    raise InvalidParams(path, faults)
 
 
 def _fill_from_preset(values: dict[str, Any], preset: Any, name: str) -> list[str]:

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from rkm.runtime.errors import RKMError
 from rkm.runtime.memory import explaining_memory
 from rkm.runtime.precision import preferring
+from stages.support.console import escape_unprintable
 from stages.support.params import load_params
 
 
 def run(stage: Callable[..., None]) -> None:
     """Call `stage` with the checked parameters and the command's arguments."""
+    escape_unprintable()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         params = load_params()

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rkm.runtime import plugins
+from stages.support.privacy import check_outside_git
 
 KINDS = (
     *("noise", "mild", "salt_pepper", "invert", "patch", "blur", "dark", "glare", "shake"),
@@ -207,6 +208,7 @@ def _check_path(key: str, path: Path, reader: str, read: bool, needed: bool = Tr
         )
     elif Path.cwd().is_relative_to(path.resolve()):
         raise ValueError(f"{key}={path} holds this whole project. Name the images' own folder.")
+    check_outside_git(key, path)
 
 
 def _check_apart(train: Path, test: Path) -> None:

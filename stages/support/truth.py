@@ -1,12 +1,11 @@
 """Which training images are truly bad: those that were spoiled, and those that the user lists."""
 
-import json
-
 import numpy as np
 
 from rkm.datasets.truth import known_bad
 from rkm.runtime.errors import RKMError
 from stages.support import files
+from stages.support.rejected import training_names
 from stages.support.schema import UNSET, Data, Params
 
 
@@ -19,8 +18,7 @@ def true_mask(params: Params) -> np.ndarray:
     if params.data.truth == UNSET:
         return planted
     bad = listed_files(params.data)
-    names = json.loads(files.train_names(params.dataset).read_bytes())["names"]
-    listed = np.array([name in bad for name in names])
+    listed = np.array([name in bad for name in training_names(params.dataset)])
     if listed.all():
         raise RKMError(
             f"{params.data.truth} lists every training image. Keep only the rows of bad files."

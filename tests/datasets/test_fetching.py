@@ -9,6 +9,7 @@ import pytest
 from rkm.datasets.fetching import Remote, fetch
 from rkm.runtime import cache, downloading
 from rkm.runtime.errors import RKMError
+from tests.leftovers import left_by_a_kill
 
 CONTENT = bytes(range(256)) * 1000
 PACKED = gzip.compress(CONTENT)
@@ -51,13 +52,12 @@ def test_a_damaged_cache_is_mended(remote):
 
 
 def test_what_a_killed_download_left_is_cleared(remote, tmp_path):
-    for name in (".partial-a/images.gz", ".partial-b/one", ".partial-b/two"):
-        (path := tmp_path / "cache/rkm/datasets/toy" / name).parent.mkdir(
-            parents=True, exist_ok=True
-        )
-        path.touch()
+    folder = tmp_path / "cache/rkm/datasets/toy"
+    left_by_a_kill(folder / "images.gz")
+    (folder / ".partial-mine").mkdir()
+    (folder / ".partial-mine/images.gz").touch()
     fetch(remote)
-    assert kept(tmp_path) == {"images.gz", ".partial-b"}
+    assert kept(tmp_path) == {"images.gz", ".partial-mine"}
 
 
 def test_the_next_mirror_is_tried(remote, server):

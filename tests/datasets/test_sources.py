@@ -3,10 +3,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
-from rkm.datasets.sources import hold_out, mnist_5k
-from rkm.runtime.errors import RKMError
+from rkm.datasets.sources import mnist_5k
 
 
 def test_mnist_5k_is_a_shuffled_partition_of_the_shipped_digits(mnist):
@@ -18,15 +16,6 @@ def test_mnist_5k_is_a_shuffled_partition_of_the_shipped_digits(mnist):
     assert len(label_of) == 5000
     for part in (train[:300], test[:300]):
         assert np.bincount([label_of[image.tobytes()] for image in part], minlength=10).min() > 15
-
-
-def test_no_copy_of_a_held_out_image_is_trained_on(digits):
-    images = digits[:100].numpy().repeat(3, axis=0)
-    train, test, *_ = hold_out(images)
-    assert (len(train), len(test)) == (240, 60)
-    assert not {image.tobytes() for image in train} & {image.tobytes() for image in test}
-    with pytest.raises(RKMError, match="Only 10 different"):
-        hold_out(images[:30])
 
 
 def test_naming_the_sets_loads_no_heavy_library():

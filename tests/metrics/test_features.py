@@ -1,7 +1,13 @@
 import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +18,10 @@ from PIL import Image
 from pytorch_fid import fid_score, inception
 
 from rkm.metrics.features import FeatureNetwork
-from rkm.networks import pretrained
-from rkm.networks.pretrained import DINOV2
+from rkm.networks import hub, pretrained
 from rkm.runtime.errors import RKMError
 
+DINOV2 = "facebook/dinov2-small"
 CPU = torch.device("cpu")
 WEIGHTS = inception.FID_WEIGHTS_URL.rpartition("/")[2]
 
@@ -122,3 +128,20 @@ def test_dinov2_features_equal_those_after_its_own_preprocessing(digits):
     network = FeatureNetwork("dinov2", CPU)
     assert np.linalg.norm(network(images) - theirs) < 0.02 * np.linalg.norm(theirs[1] - theirs[0])
     assert network.distance_name == "fd_dinov2"
+
+
+def test_offline_the_scans_weights_serve_and_others_are_asked_for_by_their_commit(tmp_path):
+    snapshot = hub.fetched(hub.DEFAULT, download=True)
+    shutil.copytree(snapshot, tmp_path / snapshot.relative_to(snapshot.parents[2]))
+    code = (
+        "import numpy, torch; from rkm.metrics.features import FeatureNetwork; "
+        "cpu, image = torch.device('cpu'), numpy.zeros((1, 8, 8, 3), 'uint8'); "
+        "print(FeatureNetwork('dinov2', cpu)(image).shape); FeatureNetwork('resnet18', cpu)"
+    )
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    root = Path(__file__).parents[2]
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=root, env=offline, capture_output=True, text=True
+    )
+    assert done.stdout == "(1, 384)\n"
+    assert re.search(r"`hf download timm/resnet18.a1_in1k --revision [0-9a-f]{40}`", done.stderr)

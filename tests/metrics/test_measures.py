@@ -29,8 +29,7 @@ def test_frechet_distance_equals_the_matrix_root_formula(seed):
 @given(st.integers(0, 1000), st.floats(0, 3))
 def test_a_shift_costs_its_square_with_fewer_samples_than_features(seed, shift):
     features = np.random.default_rng(seed).normal(size=(10, 40))
-    with pytest.warns(UserWarning, match="10 images cannot span 40"):
-        distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
+    distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
     assert distance >= 0
     assert distance == pytest.approx(40 * shift**2, abs=1e-4)
 

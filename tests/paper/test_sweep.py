@@ -33,6 +33,21 @@ def test_the_plot_has_each_methods_mean_over_the_seeds():
     assert right == {name: [[0.1, 0.1], [0.4, 0.4]] for name in schemes}
 
 
+@pytest.mark.parametrize("rate", [0, 0.1])
+def test_runs_without_a_distance_still_give_a_plot(rate):
+    params, summary = run(rate, "profile", 1)
+    summary |= {key: None for key in summary if key.endswith(".fid")}
+    left, right = sweep.plot(sweep.tabulate({"a": (params, summary)}), "toy").axes
+    assert (len(left.lines), len(right.lines)) == (0, bool(rate))
+
+
+@pytest.mark.parametrize("name", ["sweep.csv", "sweep.png"])
+def test_anothers_file_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(SystemExit, match="did not write it"):
+        sweep.main(["--output", str(tmp_path)])
+
+
 def test_runs_that_differ_otherwise_share_no_plot():
     with pytest.raises(RKMError, match=r"a and b differ in train\.lr"):
         sweep.tabulate({"a": run(0, "paper", 1), "b": run(0.1, "paper", 1, **{"train.lr": 1})})

@@ -189,3 +189,33 @@ def test_gathered_runs_are_drawn_from_the_first_seed(ours, excerpt, tmp_path):
         marked = replace(excerpt, arrays=excerpt.arrays | {"seed": np.array(record.cell.seed)})
         marked.save(record.folder / EXCERPT)
     assert figures._excerpts(records, MAIN)["rooms"]["seed"] == 3
+
+
+def test_a_users_files_with_like_names_survive(ours, excerpt, tmp_path):
+    def write():
+        for record in start_records(tmp_path / "runs", ours[:1], "commit"):
+            record.error, record.summary = None, {"robust.fid": None, "robust.recall": 0.5}
+            record.save()
+            excerpt.save(record.folder / EXCERPT)
+        main(["--redraw", "--output", str(tmp_path)])
+
+    mine = ["figure1.png", "figure2-mine.png", "runs/.gitignore", "runs/rooms-3/notes.txt"]
+    mine += ["runs/other/run.json", "runs/other/log.txt"]
+    for name in mine:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text('{"mine": 1}')
+    for name in ("table.md", "table.csv", "settings.json", "figure2.png", "runs/rooms-3/log.txt"):
+        for left in ("run.json", "summary.json", EXCERPT):
+            (tmp_path / "runs/rooms-3" / left).unlink(missing_ok=True)
+        (tmp_path / name).write_text('{"mine": 1}')
+        with pytest.raises((SystemExit, RKMError), match="did not write"):
+            write()
+        assert (tmp_path / name).read_text() == '{"mine": 1}'
+        (tmp_path / name).unlink()
+    write()
+    write()
+    assert {(tmp_path / name).read_text() for name in mine} == {'{"mine": 1}'}
+    page = (tmp_path / "table.md").read_text(encoding="utf-8")
+    assert "(figure2.png)" in page
+    assert "mine" not in page
+    assert "## Fréchet distance" not in page

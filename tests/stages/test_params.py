@@ -206,3 +206,31 @@ def test_the_estimator_and_the_pipeline_share_their_defaults():
     assert (train.ssim, params.reweight.rounds) == (SSIM, ROUNDS)
     assert params.gen_rkm.sigma == recipe.SIGMA
     assert train.epochs == round(epochs * recipe.WARM_UP_SHARE) == epochs - params.reweight.epochs
+
+
+@pytest.mark.parametrize("root", ["", "DVC_ROOT", "RKM_ROOT"])
+@pytest.mark.parametrize(
+    "key", ["data.path", "data.test_path", "data.truth", "data.decisions", "contaminate.path"]
+)
+def test_a_users_file_lies_in_data_or_outside_the_project(
+    load_with, tmp_path, monkeypatch, key, root
+):
+    project, outside = tmp_path / "project", tmp_path / "outside"
+    copy = project / ".dvc/tmp/exps/copy"  # where an experiment with --temp runs
+    for folder in (project / "data", project / "database", outside, copy):
+        folder.mkdir(parents=True)
+        (folder / "mine").touch()
+    (outside / "other").touch()
+    (outside / "inward").symlink_to(project / "database")
+    (project / "outward").symlink_to(outside)
+    monkeypatch.chdir(copy if root else project)
+    if root:
+        monkeypatch.setenv(root, str(project))
+    others = {"dataset": "folder", "contaminate.kind": "foreign"}
+    others |= dict.fromkeys(["data.path", "contaminate.path"], outside / "other")
+    for folder in (project / "data", outside):
+        assert load_with(others | {key: folder / "mine"})
+    exposed = "database", "data/../database", "outward", "../outside/inward"
+    for path in ("mine" if root else "database/mine", *(project / x / "mine" for x in exposed)):
+        with pytest.raises(RKMError, match=f"{key}=.* would commit it to Git"):
+            load_with(others | {key: path})

@@ -100,7 +100,7 @@ def add_from_the_guide(project, group):
     page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
     found = re.search(rf"`(rkm/plugins/{group}/\w+\.py)`:\s+```python\n(.*?)```", page, re.DOTALL)
     (project.root / found[1]).write_text(found[2], encoding="utf-8")
-    return set(json.loads(project.run("dvc status --json")))
+    return set(json.loads(project.run("dvc status --json"))) - {"check"}  # which always runs
 
 
 def run_from_the_guide(project, parameter, target=""):
@@ -133,6 +133,8 @@ def test_summary_has_the_stable_keys(finished):
     }
     assert (summary["distance.features"], summary["distance.samples"]) == ("resnet18", 40)
     assert summary["robust.auc"] > 0.9
+    unknown = {key for key, value in summary.items() if value is None}
+    assert unknown == {key for key in summary if ".fd_" in key or ".sample_" in key}
 
 
 def test_every_method_trains_for_the_same_epochs(finished):
@@ -153,8 +155,8 @@ def test_the_estimator_and_the_stages_give_the_same_model(finished):
         RobustGenRKM.load(finished.root / "models/vae.safetensors")
 
 
-def test_a_second_repro_runs_nothing(project):
-    assert stages_run(project.run("dvc repro")) == []
+def test_a_second_repro_only_checks(project):
+    assert stages_run(project.run("dvc repro")) == ["check"]
     assert project.run("git status --porcelain") == ""
 
 
@@ -216,7 +218,7 @@ def test_the_guides_model_leaves_the_vaes_alone(project):
 def test_the_guides_metric_and_kind_rerun_one_stage_each(project):
     assert add_from_the_guide(project, "metrics") == {"evaluate"}
     assert add_from_the_guide(project, "kinds") == {"evaluate", "contaminate"}
-    assert set(stages_run(project.run("dvc repro"))) == {"evaluate", "contaminate"}
+    assert set(stages_run(project.run("dvc repro"))) == {"check", "evaluate", "contaminate"}
     summary = json.loads(project.read("metrics/summary.json"))
     assert all(0 < summary[f"{method}.brightness_gap"] < 1 for method in METHODS)
     project.run("dvc exp run contaminate -S contaminate.kind=upside_down")
@@ -238,9 +240,7 @@ def test_a_clone_without_a_remote_shows_results_and_reads_a_folder(finished, tmp
     assert b"robust.csv" in clone.read("dvc_plots/index.html")
 
     folder = tmp_path / "my images"
-    folder.mkdir()
-    for index, image in enumerate(digits[:100].numpy()):
-        Image.fromarray(image[..., 0]).save(folder / f"{index}.png")
+    write_digits(folder, digits[:100])
     clone.run(
         "dvc exp run contaminate --name slow -S train.lr=1e-5 -S dataset=folder "
         f"-S 'data.path={folder}' -S data.train_size=preset -S data.test_size=preset"
@@ -253,6 +253,51 @@ def test_a_clone_without_a_remote_shows_results_and_reads_a_folder(finished, tmp
     clone.set(contaminate={"kind": "foreign", "fraction": 0.25, "path": f"{tmp_path}/other.npy"})
     clone.run("dvc repro contaminate")
     assert (np.load(clone.root / "data/train.npy") == 77).all((1, 2, 3)).sum() == 20
+
+
+def write_digits(folder, images):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, image in enumerate(images.numpy()):
+        Image.fromarray(image[..., 0]).save(folder / f"{index}.png")
+
+
+OWN_IMAGES = "-S dataset=folder -S data.train_size=auto -S data.test_size=auto -S data.path"
+
+
+@pytest.mark.parametrize("options", ["", "--temp --copy-paths photos", "download --ignore-errors"])
+def test_images_in_the_project_never_reach_git(project, digits, options):
+    write_digits(project.root / "photos", digits[:30])
+    blobs = project.run(f"git hash-object {' '.join(f'photos/{row}.png' for row in range(30))}")
+    command = f"dvc exp run {options} {OWN_IMAGES}=photos"
+    done = subprocess.run(
+        shlex.split(command), cwd=project.root, env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert "data.path=photos lies in the project" in done.stderr
+    assert done.returncode or "--ignore-errors" in options
+    stored = project.run("git cat-file --batch-all-objects --batch-check")
+    assert not set(blobs.split()) & set(stored.split())
+    assert len(list(project.root.glob("photos/*.png"))) == 30
+
+
+def test_a_change_behind_a_linked_folder_is_seen(project, digits, tmp_path):
+    write_digits(project.root / "data/originals", digits[:20])
+    write_digits(tmp_path / "elsewhere", digits[20:40])
+    (project.root / "data/originals/linked").symlink_to(tmp_path / "elsewhere")
+    project.run(f"dvc exp run contaminate {OWN_IMAGES}=data/originals")
+    assert stages_run(project.run("dvc repro download")) == ["check"]
+    write_digits(tmp_path / "elsewhere", digits[40:41])
+    assert stages_run(project.run("dvc repro download")) == ["check", "download"]
+    read = [np.load(project.root / f"data/raw/folder/{part}.npy") for part in ("train", "test")]
+    expected = [*digits[:20].numpy(), *digits[21:41].numpy()]
+    assert {x.tobytes() for x in np.concatenate(read)} == {x.tobytes() for x in expected}
+
+
+def test_a_stage_prints_any_path_to_a_file_in_windows_encoding(project, tmp_path):
+    (tmp_path / "写真 −1").mkdir()
+    project.set(contaminate={"kind": "foreign", "path": str(tmp_path / "写真 −1")})
+    command, windows = [sys.executable, "-m", "stages.check"], {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.check_output(command, cwd=project.root, env=ENVIRONMENT | windows)
+    assert rb"\u5199\u771f \u22121" in printed
 
 
 @pytest.mark.parametrize(

@@ -22,16 +22,17 @@ from rkm.generation.latent import traversals
 from rkm.images.decoding import decode
 from rkm.models import inference
 from rkm.networks import backbone
+from rkm.networks.pretrained import NETWORKS
 from rkm.runtime.errors import RKMError
 from rkm.runtime.precision import preferring
 from rkm.training.trained import load_trained
-from stages import check, contaminate, download, evaluate, train
+from stages import check, contaminate, decide, download, evaluate, measure, reference, train
 from stages.support.files import METHODS, base_model, detailed_model, final_model, generated
 from stages.support.params import load_params
 from tests.datasets import stand_ins
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ("figures", "originals")
+FOLDERS = ("figures", "rkm-originals")
 OWN_DATA = {"path": "train", "test_path": "test", "truth": "bad.csv", "decisions": "words.csv"}
 TINY = [
     *("data.train_size=60", "data.test_size=20", "model.channels=[4,4,4]"),
@@ -105,6 +106,61 @@ def test_rooms_mixes_in_its_own_outliers(rooms):
     assert [image.tobytes() not in grid for image in images] == list(mask)
 
 
+@pytest.mark.parametrize("kind", ["shapes", "noise"])
+def test_errors_on_a_grid_leave_out_every_image_that_was_trained_on(rooms, tmp_path, kind):
+    """With noise, the first 900 images are trained on, even those that are spoiled."""
+    with chdir(shutil.copytree(rooms, tmp_path / "copy")):
+        params = params_with(
+            *TINY, "dataset=rooms", f"contaminate.kind={kind}", "data.train_size=900"
+        )
+        contaminate.main(params)
+        np.save("data/mask.npy", np.load(rooms / "data/mask.npy"))  # as the models' scores have it
+        evaluate.main(params)
+        summary = json.loads(Path("metrics/summary.json").read_bytes())
+        seen = np.load("data/train.npy" if kind == "shapes" else "data/raw/rooms/train.npy")[:900]
+        test, drawn = np.load("data/raw/rooms/test.npy"), np.load(generated("vae"))["reconstructed"]
+    new = [row for row, image in enumerate(test) if not (seen == image).all((1, 2, 3)).any()]
+    assert 0 < len(new) < len(test)
+    error = np.square(test[new] / 255 - drawn[new] / 255).mean()
+    assert summary["vae.reconstruction_mse"] == pytest.approx(error, rel=1e-4)
+    assert summary["held_out.nearest_distance"] > 0
+
+
+def test_a_grid_that_is_all_trained_on_has_no_errors(rooms, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+    params = params_with(*TINY, "dataset=rooms", "contaminate.fraction=0", "data.train_size=1000")
+    contaminate.main(params)
+    np.save("data/mask.npy", np.load(rooms / "data/mask.npy"))
+    evaluate.main(params)
+    summary = json.loads(Path("metrics/summary.json").read_bytes())
+    errors = [key for key in summary if key.endswith(("_mse", "_mae")) or "held_out" in key]
+    assert [summary[key] for key in errors] == [None] * 15
+
+
+def test_enough_images_for_the_features_give_a_distance(rooms, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+    colours = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+    monkeypatch.setitem(NETWORKS, "resnet18", lambda: colours)
+    test = np.load("data/raw/rooms/test.npy") // 2
+    np.save("data/raw/rooms/test.npy", test)
+    np.savez(generated("vae"), samples=np.stack([test, test + 51]))
+    reference.main(load_params())
+    measure.main(load_params(), "vae")
+    found = json.loads(Path("results/vae/measures.json").read_bytes())
+    shifted = 3 * 0.2**2
+    assert found["fd_resnet18"] == pytest.approx(shifted / 2, rel=1e-3)
+    assert found["fd_resnet18_std"] == pytest.approx(shifted / 2**0.5, rel=1e-3)
+    assert 0.5 <= min(found["sample_precision"], found["sample_recall"]) < 1
+
+
+def test_a_users_files_in_the_folder_of_originals_stop_the_stage(rooms, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+    mine = Path("data/rkm-originals/about.json").rename("data/rkm-originals/mine.json")
+    with pytest.raises(RKMError, match="holds other files"):
+        contaminate.main(load_params())
+    assert mine.exists()
+
+
 def test_rooms_is_drawn(rooms):
     names = {path.stem for path in rooms.glob("results/figures/*.png")}
     assert names == {"latent", "samples", "denoising", "traversals"}
@@ -143,15 +199,20 @@ def test_all_stages_run_on_what_the_real_readers_give(tmp_path, monkeypatch, nam
     assert np.load("results/robust/images.npz")["samples"].shape == (1, 8, *shape)
     assert ("robust.dci_forest_completeness" in summary) == (shape[0] == 64)
     assert summary.pop("distance.features") == "resnet18"
-    assert np.isfinite(list(summary.values())).all()
+    for key, value in summary.items():
+        assert (value is None) == (".fd_" in key or ".sample_" in key), key
     kinds = [load_trained(final_model(method))[0].model.kind for method in METHODS]
     assert kinds == ["vae", "vae", *[model.removesuffix("_split")] * 2]
 
 
 def test_a_clean_folder_with_one_latent_axis(tmp_path, monkeypatch, digits):
     monkeypatch.chdir(tmp_path)
-    np.save("digits.npy", digits[:100].numpy())
-    summary = run_all("dataset=folder", "data.path=digits.npy", "model.n_components=1")
+    Path("data").mkdir()
+    np.save("data/digits.npy", digits[:100].numpy())
+    summary = run_all("dataset=folder", "data.path=data/digits.npy", "model.n_components=1")
+    assert (
+        Path("metrics/samples.png").read_bytes() == Path("results/figures/samples.png").read_bytes()
+    )
     assert summary["robust.recall"] is None
     assert not any(".dci_" in key for key in summary)
 
@@ -163,8 +224,9 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image[..., 0]).save(tmp_path / name)
     shutil.copy(tmp_path / names[170], tmp_path / "train/leaked.png")
-    # The first file is sound, and is listed all the same, so that recall is below 1.
-    bad = [names[row].partition("/")[2] for row in (mask.argmin(), *np.flatnonzero(mask[:180]))]
+    # One file is sound, and is listed all the same, so that recall is below 1.
+    listed = np.flatnonzero(~mask)[1], *np.flatnonzero(mask[:180])
+    bad = [names[row].partition("/")[2] for row in listed]
     pd.DataFrame({"why": "noise", "path": bad}).to_csv(tmp_path / "bad.csv", sep=";")
     kept, rejected = (names[row].removeprefix("train/") for row in (mask.argmax(), mask.argmin()))
     words = {"path": [kept, rejected], "decision": ["keep", "reject"]}
@@ -178,9 +240,10 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
 
     table = pd.read_csv("results/images.csv")
     paths = table.path.str.removeprefix("./")
-    assert sorted(paths) == sorted(name.removeprefix("train/") for name in names[:150])
+    assert sorted([*paths, rejected]) == sorted(x.removeprefix("train/") for x in names[:150])
+    assert len(np.load("data/train.npy")) == 149
     assert table.score.is_monotonic_decreasing
-    assert table.weight.set_axis(paths)[[kept, rejected]].tolist() == [1, 1e-4]
+    assert table.weight.set_axis(paths)[kept] == 1
     first = np.array(Image.open(tmp_path / "train" / table.path[0]))
     assert np.array_equal(np.load("data/train.npy")[table.row[0], ..., 0], first)
     truth = paths.isin(bad)
@@ -224,15 +287,16 @@ def test_the_originals_are_spoiled_where_the_mask_says_and_do_not_tell(
     tmp_path, monkeypatch, album
 ):
     monkeypatch.chdir(tmp_path)
-    np.save("other.npy", np.arange(30, dtype=np.uint8).repeat(400).reshape(30, 20, 20) + 50)
+    Path("data").mkdir()
+    np.save("data/other.npy", np.arange(30, dtype=np.uint8).repeat(400).reshape(30, 20, 20) + 50)
     params = params_with(
         *("dataset=folder", f"data.path='{album[0]}'", "data.size=8", "contaminate.fraction=0.5"),
-        *("contaminate.kind=invert+foreign", "contaminate.path=other.npy"),
+        *("contaminate.kind=invert+foreign", "contaminate.path=data/other.npy"),
     )
-    download.main(params)
-    contaminate.main(params)
-    paths, mask = list_originals(Path("data/originals")), np.load("data/mask.npy")
-    assert [str(path) for path in paths] == [f"data/originals/0/{row}" for row in range(48)]
+    for stage in (download, decide, contaminate):
+        stage.main(params)
+    paths, mask = list_originals(Path("data/rkm-originals")), np.load("data/mask.npy")
+    assert [str(path) for path in paths] == [f"data/rkm-originals/0/{row}" for row in range(48)]
     names = json.loads(Path("data/raw/folder/names.json").read_bytes())["names"]
     kept = [
         p.read_bytes() == (album[0] / n).read_bytes() for p, n in zip(paths, names, strict=True)
@@ -251,15 +315,16 @@ def test_sizes_past_the_data_are_named(rooms, tmp_path, monkeypatch):
         download.main(params_with("dataset=sprites", "data.test_size=1025"))
 
 
-def test_near_copies_count_once_and_those_among_the_test_images_are_listed(tmp_path, mnist):
+def test_near_copies_count_once_and_those_of_test_images_are_not_trained_on(tmp_path, mnist):
     images, dim = mnist[0][:100], (0.8 * mnist[0][:2]).astype(np.uint8)
     np.save(tmp_path / "train.npy", np.concatenate([images[:80], dim[:1]]))
     np.save(tmp_path / "test.npy", np.concatenate([images[80:], dim[1:]]))
     own = [f"data.path={tmp_path}/train.npy", f"data.test_path={tmp_path}/test.npy"]
     (tmp_path / "project").mkdir()
     with chdir(tmp_path / "project"):
-        with pytest.warns(UserWarning, match="1 of the test images are copies of training"):
+        with pytest.warns(UserWarning, match="1 of the images are in the test set too"):
             run_all("dataset=folder", *own, "data.train_size=auto", "data.test_size=auto")
-        assert pd.read_csv("results/leaks.csv").path.tolist() == [1]
+        assert pd.read_csv("results/leaks.csv").empty
         table = pd.read_csv("results/images.csv").set_index("path")
+    assert 1 not in table.index
     assert sorted(table.weight[[0, 80]]) == [1e-4, 1]
