@@ -10,6 +10,7 @@ from PIL.Image import Resampling
 
 from rkm.images.aligning import thumbnail
 from rkm.images.damage import DAMAGES
+from rkm.images.drift import DRIFTS
 from rkm.images.faults import NotAnImage, Unreadable
 from rkm.images.measures import echoes, texture, tones
 from rkm.images.pictures import Pictures
@@ -112,6 +113,6 @@ def cause_of(error: Unreadable | NotAnImage) -> str:
 def _seen(scales: Scales, damage: str, key: int) -> tuple[np.ndarray, np.ndarray]:
     """What the backbone is shown, and the plain measures."""
     if damage:
-        scales = scales.spoiled(DAMAGES[damage], short_hash(f"{key} {damage}".encode()))
+        scales = scales.spoiled((DAMAGES | DRIFTS)[damage], short_hash(f"{key} {damage}".encode()))
     view = scales.overview.resize((SIDE, SIDE), Resampling.BICUBIC)
     return np.asarray(view), np.concatenate([texture(scales.close_up), echoes(view), tones(view)])

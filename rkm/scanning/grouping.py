@@ -56,7 +56,14 @@ class CopyGroups(NamedTuple):
             np.array([len(pictures.names[row]) for row in rows]),  # "a.jpg" before "a (copy).jpg"
             keys,
         ]
-        chosen = _representatives(pictures, rows, groups, faults, preferences)
+        best = best_of(groups, [*faults, *preferences])
+        may_win = np.all([each == each[best] for each in faults], axis=0)
+        # An enlargement can hide its source's damage or small size, but it mends neither.
+        label_fault = np.maximum(scores.get("wrong_label", np.ones(len(rows))), 1)
+        is_smaller = sizes.prod(1) < sizes[best].prod(1)
+        may_win |= is_smaller & ~is_link_to_member & (label_fault <= label_fault[best])
+        order = np.lexsort([*faults, *preferences][::-1])
+        chosen = _representatives(pictures, rows, groups, order, may_win)
         keepers = np.arange(len(measured.rows))
         keepers[members] = members[chosen]
         is_exact = np.zeros(len(keepers), bool)
@@ -90,22 +97,20 @@ def _representatives(
     pictures: Pictures,
     rows: np.ndarray,
     groups: np.ndarray,
-    faults: list[np.ndarray],
-    preferences: list[np.ndarray],
+    order: np.ndarray,
+    may_win: np.ndarray,
 ) -> np.ndarray:
-    """For each member, the place of its group's source among those with the least faults.
+    """For each member, the place of its group's source among those that may win.
 
-    Lower values come first. The preferences decide where the pixels do not show the source.
+    `order` lists the members, best first. It decides where the pixels do not show the source.
     """
-    order = np.lexsort([*faults, *preferences][::-1])
-    fault_table = np.column_stack(faults)
     chosen = np.empty(len(rows), int)
     contests = []
     for places in members_of(groups[order]):
         members = order[places]
         chosen[members] = members[0]
         candidates: dict[str, int] = {}  # the best name of each file
-        for place in members[(fault_table[members] == fault_table[members[0]]).all(1)].tolist():
+        for place in members[may_win[members]].tolist():
             candidates.setdefault(pictures.identity(rows[place]), place)
         if len(candidates) > 1:
             contests.append((members, list(candidates.values())))

@@ -11,6 +11,7 @@ from rkm.detection.checks.wrong_label import NO_CLASSES
 from rkm.detection.norms import Norms
 from rkm.images.damage import DAMAGES, HARMLESS
 from rkm.images.labels import numbered
+from rkm.scanning.drift import drift_shifts
 from rkm.scanning.extracting import Extractor, Job
 from rkm.scanning.measuring import Measured
 from rkm.scanning.patches import patches_of
@@ -59,7 +60,9 @@ def _study(measured: Measured, needs: set[str]) -> Study:
         features.labels[own[features.labels[own] != measured.features.labels]] = ""
         study = study._replace(neighbours=near, groups=copies.groups)
     if "lessons" in needs:
-        study = study._replace(lessons=_lessons(Extractor(pictures, backbone), rows, features.keys))
+        extractor = Extractor(pictures, backbone)
+        study = study._replace(lessons=_lessons(extractor, rows, features.keys))
+        study = study._replace(drifts=drift_shifts(extractor, rows, features))
     if "patches" in needs:
         study = study._replace(patches=patches_of(pictures, backbone, rows[: defect.MAX_FITTED]))
     return study

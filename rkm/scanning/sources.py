@@ -1,4 +1,4 @@
-"""The source of each group of copies: the image that none of the others was used to make."""
+"""The source of each group of copies: the image from which the others were made."""
 
 import hashlib
 from collections.abc import Sequence

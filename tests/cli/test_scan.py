@@ -174,3 +174,32 @@ def test_offline_scan_says_how_to_get_the_network_and_fit_stops(album, tmp_path)
     assert "--evidence model" in fitted.stderr
     assert "hf download" in fitted.stderr
     assert not list(tmp_path.glob("*.safetensors"))
+
+
+INTERRUPTED = """
+import os, signal, sys, torch
+from rkm.cli import main
+from rkm.networks.backbone import Backbone
+
+def interrupted(*given, **more):
+    Backbone.__call__ = call
+    os.kill(os.getpid(), signal.SIGINT)
+    for _ in range(1000):  # so that the thread is in and out of torch while the command ends
+        torch.ones(400, 400) @ torch.ones(400, 400)
+    return call(*given, **more)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+call, Backbone.__call__ = Backbone.__call__, interrupted
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot interrupt there")
+def test_ctrl_c_while_the_network_runs_ends_cleanly(album, tiny_backbone, tmp_path):
+    command = [sys.executable, "-c", INTERRUPTED, "scan", album[0], "--backbone", tiny_backbone]
+    own = {"XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    ended = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | own, capture_output=True, text=True
+    )
+    assert (ended.returncode, ended.stderr.split()[-1]) == (1, "Aborted!")
+    assert not (tmp_path / "scan.csv").exists()

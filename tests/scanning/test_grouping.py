@@ -34,6 +34,15 @@ def test_the_soundest_stays_and_then_the_largest(tmp_path, tiny_backbone, check,
     assert (groups.verdicts.scores > 1).tolist() == [row != keeper for row in range(3)]
 
 
+@pytest.mark.parametrize("check", ["damaged", "odd_size"])
+def test_an_enlargement_that_hides_a_fault_does_not_stay(tmp_path, tiny_backbone, check):
+    for row, side in enumerate((64, 80)):
+        Image.fromarray(crops(1)[0]).resize((side, side)).save(tmp_path / f"{row}.png")
+    measured = measure(as_pictures(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
+    groups = CopyGroups.of(measured, {check: Verdicts(np.array([1.2, 0.9]), NONE)})
+    assert groups.keepers.tolist() == [0, 0]
+
+
 def scanned(folder, backbone):
     """For each name, the reason for which it would be dropped."""
     table = Scanner("duplicate", backbone=backbone).fit(folder).table_
