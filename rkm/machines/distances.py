@@ -21,6 +21,7 @@ MAX_REFERENCES = 2000  # rows that all others are compared with, so that the tim
 NEIGHBOUR = 5  # up to this many outliers side by side are still isolated
 # In median distances between two rows: a row that lies nearer is not isolated, or not remote.
 MIN_ISOLATION, MIN_REMOTENESS = 0.2, 1.5
+ALWAYS_REMOTE = 2.5  # likewise; dense and sparse parts together can hide a clump in their spread
 MIN_SPREAD = 0.05  # of log distances, for rows on a grid
 EQUAL = 1e-6  # of a row's median distance; anything nearer is the row itself or a copy
 
@@ -54,6 +55,7 @@ def distance_inliers(
         )
     isolated = _unusual(isolation / typical, MIN_ISOLATION)
     remote = _unusual(remoteness / typical, MIN_REMOTENESS)
+    remote |= remoteness / typical > ALWAYS_REMOTE
     inliers = usable.copy()
     inliers[chosen] = ~(isolated | remote)
     return inliers
