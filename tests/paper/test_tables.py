@@ -1,5 +1,8 @@
 import csv
 import io
+import os
+import subprocess
+import sys
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -219,3 +222,12 @@ def test_a_users_files_with_like_names_survive(ours, excerpt, tmp_path):
     assert "(figure2.png)" in page
     assert "mine" not in page
     assert "## Fréchet distance" not in page
+
+
+def test_any_path_is_printed_to_a_file_in_windows_encoding(ours, tmp_path):
+    (record,) = start_records(tmp_path / "写真/runs", ours[:1], "commit")
+    record.error = None
+    record.save()
+    command = [sys.executable, "-m", "paper", "--redraw", "--output", tmp_path / "写真"]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"\u5199\u771f" in subprocess.check_output(command, cwd=ROOT, env=windows)
