@@ -13,9 +13,15 @@ class Record(NamedTuple):
     hash: str
 
 
-# Exact copies differ only in their paths. One that stayed in its folder, and so in its class and
-# split, is paired first, and then one that kept its name.
-LIKENESSES: tuple[Callable[[str], str], ...] = (posixpath.dirname, posixpath.basename, lambda _: "")
+# Exact copies differ only in their paths, so these likenesses pair them, the first before the rest:
+# the folder, which holds the class; the outermost folder, which is often the split; and the name.
+LIKENESSES: tuple[Callable[[str], object], ...] = (
+    posixpath.dirname,
+    lambda path: (path.partition("/")[0], posixpath.basename(path)),
+    lambda path: path.partition("/")[0],
+    posixpath.basename,
+    lambda path: None,
+)
 
 
 def follow(

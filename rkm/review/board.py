@@ -71,8 +71,12 @@ class Board:
         return self.chosen & is_copy & (self.states == 0)
 
     def group(self, row: int) -> list[int]:
-        """Its group of copies, the scan's choice first; empty if it has none."""
-        return self._members.get(self.selection.groups[row], [])
+        """Its group of copies, the scan's choice first; empty if it has none.
+
+        A file that has changed since the scan is no longer known to be a copy.
+        """
+        members = [] if self._changed[row] else self._members.get(self.selection.groups[row], [])
+        return [copy for copy in members if not self._changed[copy]]
 
     def decide(self, action: str, rows: Sequence[int], label: str = "") -> Done:
         if action not in ACTIONS:
@@ -83,7 +87,8 @@ class Board:
             rows = [row for row in rows if self.audit.table.suggestions[row]]
         names = self.audit.names
         if len(rows) <= REHASHED:
-            self.audit.index.read([names[row] for row in rows])
+            copies = [copy for group in self._groups(rows) for copy in group]
+            self.audit.index.read([names[row] for row in {*rows, *copies[:REHASHED]}])
             self.refresh()
         was_chosen, targets = self.chosen, set(rows)
 
@@ -132,7 +137,7 @@ class Board:
     ) -> dict[int, Decision | None]:
         if action in ("reject", "clear"):
             return dict.fromkeys(rows, REJECTED if action == "reject" else None)
-        copies = {copy for first in self._firsts(rows) for copy in self.group(first)}
+        copies = {copy for group in self._groups(rows) for copy in group}
         if action == "reject_group":
             return dict.fromkeys(sorted({*rows, *copies}), REJECTED)
         if action == "prefer":
@@ -153,16 +158,16 @@ class Board:
                 decisions[row] = self._relabelled(row, new_label)
         return decisions
 
-    def _firsts(self, rows: Sequence[int]) -> list[int]:
-        """The first row of each group of copies that has one of these rows."""
-        groups = np.unique(self.selection.groups[list(rows)])
-        return groups[groups >= 0].tolist()
+    def _groups(self, rows: Sequence[int]) -> list[list[int]]:
+        """Each group of copies that has one of these rows."""
+        examples = {self.selection.groups[row]: row for row in rows if not self._changed[row]}
+        return [self.group(row) for group, row in examples.items() if group >= 0]
 
     def _one_of_each_group(self, rows: Sequence[int]) -> list[int]:
         """Of several copies among these rows: those that are kept already, or else the best."""
         wanted, spare = set(rows), set()
-        for first in self._firsts(rows):
-            copies = [row for row in self.group(first) if row in wanted]
+        for group in self._groups(rows):
+            copies = [row for row in group if row in wanted]
             best = min(copies, key=lambda row: (not self.chosen[row], self.states[row]))
             kept = {row for row in copies if self._is_kept(row)}
             spare |= set(copies) - (kept or {best})

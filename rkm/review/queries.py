@@ -152,6 +152,7 @@ class Queries:
         return self._card(row) | {
             "copies": self.cards(shown[:MAX_COPIES]),
             "copyCount": len(group),
+            "group": int(self.board.selection.groups[row]),
         }
 
     def _card(self, row: int) -> Json:

@@ -156,6 +156,7 @@ def test_a_decision_follows_its_content(read, tmp_path, files, expected):
     [
         (["val/cat/7.jpg", "train/cat/9.jpg"], ["keep", "reject"]),  # renumbered
         (["val/puss/2.jpg", "train/puss/1.jpg"], ["keep", "reject"]),  # their class renamed
+        (["val/puss/1.jpg", "train/puss/2.jpg"], ["keep", "reject"]),  # both at once
         (["elsewhere.jpg"], ["keep"]),  # one deleted, and no telling which
     ],
 )

@@ -51,6 +51,7 @@ class File:
     decision: str = ""
     label: str = ""  # that a decision has given it
     is_scanned: bool = False
+    has_moved: bool = False
 
     @property
     def content(self):
@@ -145,9 +146,21 @@ class Workflow(RuleBasedStateMachine):
             if (file := self.pick(which)).is_scanned:
                 self.decide_on(file, action)
 
-    def decide_on(self, file, action):
+    def open_review(self):
+        """Exact copies may swap decisions if several have moved, as nothing tells them apart."""
         audit = Audit(self.images, self.table)
         board = Board(audit, Ledger(self.root / "decisions.csv", audit.index))
+        for content in {file.content for file in self.files}:
+            twins = [file for file in self.files if file.content == content and file.has_moved]
+            found = [board.ledger.decisions.get(file.name, ("", "")) for file in twins]
+            assert sorted(found) == sorted((file.decision, file.label) for file in twins)
+            for file, decided in zip(twins, found, strict=True):
+                file.decision, file.label = decided
+        return board
+
+    def decide_on(self, file, action):
+        board = self.open_review()
+        audit = board.audit
         others = [x for x in self.files if x.picture == file.picture and x is not file]
         staying = [x for x in others if board.chosen[audit.names.index(x.name)]]
         board.decide(action, [audit.names.index(file.name)], "bird")
@@ -166,6 +179,7 @@ class Workflow(RuleBasedStateMachine):
 
     @rule(mode=st.sampled_from(["copy", "copy", "link"]))
     def export(self, mode):
+        self.open_review()
         source = contents(self.images)
         result = run("export", self.images, self.table, "-o", self.root / "clean", "--mode", mode)
         assert contents(self.images) == source
@@ -220,7 +234,7 @@ class Workflow(RuleBasedStateMachine):
         for file in names:
             self.remove(file)
         for file, name in names.items():
-            file.name = name
+            file.name, file.has_moved = name, True
             self.add(file)
 
 

@@ -234,3 +234,10 @@ def test_neither_command_waits_for_torch():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "flask" in loaded
     assert "torch" not in loaded
+
+
+def test_a_photo_that_replaced_a_copy_is_not_decided_with_its_group(scanned):
+    with reviewing(scanned.images, scanned.table) as server:
+        (scanned.images / "cat/00.png").write_bytes(b"another photo")
+        answer(server, "api/decide", {"action": "reject_group", "rows": [3]})
+    assert read_decided(scanned.decisions) == [("cat/copy.png", "reject", "")]

@@ -175,7 +175,7 @@ function unmatchedPanel(rows) {
   return make(
     "div.panel",
     { id: "unmatched" },
-    make("h3", {}, `No image here matches ${plural(unmatched, "row")} of ${known.about.decisions}`),
+    make("h3", {}, `Rows of ${known.about.decisions} that match no image: ${number(unmatched)}`),
     make(
       "p.muted",
       {},

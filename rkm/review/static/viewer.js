@@ -138,7 +138,7 @@ function drawFacts() {
     value[0] && [make("dt", {}, term), make("dd.name", {}, ...value)];
   const group = make(
     "a",
-    { href: link("images", { group: facts.copies[0]?.row }), onclick: closeViewer },
+    { href: link("images", { group: facts.group }), onclick: closeViewer },
     `${number(copyCount)} in its group`,
   );
   const accept = make(
