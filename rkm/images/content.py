@@ -38,7 +38,7 @@ def content_of_file(path: Path) -> Content:
                 has_more = True
         except Exception:  # later frames may be damaged in any way; then only the bytes can tell
             file.seek(0)
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(file.read())
             has_more = True
     whole = int.from_bytes(digest.digest(), "little")
     return content._replace(digest=whole, has_more_frames=has_more)

@@ -179,19 +179,22 @@ def _grouped(suspects: Suspects, near: Neighbours, reach: Reach, strict: bool) -
 def _across_groups(
     suspects: Suspects, groups: np.ndarray, near: Neighbours, reach: Reach
 ) -> np.ndarray:
-    """Further pairs to compare, between the largest images of the groups found so far.
+    """Further pairs to compare, given the groups that were found so far.
 
     A large group can fall into parts, whose images have only each other nearest. And an image
-    whose neighbours are mostly one group has no background from which those could stand out.
+    whose neighbours are mostly one group has no background from which those could stand out,
+    so it is compared with more of them, and with their largest.
     """
     largest = best_of(groups, [-suspects.sizes.prod(1)])
     counts = np.bincount(groups)[groups]
     parts = np.unique(largest[counts > 1])
     between = parts[duplicate.proposed(nearest(suspects.vectors[parts], BACKGROUND), reach)]
-    closest = near.rows[:, :1].ravel()
-    rows = np.flatnonzero((closest >= 0) & (counts[closest] > reach.neighbours))
-    rows = rows[groups[rows] != groups[closest[rows]]]
-    beside = np.column_stack([largest[rows], largest[closest[rows]]])
+    closest = near.rows[:, :BACKGROUND]
+    in_large_group = (closest >= 0) & (counts[closest] > reach.neighbours)
+    is_beside = in_large_group[:, : reach.neighbours].any(1) & (counts <= reach.neighbours)
+    rows, ranks = np.nonzero(in_large_group & is_beside[:, None])
+    members = closest[rows, ranks]
+    beside = np.column_stack([np.tile(rows, 2), np.append(members, largest[members])])
     return np.unique(np.sort(np.vstack([between, beside]), 1), axis=0)
 
 
