@@ -26,7 +26,7 @@ from rkm.runtime.progress import progress
 from rkm.scanning.extracting import cause_of, thumbnail_key
 from rkm.scanning.working import Outcome, outcomes, workers
 
-MATCHING = "3"  # part of the cache's keys: name it anew when the comparison changes
+MATCHING = "4"  # part of the cache's keys: name it anew when the comparison changes
 PLACED = 0.7  # the least correlation of two thumbnails at their best crop
 TRIED, BY_CHANCE = 50, 0.05  # pairs of a uniform set, and the share of them that may pass as copies
 SHOTS = 4  # twins of its own size and encoding, from which an image is taken for a camera's shot
