@@ -6,6 +6,7 @@ A row with a hash belongs to that content, wherever it lies now. A row without o
 import posixpath
 import re
 import warnings
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,20 +168,32 @@ def _by_content(rows: list[Row], index: Index) -> dict[int, str]:
         moved = [index.moved[row.record.path]] if row.record.path in index.moved else []
         places[row.record] = (index.find(row.cells[0]) if row.cells[0].strip() else []) + moved
     index.hashes(list({name for names in places.values() for name in names}))
+    # If only one of several exact copies is left, it is not the one that was rejected.
+    rejected = {row.record for row in rows if row.decided == (REJECT, "")}
     found: dict[Record, str] = {}
-    taken = set()
-    # A row with the very path of an image comes before one that would need another spelling.
-    for record in sorted(places, key=lambda record: record.path not in places[record]):
-        for name in places[record]:
-            if index.known[name] == record.hash and name not in taken:
-                found[record] = name
-                taken.add(name)
-                break
-    if waiting := places.keys() - found.keys():
-        free = [name for name in index.images if name not in taken]
-        # If only one of several exact copies is left, it is not the one that was rejected.
-        rejected = {row.record for row in rows if row.decided == (REJECT, "")}
-        found |= follow(waiting, dict(zip(free, index.hashes(free), strict=True)), rejected)
+
+    def take_own_places(allowed: Container[str]) -> None:
+        taken = set(found.values())
+        # A row with the very path of an image comes before one that needs another spelling.
+        for record in sorted(places, key=lambda record: record.path not in places[record]):
+            same = [name for name in places[record] if index.known[name] == record.hash]
+            free = [name for name in same if name in allowed and name not in taken]
+            if free and record not in found:
+                found[record] = free[0]
+                taken.add(free[0])
+
+    def follow_to(names: Iterable[str]) -> None:
+        free = list(set(names) - set(found.values()))
+        hashes = dict(zip(free, index.hashes(free), strict=True))
+        found.update(follow(places.keys() - found.keys(), hashes, rejected))
+
+    renamed = set(index.moved.values()) - index.absent
+    take_own_places(index.exact - index.absent - renamed)
+    follow_to(renamed)
+    # A row whose image a scan's table shows to be deleted does not pass to a copy that stayed.
+    take_own_places(index.absent)
+    if len(found) < len(places):
+        follow_to(index.images)
     return {row.line: found[row.record] for row in rows if row.record in found}
 
 

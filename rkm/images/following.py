@@ -14,8 +14,9 @@ class Record(NamedTuple):
 
 
 # Exact copies differ only in their paths, so these likenesses pair them, the first before the rest:
-# the folder, which holds the class; the outermost folder, which is often the split; and the name.
+# the whole path; the folder, which is the class; the outermost one, often the split; and the name.
 LIKENESSES: tuple[Callable[[str], object], ...] = (
+    lambda path: path,
     posixpath.dirname,
     lambda path: (path.partition("/")[0], posixpath.basename(path)),
     lambda path: path.partition("/")[0],
@@ -35,6 +36,8 @@ def follow(
     waiting, free = set(records), dict(files)
     found: dict[Record, str] = {}
     for likeness in LIKENESSES:
+        if not (waiting and free):
+            break
         names = defaultdict(list)
         for name in sorted(free):
             names[free[name], likeness(name)].append(name)

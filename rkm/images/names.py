@@ -35,7 +35,7 @@ class Index:
         self.known: dict[str, str] = {}  # each name's hash, as last read or as a table has it
         self.faults: dict[str, str] = {}  # MISSING or CLOSED, for the files that could not be read
         self.moved: dict[str, str] = {}  # from a name in the scan's table to that image's name now
-        self._absent: set[str] = set()
+        self.absent: set[str] = set()  # names that only a table still has
         self.revision = 0  # rises whenever a file turns out to differ from its known hash
 
     def hashes(self, names: Sequence[str]) -> list[str]:
@@ -57,7 +57,7 @@ class Index:
     @cached_property
     def images(self) -> list[str]:
         """The names of the images that are there, without those of captions and other files."""
-        there = [name for name in self.names if name not in self._absent]
+        there = [name for name in self.names if name not in self.absent]
         if self.numbered:
             return there
         with decoding.own_limits():
@@ -67,12 +67,12 @@ class Index:
         """Let tables still name these images, which are gone. They are never opened."""
         self.names, self.exact = [*self.names, *hashes], self.exact.union(hashes)
         self.known |= hashes
-        self._absent.update(hashes)
+        self.absent.update(hashes)
         vars(self).pop("by_key", None)
 
     def _read(self, name: str) -> None:
         earlier = self.known.setdefault(name, "")
-        if name in self._absent:
+        if name in self.absent:
             return
         try:
             found = self.row_hashes[name] if self.numbered else file_hash(self.source / name)

@@ -402,3 +402,15 @@ def test_an_array_that_does_not_fit_is_an_error_and_the_earlier_one_stays(rkm, t
 )
 def test_what_is_refused(export, options, output, message):
     assert message in export(*options, output=output, succeeds=False)
+
+
+def test_a_rejection_survives_deleting_an_exact_copy_and_renumbering(scanned, export, tmp_path):
+    original, copy = scanned.images / "cat/00.png", scanned.images / "cat/copy.png"
+    shutil.copy(original, copy)
+    scanned.rows[3]["hash"] = digest(copy)
+    write_rows(scanned.table, scanned.rows)
+    scanned.decisions.write_text(f"path,decision,hash\ncat/copy.png,reject,{digest(copy)}")
+    original.unlink()
+    copy.rename(scanned.images / "cat/10.png")
+    export(succeeds=False)
+    assert contents(tmp_path / "clean").keys() == set(SOUND[1:])
