@@ -162,8 +162,6 @@ def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: f
         click.echo(f"  {name:<11} skipped: {why}")
     for name, note in findings.notes().items():
         _echo_safely(f"  {name:<11} limited: {note}")
-    for name, note in findings.notes().items():
-        _echo_safely(f"  {name:<11} limited: {note}")
 
 
 def _echo_safely(line: str) -> None:

@@ -178,7 +178,8 @@ class Update:
 
     def _stale(self) -> list[str]:
         """The files of an earlier export that go. An image that is spared keeps its companions."""
-        spared = {name for name in self.own if self.found[name] in self.plan.spared}
+        irreplaceable = set(self.plan.spared) - self.source_hashes
+        spared = {name for name in self.own if self.found[name] in irreplaceable}
         stems = spared | set(map(stem_of, spared))
         return [
             name

@@ -409,6 +409,7 @@ def test_a_rejection_survives_deleting_an_exact_copy_and_renumbering(scanned, ex
     shutil.copy(original, copy)
     scanned.rows[3]["hash"] = digest(copy)
     write_rows(scanned.table, scanned.rows)
+    export()
     scanned.decisions.write_text(f"path,decision,hash\ncat/copy.png,reject,{digest(copy)}")
     original.unlink()
     copy.rename(scanned.images / "cat/10.png")
