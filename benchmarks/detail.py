@@ -97,7 +97,7 @@ def rows(
         return {"arm": name, "seed": seed} | figures | more, drawn
 
     yield row("real", images[~mask][:COMPARED])
-    ours = RobustGenRKM(detail=True, detail_steps=steps, random_state=seed)
+    ours = RobustGenRKM(evidence="model", detail=True, detail_steps=steps, random_state=seed)
     arms: dict[str, Callable[[], RobustGenRKM]] = {"ours": lambda: ours.fit(images)}
     if controls:
         arms["no_code"] = lambda: without_code(ours, images, steps, seed)

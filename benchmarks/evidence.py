@@ -33,7 +33,7 @@ def figures(source: Collection, count: int, seed: int) -> Iterator[dict[str, Any
             files, spoiled = list_originals(Path(scratch)), read_images(Path(scratch))
             images = spoiled.images[np.argsort([int(Path(name).name) for name in spoiled.names])]
             found: dict[str, Any] = {
-                "model": RobustGenRKM(random_state=seed).fit(images),
+                "model": RobustGenRKM(evidence="model", random_state=seed).fit(images),
                 "scan": Scanner(CHECKS).fit(files),
                 "both": RobustGenRKM(evidence="scan", random_state=seed).fit(
                     images, originals=files

@@ -40,7 +40,9 @@ def timed_fit(images: np.ndarray, mask: np.ndarray, device: str, epochs: int | N
         return terms
 
     precision = precision_on(place)
-    estimator = RobustGenRKM(epochs=epochs, device=device, precision=precision, random_state=1)
+    estimator = RobustGenRKM(
+        evidence="model", epochs=epochs, device=device, precision=precision, random_state=1
+    )
     with patch.object(Trainer, "_run_epoch", timed_epoch):
         start, flagged = clock(place), estimator.fit(images).outlier_mask_
         seconds = clock(place) - start

@@ -53,7 +53,7 @@ def training(place: Place) -> Trial:
 
     def fit(where: Place) -> RobustGenRKM:
         settings = {"device": str(where.device), "precision": where.precision, "random_state": 0}
-        return RobustGenRKM(4, epochs=12).set_params(**settings).fit(images)
+        return RobustGenRKM(4, epochs=12, evidence="model").set_params(**settings).fit(images)
 
     def error(model: RobustGenRKM) -> float:
         return np.square(model.inverse_transform(model.transform(clean)) - clean / 255).mean()

@@ -80,8 +80,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         count towards it. "auto" sets its own cut.
     evidence
         "model" finds them by the generator and the pixels. "scan" adds `rkm.Scanner`, which
-        photographs need, and which downloads a network once. "auto" adds it for images in colour or
-        over 32 pixels. If the network cannot be had, `fit` stops before training.
+        photographs need, and which downloads a network once. "auto", the default, adds it for
+        images in colour or over 32 pixels. Without the network, `fit` stops before training.
     backbone
         The scan's network, as for `rkm.Scanner`.
     bit_depth
@@ -138,7 +138,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         model: str = "gen_rkm",
         sigma: float = recipe.SIGMA,
         contamination: float | str = "auto",
-        evidence: str = "model",
+        evidence: str = "auto",
         backbone: str | PathLike[str] | None = None,
         bit_depth: int | None = None,
         epochs: int | None = None,
@@ -344,6 +344,9 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         shape, parameters = trained.model.architecture, extras.get("parameters", {})
         estimator = cls(shape.n_components, encoder=encoder, decoder=decoder, **parameters)
         estimator._adopt(trained, extras.get("channel_axis", True), extras["bit_depth"])
+        # A file names its evidence only if the scan was used, which the default may now ask for.
+        if not trained.scan and wants_scan(estimator.evidence, estimator.image_shape_):
+            estimator.evidence = "model"
         estimator.offset_ = extras.get("offset", estimator.offset_)
         return estimator
 

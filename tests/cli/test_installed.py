@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.audits import ask, read_rows, reviewing
+from tests.audits import ask, read_decided, reviewing
 
 ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -78,4 +78,4 @@ def test_a_wheel_and_a_git_address_install_the_same_working_commands(
         for file in (ROOT / "rkm/review/static").iterdir():
             assert ask(server, f"static/{file.name}") == (200, file.read_bytes())
         assert ask(server, "api/decide", {"action": "reject", "rows": [0]})[0] == 200
-    assert read_rows(work / "decisions.csv") == [("./<b>broken.jpg", "reject", "")]
+    assert read_decided(work / "decisions.csv") == [("./<b>broken.jpg", "reject", "")]

@@ -31,8 +31,8 @@ class Accepted(Exception):
 
 
 def place(found):
-    """A stand-in for the reader's folder or file."""
-    path = Path.cwd() / found[0].lstrip("/")
+    """A stand-in for the reader's folder or file, outside the working folder as theirs is."""
+    path = Path(f"{Path.cwd()}-elsewhere") / found[0].lstrip("/")
     (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
     if path.suffix:
         path.touch()

@@ -190,7 +190,7 @@ def test_the_stored_model_of_format_1_gives_its_recorded_results():
         ({"contamination": 0.7}, "contamination=0.7"),
         ({"epochs": 1.5}, "epochs=1.5"),
         ({"learning_rate": -1}, "learning_rate=-1"),
-        ({"device": "abacus"}, "device=abacus"),
+        ({"device": "abacus"}, "device='abacus'"),
     ],
 )
 def test_bad_parameters_are_named(parameters, message):

@@ -84,7 +84,16 @@ def test_a_known_share_holds_through_a_warm_start(small, tiny_backbone):
 def test_without_a_scan_no_network_is_sought_and_the_format_stays(digits, tmp_path, evidence):
     model = estimator(tmp_path / "absent", evidence=evidence).fit(digits[:40])
     assert (model.evidence_, saved_format(model, tmp_path / "model")) == ("model", 1)
-    assert RobustGenRKM().evidence == "model"
+
+
+def test_the_default_scans_colour_images_and_a_model_without_the_scan_stays_so(
+    digits, tiny_backbone, few_lessons, tmp_path
+):
+    images = tinted(digits[:40])
+    model = RobustGenRKM(3, epochs=2, backbone=tiny_backbone)
+    assert model.fit(images).evidence_ == "scan"
+    model.set_params(evidence="model").fit(images).save(tmp_path / "model")
+    assert RobustGenRKM.load(tmp_path / "model").evidence == "model"
 
 
 @pytest.mark.parametrize("evidence", ["auto", "scan"])

@@ -277,6 +277,7 @@ def test_a_group_of_copies_always_shows_which_one_stays(scanned, server, tab):
     page.locator("#actions").get_by_role("button", name="Reject with copies").click()
     expect(badges).to_have_text(["✕ Rejected", "✕ Rejected"])
     press(page, "Control+a", "k")
+    expect(badges).to_have_text(["✕ Rejected", "✓ Kept"])
     assert saved(page, scanned) == {"cat/copy.png": "reject", "cat/00.png": "keep"}
 
 
