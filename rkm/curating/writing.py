@@ -1,5 +1,6 @@
 """A clean set onto disk. Only what an earlier export wrote, and is unchanged, is ever touched."""
 
+import hashlib
 import itertools
 import os
 import posixpath
@@ -8,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -23,9 +24,10 @@ from rkm.runtime.progress import plural, progress
 from rkm.runtime.threads import thread_pool
 
 LOCK = ".rkm-export.lock"
+UNFINISHED = "file"  # the name of a copy while it grows in its scratch folder
+BATCH = 64  # files
 THREADS = 8  # they wait for the disk
 Writer = Callable[[Path], object]
-Result = TypeVar("Result")
 
 
 class Plan(NamedTuple):
@@ -99,8 +101,7 @@ class Update:
             x for x in destination.files_in(output, index.source) if x not in (NAME, LOCK)
         ]
         known = [name for name in self.present if name in self.wanted or name in self.earlier.files]
-        signatures = _each("compare", lambda name: signature(output / name), known)
-        self.found = dict(zip(known, signatures, strict=True))
+        self.found = dict(zip(known, _signatures(output, known), strict=True))
         self.own = {name for name in known if self.earlier.owns(name, self.found[name])}
         differing = [x for x in known if x in self.wanted and self.found[x] != self.wanted[x]]
         self.edited = [x for x in differing if x in self.earlier.files and x not in self.own]
@@ -150,7 +151,7 @@ class Update:
         self._remove_folders(manifest.folders)
         for folder in self.folders:
             (output / folder).mkdir(exist_ok=True)
-        _each("write", self._write, self.due)
+        self._write_all()
         files |= {name: [self.wanted[name]] for name in self.due}
         manifest.folders = [name for name in manifest.folders if (output / name).is_dir()]
         manifest.write(output / NAME)
@@ -221,27 +222,28 @@ class Update:
                 with suppress(OSError):
                     (root / name).rmdir()
 
-    def _write(self, name: str) -> None:
-        source, target = self.index.source / self.plan.sources[name], self.output / name
-        if os.path.lexists(target):  # as where the disk takes A.jpg for a.jpg
-            raise RKMError(f"Another file has taken the name {target}. Rename one of them.")
-        if self.plan.link:
-            target.symlink_to(self.index.source.resolve() / self.plan.sources[name])
-            return
-        try:
-            with atomic_path(target) as scratch:
-                # With its time, but not its rights: a read-only source gives no read-only set.
-                shutil.copyfile(source, scratch)
-                status = source.stat()
-                os.utime(scratch, ns=(status.st_atime_ns, status.st_mtime_ns))
-                if file_hash(scratch) != self.wanted[name]:
-                    raise RKMError(f"{source} changed during the export. Run it again.")
-        except OSError as error:
-            cause = explained(OSError(error.errno, error.strerror))
-            raise RKMError(
-                f"Cannot copy {source} to {target}: {cause} The same command then goes on where "
-                "it stopped."
-            ) from error
+    def _write_all(self) -> None:
+        """In batches, since a scratch folder for each file would take longer than its copying."""
+        batches = [self.due[start : start + BATCH] for start in range(0, len(self.due), BATCH)]
+        with (
+            thread_pool(THREADS) as pool,
+            progress("write", len(self.due), "file", delay=1, leave=False) as bar,
+        ):
+            for count in pool.imap_unordered(self._write_batch, batches):
+                bar.update(count)
+
+    def _write_batch(self, names: list[str]) -> int:
+        root = self.index.source.resolve()
+        with scratch_folder(self.output, UNFINISHED) as folder:
+            for name in names:
+                source, target = root / self.plan.sources[name], self.output / name
+                if os.path.lexists(target):  # as where the disk takes A.jpg for a.jpg
+                    raise RKMError(f"Another file has taken the name {target}. Rename one of them.")
+                if self.plan.link:
+                    target.symlink_to(source)
+                else:
+                    _copy(source, target, folder / UNFINISHED, self.wanted[name])
+        return len(names)
 
     def _is_of_the_source(self, name: str) -> bool:
         """Whether the file is an image of the source, or an edit of one that was exported."""
@@ -250,6 +252,25 @@ class Update:
         with suppress(OSError):
             return name in self.earlier.files or file_hash(self.output / name) in self.source_hashes
         return False
+
+
+def _copy(source: Path, target: Path, scratch: Path, wanted: str) -> None:
+    """With its time, but not its rights, since a read-only source would give a read-only set."""
+    try:
+        shutil.copyfile(source, scratch)
+        status = source.stat()
+        os.utime(scratch, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+            if hashlib.file_digest(written, "sha256").hexdigest() != wanted:
+                raise RKMError(f"{source} changed during the export. Run it again.")
+        scratch.rename(target)
+    except OSError as error:
+        cause = explained(OSError(error.errno, error.strerror))
+        raise RKMError(
+            f"Cannot copy {source} to {target}: {cause} The same command then goes on where it "
+            "stopped."
+        ) from error
 
 
 def _is_replaceable(path: Path, write: Writer, earlier: Manifest) -> bool:
@@ -281,11 +302,10 @@ def _size(path: Path) -> int | None:
     return None
 
 
-def _each(label: str, task: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
-    """No thread is still writing when a failure is reported."""
+def _signatures(output: Path, names: Sequence[str]) -> list[str | None]:
     with thread_pool(THREADS) as pool:
-        results = pool.imap(task, names, 8)
-        return list(progress(label, len(names), "file", iterable=results, delay=1, leave=False))
+        found = pool.imap(lambda name: signature(output / name), names, 16)
+        return list(progress("compare", len(names), "file", iterable=found, delay=1, leave=False))
 
 
 @contextmanager

@@ -86,7 +86,7 @@ def test_extreme_sizes(shape):
 
 def check_layout(shape):
     images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    model = quick(epochs=1).fit(images)
+    model = quick(epochs=1, evidence="model").fit(images)
     codes = model.transform(images[:2])
     assert codes.shape == (2, 3)
     for output in (model.sample(2), model.denoise(images[:2]), model.inverse_transform(codes)):
