@@ -92,11 +92,16 @@ def run(
 
 
 def _read_decisions(audit: Audit, given: Path | None) -> dict[str, Decision]:
-    """From the given file, the one beside the table, or else that of the set's latest review."""
+    """From the given file, the one beside the table, or else that of the set's only review."""
     path = decisions_file(audit.table.path, given)
     if not given and not os.path.lexists(path):
         if not (earlier := reviews.remembered(audit.images)):
             return {}
+        if len(earlier) > 1:
+            raise RKMError(
+                f"There is no {path}, and {audit.images} has several reviews, such as "
+                f"{shown(earlier[0])} and {shown(earlier[1])}. Name one with --decisions."
+            )
         path = earlier[0]
     decided = read_decisions(path, audit.index, shared=not given)
     if decided:

@@ -329,6 +329,8 @@ def test_the_decisions_of_a_review_are_found_from_a_table_elsewhere(scanned, exp
     export("--decisions", tmp_path / "mine.csv")
     assert "mine.csv" in export()
     assert "cat/02.png" not in contents(tmp_path / "clean")
+    export("--decisions", shutil.copy(tmp_path / "mine.csv", tmp_path / "yours.csv"))
+    assert "several reviews" in export(succeeds=False)
 
 
 def test_a_list(scanned, export, tmp_path):
