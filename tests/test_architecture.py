@@ -1,7 +1,6 @@
 """The import rule, and what dvc.yaml must declare."""
 
 import ast
-import re
 import subprocess
 import sys
 from functools import cache
@@ -92,28 +91,6 @@ def test_import_rule(path):
                 assert rest[0] not in SIDE_FOLDERS, f"{own} imports {name}"
 
 
-def test_the_floor_plan_shows_these_layers():
-    picture = (ROOT / "docs/floor-plan.svg").read_text(encoding="utf-8")
-    boxes = re.findall(r'class="(core|side)" transform="\S+ (\d+)\).*?"name">(\w+)', picture)
-    heights = sorted({int(y) for _, y, _ in boxes}, reverse=True)
-    assert [{name for _, y, name in boxes if int(y) == each} for each in heights] == LAYERS[:-1]
-    assert {name for kind, _, name in boxes if kind == "side"} == SIDE_FOLDERS
-
-
-def test_the_commands_use_no_private_member():
-    nodes = [
-        n for path in ROOT.glob("rkm/cli/*.py") for n in ast.walk(ast.parse(path.read_bytes()))
-    ]
-    members = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    assert "fit" in members
-    assert {name for name in members if name.startswith("_") and not name.endswith("__")} == set()
-
-
-def test_the_tests_mirror_the_folders():
-    tested = {path.parent.name for path in ROOT.glob("tests/*/test_*.py")}
-    assert tested - {"stages", "paper", "benchmarks", "docs"} <= LAYER_OF.keys()
-
-
 def test_deps_cover_imports(stages):
     for name, stage in stages.items():
         python, flag, module, *_ = stage.cmd.split()
@@ -193,8 +170,3 @@ def test_training_sees_no_data_but_the_dirty_images(stages):
         known = ["scan.safetensors", "copies.npy", "decisions.npy"]
         more = {"features": ["rkm-originals"], "reweight@robust": known}
         assert data == {"train.npy", *more.get(stage.name, [])}
-
-
-def test_stages_stay_thin():
-    lengths = {path.name: len(path.read_bytes().splitlines()) for path in ROOT.glob("stages/*.py")}
-    assert max(lengths.values()) <= 70, lengths

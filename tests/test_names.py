@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import rkm
-from rkm.cli import main
 from stages.support.params import load_params
 from tests import released
 
@@ -42,22 +41,6 @@ def test_a_released_attention_layer_unpickles():
     layer, tokens, recorded = torch.load(RELEASE / "attention.pt", weights_only=False)
     assert type(layer) is rkm.PrimalAttention
     torch.testing.assert_close(layer(tokens)[0], recorded)
-
-
-@pytest.mark.parametrize(
-    ("command", "words", "name", "value"),
-    [
-        ("fit", "--components 3", "n_components", 3),
-        ("fit", "--components=3", "n_components", 3),
-        ("repair", "--all", "every", True),
-        ("repair", "--model model", "repairer", Path("model")),
-    ],
-)
-def test_a_flags_other_spelling_means_the_same(command, words, name, value):
-    assert main.commands[command].make_context(command, ["all", *words.split()]).params.items() >= {
-        (name, value),
-        ("images", Path("all")),
-    }
 
 
 @pytest.mark.parametrize(

@@ -35,11 +35,8 @@ def _on_codes(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.n
     epochs = round(recipe.default_epochs(len(data)) * recipe.WARM_UP_SHARE)
     schedule = recipe.schedule_for(len(data), 10, epochs, recipe.LEARNING_RATE, seed)
     model = train(recipe.new_model(data, 10, None, seed), data, schedule).model
-    found = {}
-    for scheme in ("paper", "multistart"):
-        detector, scores, _ = DetectorFitter(data, Criteria(scheme), seed).fit(model)
-        found[scheme] = scores, scores > detector.cut
-    return found
+    detector, scores, _ = DetectorFitter(data, Criteria("paper"), seed).fit(model)
+    return {"paper": (scores, scores > detector.cut)}
 
 
 def _peers(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:

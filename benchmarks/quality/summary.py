@@ -13,7 +13,6 @@ MARKERS = {
     "knn": "v",
     "pca": "D",
     "paper": "x",
-    "multistart": "+",
 }
 
 

@@ -11,7 +11,6 @@ FOUND = ("auc", "recall", "false_flags")
 DETECTORS = {
     "ours": "Ours",
     "paper": "`paper`",
-    "multistart": "`multistart`",
     "ecod": "ECOD",
     "isolation_forest": "Isolation Forest",
     "knn": "k-NN",

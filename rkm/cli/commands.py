@@ -156,7 +156,6 @@ def export() -> None:
     section=CLEANING,
     short_help="Mend noise and JPEG blocks, at full size.",
     example="rkm repair photos -o repaired",
-    aliases={"all": "every", "model": "repairer"},
 )
 @options.images
 @options.output("repaired", "The folder for the results, under the same names and subfolders.")
@@ -196,7 +195,6 @@ def repair() -> None:
     section=LEARNING,
     short_help="Train a model that the bad images do not spoil.",
     example="rkm fit photos -o model.safetensors --detail",
-    aliases={"components": "n-components"},
 )
 @options.images
 @options.output("model.safetensors", "The model file.")

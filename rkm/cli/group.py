@@ -4,7 +4,6 @@ import atexit
 import gc
 import io
 import sys
-from collections.abc import Mapping
 from importlib import import_module
 from itertools import groupby
 from typing import Any
@@ -18,20 +17,11 @@ PYTHON_NAMES = {"seed": "random_state", "count": "n_samples"}  # where they diff
 
 
 class Command(click.Command):
-    """`aliases` are further spellings of its options, which the help leaves out."""
+    """A command whose help belongs to a section and ends in an example."""
 
-    def __init__(
-        self,
-        name: str,
-        section: str,
-        example: str,
-        aliases: Mapping[str, str] | None = None,
-        **attributes: Any,
-    ) -> None:
+    def __init__(self, name: str, section: str, example: str, **attributes: Any) -> None:
         super().__init__(name, **attributes)
         self.section, self.example = section, example
-        if aliases:
-            self.context_settings["token_normalize_func"] = lambda word: aliases.get(word, word)
 
     def invoke(self, context: click.Context) -> None:
         # Importing torch makes a great many lasting objects, which the collector would keep

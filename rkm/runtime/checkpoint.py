@@ -14,9 +14,7 @@ from torch import Tensor
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError
 
-# A file has the lowest format that knows its groups, so that older releases open all they can.
-FORMAT_OF_GROUP = {"scan": 2, "detail": 3, "repair": 3}
-FORMAT = 4  # which older releases would misread: a moved cut, or a bit depth below 16
+FORMAT = 4  # the version number of the files that this release writes
 MAX_HEADER = 100_000_000  # bytes, as in safetensors
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"
@@ -28,16 +26,15 @@ class TooNew(RKMError):
     """A later release wrote the file."""
 
 
-def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any], least: int = 1) -> None:
-    """Store each tensor as `<group>/<name>`. `least` is the format that the settings need."""
+def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any]) -> None:
+    """Store each tensor as `<group>/<name>`."""
     tensors = {
         f"{group}/{name}": tensor.detach().cpu().contiguous()
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    version = max([least, *(since for name, since in FORMAT_OF_GROUP.items() if groups.get(name))])
     settings = settings | {"layout": _layout(tensors)}
-    whole = {"format": version, "checksum": _checksum(tensors, settings), **settings}
+    whole = {"format": FORMAT, "checksum": _checksum(tensors, settings), **settings}
     metadata = {METADATA_KEY: json.dumps(whole)}
     with atomic_path(path) as scratch:
         scratch.write_bytes(save(tensors, metadata))

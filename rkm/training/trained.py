@@ -59,8 +59,7 @@ class Trained:
         }
         groups |= {"detector": self.detector or {}, "scan": self.scan or {}}
         groups["detail"] = self.detail or {}
-        newest = "offset" in extras or extras.get("bit_depth") not in (None, 16)
-        checkpoint.write(path, groups, settings, 4 if newest else 1)
+        checkpoint.write(path, groups, settings)
 
 
 def load_trained(

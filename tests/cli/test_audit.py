@@ -169,7 +169,7 @@ def test_fit_counts_copies_once_and_obeys_decisions(rkm, album, tiny_backbone, t
     folder = shutil.copytree(album[0], tmp_path / "set")
     ImageOps.crop(Image.open(folder / "20.png"), 2).save(folder / "small.png")
     (words := tmp_path / "words.csv").write_text("path,decision\n00.png,keep\n30.png,Reject\n")
-    options = "--size", 16, "--epochs", 2, "--components", 4, "--backbone", tiny_backbone
+    options = "--size", 16, "--epochs", 2, "--n-components", 4, "--backbone", tiny_backbone
     result = rkm("fit", folder, *options, "--decisions", words, "-o", tmp_path / "model")
     assert "1 kept, 1 rejected" in result.stdout
     assert "Each group counts once" in result.stdout

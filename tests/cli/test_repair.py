@@ -262,7 +262,7 @@ def test_one_photo_needs_teachers_and_keeps_its_form(first, rkm, album, tmp_path
     Image.open(first.folder / ODD).crop((0, 0, 61, 50)).save(folder / "a.JPG", exif=exif)
     command = "repair", folder, "-o", tmp_path / "out", *first.reuse[2:]
     assert "--learn-from" in rkm(*command, succeeds=False).output
-    rkm(*command, "--learn-from", album[0], "--steps", 10, "--all")
+    rkm(*command, "--learn-from", album[0], "--steps", 10, "--every")
     result = Image.open(tmp_path / "out/a.JPG")
     assert (result.format, result.size, result.getexif()) == ("JPEG", (61, 50), exif)
 

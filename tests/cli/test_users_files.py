@@ -15,7 +15,6 @@ from PIL import Image
 
 from rkm import RobustGenRKM
 from rkm.cli import main, outputs
-from rkm.runtime import checkpoint
 from rkm.runtime.atomic import atomic_path
 from rkm.runtime.errors import RKMError, can_set, parameter, setting
 from rkm.training.loop import Trainer
@@ -133,7 +132,6 @@ def test_a_moved_cut_is_kept_and_the_commands_move_it_too(study, rkm, tmp_path, 
     moved = RobustGenRKM.load(study.model)
     moved.offset_ = -0.5
     moved.save(path := tmp_path / os.fsdecode(b"caf\xe9"))
-    assert (checkpoint.header(path)["format"], checkpoint.header(study.model)["format"]) == (4, 1)
     assert np.array_equal(RobustGenRKM.load(path).predict(digits), moved.predict(digits))
     count = (moved.outlier_scores_ > 0.5).sum()
     assert (

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from safetensors import safe_open
 
 from rkm import RobustGenRKM, Scanner
 from rkm.images.files import read_images
@@ -20,12 +19,6 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def estimator(backbone, **more):
     settings = {"evidence": "scan", "backbone": backbone, "epochs": 2, "random_state": 0}
     return RobustGenRKM(3, **settings | more)
-
-
-def saved_format(model, path):
-    model.save(path)
-    with safe_open(path, "pt") as file:
-        return json.loads(file.metadata()["rkm"])["format"]
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +41,7 @@ def test_whatever_the_scan_flags_loses_its_weight(model, small, album, tiny_back
 
 
 def test_a_saved_model_scores_as_it_did_in_training(model, small, tmp_path):
-    assert saved_format(model, tmp_path / "model") == 2
+    model.save(tmp_path / "model")
     loaded = RobustGenRKM.load(tmp_path / "model")
     assert (loaded.evidence, loaded.evidence_) == ("scan", "scan")
     scores = loaded.score_samples(small.images, originals=small.originals())
@@ -81,9 +74,10 @@ def test_a_known_share_holds_through_a_warm_start(small, tiny_backbone):
 
 
 @pytest.mark.parametrize("evidence", ["model", "auto"])
-def test_without_a_scan_no_network_is_sought_and_the_format_stays(digits, tmp_path, evidence):
+def test_without_a_scan_no_network_is_sought(digits, tmp_path, evidence):
     model = estimator(tmp_path / "absent", evidence=evidence).fit(digits[:40])
-    assert (model.evidence_, saved_format(model, tmp_path / "model")) == ("model", 1)
+    model.save(tmp_path / "model")
+    assert model.evidence_ == RobustGenRKM.load(tmp_path / "model").evidence_ == "model"
 
 
 def test_the_default_scans_colour_images_and_a_model_without_the_scan_stays_so(

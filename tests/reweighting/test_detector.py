@@ -98,7 +98,7 @@ def test_paper_scheme_is_equations_9_and_10(digits, alpha, tabled_quantile):
     )
 
 
-@pytest.mark.parametrize("scheme", ["profile", "multistart"])
+@pytest.mark.parametrize("scheme", ["profile", "paper"])
 def test_a_detector_survives_packing(dirty_digits, scheme):
     images = dirty_digits[0][:200]
     model, detector, scores = detect(images.numpy(), Criteria(scheme))

@@ -17,13 +17,12 @@ def share_of_bright_samples(trained):
     return (decode(trained.model, torch.from_numpy(codes)).mean((1, 2, 3)) > 0.3).float().mean()
 
 
-@pytest.mark.parametrize("scheme", ["profile", "multistart"])
-def test_finds_noisy_mnist_and_stops_generating_it(mnist, scheme):
+def test_finds_noisy_mnist_and_stops_generating_it(mnist):
     images, mask = contaminate(mnist[0][:1000], "noise", 0.2, np.random.default_rng(0))
     images = torch.from_numpy(images)
     base = train(build_for(images, "gen_rkm", [8, 16], 6, 0), images, Schedule(5, 1e-3, 50, 0))
     assert share_of_bright_samples(base) > 0.1
-    robust = reweight(base, images, Criteria(scheme), Schedule(4, 1e-3, 50, 0), rounds=2)
+    robust = reweight(base, images, Criteria(), Schedule(4, 1e-3, 50, 0), rounds=2)
     flagged = robust.weights.numpy() < 1
     assert flagged[mask].mean() >= 0.98
     assert flagged[~mask].mean() <= 0.08

@@ -141,7 +141,7 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("gen_rkm.nested_dropout", "30", "0 to below 1"),
         ("contaminate.kind", "nois", "noise, mild"),
         ("contaminate.fraction", "20", "0.2"),
-        ("reweight.scheme", "mcd", "multistart, paper"),
+        ("reweight.scheme", "mcd", "paper, profile"),
         ("reweight.alpha", "0.025", "0.975"),
         ("reweight.support_fraction", "0.3", "0.5 to 1"),
         ("reweight.rounds", "0", "1 or more"),
