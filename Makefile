@@ -26,10 +26,11 @@ test: $(READY)
 # A quick part of the tests, on the lowest versions that pyproject.toml allows the library.
 test-lowest: $(LOWEST)/.installed
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -k 'not packed' \
-		tests/images tests/estimators/test_stored_models.py tests/estimators/test_format3.py \
+		tests/io tests/genrkm/test_stored_models.py tests/genrkm/test_format3.py \
 		tests/cli/test_commands.py tests/cli/test_users_files.py tests/cli/test_scan.py \
-		tests/machines/test_contract.py tests/repairing tests/runtime/test_tables.py \
-		tests/curating tests/cli/test_export.py tests/review/test_server.py
+		tests/machines/test_contract.py tests/repair \
+		tests/review/test_store.py tests/review/test_reviewed_set.py tests/review/test_finding.py \
+		tests/cli/test_export.py tests/review/test_server.py
 
 lint: $(READY)
 	$(ACTIVE) ruff check .

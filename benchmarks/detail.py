@@ -23,18 +23,18 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from rkm import RobustGenRKM
-from rkm.datasets import idx
-from rkm.datasets.contamination import contaminate
-from rkm.figures import mosaic
-from rkm.generation.detail import STEPS, with_detail
-from rkm.images.files import read_images
-from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.frechet import Moments, frechet_distance
-from rkm.metrics.manifold import Manifold, precision_and_recall
-from rkm.metrics.pixels import nearest_distance
-from rkm.models import Model
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.progress import showing
+from rkm.experiments.contamination import contaminate
+from rkm.experiments.datasets import fetching
+from rkm.experiments.metrics.errors import nearest_distance
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.experiments.metrics.samples import Manifold, precision_and_recall
+from rkm.genrkm.detail import STEPS, with_detail
+from rkm.genrkm.figures import mosaic
+from rkm.genrkm.models.base import Model
+from rkm.io.resizing import read_images
+from rkm.utils.devices import resolve_device
+from rkm.utils.progress import showing
 
 TRAINED, COMPARED, SPOILED = 3000, 2000, 0.2
 DEVELOPMENT = 5000  # the last of an IDX training file, on which the settings were chosen
@@ -61,7 +61,9 @@ class MeanImage(Model):
 def read(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     if (folder / "train").is_dir():
         return read_images(folder / "train").images, read_images(folder / "test").images
-    train, test = (idx.read_images(folder / f"{p}-images-idx3-ubyte.gz") for p in ("train", "t10k"))
+    train, test = (
+        fetching.read_images(folder / f"{p}-images-idx3-ubyte.gz") for p in ("train", "t10k")
+    )
     return train[:-DEVELOPMENT], test
 
 

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from rkm import RobustGenRKM, Scanner
-from rkm.datasets.contamination import plant
-from rkm.datasets.originals import list_originals, write_originals
-from rkm.images.files import Collection, read_images
-from rkm.metrics.detection import detection_metrics
-from rkm.scanning.evidence import CHECKS
+from rkm.experiments.contamination import plant
+from rkm.experiments.datasets.folder import list_originals, write_originals
+from rkm.experiments.metrics.errors import detection_metrics
+from rkm.genrkm.outliers.scan_detector import CHECKS
+from rkm.io.resizing import Collection, read_images
 
 CASES = ("mixed", 0.1), ("noise", 0.2), ("noise", 0.45)  # the pipeline's kinds, and their shares
 

@@ -15,8 +15,8 @@ import click
 import numpy as np
 from PIL import Image
 
-from rkm.datasets.contamination import contaminate
-from rkm.datasets.sources import mnist_5k
+from rkm.experiments.contamination import contaminate
+from rkm.experiments.datasets.sources import mnist_5k
 
 
 @click.command(help=__doc__)

@@ -20,17 +20,18 @@ from sklearn.metrics import f1_score, roc_auc_score
 from benchmarks import detail
 from benchmarks.photos.__main__ import FOLDER, cases
 from rkm import RobustGenRKM, Scanner
-from rkm.datasets.contamination import MIXED as MIXED_KINDS
-from rkm.datasets.contamination import contaminate
-from rkm.images.pictures import as_pictures
-from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.frechet import Moments, frechet_distance
-from rkm.models.mender import Mender
-from rkm.repairing import learning, practice
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.precision import FULL, MIXED, preferring
-from rkm.runtime.progress import showing
+from rkm.experiments.contamination import MIXED as MIXED_KINDS
+from rkm.experiments.contamination import contaminate
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.io.image_set import as_image_set
+from rkm.repair import fitting, practice
+from rkm.repair.network import RestorationNetwork
+from rkm.scan.scales import read_scales
 from rkm.training.loop import Schedule, Trainer
+from rkm.utils.devices import resolve_device
+from rkm.utils.precision import FULL, MIXED, preferring
+from rkm.utils.progress import showing
 
 PRECISIONS = FULL, MIXED
 SAMPLES, STEPS = 1000, 400  # the second of each U-Net
@@ -70,12 +71,12 @@ def model(train: np.ndarray, test: np.ndarray, seed: int) -> Figures:
 
 def repair(photos: list[Path], seed: int) -> Figures:
     rng, device = np.random.default_rng(seed), resolve_device("auto")
-    pictures = as_pictures([photos[row] for row in rng.permutation(len(photos))[:400]])
-    crops = [practice.pairs(pictures.open(row)[0], 16, rng) for row in range(len(pictures))]
+    pictures = as_image_set([photos[row] for row in rng.permutation(len(photos))[:400]])
+    crops = [practice.pairs(read_scales(pictures, row)[0], 16, rng) for row in range(len(pictures))]
     train, test = (torch.from_numpy(np.concatenate(x)) for x in (crops[1::2], crops[::2]))
-    schedule = Schedule.of_steps(STEPS, learning.LEARNING_RATE, learning.BATCH_SIZE, seed)
+    schedule = Schedule.of_steps(STEPS, fitting.LEARNING_RATE, fitting.BATCH_SIZE, seed)
     for precision in PRECISIONS:
-        mender = Mender(seed).to(device)
+        mender = RestorationNetwork(seed).to(device)
         with preferring(precision):
             Trainer(mender, train, schedule, [], None).run_until(schedule.epochs, "")
         with torch.no_grad():

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from rkm.runtime.tables import write_table
+from rkm.io.tables import write_table
 
 CHECKS = ["damaged", "off_topic", "duplicate", "wrong_label", "odd_size"]
 CLASSES, REPEATS, SCROLLED_FRAMES = 100, 3, 300

@@ -22,16 +22,16 @@ from numpy.random import Generator
 from PIL import Image
 
 from benchmarks.photos.costs import run_module
-from rkm.detection.checks.base import unit
-from rkm.detection.checks.wrong_label import NEAREST
-from rkm.images.aligning import thumbnail
-from rkm.images.pictures import as_pictures
-from rkm.networks.backbone import Backbone
+from rkm.io.image_set import as_image_set
 from rkm.numerics.neighbours import nearest, nearest_to
-from rkm.scanning import cache
-from rkm.scanning.extracting import Extractor, Job, Record, cache_key, thumbnail_key
-from rkm.scanning.learning import lesson_plan
-from rkm.scanning.measuring import measure
+from rkm.scan import cache
+from rkm.scan.backbone import Backbone
+from rkm.scan.checks.base import unit
+from rkm.scan.checks.wrong_label import NEAREST
+from rkm.scan.duplicates.aligning import thumbnail
+from rkm.scan.features import Extractor, Job, Record, cache_key, thumbnail_key
+from rkm.scan.fitting import lesson_plan
+from rkm.scan.scanned_set import measure
 
 SIDE, CLASSES, SUBCLASSES, BLOCK = 16, 100, 50, 10_000
 SHARES = 0.25, 0.2, 0.55  # of an embedding's variance: its class, its subclass and itself
@@ -81,7 +81,7 @@ def figures(count: int, seed: int) -> dict[str, float]:
 def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
     """Write the files and fill the cache. Returns the unit embeddings."""
     backbone = Backbone(None, torch.device("cpu"))
-    real = measure(as_pictures(_pixels(50, rng)), backbone).features
+    real = measure(as_image_set(_pixels(50, rng)), backbone).features
     width, spread = real.subjects.shape[1], real.looks.std(0, dtype=float)
     spectrum = unit(np.arange(1, width + 1)[None] ** -0.5)
 
@@ -124,7 +124,7 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
 def _teach(paths: list[str], keys: np.ndarray, backbone: Backbone) -> None:
     """Cache the lessons too, as a first scan does."""
     rows, spoiled = zip(*lesson_plan(keys), strict=True)
-    pictures = as_pictures([paths[row] for row in rows])
+    pictures = as_image_set([paths[row] for row in rows])
     for _ in Extractor(pictures, backbone).run([*map(Job, range(len(rows)), spoiled)], "learn"):
         pass
 

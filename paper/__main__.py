@@ -16,8 +16,8 @@ from paper.records import Record, load_records, start_records
 from paper.results import gather
 from paper.running import Runner
 from paper.tables import as_markdown
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError
 from stages.support.console import escape_unprintable
 
 

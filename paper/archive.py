@@ -11,7 +11,7 @@ from paper.legacy import with_implied
 from paper.plan import MAIN
 from paper.records import Record
 from paper.results import Result
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support.schema import UNSET
 
 RESULTS, SETTINGS = "table.csv", "settings.json"

@@ -19,8 +19,8 @@ from uuid import uuid4
 from dvc.repo import Repo
 from filelock import FileLock, Timeout
 
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError
 
 CACHE = Path(".dvc/cache")
 IDENTITY = {"user.name": "make paper", "user.email": "paper@example.invalid"}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 PATH_VARIABLES = ("PYTHONPATH", "RKM_DATA", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")

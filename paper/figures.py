@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from paper.outputs import check_absent, own_figures
 from paper.plan import MAIN, PLANE
 from paper.records import EXCERPT, Record
-from rkm.figures import by_axis, code_maps, code_pairs, image_panels, in_rows, save_figure
+from rkm.genrkm.figures import by_axis, code_maps, code_pairs, image_panels, in_rows, save_figure
 from stages.support.excerpt import Excerpt
 from stages.support.schema import FACTOR_SETS
 

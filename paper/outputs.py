@@ -6,7 +6,7 @@ from pathlib import Path
 
 from paper import archive
 from paper.results import Result
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 PAGE = "table.md"
 OPENING = "# The paper's experiments\n\nWritten by `make paper`."

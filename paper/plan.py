@@ -12,7 +12,7 @@ from typing import Any
 from dvc.exceptions import DvcException
 from dvc.utils.hydra import apply_overrides
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support.params import InvalidParams, load_params
 from stages.support.schema import Params
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from paper.legacy import with_implied
 from paper.plan import MAIN, SCHEME, Cell
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support import files
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"

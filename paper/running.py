@@ -16,7 +16,7 @@ from paper.clones import Project
 from paper.experiment import Launcher, environment, processors
 from paper.plan import MAIN, SCHEME, Cell
 from paper.records import Record
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support import files
 
 Task = tuple[Callable[[], None], str | None]  # the work, and the task that it waits for

@@ -17,9 +17,9 @@ from matplotlib.ticker import PercentFormatter
 from paper.outputs import check_absent
 from paper.plan import flattened
 from paper.tables import distance_in
-from rkm.figures import save_figure
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError
+from rkm.genrkm.figures import save_figure
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError
 from stages.support import files
 from stages.support.console import escape_unprintable
 from stages.support.excerpt import LABELS

@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rkm.estimators.multiview import MultiViewGenRKM
-    from rkm.estimators.repairer import Repairer
-    from rkm.estimators.robust_gen_rkm import RobustGenRKM
-    from rkm.estimators.scanner import Scanner
-    from rkm.networks.attention import PrimalAttention
+    from rkm.genrkm.estimator import RobustGenRKM
+    from rkm.genrkm.multiview.estimator import MultiViewGenRKM
+    from rkm.nn.attention import PrimalAttention
+    from rkm.repair.repairer import Repairer
+    from rkm.scan.scanner import Scanner
 
 __all__ = ["MultiViewGenRKM", "PrimalAttention", "Repairer", "RobustGenRKM", "Scanner"]
 _MODULES = {
-    "MultiViewGenRKM": "estimators.multiview",
-    "PrimalAttention": "networks.attention",
-    "Repairer": "estimators.repairer",
-    "RobustGenRKM": "estimators.robust_gen_rkm",
-    "Scanner": "estimators.scanner",
+    "MultiViewGenRKM": "genrkm.multiview.estimator",
+    "PrimalAttention": "nn.attention",
+    "Repairer": "repair.repairer",
+    "RobustGenRKM": "genrkm.estimator",
+    "Scanner": "scan.scanner",
 }
 __path__.append(str(Path(__file__).parent / "legacy" / "moved"))  # for users' pickles
 

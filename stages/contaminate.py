@@ -8,13 +8,13 @@ import json
 
 import numpy as np
 
-from rkm.datasets.contamination import FOREIGN, SHAPES, mix, plant, spoil
-from rkm.datasets.originals import start_originals, write_originals
-from rkm.datasets.split import unseen
-from rkm.images.arrays import wants_scan
-from rkm.images.files import originals_of, read_images
-from rkm.images.pictures import as_pictures
-from rkm.runtime.seeds import derive_seed
+from rkm.experiments.contamination import FOREIGN, SHAPES, corrupt, mix, plant
+from rkm.experiments.datasets.folder import start_originals, write_originals
+from rkm.experiments.datasets.split import unseen
+from rkm.io.arrays import wants_scan
+from rkm.io.image_set import as_image_set
+from rkm.io.resizing import originals_of, read_images
+from rkm.utils.seeds import derive_seed
 from stages.support import files
 from stages.support.rejected import training_names, without_rejected
 from stages.support.runner import run
@@ -40,14 +40,16 @@ def main(params: Params) -> None:
         dirty, mask, *_ = planted = plant(train, settings.kind, settings.fraction, rng, donors)
         if params.dataset == "folder" and wants_scan(params.reweight.evidence, train.shape):
             depth = json.loads(files.train_names(params.dataset).read_bytes())["bit_depth"]
-            own = as_pictures(originals_of(params.data.path, training_names(params.dataset)), depth)
+            own = as_image_set(
+                originals_of(params.data.path, training_names(params.dataset)), depth
+            )
             others = foreign and foreign.originals()
             write_originals(files.ORIGINALS, own, planted, others, rng)
     files.write_array(files.TRAIN_IMAGES, dirty)
     files.write_array(files.TRUE_MASK, mask)
     files.write_array(files.HELD_OUT, unseen(test, train, dirty))
     rng = np.random.default_rng(derive_seed(params.seed, "test noise"))
-    files.write_array(files.NOISY_TEST_IMAGES, spoil(test, "noise", rng))
+    files.write_array(files.NOISY_TEST_IMAGES, corrupt(test, "noise", rng))
     print(f"Spoiled {mask.sum()} of {len(mask)} training images: {params.contaminate.kind}.")
 
 

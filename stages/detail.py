@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rkm.runtime.atomic import atomic_path
+from rkm.utils.atomic import atomic_path
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params
@@ -19,8 +19,8 @@ def main(params: Params, method: str) -> None:
 def train(params: Params, method: str) -> None:
     import torch  # only now, so that the stage takes no time when it is off
 
-    from rkm.generation.detail import with_detail
-    from rkm.training.trained import load_trained
+    from rkm.genrkm.detail import with_detail
+    from rkm.genrkm.trained import load_trained
     from stages.support.hardware import announced_device
     from stages.support.resuming import resume_file
 

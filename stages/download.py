@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rkm.datasets.sources import SOURCES
-from rkm.datasets.split import Split
-from rkm.images.files import Collection, read_images
+from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.datasets.split import Split
+from rkm.io.resizing import Collection, read_images
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import UNSET, Data, Params
@@ -36,7 +36,7 @@ def main(params: Params) -> None:
 
 
 def split_folder(collection: Collection, data: Data) -> Split:
-    from rkm.datasets.holding_out import hold_out, with_test_set  # only this set waits for torch
+    from rkm.experiments.datasets.folder import hold_out, with_test_set
 
     images, sizes = collection.images, (data.train_size, data.test_size)
     if data.test_path == UNSET:

@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from rkm.metrics.detection import detection_metrics
-from rkm.metrics.outcome import Outcome, measure_all
-from rkm.metrics.pixels import absolute_error, median_image, nearest_distance, squared_error
+from rkm.experiments.metrics.errors import (
+    absolute_error,
+    detection_metrics,
+    median_image,
+    nearest_distance,
+    squared_error,
+)
+from rkm.experiments.metrics.outcome import Results, measure_all
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params
@@ -26,7 +31,7 @@ def main(params: Params) -> None:
         )
         if method == "robust":
             known |= detection_metrics(true_mask(params), outputs["scores"], outputs["flagged"])
-        outcome = Outcome(outputs, train, test, factors, params.seed, held_out)
+        outcome = Results(outputs, train, test, factors, params.seed, held_out)
         table[method] = measure_all(outcome, known)
     new = test[held_out]
     table["median"] = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rkm.datasets.originals import list_originals
-from rkm.estimators.robust_gen_rkm import RobustGenRKM
-from rkm.runtime.tables import write_table
+from rkm.experiments.datasets.folder import list_originals
+from rkm.genrkm.estimator import RobustGenRKM
+from rkm.io.tables import write_table
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.rejected import training_names

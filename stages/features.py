@@ -5,15 +5,15 @@ The scan's output holds what the checks learnt and each image's score. Otherwise
 
 import numpy as np
 
-from rkm.datasets.originals import list_originals
-from rkm.images.arrays import wants_scan
+from rkm.experiments.datasets.folder import list_originals
+from rkm.io.arrays import wants_scan
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import Params
 
 
 def main(params: Params) -> None:
-    from rkm.scanning.copies import among_images
+    from rkm.scan.duplicates.search import among_images
 
     images = np.load(files.TRAIN_IMAGES)
     if wants_scan(params.reweight.evidence, images.shape):
@@ -29,9 +29,9 @@ def main(params: Params) -> None:
 def scan(images: np.ndarray, device: str) -> np.ndarray:
     import torch
 
-    from rkm.networks.backbone import Backbone
-    from rkm.runtime import checkpoint
-    from rkm.scanning.evidence import ScanEvidence
+    from rkm.genrkm.outliers.scan_detector import ScanEvidence
+    from rkm.io import checkpoint
+    from rkm.scan.backbone import Backbone
     from stages.support.hardware import announced_device
 
     backbone = Backbone(None, announced_device(device))

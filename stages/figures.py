@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from rkm.figures import by_axis, code_maps, comparison, image_panels, in_rows, save_figure
-from rkm.runtime.atomic import atomic_path
+from rkm.genrkm.figures import by_axis, code_maps, comparison, image_panels, in_rows, save_figure
+from rkm.utils.atomic import atomic_path
 from stages.support import files
 from stages.support.excerpt import Excerpt
 from stages.support.runner import run

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from rkm.generation.denoising import latent_search
-from rkm.generation.detail import draw, noise_seeds
-from rkm.generation.latent import fit_sampler, traversals
-from rkm.images.pixels import to_bytes
-from rkm.models.inference import decode, encode, reconstruct
-from rkm.runtime.devices import device_name
-from rkm.runtime.seeds import derive_seed
-from rkm.training.trained import load_trained
+from rkm.genrkm.denoising import latent_search
+from rkm.genrkm.detail import draw, noise_seeds
+from rkm.genrkm.models.inference import decode, encode, reconstruct
+from rkm.genrkm.sampling import fit_sampler, traversals
+from rkm.genrkm.trained import load_trained
+from rkm.io.pixels import to_bytes
+from rkm.utils.devices import device_name
+from rkm.utils.seeds import derive_seed
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.runner import run

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 
-from rkm.runtime.tables import write_table
+from rkm.io.tables import write_table
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import FACTOR_SETS, Params
@@ -27,7 +27,7 @@ def main(params: Params) -> None:
 
 
 def leaked(dataset: str) -> list[tuple[str, int, int]]:
-    from rkm.scanning.copies import among_images
+    from rkm.scan.duplicates.search import among_images
 
     train, test = (np.load(files.raw_images(dataset, part)) for part in ("train", "test"))
     names = json.loads(files.train_names(dataset).read_bytes())["names"]

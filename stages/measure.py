@@ -4,10 +4,9 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.frechet import Moments
-from rkm.metrics.manifold import Manifold
-from rkm.metrics.samples import Reference, compare
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.frechet import Moments
+from rkm.experiments.metrics.samples import Manifold, Reference, compare
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.runner import run

@@ -5,8 +5,8 @@ Runs early, so that missing weights cost no training.
 
 import numpy as np
 
-from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.samples import Reference
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.samples import Reference
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.runner import run

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rkm.models.base import fewest_images
-from rkm.runtime import checkpoint, plugins
-from rkm.training.loop import Schedule, train
-from rkm.training.trained import load_trained
+from rkm.genrkm.models.base import fewest_images
+from rkm.genrkm.trained import load_trained, train
+from rkm.io import checkpoint
+from rkm.training.loop import Schedule
+from rkm.utils import plugins
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.resuming import resume_file
@@ -22,9 +23,10 @@ def main(params: Params, method: str) -> None:
     images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
     robust, settings = method == "robust", params.reweight
     if robust:  # the baselines do not wait for scikit-learn
-        from rkm.reweighting.detector import Criteria
-        from rkm.reweighting.rounds import reweight
-        from rkm.reweighting.standing import Standing, as_signs
+        from rkm.genrkm.fitting import reweight
+        from rkm.genrkm.outliers.model_detector import Criteria
+        from rkm.genrkm.outliers.overrides import WeightOverrides
+        from rkm.utils.parameters import as_decisions
 
         plugins.load("schemes", settings.scheme)  # its code is then part of the resume file's key
     source = files.base_model("gen_rkm" if robust else method)
@@ -39,9 +41,9 @@ def main(params: Params, method: str) -> None:
             scan, scores = read_scan(settings.scheme)
             limits = settings.alpha, settings.support_fraction, settings.contamination
             words = [word for word in np.load(files.DECISIONS).tolist() if word != "reject"]
-            signs = as_signs(words or None, len(images))
+            signs = as_decisions(words or None, len(images))
             needed = fewest_images(base.model.architecture.n_components)
-            standing = Standing.of(np.load(files.COPIES), signs, needed)
+            standing = WeightOverrides.of(np.load(files.COPIES), signs, needed)
             criteria = Criteria(settings.scheme, *limits, scores, standing=standing)
             trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file=path)
             trained = replace(trained, scan=scan)

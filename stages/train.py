@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
-from rkm.models import build_for, not_taken, resolve_variant
-from rkm.training.loop import Schedule, check_trainable, train
+from rkm.genrkm.models.building import build_for, not_taken, resolve_variant
+from rkm.genrkm.trained import check_trainable, train
+from rkm.training.loop import Schedule
 from stages.support import files
 from stages.support.hardware import announced_device
 from stages.support.resuming import resume_file

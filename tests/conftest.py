@@ -7,7 +7,7 @@ from hypothesis import settings
 from sklearn.datasets import load_digits
 
 from rkm import RobustGenRKM
-from rkm.datasets.contamination import contaminate
+from rkm.experiments.contamination import contaminate
 from tests import photos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -49,8 +49,8 @@ def tiny_backbone(tmp_path_factory):
 @pytest.fixture
 def few_lessons(monkeypatch):
     """A quick `damaged` check, for tests that do not judge it."""
-    monkeypatch.setattr("rkm.scanning.learning.LESSONS", 1)
-    monkeypatch.setattr("rkm.scanning.learning.HARMLESS_LESSONS", 4)
+    monkeypatch.setattr("rkm.scan.fitting.LESSONS", 1)
+    monkeypatch.setattr("rkm.scan.fitting.HARMLESS_LESSONS", 4)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 KILLED = """
 import os, pathlib, sys
-from rkm.runtime.atomic import atomic_path
+from rkm.utils.atomic import atomic_path
 with atomic_path(pathlib.Path(sys.argv[1])) as scratch:
     scratch.write_bytes(b"half")
     print(scratch.parent.name, flush=True)

@@ -8,18 +8,17 @@ from sklearn.base import clone
 
 from rkm import Repairer, RobustGenRKM, Scanner
 from rkm.cli import main
-from rkm.generation.detail import with_detail
-from rkm.models import VARIANTS, build_for
-from rkm.models.inference import reconstruct
+from rkm.genrkm.detail import with_detail
+from rkm.genrkm.fitting import reweight
+from rkm.genrkm.models.building import VARIANTS, build_for
+from rkm.genrkm.models.inference import reconstruct
+from rkm.genrkm.outliers.model_detector import Criteria
+from rkm.genrkm.trained import load_trained, train
 from rkm.numerics.neighbours import nearest
-from rkm.reweighting.detector import Criteria
-from rkm.reweighting.rounds import reweight
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.precision import preferring
-from rkm.runtime.settings import repeatable
-from rkm.training.loop import Schedule, Trainer, train
-from rkm.training.stepping import GraphedStep, Step
-from rkm.training.trained import load_trained
+from rkm.training.loop import Schedule, Trainer
+from rkm.training.step import GraphedStep, Step
+from rkm.utils.devices import repeatable, resolve_device
+from rkm.utils.precision import preferring
 from tests.photos import crops
 
 GPU = resolve_device("auto")

@@ -11,7 +11,7 @@ from benchmarks.machines.datasets import Part
 from benchmarks.machines.scores import WINDOW
 from benchmarks.machines.tasks import Entry, Task
 from rkm.numerics.kernels import mean_squared_distance
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 FOLDS = 3
 

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 import yaml
 
-from rkm.datasets.contamination import contaminate, mix
-from rkm.datasets.sources import SOURCES
-from rkm.generation.latent import fit_sampler
-from rkm.images.pixels import to_bytes
-from rkm.metrics.disentanglement import dci
-from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.frechet import Moments, frechet_distance
-from rkm.models import VARIANTS, build_for, resolve_variant
-from rkm.models.inference import decode, encode
-from rkm.models.stiefel import StiefelRKM
-from rkm.reweighting import recipe
-from rkm.reweighting.detector import Criteria
-from rkm.reweighting.rounds import reweight
-from rkm.runtime.progress import showing
-from rkm.training.loop import Schedule, train
-from rkm.training.trained import Trained
+from rkm.experiments.contamination import contaminate, mix
+from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.metrics.disentanglement import dci
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.genrkm import fitting
+from rkm.genrkm.fitting import reweight
+from rkm.genrkm.models.building import VARIANTS, build_for, resolve_variant
+from rkm.genrkm.models.inference import decode, encode
+from rkm.genrkm.models.stiefel import StiefelRKM
+from rkm.genrkm.outliers.model_detector import Criteria
+from rkm.genrkm.sampling import fit_sampler
+from rkm.genrkm.trained import Trained, train
+from rkm.io.pixels import to_bytes
+from rkm.training.loop import Schedule
+from rkm.utils.progress import showing
 
 PRESETS = yaml.safe_load((Path(__file__).parents[2] / "params.yaml").read_bytes())["presets"]
 SAMPLES = 2000
@@ -70,7 +70,7 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
     first = Schedule(settings["epochs"], settings["lr"], settings["batch_size"], seed)
     rest = replace(first, epochs=preset["reweight"]["epochs"], decay=preset["reweight"]["lr_decay"])
     for variant in VARIANTS:
-        kind, options = resolve_variant(variant, recipe.SIGMA)
+        kind, options = resolve_variant(variant, fitting.SIGMA)
         options |= preset["gen_rkm"] | {"ssim": settings["ssim"]}
         model = build_for(images, kind, None, components, seed, spread, **options)
         with showing(False):

@@ -26,7 +26,7 @@ from numpy.random import Generator
 from benchmarks.photos import cases, contenders, copies
 from benchmarks.photos.cases import Case
 from benchmarks.photos.costs import costs
-from rkm.metrics.detection import detection_metrics
+from rkm.experiments.metrics.errors import detection_metrics
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 TASKS = ["damage", "topic", "classes", "labels", "copies", "defects", "sizes", "costs"]

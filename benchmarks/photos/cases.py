@@ -11,7 +11,7 @@ from numpy.random import Generator
 from PIL import Image, ImageOps
 
 from benchmarks.photos.planted import COMMON, DEVELOPMENT, HELD_OUT, Spoiler
-from rkm.images.pictures import as_pictures
+from rkm.io.image_set import as_image_set
 
 STRANGER = "stranger"
 
@@ -36,7 +36,7 @@ class Case(NamedTuple):
 
 
 def photos_in(folder: Path) -> list[Path]:
-    pictures = as_pictures(folder)
+    pictures = as_image_set(folder)
     return [folder / n for row, n in enumerate(pictures.names) if row not in pictures.unreadable]
 
 

@@ -14,8 +14,8 @@ from huggingface_hub.constants import HF_HOME
 from PIL import Image, ImageOps
 
 from benchmarks.photos import contenders
-from rkm.networks.backbone import Backbone
-from rkm.runtime.devices import resolve_device
+from rkm.scan.backbone import Backbone
+from rkm.utils.devices import resolve_device
 
 ROUNDS = 3
 LARGE_COUNT, LARGE_SIZE = 40, (4000, 3000)

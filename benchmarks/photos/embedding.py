@@ -13,8 +13,7 @@ from PIL import Image
 from transformers import AutoModel
 
 from benchmarks.photos.cases import photos_in
-from rkm.networks.backbone import IMAGENET, SIDE
-from rkm.networks.hub import DEFAULT
+from rkm.scan.backbone import DEFAULT, IMAGENET, SIDE
 
 BATCH = 16
 

@@ -20,8 +20,8 @@ from benchmarks.quality.detecting import measure_detection
 from benchmarks.quality.generating import measure_generation
 from benchmarks.quality.summary import write_summary
 from rkm import RobustGenRKM
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.progress import showing
+from rkm.utils.atomic import atomic_path
+from rkm.utils.progress import showing
 
 
 def run_case(case: Case, fashion_folder: Path, seed: int) -> dict[str, list[dict[str, object]]]:

@@ -10,9 +10,9 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks.quality.cases import Dirty
 from rkm import RobustGenRKM
-from rkm.reweighting import recipe
-from rkm.reweighting.detector import Criteria, DetectorFitter
-from rkm.training.loop import train
+from rkm.genrkm import fitting
+from rkm.genrkm.outliers.model_detector import Criteria, DetectorFitter
+from rkm.genrkm.trained import train
 
 
 def measure_detection(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[dict[str, object]]:
@@ -32,9 +32,9 @@ def measure_detection(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[dic
 def _on_codes(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """MCD on the codes, once, after the same warm-up as ours: the paper's procedure."""
     data = torch.from_numpy(images)
-    epochs = round(recipe.default_epochs(len(data)) * recipe.WARM_UP_SHARE)
-    schedule = recipe.schedule_for(len(data), 10, epochs, recipe.LEARNING_RATE, seed)
-    model = train(recipe.new_model(data, 10, None, seed), data, schedule).model
+    epochs = round(fitting.default_epochs(len(data)) * fitting.WARM_UP_SHARE)
+    schedule = fitting.schedule_for(len(data), 10, epochs, fitting.LEARNING_RATE, seed)
+    model = train(fitting.new_model(data, 10, None, seed), data, schedule).model
     detector, scores, _ = DetectorFitter(data, Criteria("paper"), seed).fit(model)
     return {"paper": (scores, scores > detector.cut)}
 

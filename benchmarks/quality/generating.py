@@ -6,19 +6,18 @@ from pyod.models.ecod import ECOD
 
 from benchmarks.quality.cases import Dirty
 from rkm import RobustGenRKM
-from rkm.datasets.contamination import spoil
-from rkm.generation.denoising import latent_search
-from rkm.generation.latent import fit_sampler
-from rkm.images.pixels import to_bytes
-from rkm.metrics.features import FeatureNetwork
-from rkm.metrics.frechet import Moments, frechet_distance
-from rkm.metrics.pixels import median_image, nearest_distance
-from rkm.models import build_for
-from rkm.models.inference import decode, reconstruct
-from rkm.models.losses import SSIM
-from rkm.reweighting import recipe
-from rkm.training.loop import train
-from rkm.training.trained import Trained
+from rkm.experiments.contamination import corrupt
+from rkm.experiments.metrics.errors import median_image, nearest_distance
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.genrkm import fitting
+from rkm.genrkm.denoising import latent_search
+from rkm.genrkm.models.building import build_for
+from rkm.genrkm.models.inference import decode, reconstruct
+from rkm.genrkm.sampling import fit_sampler
+from rkm.genrkm.trained import Trained, train
+from rkm.io.pixels import to_bytes
+from rkm.nn.losses import SSIM
 
 SAMPLES, DENOISED = 2000, 1000
 
@@ -29,7 +28,7 @@ def measure_generation(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[di
     reference = Moments.of(network(dirty.test))
     rng = np.random.default_rng(seed)
     truth = dirty.test[:DENOISED] / 255
-    noisy = torch.from_numpy(spoil(dirty.test[:DENOISED], "noise", rng))
+    noisy = torch.from_numpy(corrupt(dirty.test[:DENOISED], "noise", rng))
 
     def distance(images: np.ndarray) -> float:
         return frechet_distance(reference, Moments.of(network(images)))
@@ -69,5 +68,5 @@ def measure_generation(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[di
 
 def _plain(kind: str, images: np.ndarray, seed: int) -> Trained:
     data = torch.from_numpy(images)
-    schedule = recipe.schedule_for(len(data), 10, None, recipe.LEARNING_RATE, seed)
+    schedule = fitting.schedule_for(len(data), 10, None, fitting.LEARNING_RATE, seed)
     return train(build_for(data, kind, (32, 64), 10, seed, ssim=SSIM), data, schedule)

@@ -21,10 +21,10 @@ from benchmarks.speed.fits import Fit, Peaks, fit_apart, timed_fit
 from benchmarks.speed.images import dirty_set, enlarged_digits
 from benchmarks.speed.race import TARGET, race
 from benchmarks.speed.steps import epoch_times, step_times
-from rkm.datasets.contamination import contaminate
-from rkm.datasets.split import Split
-from rkm.runtime.precision import PRECISIONS, precision_on, preferring
-from rkm.runtime.progress import showing
+from rkm.experiments.contamination import contaminate
+from rkm.experiments.datasets.split import Split
+from rkm.utils.precision import PRECISIONS, precision_on, preferring
+from rkm.utils.progress import showing
 
 # A line of output, and whether it meets its bar, if it has one.
 Lines = Iterator[tuple[str, bool | None]]
@@ -106,7 +106,7 @@ def gpu() -> Lines:
 
 @cache
 def _mnist() -> Split:
-    from rkm.datasets.sources import mnist_5k  # needs the pipeline's packages, which --gpu must not
+    from rkm.experiments.datasets.sources import mnist_5k
 
     return mnist_5k()
 

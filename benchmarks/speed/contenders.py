@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rkm.images.pixels import to_float
-from rkm.models import build_for
-from rkm.models.gen_rkm import GenRKM
-from rkm.networks.convolutional import PRELU_SLOPE
+from rkm.genrkm.models.building import build_for
+from rkm.genrkm.models.gen_rkm import GenRKM
+from rkm.io.pixels import to_float
+from rkm.nn.convolutional import PRELU_SLOPE
 
 CHANNELS, COMPONENTS = (32, 64), 10
 

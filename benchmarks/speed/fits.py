@@ -13,9 +13,9 @@ import psutil
 from benchmarks.speed.contenders import clock
 from benchmarks.speed.images import write_dirty_set
 from rkm import RobustGenRKM
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.precision import precision_on, preferring
 from rkm.training.loop import Trainer
+from rkm.utils.devices import resolve_device
+from rkm.utils.precision import precision_on, preferring
 
 
 class Fit(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import zoom
 from sklearn.datasets import load_digits
 
-from rkm.datasets.contamination import contaminate
+from rkm.experiments.contamination import contaminate
 
 BLOCK = 6000
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed.contenders import Literal, paper_networks
-from rkm.models.inference import reconstruct
-from rkm.models.losses import SSIM
-from rkm.reweighting import recipe
+from rkm.genrkm import fitting
+from rkm.genrkm.models.inference import reconstruct
+from rkm.nn.losses import SSIM
 from rkm.training.loop import Schedule, Trainer
 
 TARGET, MAX_EPOCHS = 0.0215, 200
@@ -39,7 +39,7 @@ def race(train: Tensor, held_out: Tensor) -> tuple[Finish, list[Finish]]:
 
 
 def _our_run(train: Tensor, held_out: Tensor, seed: int) -> Finish:
-    schedule = Schedule(MAX_EPOCHS, recipe.LEARNING_RATE, recipe.BATCH_SIZE, seed)
+    schedule = Schedule(MAX_EPOCHS, fitting.LEARNING_RATE, fitting.BATCH_SIZE, seed)
     trainer = Trainer(paper_networks(train, seed, SSIM), train, schedule, [], None)
     seconds = 0.0
     for epoch in range(1, MAX_EPOCHS + 1):

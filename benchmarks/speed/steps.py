@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed.contenders import Bare, Literal, Pythae, clock, paper_networks
-from rkm.models import Model
-from rkm.models.losses import SSIM
-from rkm.reweighting import recipe
-from rkm.runtime.settings import repeatable
+from rkm.genrkm import fitting
+from rkm.genrkm.models.base import Model
+from rkm.nn.losses import SSIM
 from rkm.training.loop import Schedule, Trainer
-from rkm.training.stepping import Step, new_step
+from rkm.training.step import Step, new_step
+from rkm.utils.devices import repeatable
 
 Tasks = dict[str, Callable[[], object]]
 
@@ -42,7 +42,7 @@ def step_times(images: Tensor, batch_size: int, device: torch.device) -> dict[st
         model: Model, make: Callable[[Model, float], Step] = new_step
     ) -> Callable[[], object]:
         model.to(device).begin_epoch(batch(), weights)
-        step = make(model, recipe.LEARNING_RATE)
+        step = make(model, fitting.LEARNING_RATE)
         return lambda: step(batch(), weights, noise)
 
     tasks: Tasks = {}
@@ -60,7 +60,7 @@ def step_times(images: Tensor, batch_size: int, device: torch.device) -> dict[st
 
 def epoch_times(images: Tensor, rounds: int = 7) -> dict[str, float]:
     """On the CPU, at our batch size and rate."""
-    schedule = Schedule(rounds + 1, recipe.LEARNING_RATE, recipe.BATCH_SIZE, 0)
+    schedule = Schedule(rounds + 1, fitting.LEARNING_RATE, fitting.BATCH_SIZE, 0)
 
     trainer = Trainer(paper_networks(images, ssim=SSIM), images, schedule, [], None)
     tasks: Tasks = {"ours": lambda: trainer.run_until(trainer.epochs_done + 1, "")}

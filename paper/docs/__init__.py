@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from paper.docs import benchmarks, headlines, runs
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 TABLES: dict[str, Callable[[Path], str]] = {

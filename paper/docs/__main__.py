@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from paper.docs import pages
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError
 
 try:
     for path, text in list(pages(Path())):

@@ -3,7 +3,7 @@
 import click
 
 from rkm.cli.messages import argument
-from rkm.scanning import cache
+from rkm.scan import cache
 
 
 def run(clear: bool) -> None:

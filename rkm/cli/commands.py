@@ -8,7 +8,7 @@ import click
 from rkm.cli import options
 from rkm.cli.group import Commands
 from rkm.cli.options import PATH, Number
-from rkm.detection.names import CHECK_NAMES
+from rkm.scan.columns import CHECK_NAMES
 
 MAX_SAMPLES = 1_000_000  # files in one folder
 CLEANING, LEARNING, UPKEEP = "Clean a set", "Learn a generator from it", "Upkeep"

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from rkm.cli import outputs, records
-from rkm.cli.image_files import image_paths
 from rkm.cli.inputs import hashes_of
 from rkm.cli.messages import argument, warn
 from rkm.cli.models import load, read_for, write_in_chunks
-from rkm.runtime.progress import plural
+from rkm.cli.outputs import image_paths
+from rkm.utils.progress import plural
 
 
 def run(model: Path, images: Path, output: Path, bit_depth: int | None, device: str) -> None:

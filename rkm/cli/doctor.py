@@ -10,16 +10,15 @@ import torch
 from rkm.cli import trials
 from rkm.cli.messages import argument
 from rkm.cli.trials import REFERENCE, Place, Trial
-from rkm.networks.backbone import Backbone
-from rkm.networks.hub import NoBackbone
-from rkm.runtime.cache import cache_root
-from rkm.runtime.devices import device_name, fault_of, present_devices, resolve_device
-from rkm.runtime.errors import RKMError
-from rkm.runtime.memory import available_bytes
-from rkm.runtime.precision import precision_on, preferring
-from rkm.runtime.progress import plural, showing
-from rkm.scanning import cache
-from rkm.training.stepping import graphs_wanted
+from rkm.scan import cache
+from rkm.scan.backbone import Backbone, NoBackbone
+from rkm.training.step import graphs_wanted
+from rkm.utils.cache import cache_root
+from rkm.utils.devices import device_name, fault_of, present_devices, resolve_device
+from rkm.utils.errors import RKMError
+from rkm.utils.memory import available_bytes
+from rkm.utils.precision import precision_on, preferring
+from rkm.utils.progress import plural, showing
 
 PACKAGES = "torch", "numpy", "scikit-learn", "pillow", "transformers", "faiss-cpu"
 

@@ -7,21 +7,21 @@ from pathlib import Path
 import click
 
 from rkm.cli import export_summary as summary
-from rkm.cli.curation import command, decisions_file, shown
-from rkm.curating import reviews
-from rkm.curating.audit import Audit
-from rkm.curating.extras import extras, listing
-from rkm.curating.layout import lay_out
-from rkm.curating.manifest import Manifest
-from rkm.curating.table import FINDINGS
-from rkm.curating.verdicts import judge
-from rkm.curating.writing import Plan, check_file, write_file, write_files
-from rkm.datasets.decision_table import Decision
-from rkm.datasets.decisions import read_decisions
-from rkm.runtime.errors import RKMError
-from rkm.runtime.places import check_apart, try_writing, writing
-from rkm.runtime.progress import plural
-from rkm.runtime.tables import write_table
+from rkm.cli.decisions import command, decisions_file, shown
+from rkm.io.tables import write_table
+from rkm.review.decisions import finding
+from rkm.review.decisions.matching import read_decisions
+from rkm.review.decisions.table import Decision
+from rkm.review.export.choice import judge
+from rkm.review.export.extras import extras, listing
+from rkm.review.export.layout import lay_out
+from rkm.review.export.manifest import Manifest
+from rkm.review.export.writing import Plan, check_file, write_file, write_files
+from rkm.review.reviewed_set import ReviewedSet
+from rkm.scan.table import FINDINGS
+from rkm.utils.errors import RKMError
+from rkm.utils.paths import check_apart, try_writing, writing
+from rkm.utils.progress import plural
 
 LIST = "images.csv"
 
@@ -43,7 +43,7 @@ def run(
             check_apart(place, images, option)
             with writing(place, option):
                 try_writing(place if place.is_dir() else place.parent)
-    audit = Audit(images, table, thorough=True)
+    audit = ReviewedSet(images, table, thorough=True)
     if audit.array is not None and mode == "link":
         raise RKMError("The rows of an array cannot be linked. Use --mode copy or --mode list.")
     verdicts = judge(audit, _read_decisions(audit, decisions), excluding)
@@ -91,11 +91,11 @@ def run(
     summary.raise_if_incomplete(failures, written, output)
 
 
-def _read_decisions(audit: Audit, given: Path | None) -> dict[str, Decision]:
+def _read_decisions(audit: ReviewedSet, given: Path | None) -> dict[str, Decision]:
     """From the given file, the one beside the table, or else that of the set's only review."""
     path = decisions_file(audit.table.path, given)
     if not given and not os.path.lexists(path):
-        if not (earlier := reviews.remembered(audit.images)):
+        if not (earlier := finding.remembered(audit.images)):
             return {}
         if len(earlier) > 1:
             raise RKMError(
@@ -105,7 +105,7 @@ def _read_decisions(audit: Audit, given: Path | None) -> dict[str, Decision]:
         path = earlier[0]
     decided = read_decisions(path, audit.index, shared=not given)
     if decided:
-        reviews.remember(audit.images, path)
+        finding.remember(audit.images, path)
         click.echo(f"Read {plural(len(decided), 'decision')} from {shown(path)}.")
     return decided
 

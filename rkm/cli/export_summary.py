@@ -7,13 +7,13 @@ from pathlib import Path
 
 import click
 
-from rkm.curating.audit import CHANGED, Audit
-from rkm.curating.layout import OF_A_COPY, OTHER, Layout
-from rkm.curating.verdicts import UNKNOWN, LeftOut, Verdicts
-from rkm.curating.writing import Plan, Written, aside_of
-from rkm.images.names import CLOSED, MISSING
-from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import plural
+from rkm.io.names import CLOSED, MISSING
+from rkm.review.export.choice import UNKNOWN, Choice, LeftOut
+from rkm.review.export.layout import OF_A_COPY, OTHER, Layout
+from rkm.review.export.writing import Plan, Written, aside_of
+from rkm.review.reviewed_set import CHANGED, ReviewedSet
+from rkm.utils.errors import RKMError
+from rkm.utils.progress import plural
 
 SHOWN = 5  # names in a line, and groups of copies of each kind
 REMEDIES = {
@@ -31,14 +31,14 @@ CAUSES = {
 }
 
 
-def listed(verdicts: Verdicts, output: Path) -> None:
+def listed(verdicts: Choice, output: Path) -> None:
     click.echo(f"Listed {_count(verdicts)} in {click.format_filename(output)}.")
     if output.suffix.lower() == ".txt" and any(each.new_label for each in verdicts.chosen):
         warnings.warn("A .txt list has no labels. One in .csv has your new ones.", stacklevel=1)
 
 
 def copied(
-    audit: Audit, verdicts: Verdicts, layout: Layout, plan: Plan, written: Written, output: Path
+    audit: ReviewedSet, verdicts: Choice, layout: Layout, plan: Plan, written: Written, output: Path
 ) -> None:
     folder, companions = click.format_filename(output), len(layout.sources) - len(layout.labels)
     beside = f", with {plural(companions, 'file')} named after them" if companions > 0 else ""
@@ -76,7 +76,7 @@ def copied(
         click.echo(f"  It also holds {count} of your own, untouched: {_some(written.foreign)}.")
 
 
-def groups_and_classes(audit: Audit, verdicts: Verdicts, layout: Layout) -> None:
+def groups_and_classes(audit: ReviewedSet, verdicts: Choice, layout: Layout) -> None:
     if audit.index.moved:
         then, now = next(iter(audit.index.moved.items()))
         count = plural(len(audit.index.moved), "image")
@@ -155,7 +155,7 @@ def _by_cause(left: list[LeftOut]) -> dict[str, list[str]]:
     return names
 
 
-def _count(verdicts: Verdicts) -> str:
+def _count(verdicts: Choice) -> str:
     total = len(verdicts.chosen) + len(verdicts.left_out)
     return f"{len(verdicts.chosen):,} of {plural(total, 'image')}"
 

@@ -7,20 +7,21 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import curation, earlier, origins, outputs
+from rkm.cli import decisions as curation
+from rkm.cli import origins, outputs, records
 from rkm.cli.inputs import check_same_images, hashes_of, read, tally
 from rkm.cli.messages import argument, warn
-from rkm.datasets.decision_table import KEEP, REJECT, read_contents
-from rkm.estimators.robust_gen_rkm import RobustGenRKM
-from rkm.generation.fidelity import ENOUGH_DETAIL, detail_kept
-from rkm.images.arrays import as_images, wants_scan
-from rkm.images.files import Collection, read_images
-from rkm.runtime import distributed
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.errors import RKMError
-from rkm.runtime.places import writing
-from rkm.runtime.resuming import job_key
-from rkm.runtime.sharing import once_a_machine
+from rkm.genrkm.estimator import RobustGenRKM
+from rkm.genrkm.sampling import ENOUGH_DETAIL, detail_kept
+from rkm.io.arrays import as_images, wants_scan
+from rkm.io.resizing import Collection, read_images
+from rkm.review.decisions.table import KEEP, REJECT, read_contents
+from rkm.training import distributed
+from rkm.training.resuming import job_key
+from rkm.training.sharing import once_a_machine
+from rkm.utils.devices import resolve_device
+from rkm.utils.errors import RKMError
+from rkm.utils.paths import writing
 
 REDRAWN = 200  # images, from which the generator's fidelity is judged
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
@@ -51,7 +52,7 @@ def run(
     with distributed.joined(resolve_device(device)) as own_device:
         first = distributed.rank() == 0  # which alone speaks and writes
         if first:
-            outputs.check_file(output, [images, decisions or images], earlier.MODEL, force)
+            outputs.check_file(output, [images, decisions or images], records.MODEL, force)
         if first and decisions:
             _check_decisions(decisions)
         request = images, size, bit_depth, settings["evidence"]
@@ -60,13 +61,13 @@ def run(
         some = collection.images[:: -(-len(collection.images) // COMPARED)]
         check_same_images((collection.images.shape, zlib.crc32(some.tobytes())), images)
         hashes = hashes_of(collection) if first else []
-        target = outputs.Output(output, earlier.MODEL, images, hashes, force)
+        target = outputs.Output(output, records.MODEL, images, hashes, force)
         if first:
             target.check(lambda path: origins.model_is_of(path, collection))
-        choices = distributed.from_first(
+        choices = distributed.broadcast(
             lambda: curation.choices_for(images, collection.names, decisions, output)
         )
-        resume_file = distributed.from_first(
+        resume_file = distributed.broadcast(
             lambda: _resume_file(output, collection.images, settings | {"decisions": choices})
         )
         estimator = RobustGenRKM(device=str(own_device), verbose=first, **settings)

@@ -8,7 +8,7 @@ import numpy as np
 from rkm.cli import outputs
 from rkm.cli.messages import argument
 from rkm.cli.models import load, write_in_chunks
-from rkm.runtime.progress import plural
+from rkm.utils.progress import plural
 
 
 def run(model: Path, count: int, output: Path, seed: int, device: str) -> None:

@@ -7,16 +7,16 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from rkm.cli.image_files import with_png
-from rkm.cli.outputs import check_all_apart
-from rkm.detection.names import HEAT_MAP_KEY
-from rkm.images import decoding
-from rkm.images.faults import NotAnImage, Unreadable
-from rkm.images.pictures import Pictures
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError
-from rkm.runtime.places import writing
-from rkm.runtime.progress import progress
+from rkm.cli.outputs import check_all_apart, with_png
+from rkm.io import decoding
+from rkm.io.formats.errors import NotAnImage, Unreadable
+from rkm.io.image_set import ImageSet
+from rkm.scan.columns import HEAT_MAP_KEY
+from rkm.scan.scales import read_overview
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError
+from rkm.utils.paths import writing
+from rkm.utils.progress import progress
 
 LEVELS = 0.2, 1, 2.5  # scores, and their colours and opacities
 # Red, green, blue and opacity at each.
@@ -24,7 +24,7 @@ COLOURS = (255, 255, 230), (230, 140, 20), (0, 0, 20), (0, 0.45, 0.6)
 LEAST_SIDE = 224  # pixels; smaller images are enlarged, so that each place shows
 
 
-def check(folder: Path, pictures: Pictures, source: Path, force: bool) -> None:
+def check(folder: Path, pictures: ImageSet, source: Path, force: bool) -> None:
     """Before any work: only earlier heat maps of the same set would be replaced."""
     if folder.exists() and not folder.is_dir():
         raise RKMError(f"{folder} is a file. Give --heat-maps a folder.")
@@ -43,7 +43,7 @@ def check(folder: Path, pictures: Pictures, source: Path, force: bool) -> None:
         )
 
 
-def write(folder: Path, pictures: Pictures, heat: np.ndarray, table: Path) -> list[str]:
+def write(folder: Path, pictures: ImageSet, heat: np.ndarray, table: Path) -> list[str]:
     """Returns each picture's file, relative to the table; empty for an unreadable one."""
     cells, start = [""] * len(pictures), os.path.relpath(folder.resolve(), table.resolve().parent)
     rows = [row for row in range(len(pictures)) if row not in pictures.unreadable]
@@ -52,7 +52,7 @@ def write(folder: Path, pictures: Pictures, heat: np.ndarray, table: Path) -> li
             name, about = with_png(pictures.names[row]), PngInfo()
             about.add_text(HEAT_MAP_KEY, pictures.hashes[row])
             try:
-                picture = _painted(pictures.overview(row), heat[row])
+                picture = _painted(read_overview(pictures, row), heat[row])
                 with writing(folder / name, "--heat-maps"), atomic_path(folder / name) as scratch:
                     picture.save(scratch, "PNG", pnginfo=about, compress_level=3)
             except (Unreadable, NotAnImage):

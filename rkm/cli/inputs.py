@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from rkm.cli.messages import warn
-from rkm.images.files import Collection, Shape, read_images
-from rkm.images.names import Index
-from rkm.images.pictures import Pictures, as_pictures
-from rkm.runtime import distributed
-from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import plural
+from rkm.io.image_set import ImageSet, as_image_set
+from rkm.io.names import Index
+from rkm.io.resizing import Collection, Shape, read_images
+from rkm.training import distributed
+from rkm.utils.errors import RKMError
+from rkm.utils.progress import plural
 
 
 def read(
@@ -23,9 +23,9 @@ def read(
     return collection
 
 
-def listed(path: Path, bit_depth: int | None = None) -> Pictures:
+def listed(path: Path, bit_depth: int | None = None) -> ImageSet:
     """`as_pictures`, with its notes shown."""
-    pictures = as_pictures(path, bit_depth)
+    pictures = as_image_set(path, bit_depth)
     for note in pictures.notes:
         warn(note)
     return pictures
@@ -51,7 +51,7 @@ def tally(flagged: np.ndarray, collection: Collection) -> str:
 
 def check_same_images(digest: object, path: Path) -> None:
     """Each process of a job gives a digest of what it has read."""
-    if len(set(distributed.from_all(digest))) > 1:
+    if len(set(distributed.all_gather(digest))) > 1:
         raise RKMError(
             f"The processes find different images in {path}. Give every machine the whole set, "
             "and the same options; the work is divided for you."

@@ -7,15 +7,15 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli.image_files import write_images
 from rkm.cli.inputs import check_one_cut, read
-from rkm.estimators.robust_gen_rkm import RobustGenRKM
-from rkm.images.files import Collection
-from rkm.images.pixels import chunk_size
-from rkm.numerics.robust import cut_at_rate
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.errors import RKMError
-from rkm.runtime.progress import progress
+from rkm.cli.outputs import write_images
+from rkm.genrkm.estimator import RobustGenRKM
+from rkm.io.pixels import chunk_size
+from rkm.io.resizing import Collection
+from rkm.numerics.robust import threshold_at_rate
+from rkm.utils.devices import resolve_device
+from rkm.utils.errors import RKMError
+from rkm.utils.progress import progress
 
 
 def load(
@@ -52,7 +52,7 @@ def judge(
     collection = read_for(estimator, images)
     scores = -estimator.score_samples(collection.images, originals=collection.originals())
     if contamination is not None:
-        cut = cut_at_rate(scores, contamination, -estimator.offset_)
+        cut = threshold_at_rate(scores, contamination, -estimator.offset_)
     if cut is not None:
         estimator.offset_ = -cut
     return estimator, collection, scores

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rkm.runtime.precision import PRECISIONS
+from rkm.utils.precision import PRECISIONS
 
 PATH = click.Path(path_type=Path)
 

@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image
 
 from rkm.cli.records import shortened
-from rkm.images.files import Collection, read_images
-from rkm.runtime.errors import RKMError
-from rkm.runtime.tables import from_name, open_sheet
+from rkm.io.resizing import Collection, read_images
+from rkm.io.tables import from_name, open_sheet
+from rkm.utils.errors import RKMError
 
 SAMPLE = 500  # vectors of an earlier output that are looked for
 # A vector has come back if its nearest is this much nearer than the nearest in its own set.
@@ -48,7 +48,7 @@ def embeddings_are_of(path: Path, embeddings: np.ndarray) -> bool:
 
 def model_is_of(path: Path, collection: Collection) -> bool:
     """A model keeps the codes of its training images, which only the same images give again."""
-    from rkm.estimators.robust_gen_rkm import RobustGenRKM
+    from rkm.genrkm.estimator import RobustGenRKM
 
     try:
         model = RobustGenRKM.load(path).set_params(device="cpu", verbose=False)
@@ -65,7 +65,7 @@ def model_is_of(path: Path, collection: Collection) -> bool:
 
 def report_is_of(path: Path, images: np.ndarray) -> bool:
     """A report shows the worst images. The flagged ones may be gone, so few need be left."""
-    from rkm.report import NEAR_MISSES, thumbnail
+    from rkm.genrkm.report import NEAR_MISSES, thumbnail
 
     try:
         cards = [io.BytesIO(base64.b64decode(text)) for text in CARD.findall(path.read_bytes())]

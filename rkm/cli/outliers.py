@@ -6,17 +6,17 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import earlier, origins, outputs
+from rkm.cli import origins, outputs, records
 from rkm.cli.inputs import tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
-from rkm.images import decoding
-from rkm.images.files import Collection
-from rkm.images.names import Index
+from rkm.io import decoding
+from rkm.io.names import Index
+from rkm.io.resizing import Collection
 
 
 def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
-    outputs.check_file(output, [model, images], earlier.OUTLIERS, force)
+    outputs.check_file(output, [model, images], records.OUTLIERS, force)
     estimator, collection, scores = judge(model, images, **settings)
     flagged = scores > -estimator.offset_
     worst = np.argsort(-scores, kind="stable")
@@ -37,7 +37,7 @@ def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -
         table["bit_depth"] = [collection.bit_depth] * len(names)  # for the review
     table["hash"] = hashes
 
-    target = outputs.Output(output, earlier.OUTLIERS, images, hashes, force)
+    target = outputs.Output(output, records.OUTLIERS, images, hashes, force)
     by_name = dict(zip(collection.names, scores.tolist(), strict=True))
     target.check(lambda path: origins.outliers_are_of(path, hashes, by_name))
     outputs.write_table(output, list(table), zip(*table.values(), strict=True))

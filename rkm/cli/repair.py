@@ -8,24 +8,25 @@ from typing import Any
 
 import click
 
-from rkm.cli import curation, earlier, outputs
+from rkm.cli import decisions as curation
+from rkm.cli import outputs, records
 from rkm.cli.inputs import listed
 from rkm.cli.messages import argument
-from rkm.detection.checks.damaged import Damaged
-from rkm.estimators.repairer import Repairer
-from rkm.images.pictures import Pictures
-from rkm.repairing.folder import check_targets, names_of
-from rkm.repairing.learning import STEPS
-from rkm.repairing.record import REPAIRER, SHEET, TABLE, WORKING, Entry, Record
-from rkm.runtime import tables
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.errors import RKMError
-from rkm.runtime.places import writing
-from rkm.runtime.progress import plural
-from rkm.runtime.resuming import job_key
-from rkm.scanning.findings import Table
+from rkm.io import tables
+from rkm.io.image_set import ImageSet
+from rkm.repair.fitting import STEPS
+from rkm.repair.folder import check_targets, names_of
+from rkm.repair.record import REPAIRER, SHEET, TABLE, WORKING, Entry, Record
+from rkm.repair.repairer import Repairer
+from rkm.scan.checks.damaged import Damaged
+from rkm.scan.result import Table
+from rkm.training.resuming import job_key
+from rkm.utils.devices import resolve_device
+from rkm.utils.errors import RKMError
+from rkm.utils.paths import writing
+from rkm.utils.progress import plural
 
-KINDS = {REPAIRER: earlier.REPAIRER, TABLE: earlier.REPAIRS, SHEET: earlier.SHEET}
+KINDS = {REPAIRER: records.REPAIRER, TABLE: records.REPAIRS, SHEET: records.SHEET}
 COLUMNS = ["path", "repaired", "reason", "change"]
 REASONS_SHOWN = 6
 
@@ -78,7 +79,7 @@ def run(
     _summarise(table, output, repairer or output / REPAIRER)
 
 
-def _unproven(record: Record, pictures: Pictures, documents: list[str], force: bool) -> list[str]:
+def _unproven(record: Record, pictures: ImageSet, documents: list[str], force: bool) -> list[str]:
     """Return the documents in the way that are not this set's own. Only `force` replaces those."""
     is_same_set, unproven = record.is_of(pictures), []
     for name in documents:
@@ -93,7 +94,7 @@ def _unproven(record: Record, pictures: Pictures, documents: list[str], force: b
     return unproven
 
 
-def _check_enough(images: Path, pictures: Pictures, choices: list[str]) -> None:
+def _check_enough(images: Path, pictures: ImageSet, choices: list[str]) -> None:
     pairs = zip(pictures.hashes, choices, strict=True)
     count = len({digest for digest, choice in pairs if choice != "reject"})
     if count < Damaged.MIN_IMAGES:
@@ -106,7 +107,7 @@ def _check_enough(images: Path, pictures: Pictures, choices: list[str]) -> None:
 
 
 def _learnt(
-    repairer: Repairer, teachers: Pictures, choices: list[str], record: Record, pictures: Pictures
+    repairer: Repairer, teachers: ImageSet, choices: list[str], record: Record, pictures: ImageSet
 ) -> Repairer:
     """Learn now, unless an earlier run has learnt from the same images and decisions."""
     identities = map(teachers.identity, range(len(teachers)))

@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
-from rkm import report as page
-from rkm.cli import earlier, origins, outputs
+from rkm.cli import origins, outputs, records
 from rkm.cli.inputs import hashes_of, tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
-from rkm.generation.latent import traversals
+from rkm.genrkm import report as page
+from rkm.genrkm.sampling import traversals
 
 
 def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
-    outputs.check_file(output, [model, images], earlier.REPORT, force)
+    outputs.check_file(output, [model, images], records.REPORT, force)
     estimator, collection, scores = judge(model, images, **settings)
-    target = outputs.Output(output, earlier.REPORT, images, hashes_of(collection), force)
+    target = outputs.Output(output, records.REPORT, images, hashes_of(collection), force)
     target.check(lambda path: origins.report_is_of(path, collection.images))
     cut = -estimator.offset_
     codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import click
 
-from rkm.cli.curation import command, decisions_file
-from rkm.curating import reviews
-from rkm.curating.audit import Audit
-from rkm.curating.ledger import Ledger
-from rkm.images.decoding import own_limits
-from rkm.review.app import create_app
-from rkm.review.board import Board
-from rkm.review.pictures import Gallery
-from rkm.review.server import Server, listen
-from rkm.review.similar import Similar
-from rkm.runtime.progress import plural
+from rkm.cli.decisions import command, decisions_file
+from rkm.io.decoding import own_limits
+from rkm.review.decisions import finding
+from rkm.review.decisions.store import DecisionStore
+from rkm.review.page.app import create_app
+from rkm.review.page.gallery import Gallery
+from rkm.review.page.server import Server, listen
+from rkm.review.page.similar import Similar
+from rkm.review.page.state import ReviewState
+from rkm.review.reviewed_set import ReviewedSet
+from rkm.utils.progress import plural
 
 
 def run(
@@ -29,10 +29,10 @@ def run(
     bit_depth: int | None,
 ) -> None:
     with listen(port) as listener:
-        audit = Audit(images, table)
+        audit = ReviewedSet(images, table)
         path = decisions_file(table, decisions)
-        board = Board(audit, Ledger(path, audit.index))
-        reviews.remember(images, path)
+        board = ReviewState(audit, DecisionStore(path, audit.index))
+        finding.remember(images, path)
         audit.warn_of_missing()
         about = {
             "title": click.format_filename(images.absolute().name or images),
@@ -58,7 +58,7 @@ def run(
     click.echo(f"\nStopped. Next, write the clean set: {about['export']}")
 
 
-def _about_lost(ledger: Ledger) -> str:
+def _about_lost(ledger: DecisionStore) -> str:
     if not ledger.lost:
         return ""
     count = plural(len(ledger.lost), "decision")

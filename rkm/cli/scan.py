@@ -9,27 +9,27 @@ from pathlib import Path
 import click
 import numpy as np
 
-from rkm.cli import earlier, origins, outputs
 from rkm.cli import heat_maps as maps
+from rkm.cli import origins, outputs, records
 from rkm.cli.inputs import check_one_cut, check_same_images, listed
 from rkm.cli.messages import argument, warn
-from rkm.detection.checks import CHECKS
-from rkm.detection.names import SPANS, UNREADABLE
-from rkm.detection.norms import chosen_checks
-from rkm.images.labels import read_labels
-from rkm.images.names import Index
-from rkm.images.pictures import Pictures, as_pictures
-from rkm.networks.backbone import Backbone
-from rkm.runtime import distributed
-from rkm.runtime.devices import resolve_device
-from rkm.runtime.errors import RKMError
-from rkm.runtime.places import check_apart
-from rkm.runtime.precision import preferring
-from rkm.runtime.progress import plural, showing
-from rkm.runtime.sharing import once_a_machine
-from rkm.scanning.findings import Findings, Table
-from rkm.scanning.learning import learn
-from rkm.scanning.measuring import measure
+from rkm.io.image_set import ImageSet, as_image_set
+from rkm.io.labels import read_labels
+from rkm.io.names import Index
+from rkm.scan.backbone import Backbone
+from rkm.scan.checks import CHECKS
+from rkm.scan.columns import SPANS, UNREADABLE
+from rkm.scan.fitted_checks import chosen_checks
+from rkm.scan.fitting import fit_checks
+from rkm.scan.result import ScanResult, Table
+from rkm.scan.scanned_set import measure
+from rkm.training import distributed
+from rkm.training.sharing import once_a_machine
+from rkm.utils.devices import resolve_device
+from rkm.utils.errors import RKMError
+from rkm.utils.paths import check_apart
+from rkm.utils.precision import preferring
+from rkm.utils.progress import plural, showing
 
 REASONS_SHOWN = 4
 
@@ -63,7 +63,7 @@ def run(
             teachers = _listed(learn_from or images, bit_depth)
             pictures = _listed(images, teachers.bit_depth) if learn_from else teachers
             given = _labels(pictures, images, labels, classes)
-            target = outputs.Output(output, earlier.SCAN, images, pictures.hashes, force)
+            target = outputs.Output(output, records.SCAN, images, pictures.hashes, force)
             is_of_set = partial(origins.table_is_of, hashes=pictures.hashes)
             if first:
                 target.check(is_of_set)
@@ -73,8 +73,8 @@ def run(
             measured = taught = measure(pictures, network, given)
             if learn_from:
                 taught = measure(teachers, network, _labels(teachers, learn_from, None, classes))
-            norms, skipped = learn(taught, names)
-            findings = Findings.of(measured, norms, "duplicate" in names)
+            norms, skipped = fit_checks(taught, names)
+            findings = ScanResult.of(measured, norms, "duplicate" in names)
     if not first:
         return
     cut = findings.cut(cut or 1.0, contamination)
@@ -112,7 +112,7 @@ def _check_outputs(
     force: bool,
 ) -> None:
     inputs = [path for path in given if path]
-    outputs.check_file(table, inputs, earlier.SCAN, force)
+    outputs.check_file(table, inputs, records.SCAN, force)
     if embeddings:
         outputs.check_embeddings(embeddings, inputs, force)
     if heat_maps:
@@ -121,20 +121,20 @@ def _check_outputs(
 
 
 def _write_embeddings(rows: np.ndarray, path: Path, table: outputs.Output) -> None:
-    target = replace(table, path=path, kind=earlier.EMBEDDINGS, option="--embeddings")
+    target = replace(table, path=path, kind=records.EMBEDDINGS, option="--embeddings")
     target.check(partial(origins.embeddings_are_of, embeddings=rows))
     outputs.write_array(path, rows)
     target.remember()
 
 
-def _listed(path: Path, bit_depth: int | None) -> Pictures:
-    read = as_pictures if distributed.rank() else listed
+def _listed(path: Path, bit_depth: int | None) -> ImageSet:
+    read = as_image_set if distributed.rank() else listed
     pictures = once_a_machine((path, bit_depth), lambda: read(path, bit_depth))
     check_same_images(zlib.crc32("".join(pictures.hashes).encode()), path)
     return pictures
 
 
-def _labels(pictures: Pictures, source: Path, table: Path | None, classes: bool) -> list[str]:
+def _labels(pictures: ImageSet, source: Path, table: Path | None, classes: bool) -> list[str]:
     if table is None:
         return pictures.labels() if classes else [""] * len(pictures)
     labels = read_labels(table, Index(source, pictures.names))
@@ -144,7 +144,7 @@ def _labels(pictures: Pictures, source: Path, table: Path | None, classes: bool)
     return labels
 
 
-def _summarise(table: Table, findings: Findings, skipped: dict[str, str], cut: float) -> None:
+def _summarise(table: Table, findings: ScanResult, skipped: dict[str, str], cut: float) -> None:
     total, flagged = len(table["path"]), sum(table["flagged"])
     click.echo(f"Flagged {flagged:,} of {plural(total, 'image')} ({flagged / total:.1%}).")
     found = {name: v.reasons[v.scores > cut].tolist() for name, v in findings.verdicts.items()}

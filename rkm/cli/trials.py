@@ -11,16 +11,15 @@ import numpy as np
 import torch
 from sklearn.datasets import load_digits, load_sample_images
 
-from rkm.datasets.contamination import contaminate
-from rkm.detection.checks.base import unit
-from rkm.estimators.robust_gen_rkm import RobustGenRKM
-from rkm.models.mender import Mender
-from rkm.networks.backbone import SIDE, Backbone
-from rkm.networks.hub import NoBackbone
+from rkm.experiments.contamination import contaminate
+from rkm.genrkm.estimator import RobustGenRKM
 from rkm.numerics.neighbours import nearest
-from rkm.runtime.precision import FULL, preferring
-from rkm.runtime.settings import full_float32
+from rkm.repair.network import RestorationNetwork
+from rkm.scan.backbone import SIDE, Backbone, NoBackbone
+from rkm.scan.checks.base import unit
 from rkm.training.loop import Schedule, Trainer
+from rkm.utils.devices import full_float32
+from rkm.utils.precision import FULL, preferring
 
 Result = TypeVar("Result")
 
@@ -74,7 +73,9 @@ def mending(place: Place) -> Trial:
     pairs = torch.from_numpy(np.concatenate([noisy.astype(np.uint8), clean], 3))
 
     def learn(where: Place) -> float:
-        trainer = Trainer(Mender().to(where.device), pairs, Schedule(5, 2e-3, 8, 0), [], None)
+        trainer = Trainer(
+            RestorationNetwork().to(where.device), pairs, Schedule(5, 2e-3, 8, 0), [], None
+        )
         trainer.run_until(5, "")
         return trainer.history[-1]["mse"] / np.mean(np.square((noisy - clean) / 255))
 

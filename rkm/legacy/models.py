@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from rkm.images.deep import FULL
-from rkm.training.trained import Trained
+from rkm.genrkm.trained import Trained
+from rkm.io.formats.samples import FULL
 
 
 def upgraded(trained: Trained, extras: dict[str, Any]) -> tuple[Trained, dict[str, Any]]:

@@ -16,7 +16,7 @@ from rkm.machines.inputs import Columns, TableEstimator, as_table, check_paired,
 from rkm.machines.memory import check_memory
 from rkm.machines.parameters import check_parameters, one_each
 from rkm.numerics.kernels import KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):

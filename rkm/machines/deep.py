@@ -29,7 +29,7 @@ from rkm.machines.levels import Objective, State, descend, extension
 from rkm.machines.memory import check_memory
 from rkm.machines.parameters import check_parameters, is_sequence, one_each
 from rkm.numerics.kernels import FORMULAS, KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 DEFAULT_SIZES = (20, 15)  # more keep more of the data, and make each step slower
 # Every unit counts equally at the next level, so by default faint directions get none.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.linalg.lapack import dpotrf
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 MAX_OPENBLAS_SIZE = 10_000
 

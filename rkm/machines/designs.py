@@ -12,7 +12,7 @@ import numpy as np
 from rkm.machines.dense import column_products
 from rkm.machines.memory import chunks
 from rkm.numerics.kernels import FORMULAS, Kernel, KernelChoice, mean_squared_distance
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 # Loose enough for a kernel matrix that was computed in float32.
 SYMMETRY_TOLERANCE = 1e-5

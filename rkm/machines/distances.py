@@ -15,7 +15,7 @@ from rkm.machines.designs import Similarities, gram_matrix
 from rkm.machines.memory import check_memory, chunks
 from rkm.machines.outliers import REJECTED, deviations
 from rkm.numerics.kernels import FORMULAS, Kernel
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 MAX_REFERENCES = 2000  # rows that all others are compared with, so that the time is linear in N
 NEIGHBOUR = 5  # up to this many outliers side by side are still isolated

@@ -7,7 +7,7 @@ from rkm.machines.dense import column_products
 from rkm.machines.memory import check_memory
 from rkm.numerics import linalg
 from rkm.numerics.subspace import RANK_TOLERANCE
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 def check_eigen_memory(size: int, count: int | None, remedy: str) -> None:

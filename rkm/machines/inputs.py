@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rkm.machines.parameters import is_sequence
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 class TableEstimator(BaseEstimator):

@@ -18,7 +18,7 @@ from rkm.machines.outliers import mcd_inliers
 from rkm.machines.parameters import COUNT, check_parameters
 from rkm.machines.preimage import Decoder, LinearDecoder, NeighbourDecoder
 from rkm.numerics.kernels import Kernel, KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 MAX_ROUNDS = 5  # of rejection; each is a whole fit, and the rejects may cycle
 MAX_MODES = 10  # more follow the data closer, until samples repeat training rows

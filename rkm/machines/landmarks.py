@@ -5,7 +5,7 @@ import numpy as np
 from rkm.machines.designs import FAR, Projection, Similarities, gram_matrix
 from rkm.machines.eigen import check_eigen_memory, check_rank, positive_eigenpairs
 from rkm.numerics.kernels import Kernel
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 SWAPS_PER_LANDMARK = 5  # more spread them further, and each costs a kernel matrix
 

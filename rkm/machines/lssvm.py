@@ -26,7 +26,7 @@ from rkm.machines.least_squares import solve
 from rkm.machines.outliers import class_trust, regression_trust
 from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 MAX_ROUNDS = 50  # of reweighting; each is a whole fit
 WEIGHT_TOLERANCE = 1e-4  # the change that ends them: the least weight itself

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sklearn.utils import gen_batches
 
-from rkm.runtime.memory import check_room
+from rkm.utils.memory import check_room
 
 CHUNK_VALUES = 2**21  # 16 MB
 MIN_CHUNK_ROWS = 256  # matrix products slow down on fewer

@@ -15,7 +15,7 @@ from rkm.machines.parameters import UP_TO_INFINITY, check_parameters, one_each
 from rkm.machines.preimage import fit_decoder
 from rkm.machines.views import Mixture, View, fit_evidence, invert
 from rkm.numerics.kernels import KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 Views = Sequence[ArrayLike | None]
 

@@ -6,7 +6,7 @@ from scipy.stats import chi2
 from rkm.machines.components import Components
 from rkm.numerics.mcd import multistart_mcd
 from rkm.numerics.robust import OUTLIER_WEIGHT
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 GAUSSIAN_MAD = 1.4826
 # Weights fall from 1 to the floor between these many robust deviations (Suykens et al. 2002).

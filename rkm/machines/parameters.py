@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rkm.numerics.kernels import FORMULAS
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 class Rule(NamedTuple):

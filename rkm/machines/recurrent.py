@@ -27,7 +27,7 @@ from rkm.machines.parameters import COUNT, UP_TO_INFINITY, check_parameters, opt
 from rkm.machines.preimage import Decoder, fit_decoder
 from rkm.machines.views import Mixture, View, fit_evidence, invert
 from rkm.numerics.kernels import Kernel, KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 REMEDY = "Fit on the most recent part of the series."
 # By default, one component per this many windows, up to a limit per method.

@@ -14,7 +14,7 @@ from rkm.machines.inputs import TableEstimator, new_rows
 from rkm.machines.memory import chunks
 from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import Kernel, KernelChoice, neighbour_squared_distance
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 NEIGHBOUR_RANK = 10  # sets the width; higher merges near clusters, and lower splits off strays
 # On a separate cluster a score can be zero, and rounding must not decide its sign.

@@ -14,7 +14,7 @@ from rkm.machines.inputs import as_table, new_rows
 from rkm.machines.memory import check_memory, chunks
 from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import Kernel, KernelChoice
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 class _Comparison:

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import linear_kernel, polynomial_kernel, rbf_kerne
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import PolynomialFeatures
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 KernelChoice = str | Callable[[np.ndarray, np.ndarray], np.ndarray]
 FORMULAS = ("linear", "poly", "polynomial", "rbf")

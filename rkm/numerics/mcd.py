@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 # The share of a Gaussian that MCD's usual second pass readmits; scikit-learn fixes it too.
 READMITTED = 0.975

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rkm.runtime.progress import progress
-from rkm.runtime.shrinking import Shrinking
-from rkm.runtime.threads import thread_pool
+from rkm.utils.memory import Shrinking
+from rkm.utils.progress import progress
+from rkm.utils.threads import thread_pool
 
 if TYPE_CHECKING:
     import torch
@@ -57,7 +57,7 @@ def by_products(vectors: np.ndarray, count: int, device: "torch.device") -> Neig
     """Exactly, a block against a block, so that the device's memory does not follow the set."""
     import torch
 
-    from rkm.runtime.settings import full_float32
+    from rkm.utils.devices import full_float32
 
     total, side = len(vectors), Shrinking(GPU_BLOCK, LEAST_GPU_BLOCK)
 

@@ -10,7 +10,7 @@ def hard_weights(scores: np.ndarray, cut: float) -> np.ndarray:
     return np.where(scores <= cut, 1.0, OUTLIER_WEIGHT)
 
 
-def cut_at_rate(scores: np.ndarray, rate: float, own_cut: float) -> float:
+def threshold_at_rate(scores: np.ndarray, rate: float, own_cut: float) -> float:
     """Halfway between the last flagged score and the next, so that rounding moves no flag."""
     ranked = np.sort(scores)[::-1]
     if not (count := round(rate * len(scores))):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rkm.numerics.linalg import column_signs, top_eigenpairs, weighted_mean, weighted_scatter
-from rkm.runtime import distributed
+from rkm.training import distributed
 
 # Eigenvalues below this share of the largest are rounding noise of float32 features.
 RANK_TOLERANCE = 1e-10
@@ -80,7 +80,7 @@ def fit_subspace(features: Tensor, weights: Tensor, count: int) -> Subspace:
     The matrix is at most d×d, `eigh` makes the host wait on any device, and MPS has no float64.
     In a team, the subspace is that of all the members' rows.
     """
-    if len(features) >= features.shape[1] or distributed.size() > 1:
+    if len(features) >= features.shape[1] or distributed.world_size() > 1:
         return fit_in_chunks([(features, weights)], count)
     features, weights = _checked(features, weights)
     mean = weighted_mean(features, weights)
@@ -91,8 +91,8 @@ def fit_in_chunks(chunks: Iterable[tuple[Tensor, Tensor]], count: int) -> Subspa
     """`fit_subspace` on pairs of features and weights, in the memory of one pair."""
     own = reduce(Moments.merged, starmap(Moments.of, chunks))
     mean = distributed.mean(own.mean[None], own.weight[None])
-    scatter = distributed.total(own.about(mean))
-    return _without_noise(mean, *distributed.from_first(lambda: solve_primal(scatter, count)))
+    scatter = distributed.all_reduce(own.about(mean))
+    return _without_noise(mean, *distributed.broadcast(lambda: solve_primal(scatter, count)))
 
 
 def batch_solution(features: Tensor, weights: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -100,7 +100,7 @@ def batch_solution(features: Tensor, weights: Tensor, count: int) -> tuple[Tenso
 
     That is the mean, with its gradient, and the orthonormal basis UΛ^-½ with any signs.
     """
-    if distributed.size() > 1:
+    if distributed.world_size() > 1:
         rows = distributed.stacked(torch.cat([features, weights[:, None]], 1))
         features, weights = rows[:, :-1], rows[:, -1].detach()
     mean = weighted_mean(features, weights)
@@ -117,8 +117,8 @@ def refined_basis(basis: Tensor, centred: Tensor, weights: Tensor) -> Tensor:
     """One subspace iteration: an orthonormal basis of ΦᵀDΦ Q, with no wait for the device."""
     centred, basis = centred.double(), basis.double()
     weighted = weights[:, None] * centred
-    trace = distributed.total(weighted.flatten() @ centred.flatten())
-    image = distributed.total(weighted.T @ (centred @ basis)).addcmul(
+    trace = distributed.all_reduce(weighted.flatten() @ centred.flatten())
+    image = distributed.all_reduce(weighted.T @ (centred @ basis)).addcmul(
         basis, trace + 1e-30, value=SHIFT
     )
     root = torch.linalg.cholesky_ex(image.T @ image, upper=True).L
@@ -130,7 +130,9 @@ def objective(subspace: Subspace, features: Tensor, weights: Tensor) -> Tensor:
     hidden = weights[:, None] * subspace.project(features)
     pairing = ((features - subspace.mean) * subspace.lift(hidden)).sum()
     energy = (hidden.square() @ subspace.eigenvalues / weights).sum()
-    return distributed.total(energy / 2 - pairing) + subspace.interconnection.square().sum() / 2
+    return (
+        distributed.all_reduce(energy / 2 - pairing) + subspace.interconnection.square().sum() / 2
+    )
 
 
 def _checked(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

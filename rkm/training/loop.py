@@ -8,21 +8,36 @@ from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from rkm.images.pixels import count_distinct, image_hashes
-from rkm.models.base import Model, Trainable, fewest_images
-from rkm.models.inference import encode
-from rkm.networks.convolutional import MAX_SIDE
-from rkm.runtime import checkpoint, distributed
-from rkm.runtime.errors import RKMError, can_set, parameter
-from rkm.runtime.progress import progress, say
-from rkm.runtime.seeds import derive_seed
-from rkm.runtime.settings import full_float32, repeatable
-from rkm.training import batches
-from rkm.training.resume_file import PROGRESS, resumable
-from rkm.training.stepping import new_step
-from rkm.training.trained import History, Trained
+from rkm.genrkm.models.base import Model
+from rkm.io import checkpoint
+from rkm.io.pixels import image_hashes
+from rkm.training import distributed
+from rkm.training.resuming import PROGRESS, resumable
+from rkm.training.step import new_step
+from rkm.training.trainable import History, Trainable
+from rkm.utils.devices import full_float32, repeatable
+from rkm.utils.errors import RKMError, can_set, parameter
+from rkm.utils.progress import progress, say
+from rkm.utils.seeds import derive_seed
+
+
+def shuffled(order: Tensor, size: int, rng: Generator) -> tuple[Tensor, ...]:
+    """Each row once. The remainder is spread: a short last batch could not span the subspace."""
+    order = order[torch.randperm(len(order), generator=rng)]
+    return order.tensor_split(max(1, len(order) // size))
+
+
+def drawn(
+    order: Tensor, weights: Tensor, steps: int, size: int, rng: Generator
+) -> tuple[Tensor, ...]:
+    """Each row as often as its weight deserves, to within one, by systematic sampling."""
+    order, count = order[torch.randperm(len(order), generator=rng)], steps * size
+    ends = weights[order].double().cumsum(0)
+    marks = torch.randperm(count, generator=rng).double() + torch.rand((), generator=rng)
+    return order[torch.searchsorted(ends, marks / count * ends[-1])].split(size)
+
 
 ALL = slice(None)
 STORE_SPACING = 30  # after writing the resume file, train this many times as long as that took
@@ -49,23 +64,6 @@ class Schedule:
         return cls(round(total / each), lr, batch_size, seed, True, each)
 
 
-def check_trainable(images: Tensor, n_components: int) -> None:
-    count, height, width, _ = images.shape
-    if max(height, width) > MAX_SIDE:
-        raise RKMError(
-            f"The images are {width}×{height} pixels, and the limit is {MAX_SIDE} on each side. "
-            "Shrink them; 64 is usually enough."
-        )
-    needed = fewest_images(n_components)
-    if (distinct := count_distinct(images, needed)) < needed:
-        found = (
-            f"only {count} images"
-            if distinct == count
-            else f"{count} images, only {distinct} distinct"
-        )
-        raise RKMError(f"Too few to learn from: {found}. Give at least {needed} different images.")
-
-
 class Trainer(Generic[Learner]):
     """Trains a model in place, on the model's device, for `schedule.epochs` with a new optimiser.
 
@@ -87,13 +85,14 @@ class Trainer(Generic[Learner]):
         weights: Tensor | None = None,
     ) -> None:
         rows = schedule.batch_size if schedule.steps else min(schedule.batch_size, len(images))
-        if distributed.size() > rows:
+        if distributed.world_size() > rows:
             raise RKMError(
-                f"A batch of {rows} images cannot be shared among {distributed.size()} processes. "
+                f"A batch of {rows} images cannot be shared among "
+                f"{distributed.world_size()} processes. "
                 f"Raise {parameter('batch_size')}, or start fewer processes."
             )
         self.model, self.images, self.schedule = model, images, schedule
-        own = image_hashes(images[distributed.span(len(images))]).view("i8").copy()
+        own = image_hashes(images[distributed.shard(len(images))]).view("i8").copy()
         self.hashes = distributed.gathered(torch.from_numpy(own), len(images)).numpy().view("u8")
         self.canonical = torch.from_numpy(self.hashes.argsort(kind="stable"))
         self.history = list(history)
@@ -141,16 +140,16 @@ class Trainer(Generic[Learner]):
         rng = torch.Generator().manual_seed(seed)
         weights, size = self.weights, self.schedule.batch_size
         if self.schedule.steps:
-            epoch = batches.drawn(self.canonical, weights, self.schedule.steps, size, rng)
+            epoch = drawn(self.canonical, weights, self.schedule.steps, size, rng)
             weights = torch.ones_like(weights)
         else:
-            epoch = batches.shuffled(self.canonical, size, rng)
-        first = epoch[0][distributed.span(len(epoch[0]))]
+            epoch = shuffled(self.canonical, size, rng)
+        first = epoch[0][distributed.shard(len(epoch[0]))]
         checks = self.model.eval().begin_epoch(self.images[first], weights[first])
         self.model.train()
         sums = torch.zeros((), device=self.model.device)
         for rows in epoch:
-            own = distributed.span(len(rows))
+            own = distributed.shard(len(rows))
             noise = torch.randn((len(rows), self.model.noise_width), generator=rng)[own]
             stored = self.images.index_select(0, rows[own])
             sums = sums + self.step(stored, weights[rows[own]], noise)
@@ -183,7 +182,7 @@ class Trainer(Generic[Learner]):
         self.next_store = time.monotonic() + STORE_SPACING * (time.monotonic() - started)
 
     def _restore(self, path: Path) -> None:
-        if not (stored := distributed.from_first(lambda: resumable(path))):
+        if not (stored := distributed.broadcast(lambda: resumable(path))):
             return
         groups, settings = stored
         self.history, self.epochs_done, self.settled = (settings[name] for name in PROGRESS)
@@ -193,16 +192,3 @@ class Trainer(Generic[Learner]):
             for name, tensor in state.items():
                 tensor.copy_(groups[f"adam{i}"][name])
         say(f"Resuming after epoch {len(self.history)}.")
-
-
-def train(
-    model: Model,
-    images: Tensor,
-    schedule: Schedule,
-    history: History | None = None,
-    resume_file: Path | None = None,
-) -> Trained:
-    """Train with unit weights on uint8 (N, H, W, C) images, then solve on all of them."""
-    trainer = Trainer(model, images, schedule, history or [], resume_file)
-    trainer.run_until(schedule.epochs, "train")
-    return Trained(model, trainer.history, encode(trainer.finalize(), images), trainer.weights)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from rkm.runtime.atomic import atomic_path
+from rkm.utils.atomic import atomic_path
 from stages.support import files
 
 LABELS = {"vae": "VAE", "beta_vae": "β-VAE", "gen_rkm": "Gen-RKM", "robust": "Robust"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rkm.runtime.atomic import atomic_path
+from rkm.utils.atomic import atomic_path
 
 TRAIN_IMAGES = Path("data/train.npy")
 # DVC empties this folder, so its name must be none that a user would give to a folder in data/.

@@ -2,7 +2,7 @@
 
 import torch
 
-from rkm.runtime.devices import resolve_device
+from rkm.utils.devices import resolve_device
 
 
 def announced_device(name: str) -> torch.device:

@@ -8,8 +8,8 @@ import os
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from rkm.images.listing import list_files
-from rkm.runtime.progress import progress
+from rkm.io.listing import list_files
+from rkm.utils.progress import progress
 from stages.support import files
 
 

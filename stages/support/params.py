@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support.schema import NotAmong, Params, Section
 
 FROM_PRESET = "preset"

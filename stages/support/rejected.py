@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support import files
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rkm.runtime.resuming import job_key
+from rkm.training.resuming import job_key
 
 
 @contextmanager

@@ -5,9 +5,9 @@ import sys
 import warnings
 from collections.abc import Callable
 
-from rkm.runtime.errors import RKMError
-from rkm.runtime.memory import explaining_memory
-from rkm.runtime.precision import preferring
+from rkm.utils.errors import RKMError
+from rkm.utils.memory import explaining_memory
+from rkm.utils.precision import preferring
 from stages.support.console import escape_unprintable
 from stages.support.params import load_params
 

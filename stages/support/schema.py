@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rkm.runtime import plugins
+from rkm.utils import plugins
 from stages.support.privacy import check_outside_git
 
 KINDS = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 def first(images: np.ndarray, size: int | None, key: str) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rkm.datasets.truth import known_bad
-from rkm.runtime.errors import RKMError
+from rkm.experiments.datasets.folder import known_bad
+from rkm.utils.errors import RKMError
 from stages.support import files
 from stages.support.rejected import training_names
 from stages.support.schema import UNSET, Data, Params

@@ -12,7 +12,7 @@ def test_every_arm_gets_a_row_and_only_the_unweighted_one_learns_noise(
     monkeypatch.setattr(detail, "read", lambda folder: (images[:400], images[400:]))
     monkeypatch.setattr(detail, "COMPARED", 200)
     monkeypatch.setattr(detail, "FeatureNetwork", lambda *_: lambda x: x.reshape(len(x), -1) / 255)
-    monkeypatch.setattr("rkm.reweighting.recipe.default_epochs", lambda count: 12)
+    monkeypatch.setattr("rkm.genrkm.fitting.default_epochs", lambda count: 12)
     arguments = [str(tmp_path), "--steps", "30", "-o", str(tmp_path / "table.csv")]
     CliRunner().invoke(detail.main, arguments, catch_exceptions=False)
     table = pd.read_csv(tmp_path / "table.csv", index_col="arm")

@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from benchmarks.photos import __main__ as photos
 from benchmarks.photos import cases, copies, planted
-from rkm.images.damage import DAMAGES
-from rkm.networks import backbone
+from rkm.corruptions.photos import DAMAGES
+from rkm.scan import backbone
 
 
 def test_a_case_spoils_just_the_files_that_it_names(album):

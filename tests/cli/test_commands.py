@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from rkm import RobustGenRKM
-from rkm.models import VARIANTS
+from rkm.genrkm.models.building import VARIANTS
 from rkm.training.loop import Trainer
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rkm.cli import trials
-from rkm.networks import backbone
-from rkm.networks.backbone import Backbone
+from rkm.scan import backbone
+from rkm.scan.backbone import Backbone
 
 CHECKED = "doctor", "--device", "cpu", "--precision", "bfloat16"
 

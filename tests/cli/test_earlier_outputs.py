@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from rkm import RobustGenRKM
-from rkm.runtime.tables import write_table
+from rkm.io.tables import write_table
 from tests.cli.test_commands import assert_one_line, contents, table
 
 QUICK_SCAN = "--checks", "off_topic", "--contamination", 0.2

@@ -8,7 +8,7 @@ from filelock import FileLock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rkm.curating import writing
+from rkm.review.export import writing
 from tests.audits import FLAGGED, SOUND, contents, digest, read_rows, write_audit, write_rows
 from tests.leftovers import left_by_a_kill
 

@@ -75,7 +75,7 @@ def test_a_wheel_and_a_git_address_install_the_same_working_commands(
     assert len(list((work / "clean").rglob("*.[pP][nN][gG]"))) == 200
     installed = os.environ | {"PYTHONPATH": str(site)}
     with reviewing(study.folder, "scan.csv", cwd=work, env=installed) as server:
-        for file in (ROOT / "rkm/review/static").iterdir():
+        for file in (ROOT / "rkm/review/page/static").iterdir():
             assert ask(server, f"static/{file.name}") == (200, file.read_bytes())
         assert ask(server, "api/decide", {"action": "reject", "rows": [0]})[0] == 200
     assert read_decided(work / "decisions.csv") == [("./<b>broken.jpg", "reject", "")]

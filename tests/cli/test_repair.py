@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from rkm import Repairer, RobustGenRKM
-from rkm.repairing import tiles
-from rkm.runtime.errors import RKMError
+from rkm.repair import network
 from rkm.training import loop
+from rkm.utils.errors import RKMError
 from tests.photos import crops
 
 ODD = 'sub/=<img src=x onerror=alert(1)> é, "b".png'
@@ -91,10 +91,10 @@ def test_an_interrupted_run_goes_on_where_it_stopped(first, rkm, tmp_path, monke
         return rkm("repair", first.folder, "-o", tmp_path / name, *options, **more)
 
     repair("unbroken")
-    calls, mend, run_epoch = [], tiles.mend, loop.Trainer._run_epoch
+    calls, mend, run_epoch = [], network.restore, loop.Trainer._run_epoch
     monkeypatch.setattr(loop, "STORE_SPACING", 0)
     monkeypatch.setattr(loop.Trainer, "_run_epoch", tiring(run_epoch, 4))
-    monkeypatch.setattr(tiles, "mend", tiring(mend, 20))
+    monkeypatch.setattr(network, "restore", tiring(mend, 20))
     repair("out", succeeds=False)
     assert "Resuming after epoch 3" in repair("out", succeeds=False).output
     assert "61 of 62 images, 19 of them in an earlier run" in repair("out").output

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from rkm.report import MAX_FLAGGED, NEAR_MISSES, rows_to_show
+from rkm.genrkm.report import MAX_FLAGGED, NEAR_MISSES, rows_to_show
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 

@@ -179,7 +179,7 @@ def test_offline_scan_says_how_to_get_the_network_and_fit_stops(album, tmp_path)
 INTERRUPTED = """
 import os, signal, sys, torch
 from rkm.cli import main
-from rkm.networks.backbone import Backbone
+from rkm.scan.backbone import Backbone
 
 def interrupted(*given, **more):
     Backbone.__call__ = call

@@ -15,11 +15,11 @@ from PIL import Image
 
 from rkm import RobustGenRKM
 from rkm.cli import main, outputs
-from rkm.runtime.atomic import atomic_path
-from rkm.runtime.errors import RKMError, can_set, parameter, setting
 from rkm.training.loop import Trainer
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError, can_set, parameter, setting
 from tests.cli.test_commands import assert_one_line, contents, table
-from tests.images.encodings import deep, png
+from tests.io.encodings import deep, png
 from tests.leftovers import left_by_a_kill
 
 ROOT = Path(__file__).parents[2]
@@ -203,7 +203,7 @@ def test_output_in_a_windows_code_page_does_not_crash(study, tmp_path):
         return subprocess.check_output(command, cwd=ROOT, env=environment).decode("cp1252")
 
     assert "\\u82b1" in run("-m", "rkm", "generate", study.model, "-n", 1, "-o", tmp_path / "花")
-    assert run("-c", "from rkm.runtime.progress import say; say('é \\u2212')") == "é \\u2212\n"
+    assert run("-c", "from rkm.utils.progress import say; say('é \\u2212')") == "é \\u2212\n"
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in main.commands)], ids=str)

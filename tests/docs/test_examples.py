@@ -42,13 +42,13 @@ def desk(tmp_path, monkeypatch, tiny_backbone, few_lessons):
     shutil.copy(ROOT / "tests/fixtures/format1.safetensors", tmp_path / "models/robust.safetensors")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr("rkm.networks.backbone.DEFAULT", str(tiny_backbone))
-    monkeypatch.setattr("rkm.repairing.learning.MAX_PAIRS", 64)
-    monkeypatch.setattr("rkm.models.detail.SAMPLING_STEPS", 1)
-    monkeypatch.setattr("rkm.reweighting.recipe.default_epochs", lambda count: 8)
+    monkeypatch.setattr("rkm.scan.backbone.DEFAULT", str(tiny_backbone))
+    monkeypatch.setattr("rkm.repair.fitting.MAX_PAIRS", 64)
+    monkeypatch.setattr("rkm.genrkm.detail.SAMPLING_STEPS", 1)
+    monkeypatch.setattr("rkm.genrkm.fitting.default_epochs", lambda count: 8)
     two_steps = partial(Schedule.of_steps, 2)
     monkeypatch.setattr(Schedule, "of_steps", lambda _, *rest, **named: two_steps(*rest, **named))
-    monkeypatch.setattr("rkm.review.server.Server.run", lambda server: None)
+    monkeypatch.setattr("rkm.review.page.server.Server.run", lambda server: None)
     monkeypatch.setattr("rkm.cli.review.webbrowser.open", lambda address: None)
 
 

@@ -16,7 +16,7 @@ from dvc.utils.hydra import apply_overrides, get_hydra_sweeps
 from torch.distributed.run import get_args_parser
 
 from paper.options import parse_options
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 from stages.support.params import load_params
 from tests.docs.blocks import PAGES, ROOT, commands
 

@@ -8,7 +8,7 @@ from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
 
 from rkm.machines import KernelCCA
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 def correlations(first, second):

@@ -30,7 +30,7 @@ from rkm.machines import (
     RecurrentRKM,
     memory,
 )
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 ON_ONE_TABLE = [
     LSSVMRegressor(),
@@ -241,7 +241,7 @@ def test_a_kernel_svd_ignores_a_shift_or_says_that_it_cannot(parameters, rng):
 
 @pytest.mark.parametrize("model", ALL, ids=name)
 def test_a_problem_too_large_is_refused_before_it_is_built(model, rng, monkeypatch):
-    monkeypatch.setattr("rkm.runtime.memory.available_bytes", lambda: 10**6)
+    monkeypatch.setattr("rkm.utils.memory.available_bytes", lambda: 10**6)
     rows = rng.normal(size=(20_000, 2))
     tracemalloc.start()
     try:

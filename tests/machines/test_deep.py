@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from rkm.machines import DeepKernelPCA, DeepRKMClassifier, LSSVMClassifier, levels
 from rkm.machines.levels import Objective, descend
 from rkm.numerics.kernels import Kernel
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 def orthonormal(rng, *sizes):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 from rkm.machines import KernelPCA, kpca
 from rkm.machines.preimage import NeighbourDecoder
 from rkm.numerics.subspace import fit_subspace
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 @pytest.mark.parametrize("n_rows", [60, 600], ids=["full", "truncated"])

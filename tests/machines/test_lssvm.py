@@ -16,7 +16,7 @@ from sklearn.preprocessing import KernelCenterer, scale
 from benchmarks.machines.datasets import corrupted_diabetes
 from rkm.machines import LSSVMClassifier, LSSVMRegressor, dense, lssvm
 from rkm.machines.outliers import weighted_median
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 def bordered(matrix, border):

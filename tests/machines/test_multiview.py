@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA, KernelPCA
 
 from rkm.machines import LSSVMRegressor, MultiViewKernelPCA
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 @pytest.mark.parametrize("n_columns", [4, 30], ids=["primal", "dual"])

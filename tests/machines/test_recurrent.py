@@ -8,7 +8,7 @@ from rkm.machines import MultiViewKernelPCA, RecurrentRKM
 from rkm.machines.designs import Similarities
 from rkm.machines.recurrent import coupled_eigenpairs
 from rkm.numerics.kernels import Kernel
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 ANGLES = 2 * np.pi * np.arange(609) / 25
 SINE = np.sin(ANGLES)

@@ -5,7 +5,7 @@ from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
 
 from rkm.machines import KernelSpectralClustering
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 def test_scores_solve_the_weighted_eigenproblem(table, rbf):

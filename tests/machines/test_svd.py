@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
 from rkm.machines import KernelSVD
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 
 @given(st.integers(2, 20), st.integers(2, 20), st.integers(0, 99))

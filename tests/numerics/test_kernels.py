@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from rkm.numerics.kernels import Kernel, mean_squared_distance, neighbour_squared_distance
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 X, Z = np.random.default_rng(0).normal(size=(2, 12, 3))
 # Each kernel as it is defined, in torch for the sake of its gradients.

@@ -9,7 +9,7 @@ from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 
 from rkm.numerics.mcd import fast_mcd, multistart_mcd
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 HBK = Path(__file__).parents[3] / "shared/data/hbk.csv"
 

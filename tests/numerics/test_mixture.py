@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_t
 
-from rkm.detection.groups import find_groups, majority_gaps, pairwise_gaps
+from rkm.genrkm.outliers.groups import find_groups, majority_gaps, pairwise_gaps
 from rkm.numerics.mixture import Mixture
 
 

@@ -14,7 +14,7 @@ import pytest
 from paper.__main__ import main
 from paper.clones import Project
 from paper.experiment import cause, environment, processors
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
 

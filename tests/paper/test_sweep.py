@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from paper import sweep
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
 

@@ -20,7 +20,7 @@ from paper.plan import MAIN, PLANE, plan
 from paper.records import EXCERPT, Record, load_records, start_records
 from paper.results import gather
 from paper.tables import as_markdown
-from rkm.runtime.errors import RKMError
+from rkm.utils.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rkm.curating.audit import Audit
-from rkm.images import decoding
-from rkm.review.pictures import THUMBNAIL, Gallery
-from tests.images import icc
-from tests.images.encodings import deep, pillow, png
+from rkm.io import decoding
+from rkm.review.page.gallery import THUMBNAIL, Gallery
+from rkm.review.reviewed_set import ReviewedSet
+from tests.io import icc
+from tests.io.encodings import deep, pillow, png
 from tests.photos import crops
 
 PHOTO = crops(1, 48)[0]
@@ -21,7 +21,7 @@ def gallery_of(root, files, bit_depth=None, recorded=None):
         (folder / f"{number}.png").write_bytes(content)
         lines.append(f"{number}.png,0,False," + f",{recorded}" * bool(recorded))
     (root / "scan.csv").write_text("\n".join(lines))
-    return Gallery(Audit(folder, root / "scan.csv"), bit_depth)
+    return Gallery(ReviewedSet(folder, root / "scan.csv"), bit_depth)
 
 
 def seen(gallery, row, side=THUMBNAIL):

@@ -24,9 +24,9 @@ from hypothesis.stateful import (
 from PIL import Image
 
 from rkm.cli import main
-from rkm.curating.audit import Audit
-from rkm.curating.ledger import Ledger
-from rkm.review.board import Board
+from rkm.review.decisions.store import DecisionStore
+from rkm.review.page.state import ReviewState
+from rkm.review.reviewed_set import ReviewedSet
 from tests.audits import contents
 
 SPLITS, CLASSES, PICTURES = ("train", "val"), ("cat", "dog"), 8
@@ -148,8 +148,8 @@ class Workflow(RuleBasedStateMachine):
 
     def open_review(self):
         """Exact copies may swap decisions if several have moved, as nothing tells them apart."""
-        audit = Audit(self.images, self.table)
-        board = Board(audit, Ledger(self.root / "decisions.csv", audit.index))
+        audit = ReviewedSet(self.images, self.table)
+        board = ReviewState(audit, DecisionStore(self.root / "decisions.csv", audit.index))
         for content in {file.content for file in self.files}:
             twins = [file for file in self.files if file.content == content and file.has_moved]
             found = [board.ledger.decisions.get(file.name, ("", "")) for file in twins]

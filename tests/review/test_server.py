@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rkm.cli import main
-from rkm.review.server import Server
-from rkm.review.similar import nearest
+from rkm.review.page.server import Server
+from rkm.review.page.similar import nearest
 from tests.audits import HEADER, ask, digest, read_decided, reviewing, write_audit, write_rows
 
 REJECTION = {"action": "reject", "rows": [1]}

@@ -5,16 +5,16 @@ from typing import get_args
 import pytest
 import yaml
 
-from rkm.datasets.sources import SOURCES
-from rkm.generation.latent import SAMPLERS
-from rkm.images.kinds import KINDS
-from rkm.models import VARIANTS
-from rkm.models.losses import SSIM
-from rkm.networks.convolutional import N_FEATURES
-from rkm.networks.pretrained import NETWORKS
-from rkm.reweighting import recipe
-from rkm.reweighting.rounds import ROUNDS
-from rkm.runtime.errors import RKMError
+from rkm.corruptions.arrays import KINDS
+from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.metrics.features import NETWORKS
+from rkm.genrkm import fitting
+from rkm.genrkm.fitting import ROUNDS
+from rkm.genrkm.models.building import VARIANTS
+from rkm.genrkm.sampling import SAMPLERS
+from rkm.nn.convolutional import N_FEATURES
+from rkm.nn.losses import SSIM
+from rkm.utils.errors import RKMError
 from stages.support import schema
 from stages.support.params import load_params
 
@@ -201,11 +201,11 @@ def test_every_parameter_is_documented():
 
 def test_the_estimator_and_the_pipeline_share_their_defaults():
     params = load_params(DEFAULT)
-    train, epochs = params.train, recipe.default_epochs(params.data.train_size)
-    assert (train.lr, train.batch_size) == (recipe.LEARNING_RATE, recipe.BATCH_SIZE)
+    train, epochs = params.train, fitting.default_epochs(params.data.train_size)
+    assert (train.lr, train.batch_size) == (fitting.LEARNING_RATE, fitting.BATCH_SIZE)
     assert (train.ssim, params.reweight.rounds) == (SSIM, ROUNDS)
-    assert params.gen_rkm.sigma == recipe.SIGMA
-    assert train.epochs == round(epochs * recipe.WARM_UP_SHARE) == epochs - params.reweight.epochs
+    assert params.gen_rkm.sigma == fitting.SIGMA
+    assert train.epochs == round(epochs * fitting.WARM_UP_SHARE) == epochs - params.reweight.epochs
 
 
 @pytest.mark.parametrize("root", ["", "DVC_ROOT", "RKM_ROOT"])

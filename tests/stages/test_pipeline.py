@@ -18,7 +18,7 @@ import yaml
 from PIL import Image
 
 from rkm import RobustGenRKM
-from rkm.runtime import checkpoint
+from rkm.io import checkpoint
 
 pytestmark = pytest.mark.pipeline
 

@@ -16,20 +16,20 @@ from PIL import Image
 from sklearn.metrics import f1_score, roc_auc_score
 
 from rkm import RobustGenRKM
-from rkm.datasets.originals import list_originals
-from rkm.datasets.sources import SOURCES
-from rkm.generation.latent import traversals
-from rkm.images.decoding import decode
-from rkm.models import inference
-from rkm.networks import backbone
-from rkm.networks.pretrained import NETWORKS
-from rkm.runtime.errors import RKMError
-from rkm.runtime.precision import preferring
-from rkm.training.trained import load_trained
+from rkm.experiments.datasets.folder import list_originals
+from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.metrics.features import NETWORKS
+from rkm.genrkm.models import inference
+from rkm.genrkm.sampling import traversals
+from rkm.genrkm.trained import load_trained
+from rkm.io.decoding import decode
+from rkm.scan import backbone
+from rkm.utils.errors import RKMError
+from rkm.utils.precision import preferring
 from stages import check, contaminate, decide, download, evaluate, measure, reference, train
 from stages.support.files import METHODS, base_model, detailed_model, final_model, generated
 from stages.support.params import load_params
-from tests.datasets import stand_ins
+from tests.experiments import stand_ins
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("figures", "rkm-originals")

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from rkm.training.adam import Adam
+from rkm.training.optimizers import Adam
 
 
 @pytest.mark.parametrize("fused", [False, True])

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rkm.training import batches
+from rkm.training import loop
 from rkm.training.loop import Schedule
 
 
@@ -13,7 +13,7 @@ from rkm.training.loop import Schedule
 )
 def test_a_row_is_drawn_as_often_as_its_weight_says(weights, steps, size):
     weights, rng = torch.tensor(weights), torch.Generator().manual_seed(0)
-    epoch = batches.drawn(torch.arange(len(weights)).flip(0), weights, steps, size, rng)
+    epoch = loop.drawn(torch.arange(len(weights)).flip(0), weights, steps, size, rng)
     assert [len(batch) for batch in epoch] == [size] * steps
     counts = torch.cat(epoch).bincount(minlength=len(weights))
     assert (counts - steps * size * weights / weights.sum()).abs().max() <= 1

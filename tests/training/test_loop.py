@@ -3,12 +3,13 @@ import math
 import pytest
 import torch
 
-from rkm.models import build_for
-from rkm.models.inference import reconstruct
-from rkm.reweighting.detector import Criteria
-from rkm.reweighting.rounds import reweight
-from rkm.runtime.errors import RKMError
-from rkm.training.loop import Schedule, Trainer, train
+from rkm.genrkm.fitting import reweight
+from rkm.genrkm.models.building import build_for
+from rkm.genrkm.models.inference import reconstruct
+from rkm.genrkm.outliers.model_detector import Criteria
+from rkm.genrkm.trained import train
+from rkm.training.loop import Schedule, Trainer
+from rkm.utils.errors import RKMError
 
 kinds = pytest.mark.parametrize("kind", ["gen_rkm", "vae"])
 

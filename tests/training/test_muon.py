@@ -3,8 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rkm.training.adam import Adam
-from rkm.training.muon import MOMENTUM, RATE, Muon, orthogonalised
+from rkm.training.optimizers import MOMENTUM, RATE, Adam, Muon, orthogonalised
 
 
 @given(st.integers(1, 12), st.integers(-6, 6), st.integers(0, 99))

@@ -8,13 +8,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from rkm.models import build_for
-from rkm.models.gen_rkm import GenRKM
-from rkm.models.inference import reconstruct
-from rkm.runtime.errors import RKMError
-from rkm.training.adam import Adam
-from rkm.training.loop import Schedule, train
-from rkm.training.stepping import GraphedStep, Step, new_step
+from rkm.genrkm.models.building import build_for
+from rkm.genrkm.models.gen_rkm import GenRKM
+from rkm.genrkm.models.inference import reconstruct
+from rkm.genrkm.trained import train
+from rkm.training.loop import Schedule
+from rkm.training.optimizers import Adam
+from rkm.training.step import GraphedStep, Step, new_step
+from rkm.utils.errors import RKMError
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """Errors per pixel on the held-out images, and how near the samples lie to the training images."""
 
-from rkm.metrics.outcome import Outcome
-from rkm.metrics.pixels import absolute_error, nearest_distance, squared_error
+from rkm.experiments.metrics.errors import absolute_error, nearest_distance, squared_error
+from rkm.experiments.metrics.outcome import Results
 
 
-def measure(outcome: Outcome) -> dict[str, float | None]:
+def measure(outcome: Results) -> dict[str, float | None]:
     outputs, rows = outcome.outputs, outcome.held_out
     test = outcome.test[rows]
     return {

@@ -1,7 +1,7 @@
 """The paper's scheme to the letter (eq. 9 and 10): MCD on the codes."""
 
-from rkm.detection.scorers import CodeScorer, Evidence
-from rkm.detection.weighting import Scorer, Weighting
+from rkm.genrkm.outliers.schemes import Scorer, Weighting
+from rkm.genrkm.outliers.scorers import CodeScorer, Evidence
 from rkm.numerics.mcd import fast_mcd
 
 

@@ -5,12 +5,12 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rkm.detection.exposure import follows_exposure
-from rkm.detection.groups import Groups, find_groups
-from rkm.detection.image_statistics import TINT, Counted
-from rkm.detection.scorers import Evidence, ProfileScorer
-from rkm.detection.weighting import Sample, Scorer, Weighting
-from rkm.runtime.errors import parameter
+from rkm.corruptions.exposure import follows_exposure
+from rkm.genrkm.outliers.groups import Groups, find_groups
+from rkm.genrkm.outliers.schemes import Sample, Scorer, Weighting
+from rkm.genrkm.outliers.scorers import Evidence, ProfileScorer
+from rkm.genrkm.outliers.statistics import TINT, Counted
+from rkm.utils.errors import parameter
 
 PICKED_PIXELS = 32  # at most, along each side
 EXAMPLES = 3

@@ -1,0 +1,1 @@
+"""Every way to damage an image on purpose."""

@@ -1,1 +1,0 @@
-"""Features in; scores, cuts and reasons out."""

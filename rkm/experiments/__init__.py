@@ -1,0 +1,1 @@
+"""Data sets, contamination and metrics, for the pipeline and the benchmarks."""

@@ -1,0 +1,1 @@
+"""The published data sets, the drawn ones, and a user's own."""

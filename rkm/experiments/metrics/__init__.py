@@ -1,0 +1,1 @@
+"""The measures by which the pipeline judges a model."""

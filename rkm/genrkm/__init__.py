@@ -1,0 +1,1 @@
+"""Robust Gen-RKM (Pandey, Schreurs & Suykens 2020) and its multi-view form."""

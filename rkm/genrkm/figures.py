@@ -1,0 +1,188 @@
+"""Charts of scores and codes, and labelled grids of uint8 images of shape (N, H, W, C)."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rkm.utils.atomic import atomic_path
+
+DPI = 110
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        # Without the version stamp, the same pixels give the same bytes.
+        figure.savefig(scratch, dpi=DPI, metadata={"Software": None})
+
+
+COLUMNS = 10
+TILE = 0.42  # inches
+
+Strips = Mapping[str, np.ndarray]  # by label, images as (rows, columns, H, W, C)
+
+
+def mosaic(images: np.ndarray, rows: int, columns: int = COLUMNS) -> np.ndarray:
+    """The first images, row by row, as one RGB image with white gaps."""
+    _, height, width, _ = images.shape
+    gap = 1 + width // 40  # still visible when large images are shown small
+    tiles = np.full((rows * columns, height + gap, width + gap, 3), 255, np.uint8)
+    tiles[: len(images), :height, :width] = images[: len(tiles)]
+    grid = tiles.reshape(rows, columns, *tiles.shape[1:]).swapaxes(1, 2)
+    return grid.reshape(rows * (height + gap), columns * (width + gap), 3)[:-gap, :-gap]
+
+
+def comparison(
+    samples: dict[str, np.ndarray],
+    denoised: dict[str, np.ndarray],
+    clean: np.ndarray,
+    noisy: np.ndarray,
+) -> Figure:
+    """Each method's first samples, beside its denoising of the first test images."""
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(1, 1.1))[0]
+    left.suptitle("Random samples")
+    for axes, (name, images) in zip(left.subplots(len(samples)), samples.items(), strict=True):
+        _show(axes, mosaic(images, rows=3, columns=12), name)
+    right.suptitle("Denoising of test images")
+    strips = {"clean": clean, "noisy": noisy, **denoised}
+    for axes, (name, images) in zip(right.subplots(len(strips)), strips.items(), strict=True):
+        _show(axes, mosaic(images, rows=1, columns=7), name)
+    return figure
+
+
+def image_panels(title: str, panels: Mapping[str, Strips], across: int = 3) -> Figure:
+    """Titled panels, `across` to a row, each a stack of labelled strips of images."""
+    across = min(across, len(panels))
+    down = -(-len(panels) // across)
+    stacks = [[strip.shape[:2] for strip in strips.values()] for strips in panels.values()]
+    width = TILE * max(columns for stack in stacks for _, columns in stack) + 1.2
+    height = max(sum(TILE * rows + 0.08 for rows, _ in stack) for stack in stacks) + 0.35
+    figure = Figure(figsize=(across * width, down * height + 0.4), layout="constrained")
+    figure.suptitle(title, fontweight="bold", wrap=True)
+    places = figure.subfigures(down, across, squeeze=False).flat
+    for place, (name, strips) in zip(places, panels.items(), strict=False):
+        ratios = [len(strip) for strip in strips.values()]
+        column = place.subplots(len(strips), squeeze=False, height_ratios=ratios)[:, 0]
+        column[0].set_title(name)
+        for axes, (label, strip) in zip(column, strips.items(), strict=True):
+            _show(axes, mosaic(np.concatenate(strip), *strip.shape[:2]), label)
+            axes.set_anchor("W")
+    return figure
+
+
+def in_rows(images: np.ndarray, columns: int) -> np.ndarray:
+    """As many full rows as the images fill, or else one short row."""
+    columns = min(columns, len(images))
+    return images[: len(images) // columns * columns].reshape(-1, columns, *images.shape[1:])
+
+
+def by_axis(traversals: np.ndarray) -> Strips:
+    return {f"axis {axis}": path[None] for axis, path in enumerate(traversals, 1)}
+
+
+def _show(axes: Axes, image: np.ndarray, label: str) -> None:
+    axes.imshow(image, interpolation="nearest")
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    axes.set_ylabel(label, rotation=0, ha="right", va="center")
+
+
+COLOURS = ["#0072b2", "#d55e00"]  # clean and outlying, distinct to colour-blind eyes too
+TRUTHS = ("clean", "true outlier")
+
+
+def score_histogram(scores: np.ndarray, cut: float) -> Figure:
+    """Counts are on a log scale, so that a single bad image shows."""
+    figure, axes = _chart("outlier score", "images")
+    bins = np.histogram_bin_edges(np.append(scores, cut), 60).tolist()
+    axes.hist([scores[scores <= cut], scores[scores > cut]], bins, stacked=True, color=COLOURS)
+    axes.set_yscale("log")
+    axes.set_ylim(bottom=0.7)
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_minor_formatter("")
+    axes.axvline(cut, color="black", linestyle="--", label=f"cut: {cut:.1f}")
+    axes.legend(loc="upper right")
+    return figure
+
+
+def latent_map(codes: np.ndarray, flagged: np.ndarray) -> Figure:
+    """The two leading axes or, with only one, that axis against the image's number."""
+    flat = codes.shape[1] == 1
+    figure, axes = _chart("latent axis 1", "image" if flat else "latent axis 2")
+    x, y = codes[:, 0], np.arange(len(codes)) if flat else codes[:, 1]
+    size = np.clip(10_000 / len(codes), 1, 20)
+    for rows, colour, name in zip((~flagged, flagged), COLOURS, ("kept", "flagged"), strict=True):
+        axes.scatter(x[rows], y[rows], size, colour, label=name, alpha=0.7, linewidths=0)
+    axes.locator_params(nbins=6)
+    axes.legend(loc="upper right", markerscale=(30 / size) ** 0.5)
+    return figure
+
+
+def code_maps(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
+    """For each named set of codes, the two leading axes with a histogram along each."""
+    figure = Figure(figsize=(3.7 * len(codes), 4.3), layout="constrained")
+    places = figure.subfigures(1, len(codes), squeeze=False)[0]
+    for place, (name, points) in zip(places, codes.items(), strict=True):
+        grid = place.add_gridspec(2, 2, width_ratios=(5, 1), height_ratios=(1, 5))
+        axes = place.add_subplot(grid[1, 0])
+        x, y = _scatter(axes, points, outlier, 0, 1)
+        top = place.add_subplot(grid[0, 0], sharex=axes, title=name)
+        side = place.add_subplot(grid[1, 1], sharey=axes)
+        for values, edge in ((x, top), (y, side)):
+            bins = np.histogram_bin_edges(values, 40).tolist()
+            for rows, colour in zip((~outlier, outlier), COLOURS, strict=True):
+                counts = np.histogram(values[rows], bins)[0]
+                edge.stairs(
+                    counts,
+                    bins,
+                    orientation="vertical" if edge is top else "horizontal",
+                    fill=True,
+                    color=colour,
+                    alpha=0.6,
+                )
+            edge.set_axis_off()
+    _finish(figure, axes, title)
+    return figure
+
+
+def code_pairs(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
+    """A row for each named set of codes: every pair of its three leading axes."""
+    count = min(points.shape[1] for points in codes.values())
+    pairs = list(combinations(range(np.clip(count, 2, 3)), 2))
+    figure = Figure(figsize=(3.4 * len(pairs) + 0.4, 3.1 * len(codes) + 0.8), layout="constrained")
+    places = figure.subfigures(len(codes), squeeze=False)[:, 0]
+    for place, (name, points) in zip(places, codes.items(), strict=True):
+        place.suptitle(name)
+        for axes, pair in zip(place.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
+            _scatter(axes, points, outlier, *pair)
+    _finish(figure, axes, title)
+    return figure
+
+
+def _scatter(
+    axes: Axes, codes: np.ndarray, outlier: np.ndarray, first: int, second: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Codes with one axis only are set against the image's number."""
+    flat = codes.shape[1] == 1
+    x, y = codes[:, first], np.arange(len(codes)) if flat else codes[:, second]
+    for rows, colour, name in zip((~outlier, outlier), COLOURS, TRUTHS, strict=True):
+        axes.scatter(x[rows], y[rows], 7, colour, label=name, alpha=0.7, linewidths=0)
+    axes.set(xlabel=f"axis {first + 1}", ylabel="image" if flat else f"axis {second + 1}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params(nbins=4)
+    return x, y
+
+
+def _finish(figure: Figure, axes: Axes, title: str) -> None:
+    figure.suptitle(title, fontweight="bold", wrap=True)
+    figure.legend(axes.collections, TRUTHS, loc="outside lower center", ncols=2, markerscale=2.5)
+
+
+def _chart(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5.5, 3.4), layout="constrained")
+    axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes

@@ -1,0 +1,1 @@
+"""The generative models: Gen-RKM, the Stiefel RKM and the VAE baselines."""

@@ -1,0 +1,43 @@
+"""A trained model applied to any number of (N, H, W, C) images: uint8 in, floats out on the CPU."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rkm.genrkm.models.base import Model
+from rkm.utils.devices import full_float32
+from rkm.utils.memory import Shrinking
+from rkm.utils.progress import progress
+
+
+@torch.no_grad()
+def in_chunks(model: Model, task: Callable[[Tensor], Tensor], rows: Tensor, label: str) -> Tensor:
+    """Apply `task` on the model's device to a few rows at a time, so that memory stays flat."""
+    parts = Shrinking(model.chunk_rows).parts(lambda at: task(rows[at].to(model.device)), len(rows))
+    results = torch.empty(0)
+    with full_float32(), progress(label, len(rows), "image", delay=2, leave=False) as bar:
+        for at, result in parts:
+            if not at.start:
+                results = torch.empty((len(rows), *result.shape[1:]), dtype=result.dtype)
+            results[at] = result
+            bar.update(len(result))
+    return results
+
+
+def as_stored(batch: Tensor) -> Tensor:
+    """A decoder's output as (N, H, W, C) in [0, 1]."""
+    return batch.clamp(0, 1).permute(0, 2, 3, 1)
+
+
+def encode(model: Model, images: Tensor) -> Tensor:
+    return in_chunks(model, lambda chunk: model.encode(model.prepare(chunk)), images, "encode")
+
+
+def decode(model: Model, codes: Tensor) -> Tensor:
+    return in_chunks(model, lambda chunk: as_stored(model.decode(chunk)), codes.float(), "decode")
+
+
+def reconstruct(model: Model, images: Tensor) -> Tensor:
+    """Eq. 8, then eq. 7. On noisy images this is the paper's denoising by projection."""
+    return decode(model, encode(model, images))

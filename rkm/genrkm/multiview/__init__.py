@@ -1,0 +1,1 @@
+"""`MultiViewGenRKM`, which learns one latent space for images, labels and vectors."""

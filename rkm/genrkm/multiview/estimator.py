@@ -1,0 +1,218 @@
+"""Multi-view Gen-RKM as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from rkm.genrkm import fitting
+from rkm.genrkm.models.inference import in_chunks
+from rkm.genrkm.multiview.fitting import Fitted, fit, load_fitted
+from rkm.genrkm.multiview.model import MultiView
+from rkm.genrkm.multiview.packing import check_trainable, fit_views, pack
+from rkm.genrkm.multiview.views import Labels
+from rkm.genrkm.sampling import fit_sampler
+from rkm.numerics.mixture import Mixture
+from rkm.numerics.robust import hard_weights
+from rkm.utils.devices import resolve_device
+from rkm.utils.errors import RKMError
+from rkm.utils.parameters import (
+    COUNT,
+    Seed,
+    as_codes,
+    check_shared_parameters,
+    contamination_of,
+    is_count,
+    plain_parameters,
+    require,
+    seed_of,
+)
+from rkm.utils.precision import preferring
+from rkm.utils.progress import showing
+
+Views = Sequence[Any]
+SAVED_PARAMETERS = ("contamination", "epochs", "learning_rate", "random_state")
+
+
+class MultiViewGenRKM(BaseEstimator):
+    """Learns one latent space for paired views, and finds the samples whose views disagree.
+
+    `views` is a list with an entry per view, each with one row per sample: images as for
+    `RobustGenRKM`, numeric vectors (N, d), or labels (N,). After `fit`, None marks a missing view.
+
+    Parameters
+    ----------
+    n_components
+        The number of latent dimensions. Allow one per class, and some more for style.
+    contamination
+        The share of mismatched samples, from 0 to 0.5, if you know it. "auto" sets its own cut, and
+        0 trains without weights.
+    epochs
+        Passes over the samples, in all. None chooses from the number of samples.
+    learning_rate
+        Adam's rate.
+    device
+        "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
+    precision
+        The networks': "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
+    verbose
+        Whether to show progress bars.
+    random_state
+        An integer makes `fit` repeatable.
+
+    Attributes
+    ----------
+    outlier_scores_
+        Per training sample; the higher, the more its views disagree.
+    outlier_mask_
+        Per training sample, whether it is flagged.
+    weights_
+        Per training sample, 1 if kept and 1e-4 if flagged.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 20,
+        *,
+        contamination: float | str = "auto",
+        epochs: int | None = None,
+        learning_rate: float = fitting.LEARNING_RATE,
+        device: str = "auto",
+        precision: str = "auto",
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.contamination = contamination
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.device = device
+        self.precision = precision
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, views: Views, y: object = None) -> Self:
+        """Train on complete samples and flag the mismatched ones. Labels are a view, not `y`."""
+        check_shared_parameters(self)
+        components, seed = int(self.n_components), seed_of(self.random_state)
+        device, kinds = resolve_device(str(self.device)), fit_views(views)
+        stored, _ = pack(kinds, views)
+        check_trainable(kinds, stored, components)
+        epochs, lr = self.epochs, self.learning_rate
+        schedule = fitting.schedule_for(len(stored), components, epochs, lr, seed)
+        with showing(bool(self.verbose)), preferring(self.precision), torch.enable_grad():
+            model = MultiView(kinds, components, seed).to(device)
+            return self._adopt(fit(model, stored, contamination_of(self), schedule))
+
+    def transform(self, views: Views) -> np.ndarray:
+        """Latent codes, (N, n_components), from whichever views are not None."""
+        return self._codes(views)
+
+    def inverse_transform(self, codes: ArrayLike) -> list[np.ndarray]:
+        """All the views of latent codes."""
+        model = self._model()
+        rows = as_codes(codes, model.architecture.n_components)
+        return self._decode(rows, range(len(model.views)))
+
+    def infer(self, views: Views, random_state: Seed = None) -> list[Any]:
+        """The same list, with each None replaced by that view's estimate.
+
+        If only labels are given, each row is a new random draw of a sample with those labels.
+        """
+        codes = self._codes(views, np.random.default_rng(seed_of(random_state)))
+        missing = [index for index, values in enumerate(views) if values is None]
+        estimates = iter(self._decode(codes, missing))
+        return [next(estimates) if values is None else values for values in views]
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> list[np.ndarray]:
+        """All the views of new samples, like the training samples that were not flagged."""
+        check_is_fitted(self)
+        require(is_count(n_samples), "n_samples", n_samples, COUNT)
+        sampler = self._sampler([], [])
+        assert sampler
+        rng = np.random.default_rng(seed_of(random_state))
+        return self.inverse_transform(sampler.sample(n_samples, rng))
+
+    def interpolate(self, views: Views, n_steps: int = 10) -> list[np.ndarray]:
+        """All the views at `n_steps` even steps in the latent space from one sample to another.
+
+        `views` holds those two samples, which are the first and the last step.
+        """
+        require(is_count(n_steps) and n_steps > 1, "n_steps", n_steps, "a whole number, 2 or more")
+        if len(codes := self.transform(views)) != 2:
+            raise RKMError(
+                f"A path has two ends, but the views hold {len(codes)} samples. Pass two, "
+                "such as [images[[0, 5]], None]."
+            )
+        return self.inverse_transform(np.linspace(codes[0], codes[1], n_steps))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one safetensors file. Unlike a pickle, it will open in later releases."""
+        check_is_fitted(self)
+        plain = plain_parameters(self, SAVED_PARAMETERS)
+        self._fitted.save(Path(path), plain)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Open a saved model."""
+        fitted, parameters = load_fitted(Path(path))
+        return cls(fitted.model.architecture.n_components, **parameters)._adopt(fitted)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "_fitted"):
+            self._fitted.model.cpu()  # so that the pickle opens without a GPU
+        return super().__getstate__()
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        self._fitted = fitted
+        self._samplers: dict[tuple[int, ...], Mixture | None] = {}
+        self.outlier_scores_ = fitted.scores.numpy().copy()
+        self.outlier_mask_ = self.outlier_scores_ > fitted.cut
+        self.weights_ = hard_weights(self.outlier_scores_, fitted.cut).astype(np.float32)
+        return self
+
+    def _model(self) -> MultiView:
+        check_is_fitted(self)
+        return self._fitted.model.to(resolve_device(str(self.device)))
+
+    def _codes(self, views: Views, rng: np.random.Generator | None = None) -> np.ndarray:
+        """By least squares; for labels alone, the mean of their samples, or with `rng` a draw."""
+        model = self._model()
+        stored, given = pack(model.views, views)
+        with showing(bool(self.verbose)):
+            encode = partial(model.encode_given, given=given)
+            codes = in_chunks(model, encode, stored, "encode").numpy()
+        labelled = np.array([isinstance(view, Labels) for view in model.views])
+        if labelled[given].all():
+            columns = np.flatnonzero(np.array(given)[labelled])
+            wanted = model.classes(stored).numpy()[:, columns]
+            for classes in np.unique(wanted, axis=0):
+                rows = (wanted == classes).all(1)
+                if mixture := self._sampler(columns.tolist(), classes.tolist()):
+                    mean = mixture.shares @ mixture.means
+                    codes[rows] = mixture.sample(rows.sum(), rng) if rng else mean
+        return codes
+
+    def _decode(self, codes: np.ndarray, wanted: Sequence[int]) -> list[np.ndarray]:
+        model, rows = self._model(), torch.from_numpy(codes)
+        with showing(bool(self.verbose)):
+            decoded = [
+                in_chunks(model, partial(model.decode_view, i), rows, "decode") for i in wanted
+            ]
+        return [model.views[i].present(part) for i, part in zip(wanted, decoded, strict=True)]
+
+    def _sampler(self, columns: list[int], classes: list[int]) -> Mixture | None:
+        """Of the kept samples that have these classes in these label views, if there are any."""
+        if (key := (*columns, *classes)) not in self._samplers:
+            fitted = self._fitted
+            alike = (fitted.classes.numpy()[:, columns] == classes).all(1)
+            codes = fitted.codes.numpy()[alike & (fitted.scores.numpy() <= fitted.cut)]
+            self._samplers[key] = fit_sampler(codes) if len(codes) else None
+        return self._samplers[key]

@@ -1,1 +1,0 @@
-"""From files and arrays to pixels, and ways to spoil them."""

@@ -1,0 +1,1 @@
+"""Reading and writing users' files: sets of images, tables and model files."""

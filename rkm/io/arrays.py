@@ -1,0 +1,195 @@
+"""Users' arrays and array files, checked and turned into uint8 images of shape (N, H, W, C)."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from rkm.io.decoding import as_shown
+from rkm.io.formats.errors import Unreadable
+from rkm.io.formats.profiles import conversion_for
+from rkm.training.sharing import empty_images, scratch
+from rkm.utils.errors import RKMError
+
+
+def row_names(count: int) -> list[str]:
+    return [f"{row:0{len(str(count - 1))}}" for row in range(count)]
+
+
+def load_array(path: Path) -> np.ndarray:
+    if path.suffix.lower() not in (".npy", ".npz"):
+        raise RKMError(f"{path} is not a folder, .npy or .npz. For image files, give their folder.")
+    try:
+        loaded = np.load(path, mmap_mode="c")
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            keys = loaded.files
+            if "images" in keys or len(keys) == 1:
+                return _member(loaded, "images" if "images" in keys else keys[0])
+    except RKMError:  # a ValueError too, but no fault of the file's
+        raise
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise RKMError(
+            f"{path} is damaged or holds Python objects. Save one numeric array with numpy.save."
+        ) from error
+    raise RKMError(f"{path} holds the arrays {keys}. Name the one to use 'images'.")
+
+
+def _member(archive: np.lib.npyio.NpzFile, key: str) -> np.ndarray:
+    assert archive.zip is not None
+    entry = archive.zip.infolist()[archive.files.index(key)]
+    if folder := scratch(entry.file_size):
+        return np.load(archive.zip.extract(entry, folder), mmap_mode="c")
+    return archive[key]
+
+
+MIN_SIDE = 8
+MAX_COLOURS = 4
+ROUNDING = 1e-5  # how far floats may stray from [0, 1]
+CHUNK_VALUES = 2**22
+
+
+def as_images(images: ArrayLike) -> np.ndarray:
+    """Accept (N, H, W) or (N, H, W, C), as uint8, bool or floats in [0, 1], or Pillow's images."""
+    array = as_array(images)
+    if array.dtype.kind not in "buif":
+        raise RKMError(
+            f"Expected an array of pixels, but got {array.dtype} data. For a folder of image "
+            "files, use the `rkm` command."
+        )
+    _check_layout(array.shape)
+    stored = _as_bytes(array)
+    return stored if stored.ndim == 4 else stored[..., None]
+
+
+def like_fitted(images: ArrayLike, shape: Sequence[int]) -> np.ndarray:
+    """`as_images`, for a model that was fitted on this (H, W, C)."""
+    if (stored := as_images(images)).shape[1:] != tuple(shape):
+        raise RKMError(
+            f"The model was fitted on images of (H, W, C) = {tuple(shape)}, but these are "
+            f"{stored.shape[1:]}. Resize or convert them to match."
+        )
+    return stored
+
+
+def as_array(images: ArrayLike) -> np.ndarray:
+    coloured = _coloured(images)
+    try:
+        return np.asarray(coloured)
+    except ValueError as error:
+        raise RKMError("The images differ in size. Resize them to one size first.") from error
+
+
+def has_channel_axis(images: ArrayLike) -> bool:
+    return as_array(images).ndim == 4
+
+
+def check_full_range(images: np.ndarray) -> None:
+    """Refuse a set of 0s and 1s in uint8, which would be learnt as black."""
+    if images[0].max() <= 1 and images.max() == 1:
+        raise RKMError(
+            "The pixels are 0 and 1 on a scale to 255, so all the images are black. "
+            "Multiply them by 255."
+        )
+
+
+def _coloured(images: Any) -> Any:
+    """Pillow's images by their colours, which a palette, CMYK or a profile gives to the numbers."""
+    listed = isinstance(images, list | tuple) or getattr(images, "dtype", None) == np.dtype(object)
+    if not listed or not any(isinstance(image, Image.Image) for image in images):
+        return images
+    pictures = [x if isinstance(x, Image.Image) else Image.fromarray(x) for x in images]
+    modes = {picture.mode for picture in pictures}
+    profiled = any(_needs_converting(picture) for picture in pictures)
+    if (
+        not profiled
+        and len(modes) == 1
+        and modes <= {"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16"}
+    ):
+        return pictures
+    try:
+        shown = [as_shown(_detached(picture)) for picture in pictures]
+    except Unreadable as error:
+        raise RKMError(f"One of the images cannot be used: {error}.") from error
+    grey = all(picture.mode == "L" for picture in shown)
+    return shown if grey else [picture.convert("RGB") for picture in shown]
+
+
+def _needs_converting(picture: Image.Image) -> bool:
+    channels = 3 if picture.mode in ("RGB", "RGBA") else 1
+    return conversion_for(picture.info.get("icc_profile"), channels) is not None
+
+
+def _detached(picture: Image.Image) -> Image.Image:
+    """A copy, if `as_shown` could take the profile off the caller's own image."""
+    if "icc_profile" not in picture.info:
+        return picture
+    copy = picture.copy()
+    copy.format = picture.format
+    return copy
+
+
+def _check_layout(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (3, 4):
+        remedy = "Reshape flat rows with images.reshape(-1, H, W), or wrap one image as image[None]"
+    elif not shape[0]:
+        remedy = "The array is empty; pass at least one image"
+    elif len(shape) == 4 and not 1 <= shape[3] <= MAX_COLOURS:
+        remedy = (
+            "For channels-first images, use images.transpose(0, 2, 3, 1)"
+            if shape[1] <= MAX_COLOURS
+            else f"Keep from 1 to {MAX_COLOURS} channels"
+        )
+    elif min(shape[1:3]) < MIN_SIDE:
+        remedy = (
+            "If this is one image with its channels, wrap it as image[None]"
+            if len(shape) == 3 and min(shape) <= MAX_COLOURS
+            else f"Enlarge the images to {MIN_SIDE}×{MIN_SIDE} or more"
+        )
+    else:
+        return
+    raise RKMError(
+        f"Expected images of shape (N, H, W) or (N, H, W, C), with H and W at least {MIN_SIDE}, "
+        f"but got {shape}. {remedy}."
+    )
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.uint8:
+        if array.flags.c_contiguous:
+            return array
+        np.copyto(stored := empty_images(array.shape), array)
+        return stored
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.kind in "ui":
+        raise RKMError(
+            f"The range of {array.dtype} pixels is ambiguous (these span {low:g} to {high:g}). "
+            "Use images.astype('uint8') for 0 to 255, or divide by the brightest possible value."
+        )
+    if not np.isfinite([low, high]).all():
+        first = next(i for i, image in enumerate(array) if not np.isfinite(image).all())
+        raise RKMError(
+            f"Image {first} has NaN or infinite pixels. Remove such images, or fill them in "
+            "with numpy.nan_to_num."
+        )
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        raise RKMError(
+            f"Float pixels must lie in [0, 1], but these span {low:g} to {high:g}. Divide by 255 "
+            "if they run to 255, use (images + 1) / 2 for [-1, 1], or images.clip(0, 1) for noise."
+        )
+    stored = empty_images(array.shape)
+    step = max(1, CHUNK_VALUES // array[0].size)
+    for start in range(0, len(array), step):
+        stored[start : start + step] = np.rint(array[start : start + step].astype(np.float32) * 255)
+    return stored
+
+
+def wants_scan(evidence: str, shape: tuple[int, ...]) -> bool:
+    """`auto` leaves only small grey images, (..., H, W, C), to the model's own evidence."""
+    return evidence == "scan" or (evidence == "auto" and (shape[-1] >= 3 or max(shape[-3:-1]) > 32))

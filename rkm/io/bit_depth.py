@@ -1,0 +1,108 @@
+"""One scale for a set's 16-bit files, many of which hold fewer bits and do not say so."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from rkm.io import decoding
+from rkm.io.formats.errors import NotAnImage, Unreadable
+from rkm.io.formats.samples import FULL
+from rkm.utils.errors import parameter, setting
+from rkm.utils.progress import progress
+from rkm.utils.threads import thread_pool
+
+DEPTHS = (8, 10, 12, 14, FULL)
+FIRST = 32  # files, evenly spread. If those fill the whole range, no others are looked at
+DIM = 8  # a typical file that reaches less than one part in this many of white gets a note
+
+Result = TypeVar("Result")
+
+
+class Range(NamedTuple):
+    """What one file shows of its set's depth."""
+
+    peak: int | None  # its brightest value, or None if its format fixes its white
+    claimed: int | None  # the white that a tag suggests
+    full: bool  # whether it is scaled to all 16 bits, however dark it is
+
+    @property
+    def passes_claim(self) -> bool:
+        return bool(self.claimed and self.peak and self.peak > self.claimed)
+
+
+def choose_depth(paths: Sequence[Path], given: int | None) -> tuple[int | None, list[str]]:
+    """Return the depth to read these deep files at, and what to tell the user.
+
+    It is the `given` one, or else the least that holds every pixel. At FULL, the depths that tags
+    claim are set aside too. With None they hold, and all other files have the full range.
+    """
+    if not paths:
+        return given, []
+    ranges = _each(_range, paths[:: -(-len(paths) // FIRST)])
+    if len(paths) > FIRST and not (given in (None, FULL) and _fill_the_range(ranges, paths)):
+        ranges = _each(_range, paths)
+    claims = [each for each in ranges if each.claimed and each.peak is not None]
+    passed = sum(each.passes_claim for each in claims)
+    if passed and not given:
+        return FULL, [
+            f"The 16-bit files are read as 16-bit data, since {passed:,} of them pass the depth "
+            f"that their tags name. {parameter('bit_depth')} sets another depth."
+        ]
+    peaks = np.array([each.peak for each in ranges if each.peak is not None and not each.claimed])
+    mostly_full = 2 * sum(each.full for each in ranges) >= len(ranges) - len(claims) > 0
+    least = next(bits for bits in DEPTHS if peaks.max(initial=0) < 2**bits)
+    needed = FULL if mostly_full else least
+    depth = given or (needed if len(peaks) or mostly_full else None)
+    notes = _notes(peaks, depth, least, bool(given), mostly_full) if depth and len(peaks) else []
+    if passed and given != FULL:
+        whole = setting("bit_depth", FULL)
+        notes.append(f"The depth that their tags name clips {passed:,} files. {whole} does not.")
+    elif claims and not passed and given == FULL:
+        own = setting("bit_depth", (claims[0].claimed or 0).bit_length())
+        notes.append(f"Files whose tags name a lower depth are read as 16-bit data. Try {own}.")
+    return (None if claims and depth == FULL and not given else depth), notes
+
+
+def _notes(peaks: np.ndarray, depth: int, least: int, given: bool, mostly_full: bool) -> list[str]:
+    white, typical = 2**depth - 1, int(np.median(peaks))
+    read, option = f"The 16-bit files are read as {depth}-bit data", parameter("bit_depth")
+    if peaks.max() > white:
+        clipped = (peaks > white).sum()
+        return [f"{read}, which clips {clipped:,} of them. {setting('bit_depth', least)} does not."]
+    if typical * DIM < white and not mostly_full:
+        return [f"{read}, and most reach only {typical:,}. A lower {option} brightens them."]
+    if depth < FULL and not given:
+        return [f"{read}, since no pixel passes {peaks.max():,}. {option} sets another depth."]
+    return []
+
+
+def _fill_the_range(ranges: list[Range], paths: Sequence[Path]) -> bool:
+    """Whether these few files settle it, so that the rest need not be decoded."""
+    bright = sum(each.peak is not None and each.peak >= 2 ** DEPTHS[-2] for each in ranges)
+    return 2 * bright > len(ranges) and not any(_each(decoding.claims_a_depth, paths))
+
+
+def _range(path: Path) -> Range | None:
+    samples = decoding.deep_samples(path)
+    if samples is None:
+        return None
+    if white := samples.own_white():
+        return Range(None, None, True) if white == 2**FULL - 1 else None
+    peak = int(samples.colours.max())
+    widened = peak > 0 and peak % 257 == 0 and not (samples.colours % 257).any()  # from 8 bits
+    return Range(peak, samples.claimed, widened and not samples.claimed)
+
+
+def _each(measure: Callable[[Path], Result | None], paths: Sequence[Path]) -> list[Result]:
+    def attempt(path: Path) -> Result | None:
+        try:
+            return measure(path)
+        except (Unreadable, NotAnImage):  # which reading it will report
+            return None
+
+    with decoding.own_limits(), thread_pool() as pool:
+        found = pool.imap(attempt, paths)
+        each = progress("depth", len(paths), "file", iterable=found, delay=1, leave=False)
+        return [result for result in each if result is not None]

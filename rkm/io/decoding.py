@@ -1,0 +1,192 @@
+"""One image file to pixels, as a viewer would show it."""
+
+import logging
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from rkm.io.formats.errors import CONVERT, NotAnImage, Unreadable, cause_of
+from rkm.io.formats.opening import FORMATS, JpegTables, Source, of_image, source_of, upright
+from rkm.io.formats.profiles import conversion_for
+from rkm.io.formats.samples import Samples
+
+MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone cameras
+LARGE_PIXELS = 25_000_000  # larger files are decoded one at a time: slower, in less memory
+HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
+UNSUPPORTED_SUFFIXES = frozenset(
+    {".jxl", ".svg", ".eps", ".psd", ".dcm", ".exr", ".hdr", ".ico", ".czi", ".nd2", ".lif"}
+    | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"}
+)
+_one_large_image_at_a_time = threading.Lock()
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]  # upright: height, width
+    deep: bool  # whether it has more than 8 bits
+
+
+class Opened(NamedTuple):
+    """A decoded image."""
+
+    image: Image.Image  # upright, in 8-bit grey or sRGB
+    size: tuple[int, int]  # its own width and height, even if it was decoded smaller
+    jpeg_tables: JpegTables | None = None  # the quantisation tables that a JPEG was saved with
+
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # uint8 RGB, (H, W, 3)
+    has_more_frames: bool
+
+
+@contextmanager
+def own_limits() -> Iterator[None]:
+    """Put MAX_PIXELS in place of Pillow's process-wide limit, and hide the notes on metadata."""
+    loggers = [logging.getLogger(name) for name in ("tifffile", "imagecodecs", "PIL")]
+    levels = [logger.level for logger in loggers]
+    previous, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL|tifffile")
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = previous
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def writable_format(path: Path) -> str | None:
+    """The image format that the file's suffix names."""
+    name = Image.registered_extensions().get(path.suffix.lower())
+    return name if name in FORMATS else None
+
+
+def named_like_an_image(path: Path) -> bool:
+    return (
+        bool(writable_format(path)) or path.suffix.lower() in HEIF_SUFFIXES | UNSUPPORTED_SUFFIXES
+    )
+
+
+def header(path: Path) -> Header:
+    with opened(path) as source:
+        return Header(source.size if source.orientation > 4 else source.size[::-1], source.deep)
+
+
+def decode(path: Path, height: int, width: int, bit_depth: int | None = None) -> Decoded:
+    """`bit_depth` is for a file of 16 bits that declares none."""
+    with opened(path) as source, alone_if_large(source):
+        # What is left after skipping detail is still far finer than the result.
+        picture = _shown(source, bit_depth, 8 * max(height, width))
+        return Decoded(resized_rgb(picture, height, width), source.has_more_frames())
+
+
+@contextmanager
+def decoded(
+    path: Path, bit_depth: int | None = None, least_side: int | None = None
+) -> Iterator[Opened]:
+    """Decode a file. With `least_side`, a JPEG may skip detail but keeps both edges that long."""
+    with opened(path) as source, alone_if_large(source):
+        size = source.size[::-1] if source.orientation > 4 else source.size
+        yield Opened(_shown(source, bit_depth, least_side), size, source.jpeg_tables)
+
+
+def deep_samples(path: Path) -> Samples | None:
+    with opened(path) as source, alone_if_large(source):
+        loaded = source.load(None) if source.deep else None
+        return loaded if isinstance(loaded, Samples) else None
+
+
+def claims_a_depth(path: Path) -> bool:
+    with opened(path) as source:
+        return source.claims_a_depth()
+
+
+def from_pixels(pixels: np.ndarray) -> Image.Image:
+    """A stored image, uint8 (H, W, C), as Pillow's."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
+    """Stretch to the size, cropping nothing."""
+    resized = as_shown(image).resize((width, height), Image.Resampling.BICUBIC)
+    return np.asarray(resized.convert("RGB"))
+
+
+def as_shown(image: Image.Image | Samples, bit_depth: int | None = None) -> Image.Image:
+    """In 8-bit grey or sRGB, without a profile. Transparent parts become white."""
+    image = image if isinstance(image, Samples) else of_image(image)
+    image = image.picture(bit_depth) if isinstance(image, Samples) else _in_srgb(image)
+    if image.has_transparency_data:
+        rgba = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(rgba, mask=rgba)
+    elif image.mode not in ("L", "RGB"):
+        image = image.convert("RGB")
+    return image
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Source]:
+    with reading(path) as file:
+        width, height = (source := source_of(file)).size
+        if width * height > MAX_PIXELS:
+            raise Unreadable(
+                f"{width}×{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels; "
+                "shrink it"
+            )
+        if min(width, height) < 1:
+            raise Unreadable("it is damaged (it has no pixels)")
+        yield source
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    """Any failure, within the block too, becomes Unreadable or NotAnImage."""
+    try:
+        if path.exists() and not path.is_file():
+            raise NotAnImage
+        # Given a path, Pillow maps an uncompressed TIFF into memory, scrambling a turned one.
+        with path.open("rb") as file:
+            yield file
+    except (Unreadable, NotAnImage):
+        raise
+    except UnidentifiedImageError as error:
+        if not named_like_an_image(path):
+            raise NotAnImage from error
+        if not path.stat().st_size:
+            raise Unreadable("the file is empty") from error
+        if path.suffix.lower() in UNSUPPORTED_SUFFIXES | HEIF_SUFFIXES:
+            raise Unreadable(f"its format is not supported; {CONVERT}") from error
+        raise Unreadable("its content is no image of a supported format") from error
+    except Exception as error:
+        raise Unreadable(cause_of(error)) from error
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    """Apply the image's ICC profile. The result carries none, so none is ever applied twice."""
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    conversion = conversion_for(image.info.get("icc_profile"), Image.getmodebands(mode))
+    if conversion and image.has_transparency_data:
+        rgba = image.convert("RGBA")
+        image = conversion.of_image(rgba.convert(mode))
+        image.putalpha(rgba.getchannel("A"))
+    elif conversion:
+        image = conversion.of_image(image if image.mode == mode else image.convert(mode))
+    image.info.pop("icc_profile", None)
+    return image
+
+
+def _shown(source: Source, bit_depth: int | None, side: int | None) -> Image.Image:
+    return upright(as_shown(source.load(side), bit_depth), source.orientation)
+
+
+def alone_if_large(source: Source) -> AbstractContextManager[object]:
+    large = source.size[0] * source.size[1] > LARGE_PIXELS
+    return _one_large_image_at_a_time if large else nullcontext()

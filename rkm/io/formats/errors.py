@@ -1,0 +1,33 @@
+"""Why a file gives no pixels."""
+
+import re
+
+from rkm.utils.memory import is_out_of_memory
+
+CONVERT = "convert it to PNG or JPEG"
+# How Pillow, tifffile and their codecs say that a file is sound but beyond them.
+UNSUPPORTED = re.compile(
+    r"unsupported|not supported|cannot handle|not available|unknown pixel mode|not a valid \w+$"
+    r"|requires the|does not support",
+    re.IGNORECASE,
+)
+
+
+class Unreadable(Exception):
+    """A file that should be an image but gives no pixels. The message is the cause."""
+
+
+class NotAnImage(Exception):
+    """A file that neither is an image nor is named like one."""
+
+
+def cause_of(error: Exception) -> str:
+    """Of a decoder's failure. They raise errors of many types."""
+    if is_out_of_memory(error):
+        return "there is too little memory to decode it; free some, or shrink it"
+    if strerror := getattr(error, "strerror", None):
+        return str(strerror)
+    words = " ".join(str(error).split()) or type(error).__name__
+    if isinstance(error, NotImplementedError) or UNSUPPORTED.search(words):
+        return f"this variant of its format is not supported ({words}); {CONVERT}"
+    return f"it is damaged ({words})"

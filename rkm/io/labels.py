@@ -1,0 +1,147 @@
+"""Images' classes and splits: from the folders that they lie in, or from a user's table."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rkm.io.names import Index
+from rkm.io.tables import from_text, read_columns
+from rkm.utils.errors import RKMError
+
+SPLIT = re.compile(
+    r"(train(ing)?|val(id|idation)?|dev|test(ing)?)([-_ ]?(set|data|images|\d{4}))?", re.IGNORECASE
+)
+
+Folder = tuple[str, ...]  # the names on the way from the set's own folder
+
+
+class Folders:
+    """Which of a set's folders are splits, and which are classes.
+
+    A name does not settle it: `test` is a split beside `train`, and a class beside `control`.
+    `names` are the relative POSIX paths of the set's images. The methods take any such path.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._children: dict[Folder, set[str]] = defaultdict(set)
+        for parent in {name.rpartition("/")[0] for name in names} - {""}:
+            folder = tuple(parent.split("/"))
+            for depth, child in enumerate(folder):
+                self._children[folder[:depth]].add(child)
+        self._splits: set[Folder] = set()
+        self._repeated: set[Folder] = set()  # splits that were unpacked as `train/train/`
+        self._class_depths: set[int] = set()  # at which there are folders, and no split
+        parents: list[Folder] = [()]
+        while parents:
+            parents = self._assign_roles(parents)
+
+    def label_of(self, name: str) -> str:
+        """The folders of a name, but for a split's: `train/rose/1.jpg` is a `rose`."""
+        above, _, below = self._parts(name)
+        return "/".join(above + below)
+
+    def split_of(self, name: str) -> str:
+        """The name of the split that holds the file, or an empty string."""
+        _, split, _ = self._parts(name)
+        return split[0] if split else ""
+
+    def relabelled(self, name: str, label: str) -> str:
+        """Where the file would lie if it were of another class, in the same split."""
+        above, split, _ = self._parts(name)
+        folders = label.split("/")
+        folders[len(above) : len(above)] = split
+        return "/".join([*folders, name.rpartition("/")[2]])
+
+    def _parts(self, name: str) -> tuple[Folder, Folder, Folder]:
+        """A file's folders: those above its split, the split's own, and those below."""
+        folder = tuple(name.split("/")[:-1])
+        for depth, child in enumerate(folder):
+            end = depth + 1
+            if child in self._children.get(folder[:depth], ()):
+                is_split = folder[:end] in self._splits
+            else:
+                is_split = depth not in self._class_depths and bool(SPLIT.fullmatch(child))
+            if is_split:
+                if folder[:end] in self._repeated and folder[end : end + 1] == (child,):
+                    end += 1
+                return folder[:depth], folder[depth:end], folder[end:]
+        return folder, (), ()
+
+    def _assign_roles(self, parents: list[Folder]) -> list[Folder]:
+        """Find the splits in these folders of one depth, and return their other subfolders."""
+        folders = [(*parent, child) for parent in parents for child in self._inside(parent)]
+        splits = {(*parent, child) for parent in parents for child in self._splits_in(parent)}
+        # A folder without siblings goes by its cousins: `rail/train` beside `road/car` is a class.
+        split_names = {split[-1] for split in splits}
+        only_split_names = all(SPLIT.fullmatch(folder[-1]) for folder in folders)
+        for folder in folders:
+            is_alone = len(self._inside(folder[:-1])) == 1
+            is_likely = only_split_names or folder[-1] in split_names or self._inside(folder)
+            if is_alone and is_likely and SPLIT.fullmatch(folder[-1]):
+                splits.add(folder)
+        self._splits |= splits
+        if len(splits) > 1 and all(self._inside(split) == {split[-1]} for split in splits):
+            self._repeated |= splits
+        if folders and not splits:
+            self._class_depths.add(len(parents[0]))
+        return [folder for folder in folders if folder not in splits]
+
+    def _splits_in(self, parent: Folder) -> set[str]:
+        """The subfolders that their siblings show to be splits."""
+        inside = {child: self._inside((*parent, child)) for child in self._inside(parent)}
+        named = {child for child in inside if SPLIT.fullmatch(child)}
+        others = inside.keys() - named
+        classes = set().union(*(inside[child] for child in named))
+        # A folder of any name that holds only the splits' classes is one more split.
+        alike = {child for child in others if inside[child] and inside[child] <= classes}
+        has_training = any(child.lower().startswith("train") for child in named)
+        if len(named) > 1:
+            share_classes = len(classes) < sum(len(inside[child]) for child in named)
+            are_splits = not others or has_training or share_classes
+        else:
+            # `train/cat` beside `extra/cat` or `unsorted/`, but not `train/steam` beside `car/van`.
+            others_fit = all(child in alike or not inside[child] for child in others)
+            are_splits = has_training and bool(classes) and len(others) == 1 and others_fit
+            # `test/cat` beside `cat/` and `dog/` is a split of their classes.
+            are_splits = are_splits or bool(classes & others)
+        return named | alike if are_splits else set()
+
+    def _inside(self, folder: Folder) -> set[str]:
+        return self._children.get(folder, set())
+
+
+def below_common_folder(paths: Sequence[str]) -> list[str]:
+    """Paths from anywhere as relative names."""
+    whole = [os.path.abspath(path).replace(os.sep, "/") for path in paths]  # noqa: PTH100
+    start = os.path.commonprefix(whole).rfind("/") + 1  # noqa: RUF071, as drives may differ
+    return [path[start:] for path in whole]
+
+
+def numbered(labels: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different labels, sorted, and each one's place among them."""
+    places = {label: place for place, label in enumerate(sorted(set(labels)))}
+    return np.array([*places], object), np.fromiter(map(places.__getitem__, labels), int)
+
+
+def read_labels(table: Path, index: Index) -> list[str]:
+    """For each of the index's names, the `label` beside its `path`; empty if it has none."""
+    if not table.is_file():
+        raise RKMError(f"{table} is no file. Give a CSV table with the columns path and label.")
+    labels: dict[str, str] = {}
+    unmatched = []
+    for line, (cell, given) in read_columns(table, ["path", "label"]):
+        label = from_text(given.strip())
+        if not (name := cell.strip() and index.only(cell, line, table)):
+            unmatched.append((line, cell))
+        elif label and labels.setdefault(name, label) != label:
+            raise RKMError(
+                f"{table} labels {name!r} both {labels[name]!r} and, in line {line}, {label!r}. "
+                "Give each image one label."
+            )
+    if unmatched:
+        raise RKMError(index.complaint(unmatched, table))
+    return [labels.get(name, "") for name in index.names]

@@ -1,0 +1,1 @@
+"""The package in which pickles of release 1.0 look for the attention layer."""

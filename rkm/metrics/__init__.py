@@ -1,1 +1,0 @@
-"""Measures of detection and of image quality."""

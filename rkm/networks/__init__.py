@@ -1,1 +1,0 @@
-"""Layers and pretrained networks, with no loss and no loop."""

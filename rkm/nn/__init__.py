@@ -1,0 +1,1 @@
+"""Neural layers and losses. They know nothing of the training loop."""

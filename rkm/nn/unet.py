@@ -1,0 +1,109 @@
+"""A small U-Net for a CPU. It starts at half the image's side, and has no normalisation.
+
+So a pixel's result depends on its surroundings alone, and tiles join without seams.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rkm.utils.precision import while_learning
+
+WIDTHS = (32, 48, 64)  # channels at a half, a quarter and an eighth of the side
+FREQUENCIES, TIME_WIDTH = 8, 64  # more resolve the time more finely, with more to learn
+
+
+class UNet(nn.Module):
+    """From (N, inputs, H, W) of any size to (N, outputs, H, W). It starts out giving zeros."""
+
+    def __init__(
+        self, inputs: int, outputs: int, widths: Sequence[int] = WIDTHS, timed: bool = False
+    ) -> None:
+        super().__init__()
+        self.widths = tuple(widths)
+        self.clock = _Clock() if timed else None
+        self.first = nn.Conv2d(inputs, widths[0], 4, 2, 1)
+        self.descent = nn.ModuleList(_Block(width, timed) for width in widths)
+        self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
+        self.ascent = nn.ModuleList(_Block(width, timed) for width in widths[:-1])
+        self.last = _silent(widths[0], 4 * outputs)
+        self.to(memory_format=torch.channels_last)
+
+    @property
+    def grid(self) -> int:
+        """A shift of the input by a multiple of this shifts the output alike."""
+        return 2 ** len(self.widths)
+
+    @property
+    def reach(self) -> int:
+        """No pixel further than this from a cell of the grid affects that cell."""
+        return 6 * self.grid
+
+    def matrices(self) -> list[Tensor]:
+        """The weights of the convolutions between hidden layers."""
+        inner = self.descent, self.shrink, self.enlarge, self.ascent
+        return [p for part in inner for p in part.parameters() if p.ndim == 4]
+
+    def forward(self, batch: Tensor, times: Tensor | None = None) -> Tensor:
+        clock = self.clock(times) if self.clock else None
+        with while_learning(self, batch.device):
+            return self._through(batch, clock).to(batch.dtype)
+
+    def _through(self, batch: Tensor, clock: Tensor | None) -> Tensor:
+        maps = self.first(_even(batch).contiguous(memory_format=torch.channels_last))
+        maps, skips = self.descent[0](maps, clock), []
+        for level, shrink in enumerate(self.shrink):
+            skips.append(maps)
+            maps = self.descent[level + 1](shrink(_even(maps)), clock)
+        for level, skip in reversed(list(enumerate(skips))):
+            maps = self.ascent[level](skip + _cut(self.enlarge[level](maps), skip), clock)
+        return _cut(functional.pixel_shuffle(self.last(maps), 2), batch)
+
+
+class _Clock(nn.Sequential):
+    """Features of a time in [0, 1]."""
+
+    def __init__(self) -> None:
+        layers = nn.Linear(2 * FREQUENCIES, TIME_WIDTH), nn.Linear(TIME_WIDTH, TIME_WIDTH)
+        super().__init__(layers[0], nn.SiLU(), layers[1], nn.SiLU())
+
+    def forward(self, times: Tensor) -> Tensor:
+        rates = torch.arange(1, FREQUENCIES + 1, device=times.device) * (0.75 * math.pi)
+        angles = times[:, None] * rates
+        return super().forward(torch.cat([angles.sin(), angles.cos()], 1))
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int, timed: bool) -> None:
+        super().__init__()
+        self.first, self.second = nn.Conv2d(width, width, 3, padding=1), _silent(width, width)
+        self.timing = nn.Linear(TIME_WIDTH, 2 * width) if timed else None
+
+    def forward(self, maps: Tensor, clock: Tensor | None) -> Tensor:
+        hidden = self.first(maps)
+        if self.timing is None:
+            return maps + self.second(hidden.relu_())
+        gain, offset = self.timing(clock)[:, :, None, None].chunk(2, 1)
+        return maps + self.second(functional.silu(hidden * (1 + gain) + offset))
+
+
+def _silent(inputs: int, outputs: int) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, 3, padding=1)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _even(maps: Tensor) -> Tensor:
+    below, beside = maps.shape[2] % 2, maps.shape[3] % 2
+    return functional.pad(maps, (0, beside, 0, below)) if below or beside else maps
+
+
+def _cut(maps: Tensor, like: Tensor) -> Tensor:
+    height, width = like.shape[2:]
+    return maps if maps.shape[2:] == (height, width) else maps[:, :, :height, :width]

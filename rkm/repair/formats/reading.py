@@ -1,0 +1,203 @@
+"""Each format's samples as they are stored, and how to write the same file around new ones.
+
+Nothing is turned or converted, so orientation tags and colour profiles stay true. A file that
+carries anything which the new one would lack is refused.
+"""
+
+import re
+import struct
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from rkm.io.formats.containers import JP2, boxes
+from rkm.repair.formats.jpeg import read_jpeg
+from rkm.repair.formats.png import read_png
+from rkm.repair.formats.stored import (
+    COLOURS,
+    QUALITY,
+    Stored,
+    Unwritable,
+    encoded,
+    several_frames,
+    would_lose,
+    written_mode,
+    wrong_depth,
+)
+from rkm.repair.formats.tiff import read_tiff
+
+CARRIED = ("icc_profile", "exif", "xmp", "dpi", "comment", "id_section")
+REFUSED = {
+    "HEIF": "HEIC cannot be written; convert it to JPEG or PNG",
+    "GIF": "a GIF's 256 colours would show the repair as bands; convert it to PNG",
+}
+WEBP_PIXELS = (b"ALPH", b"VP8 ", b"VP8L")
+# The boxes, items and references of an AVIF that only say how its pixels are stored.
+AVIF_CODING = {b"free", b"skip", b"av01", b"grid", b"dimg", b"idat", b"dinf", b"ispe", b"pixi"}
+SRGB_PRIMARIES, SRGB_CURVES = (1, 2), (1, 2, 6, 13)  # numbers of ITU-T H.273; 2 is unspecified
+TGA_FOOTER = b"TRUEVISION-XFILE.\0"
+
+# From the old file and a plain new one, to the new file with all else that the old one carried.
+Completion = Callable[[bytes, bytes], bytes]
+
+
+def read_stored(path: Path, image: Image.Image) -> Stored:
+    """`image` is the file as Pillow has opened it, not yet loaded."""
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise several_frames()
+    if image.format in REFUSED:
+        raise Unwritable(REFUSED[image.format])
+    if written_mode(image) not in COLOURS and image.format != "TIFF":
+        raise wrong_depth()
+    readers = {"JPEG": read_jpeg, "MPO": read_jpeg, "PNG": read_png, "TIFF": read_tiff}
+    return readers.get(str(image.format), _read_other)(path, image)
+
+
+def _read_other(path: Path, image: Any) -> Stored:
+    data, kind, mode = path.read_bytes(), image.format, written_mode(image)
+    if _deeper_than_read(data, image):
+        raise wrong_depth()
+    tile = image.tile[0] if image.tile else None
+    image.load()
+    options = {name: image.info[name] for name in CARRIED if name in image.info}
+    if kind == "WEBP":
+        options = {"quality": QUALITY, "lossless": b"VP8L" in dict(_riff(data)), "exact": True}
+    elif kind == "AVIF":
+        options |= {"quality": 100 if mode == "RGBA" else QUALITY, "subsampling": "4:4:4"}
+    elif kind == "JPEG2000":
+        options["no_jp2"] = not data.startswith(JP2)
+
+    def write(samples: np.ndarray, target: Path) -> None:
+        plain = encoded(samples, mode, kind, **options)
+        if kind == "PPM":
+            target.write_bytes(_whole_pnm(data, plain, tile, samples.nbytes))
+        else:
+            target.write_bytes(COMPLETIONS[kind](data, plain))
+
+    return Stored.of(image if mode == image.mode else image.convert(mode), write)
+
+
+def _deeper_than_read(data: bytes, image: Any) -> bool:
+    """Whether Pillow brings the file's samples to another depth as it reads them."""
+    if image.format == "PPM":
+        codec, _, _, arguments = image.tile[0]
+        return codec != "raw" and arguments[-1] != 255
+    decode: dict[str, Any] = {
+        "AVIF": imagecodecs.avif_decode,
+        "JPEG2000": imagecodecs.jpeg2k_decode,
+    }
+    deep = image.format in decode and decode[image.format](data).itemsize > 1
+    return deep and image.mode != "I;16"
+
+
+def _whole_webp(old: bytes, new: bytes) -> bytes:
+    """Put the new pixels' chunks in the place of the old ones."""
+    pixels = [chunk for name, chunk in _riff(new) if name in WEBP_PIXELS]
+    parts = [b"WEBP"]
+    for name, chunk in _riff(old):
+        if name == b"ANMF":
+            raise several_frames()
+        if name == b"C2PA":
+            raise would_lose("signed content credentials")
+        if name in WEBP_PIXELS:
+            parts, pixels = parts + pixels, []
+        else:
+            parts.append(chunk)
+    body, trailer = b"".join(parts), old[8 + int.from_bytes(old[4:8], "little") :]
+    return b"RIFF" + struct.pack("<I", len(body)) + body + trailer
+
+
+def _riff(webp: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each chunk's name, and the whole of it."""
+    start, end = 12, min(len(webp), 8 + int.from_bytes(webp[4:8], "little"))
+    while start + 8 <= end:
+        size = int.from_bytes(webp[start + 4 : start + 8], "little")
+        stop = start + 8 + size + size % 2
+        yield webp[start : start + 4], webp[start:stop]
+        start = stop
+
+
+def _whole_jpeg2000(old: bytes, new: bytes) -> bytes:
+    """Put the new codestream among the old boxes, whose header must describe it too."""
+    if not old.startswith(JP2):
+        return new
+    old_boxes, new_boxes = _boxes(old), dict(boxes(new))
+    header, new_header = dict(boxes(dict(old_boxes)[b"jp2h"])), dict(boxes(new_boxes[b"jp2h"]))
+    if sum(kind == b"jp2c" for kind, _ in old_boxes) > 1:
+        raise several_frames()
+    if header[b"ihdr"][:11] != new_header[b"ihdr"][:11]:
+        raise wrong_depth()
+    is_ycc = header.get(b"colr", b"")[3:] == (18).to_bytes(4)
+    if is_ycc or b"pclr" in header:
+        raise Unwritable("its colours are stored as a palette or as YCC; save it as PNG")
+    contents = ((kind, new_boxes[kind] if kind == b"jp2c" else x) for kind, x in old_boxes)
+    return b"".join((8 + len(content)).to_bytes(4) + kind + content for kind, content in contents)
+
+
+def _whole_avif(old: bytes, new: bytes) -> bytes:
+    """Its parts point to each other, so the encoder's file is taken only if it has them all."""
+    if lost := _avif_parts(old) - _avif_parts(new) - AVIF_CODING:
+        names = ", ".join(sorted(name.decode("latin_1") for name in lost))
+        raise would_lose(f"further images or properties ({names})")
+    return new
+
+
+def _avif_parts(avif: bytes) -> set[bytes]:
+    """The kinds of its boxes, items, references and properties."""
+    outer = dict(_boxes(avif))
+    meta = dict(boxes(outer[b"meta"][4:]))  # after a version and flags
+    parts = {*outer, *meta, *dict(boxes(meta.get(b"iref", b"")[4:]))}
+    for _, item in boxes(meta[b"iinf"][8 if meta[b"iinf"][0] else 6 :]):
+        start = 8 if item[0] == 2 else 10
+        kind, name_and_media_type = item[start : start + 4], item[start + 4 :].split(b"\0")
+        parts.add(name_and_media_type[1] if kind == b"mime" else kind)
+    properties = list(boxes(dict(boxes(meta[b"iprp"]))[b"ipco"]))
+    has_profile = any(kind == b"colr" and x[:4] != b"nclx" for kind, x in properties)
+    for kind, content in properties:
+        parts.add(content[4:].partition(b"\0")[0] if kind == b"auxC" else kind)
+        if kind == b"colr" and not has_profile:
+            primaries, curve = struct.unpack_from(">HH", content, 4)
+            if primaries not in SRGB_PRIMARIES or curve not in SRGB_CURVES:
+                parts.add(b"a colour space other than sRGB")
+        elif kind == b"pasp" and content[:4] == content[4:]:  # square pixels, as without it
+            parts.remove(kind)
+    return parts - ({b"iref"} if b"dimg" in parts else set())
+
+
+def _boxes(data: bytes) -> list[tuple[bytes, bytes]]:
+    try:
+        return list(boxes(data))
+    except ValueError as error:
+        raise would_lose("appended data") from error
+
+
+def _whole_bmp(old: bytes, new: bytes) -> bytes:
+    size = int.from_bytes(old[2:6], "little")
+    start = int.from_bytes(old[10:14], "little")
+    return new + old[size:] if size > start else new  # some writers leave the size at 0
+
+
+def _whole_tga(old: bytes, new: bytes) -> bytes:
+    if old.endswith(TGA_FOOTER) and any(old[-26:-18]):
+        raise would_lose("an extension area")
+    return new
+
+
+def _whole_pnm(old: bytes, new: bytes, tile: Any, size: int) -> bytes:
+    """Keep the header's comments, and whatever follows the `size` bytes of binary samples."""
+    codec, _, start, _ = tile
+    comments = b"".join(b"\n" + found for found in re.findall(rb"#[^\r\n]*", old[:start]))
+    return new[:2] + comments + new[2:] + (old[start + size :] if codec == "raw" else b"")
+
+
+COMPLETIONS: dict[str, Completion] = {
+    "WEBP": _whole_webp,
+    "JPEG2000": _whole_jpeg2000,
+    "AVIF": _whole_avif,
+    "BMP": _whole_bmp,
+    "TGA": _whole_tga,
+}

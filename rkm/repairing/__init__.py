@@ -1,1 +1,0 @@
-"""Mending noise and JPEG blocks in image files, at their own size."""

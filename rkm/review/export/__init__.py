@@ -1,0 +1,1 @@
+"""Writing the clean set that follows from a table and the decisions."""

@@ -1,1 +1,0 @@
-"""From pictures to their features, which are cached, and on to the checks' findings."""

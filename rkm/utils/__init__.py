@@ -1,0 +1,1 @@
+"""Errors, seeds, atomic writes, devices and other helpers that every folder may use."""

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.datasets import stand_ins
-
-
-@pytest.fixture
-def server(tmp_path):
-    with stand_ins.serving(tmp_path) as server:
-        yield server

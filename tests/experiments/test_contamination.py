@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+
+from rkm.corruptions.arrays import KINDS
+from rkm.experiments.contamination import contaminate, corrupt, mix
+from rkm.utils.errors import RKMError
+
+
+def spoiled(kind, level):
+    return corrupt(np.full((200, 28, 28, 1), level, np.uint8), kind, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "mixed", "blur+dark"])
+@given(fraction=st.floats(0, 1), colours=st.sampled_from([1, 3]), seed=st.integers(0, 99))
+def test_exactly_the_masked_images_change(kind, fraction, colours, seed):
+    rng = np.random.default_rng(seed)
+    images = rng.integers(0, 255, (20, 13, 16, colours), np.uint8)
+    original = images.copy()
+    dirty, mask = contaminate(images, kind, fraction, rng)
+    assert mask.sum() == round(20 * fraction)
+    assert np.array_equal((dirty != images).any((1, 2, 3)), mask)
+    assert np.array_equal(images, original)
+
+
+def test_noise_has_mean_and_deviation_one_half_before_clipping():
+    pixels = spoiled("noise", 0)
+    assert np.median(pixels) == pytest.approx(127.5, abs=2)
+    assert (pixels == 0).mean() == pytest.approx(norm.cdf(-1), abs=0.005)
+    assert (pixels == 255).mean() == pytest.approx(norm.cdf(-1), abs=0.005)
+
+
+def test_the_other_kinds_have_their_stated_strength():
+    assert (spoiled("mild", 128) / 255).std() == pytest.approx(0.2, abs=0.005)
+    assert (spoiled("salt_pepper", 128) != 128).mean() == pytest.approx(0.1, abs=0.005)
+    assert (spoiled("invert", 55) == 200).all()
+    assert ((spoiled("patch", 0) == 255).sum((1, 2, 3)) == 100).all()
+
+
+def test_blur_spreads_a_line_by_two_pixels_within_its_own_image():
+    images = np.zeros((2, 21, 21, 1), np.uint8)
+    images[0, 10] = 255
+    blurred = corrupt(images, "blur", np.random.default_rng(0))
+    variance = np.average((np.arange(21) - 10) ** 2, weights=blurred[0, :, 0, 0])
+    assert variance == pytest.approx(4, abs=0.2)
+    assert not blurred[1].any()
+
+
+def test_joined_kinds_share_the_spoiled_images_evenly():
+    images, foreign = np.full((100, 8, 8, 1), 10, np.uint8), np.full((20, 8, 8, 1), 99, np.uint8)
+    dirty, _ = contaminate(images, "invert+foreign", 0.3, np.random.default_rng(0), foreign)
+    levels, counts = np.unique(dirty[:, 0, 0, 0], return_counts=True)
+    assert dict(zip(levels, counts, strict=True)) == {10: 70, 99: 15, 245: 15}
+    with pytest.raises(RKMError, match="needs 30 foreign images"):
+        contaminate(images, "foreign", 0.3, np.random.default_rng(0), foreign)
+
+
+def mixed(size, fraction):
+    """From clean images numbered 0 to 99 and outliers numbered 100 to 149."""
+    clean, outliers = np.split(np.arange(150, dtype=np.uint8).reshape(-1, 1, 1, 1), [100])
+    return mix(clean, outliers, size, fraction, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(("size", "fraction", "bad"), [(120, 0.2, 24), (100, 0, 0), (50, 1, 50)])
+def test_mix_takes_each_image_at_most_once_and_marks_the_outliers(size, fraction, bad):
+    images, mask = mixed(size, fraction)
+    assert (images.shape, images.dtype, mask.sum()) == ((size, 1, 1, 1), np.uint8, bad)
+    assert len(np.unique(images)) == size
+    assert np.array_equal(images.ravel() >= 100, mask)
+
+
+def test_mix_leaves_no_order():
+    images, _ = mixed(140, 0.3)
+    assert abs(np.corrcoef(images.ravel(), np.arange(140))[0, 1]) < 0.2
+
+
+def test_mix_says_which_images_run_short():
+    with pytest.raises(RKMError, match="need 108 clean images, but the set has 100"):
+        mixed(120, 0.1)
+    with pytest.raises(RKMError, match="need 60 outliers, but the set has 50"):
+        mixed(120, 0.5)

@@ -1,0 +1,22 @@
+import pytest
+
+from rkm.corruptions.photos import DAMAGES
+from rkm.repair.fitting import SOUND, UNNAMED, verdict
+
+NOISE, BLUR, DARK = (DAMAGES[name].reason for name in ("noise", "defocus", "dark"))
+
+
+@pytest.mark.parametrize(
+    ("finding", "change", "expected"),
+    [
+        ("", 2, (False, SOUND)),
+        ("", 9, (True, UNNAMED)),
+        (NOISE, 2, (True, NOISE)),
+        ("noisy or dithered", 9, (True, "noisy or dithered")),
+        (NOISE, 0.3, (False, f"{NOISE}, but repair would change little")),
+        (BLUR, 9, (False, f"{BLUR}, which repair cannot mend")),
+        (DARK, 9, (False, f"{DARK}, which repair cannot mend")),
+    ],
+)
+def test_the_scan_and_the_network_decide_together(finding, change, expected):
+    assert verdict(finding, change, plain_change=3) == expected

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from numpy.testing import assert_allclose
+
+from rkm.scan.backbone import IMAGENET, Backbone, NoBackbone
+from rkm.utils.errors import RKMError
+
+CPU = torch.device("cpu")
+IMAGES = np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), np.uint8)
+
+
+def test_the_features_are_those_that_transformers_gives(tiny_backbone):
+    pixels = torch.tensor((IMAGES / 255 - IMAGENET["image_mean"]) / IMAGENET["image_std"])
+    with torch.no_grad():
+        network = transformers.AutoModel.from_pretrained(tiny_backbone)
+        output = network(pixels.float().permute(0, 3, 1, 2), output_hidden_states=True)
+    backbone = Backbone(tiny_backbone, CPU)
+    early, final = backbone(IMAGES)
+    assert_allclose(early, output.hidden_states[1][:, 1:].mean(1), atol=1e-4)
+    assert_allclose(final, output.pooler_output, atol=1e-4)
+    cut_short, nothing = backbone(IMAGES, whole=False)
+    assert np.array_equal(cut_short, early)
+    assert nothing.size == 0
+
+
+def test_a_convolutional_network_serves_too(tmp_path):
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 12], depths=[1, 1])
+    transformers.ResNetModel(config).save_pretrained(tmp_path)
+    assert [part.shape for part in Backbone(tmp_path, CPU)(IMAGES)] == [(2, 8), (2, 12)]
+
+
+def test_what_is_no_image_encoder_is_named(tmp_path):
+    with pytest.raises(RKMError, match=r"lacks config\.json"):
+        Backbone(tmp_path, CPU)
+    with pytest.raises(NoBackbone, match="neither a folder nor a name"):
+        Backbone(tmp_path / "absent", CPU)
+    sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 5}
+    transformers.BertModel(transformers.BertConfig(**sizes)).save_pretrained(tmp_path)
+    with pytest.raises(RKMError, match="does not load as an encoder"):
+        Backbone(tmp_path, CPU)(IMAGES)

@@ -1,0 +1,104 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from sklearn.datasets import load_sample_image
+
+from rkm.scan.duplicates import aligning
+from rkm.scan.duplicates.matching import mismatch
+from tests.photos import plates
+
+PHOTO = Image.fromarray(load_sample_image("china.jpg")).reduce(2)
+
+
+def recoded(picture, quality=90):
+    picture.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file).convert("RGB")
+
+
+def placement(first, second):
+    _, boxes, mirrored = aligning.search(*(aligning.thumbnail(x)[None] for x in (first, second)))
+    return aligning.Placement(boxes[0], mirrored[0])
+
+
+def compared(first, second):
+    return mismatch(first, second, placement(first, second))
+
+
+def marked(picture):
+    ImageDraw.Draw(picture := picture.copy()).ellipse((250, 30, 268, 48), "black")
+    return picture
+
+
+@settings(max_examples=15)
+@given(st.lists(st.floats(0, 0.2), min_size=4, max_size=4), st.booleans(), st.booleans())
+def test_a_crop_is_placed_where_it_was_cut(margins, mirrored, swapped):
+    box = np.array([0, 0, 1, 1]) + np.multiply(margins, (1, 1, -1, -1))
+    part = PHOTO.resize((150, 120), box=(box * np.tile(PHOTO.size, 2)).tolist())
+    if swapped:
+        box = (np.array([0, 0, 1, 1]) - np.tile(box[:2], 2)) / np.tile(box[2:] - box[:2], 2)
+    first, second = (part, PHOTO) if swapped else (PHOTO, part)
+    found, turned = placement(first, ImageOps.mirror(second) if mirrored else second)
+    assert turned == mirrored
+    for side in (24, 64):
+        found, _ = aligning.refined(first.convert("L"), second.convert("L"), found, side)
+    assert found == pytest.approx(box, abs=0.003)
+
+
+COPIES = {
+    "resized": lambda x: ImageOps.scale(x, 0.6),
+    "recoded": lambda x: recoded(x, 40),
+    "cropped": lambda x: ImageOps.crop(x, (17, 12, 25, 16)),
+    "mirrored": ImageOps.mirror,
+    "brightened": lambda x: ImageEnhance.Brightness(x).enhance(1.2),
+    "grey": ImageOps.grayscale,
+    "several": lambda x: ImageOps.mirror(ImageOps.crop(x, 20)).resize((140, 87), 2),
+}
+OTHERS = {
+    "turned a little": lambda x: ImageOps.crop(x.rotate(2, 3), 10),
+    "a thing moved in": marked,
+    "in other colours": lambda x: Image.merge("RGB", [x.getchannel(name) for name in "BRG"]),
+    "upside down": ImageOps.flip,
+}
+
+
+@pytest.mark.parametrize("kind", [*COPIES, *OTHERS])
+def test_a_copy_matches_either_way_round_and_another_picture_does_not(kind):
+    other = recoded((COPIES | OTHERS)[kind](PHOTO))
+    for pair in ((PHOTO, other), (other, PHOTO)):
+        assert (compared(*pair).loose < 1) == (kind in COPIES)
+
+
+def test_a_pan_is_no_crop():
+    left, right = (PHOTO.crop((start, 0, start + 280, 214)) for start in (0, 12))
+    assert compared(left, right).loose > 1 > compared(left, PHOTO).loose
+
+
+@pytest.mark.parametrize("kind", ["resized", "recoded", "mirrored"])
+def test_a_second_shot_differs_from_a_copy_by_its_noise(kind):
+    scene, rng = plates(150, 90, 256, 4)[3], np.random.default_rng(0)
+    first, second = (
+        Image.fromarray((scene + rng.normal(0, 3, scene.shape)).round().astype(np.uint8))
+        for _ in range(2)
+    )
+    first, second = first.convert("RGB"), second.convert("RGB")
+    assert compared(first, second).strict > 1 > compared(first, recoded(COPIES[kind](first))).strict
+
+
+@given(st.integers(16, 700), st.integers(16, 700), st.integers(0, 255), st.integers(0, 1000))
+def test_any_two_pictures_can_be_compared(width, height, level, seed):
+    rng = np.random.default_rng(seed)
+    noise = Image.fromarray(rng.integers(0, 256, (*rng.integers(16, 60, 2), 3), np.uint8))
+    flat = Image.new("RGB", (width, height), (level,) * 3)
+    assert compared(flat, noise).loose > 1
+    assert not np.isnan(compared(noise, noise.resize((width, height)))).any()
+
+
+def test_a_sketch_is_that_of_the_mirror_image():
+    thumbnails = np.random.default_rng(0).integers(0, 256, (5, 32, 32), np.uint8)
+    sketches = aligning.sketches(thumbnails)
+    assert aligning.sketches(thumbnails[..., ::-1]) == pytest.approx(sketches, abs=1e-5)
+    assert (sketches @ sketches.T - np.eye(5)).max() < 0.8

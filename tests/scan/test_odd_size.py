@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from rkm.scan.checks.base import NONE, Features, FitData
+from rkm.scan.checks.odd_size import OddSize
+
+
+def reasons(sizes):
+    features = Features(NONE, NONE, NONE, np.array(sizes))
+    scores, words, _ = OddSize.fit(FitData(features, NONE)).judge(features)
+    return [word.split()[1] if score > 1 else "" for score, word in zip(scores, words, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "word"),
+    [
+        ([(320, 240)], (24, 18), "smaller"),
+        ([(320, 240)], (1200, 60), "narrower"),
+        ([(320, 240), (240, 320)], (60, 1200), "narrower"),
+        ([(1200, 60)], (320, 240), "squarer"),
+        ([(320, 240)], (240, 320), ""),
+        ([(320, 240)], (4000, 3000), ""),
+        ([(24, 18)], (28, 28), ""),
+        ([(4000, 3000), (4000, 3000), (640, 480)], (500, 375), ""),
+    ],
+)
+def test_a_size_is_odd_against_its_set(usual, odd, word):
+    assert reasons([odd] * 5 + usual * 100) == [word] * 5 + [""] * len(usual) * 100
