@@ -6,6 +6,8 @@ import rkm
 from rkm import machines
 from rkm.cli import main
 
+COMMANDS = {name: main.get_command(None, name) for name in main.list_commands(None)}
+
 
 def arguments(function):
     found = list(inspect.signature(function).parameters.values())[1:]
@@ -37,5 +39,5 @@ def flags():
             for each in command.params
             for flag in each.opts
         }
-        for name, command in main.commands.items()
+        for name, command in COMMANDS.items()
     }

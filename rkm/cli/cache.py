@@ -2,11 +2,15 @@
 
 import click
 
+from rkm.cli.group import Command
 from rkm.cli.messages import argument
 from rkm.scan import cache
 
 
-def run(clear: bool) -> None:
+@click.command("cache", cls=Command, example="rkm cache --clear")
+@click.option("--clear", is_flag=True, help="Remove them all.")
+def command(clear: bool) -> None:
+    """Show where the scan keeps its features, and their size."""
     place, used = argument(cache.folder()), f"{cache.size() / 1e6:,.0f} MB"
     if clear:
         cache.clear()

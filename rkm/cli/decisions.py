@@ -18,7 +18,7 @@ def decisions_file(table: Path, given: Path | None) -> Path:
     return given or table.with_name(DECISIONS)
 
 
-def command(name: str, images: Path, table: Path, decisions: Path | None) -> str:
+def command_line(name: str, images: Path, table: Path, decisions: Path | None) -> str:
     """The other command on the same files, safe to paste into a shell."""
     option = f" --decisions {argument(decisions)}" if decisions else ""
     return f"rkm {name} {argument(images)} {argument(table)}{option}"

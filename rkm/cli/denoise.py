@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from rkm.cli import outputs, records
+from rkm.cli import options, outputs, records
+from rkm.cli.group import Command
 from rkm.cli.inputs import hashes_of
 from rkm.cli.messages import argument, warn
 from rkm.cli.models import load, read_for, write_in_chunks
@@ -12,7 +13,14 @@ from rkm.cli.outputs import image_paths
 from rkm.utils.progress import plural
 
 
-def run(model: Path, images: Path, output: Path, bit_depth: int | None, device: str) -> None:
+@click.command("denoise", cls=Command, example="rkm denoise model.safetensors photos -o denoised")
+@options.model
+@options.images
+@options.output("denoised", "The folder for the results, under the same names and subfolders.")
+@options.bit_depth
+@options.device
+def command(model: Path, images: Path, output: Path, bit_depth: int | None, device: str) -> None:
+    """Redraw IMAGES from their codes, at the model's size. For photographs, see `rkm repair`."""
     outputs.check_folder(output, images)
     estimator = load(model, device, bit_depth=bit_depth)
     collection = read_for(estimator, images)

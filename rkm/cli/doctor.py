@@ -7,7 +7,8 @@ from importlib.metadata import PackageNotFoundError, version
 import click
 import torch
 
-from rkm.cli import trials
+from rkm.cli import options, trials
+from rkm.cli.group import Command
 from rkm.cli.messages import argument
 from rkm.cli.trials import REFERENCE, Place, Trial
 from rkm.scan import cache
@@ -23,7 +24,14 @@ from rkm.utils.progress import plural, showing
 PACKAGES = "torch", "numpy", "scikit-learn", "pillow", "transformers", "faiss-cpu"
 
 
-def run(device: str, precision: str) -> None:
+@click.command("doctor", cls=Command, example="rkm doctor --device cpu")
+@options.device
+@options.precision
+def command(device: str, precision: str) -> None:
+    """Show versions, devices and caches, and check the device against the CPU.
+
+    It trains and scans for some seconds, and downloads nothing. The status is 1 if a check fails.
+    """
     for title, lines in {"Versions": _versions, "Devices": _devices, "Caches": _caches}.items():
         click.echo(title)
         for name, text in lines().items():

@@ -7,7 +7,10 @@ from pathlib import Path
 import click
 
 from rkm.cli import export_summary as summary
-from rkm.cli.decisions import command, decisions_file, shown
+from rkm.cli import options
+from rkm.cli.decisions import command_line, decisions_file, shown
+from rkm.cli.group import Command
+from rkm.cli.options import PATH
 from rkm.io.tables import write_table
 from rkm.review.decisions import finding
 from rkm.review.decisions.matching import read_decisions
@@ -26,7 +29,32 @@ from rkm.utils.progress import plural
 LIST = "images.csv"
 
 
-def run(
+@click.command("export", cls=Command, example="rkm export photos scan.csv -o clean")
+@options.images
+@options.table
+@options.output(
+    "clean", "The folder for the clean set. With --mode list, also a .csv or .txt file."
+)
+@options.decisions
+@click.option(
+    "--mode",
+    default="copy",
+    show_default=True,
+    type=click.Choice(["copy", "link", "list"]),
+    help="Copy the files, make symbolic links to them, or write only their names.",
+)
+@click.option(
+    "--exclude",
+    metavar="A,B",
+    help="The findings that leave an undecided image out, such as damaged,duplicate, or none.  "
+    "[default: all]",
+)
+@click.option(
+    "--left-out",
+    type=PATH,
+    help="Also write a CSV table of each file that was left out, and why.",
+)
+def command(
     images: Path,
     table: Path,
     output: Path,
@@ -35,6 +63,12 @@ def run(
     exclude: str | None,
     left_out: Path | None,
 ) -> None:
+    """Write the clean set: the unflagged and the kept images, byte for byte.
+
+    Decisions outrank the flags of TABLE. Relabelled images go under their new class, and a.txt goes
+    with a.jpg. IMAGES is never changed. A rerun brings rkm's own files in the folder in line, and
+    touches no others.
+    """
     excluding = _findings(exclude)
     if mode == "list" and output.suffix.lower() not in (".csv", ".txt"):
         output = output / LIST
@@ -86,7 +120,7 @@ def run(
     if verdicts.undecided:
         click.echo(
             f"No one has decided on {verdicts.undecided:,} of the flagged images. To look at them: "
-            + command("review", images, table, decisions)
+            + command_line("review", images, table, decisions)
         )
     summary.raise_if_incomplete(failures, written, output)
 

@@ -8,13 +8,15 @@ import click
 import numpy as np
 
 from rkm.cli import decisions as curation
-from rkm.cli import origins, outputs, records
+from rkm.cli import options, origins, outputs, records
+from rkm.cli.group import Command
 from rkm.cli.inputs import check_same_images, hashes_of, read, tally
 from rkm.cli.messages import argument, warn
 from rkm.genrkm.estimator import RobustGenRKM
 from rkm.genrkm.sampling import ENOUGH_DETAIL, detail_kept
-from rkm.io.arrays import as_images, wants_scan
-from rkm.io.resizing import Collection, read_images
+from rkm.io.arrays import wants_scan
+from rkm.io.image_set import ImageSet
+from rkm.io.resizing import Resized, read_images
 from rkm.review.decisions.table import KEEP, REJECT, read_contents
 from rkm.training import distributed
 from rkm.training.resuming import job_key
@@ -27,7 +29,61 @@ REDRAWN = 200  # images, from which the generator's fidelity is judged
 COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
 
 
-def run(
+@click.command("fit", cls=Command, example="rkm fit photos -o model.safetensors --detail")
+@options.images
+@options.output("model.safetensors", "The model file.")
+@click.option(
+    "--size",
+    type=click.IntRange(8, 256),
+    help="Longer side that images are resized to.  [default: their own, up to 64]",
+)
+@click.option(
+    "--epochs", type=click.IntRange(1), help="Passes over the images.  [default: by their number]"
+)
+@click.option(
+    "--n-components",
+    default=10,
+    show_default=True,
+    type=click.IntRange(1, 228),
+    help="Latent dimensions. More keep more detail.",
+)
+@options.contamination
+@click.option(
+    "--evidence",
+    default="auto",
+    show_default=True,
+    type=click.Choice(["auto", "model", "scan"]),
+    help="Find bad images by the model alone, or by the scan as well. "
+    "auto scans images in colour or over 32 pixels.",
+)
+@options.backbone
+@click.option(
+    "--model",
+    default="gen_rkm",
+    show_default=True,
+    type=click.Choice(["gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split"]),
+    help="Gen-RKM, or the Stiefel RKM with one of its three losses.",
+)
+@click.option(
+    "--batch-size",
+    type=click.IntRange(2),
+    help="Images per step, over all processes.  [default: 50, or twice the components]",
+)
+@click.option(
+    "--detail", is_flag=True, help="Also train a network that makes samples sharp. Takes minutes."
+)
+@click.option(
+    "--detail-steps",
+    type=click.IntRange(1),
+    help="Its training steps; more give better samples. Implies --detail.  [default: 5000]",
+)
+@options.reviews
+@options.seed
+@options.bit_depth
+@options.force
+@options.device
+@options.precision
+def command(
     images: Path,
     output: Path,
     size: int | None,
@@ -41,6 +97,11 @@ def run(
     device: str,
     **settings: Any,
 ) -> None:
+    """Train a model on IMAGES and flag the bad ones.
+
+    If it is interrupted, the same command goes on from a recent epoch. To share the work among
+    processes or machines, start it with torchrun: `torchrun --nproc-per-node 2 -m rkm fit ...`.
+    """
     settings["contamination"] = "auto" if contamination is None else contamination
     settings |= {"random_state": seed, "n_components": n_components}
     if detail_steps:
@@ -92,13 +153,10 @@ def _check_decisions(path: Path) -> None:
 
 def _read(
     path: Path, size: int | None, bit_depth: int | None, evidence: str
-) -> tuple[Collection, list[Path] | np.ndarray | None]:
+) -> tuple[Resized, ImageSet]:
     """The images, and their originals unless those are an array that nothing will look at."""
     collection = (read_images if distributed.rank() else read)(path, size, None, bit_depth)
-    if path.is_dir():
-        return collection, collection.originals()
-    scanned = wants_scan(evidence, collection.images.shape)
-    return collection, as_images(collection.originals()) if scanned else None  # type: ignore[arg-type]
+    return collection, collection.originals()
 
 
 def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> Path:
@@ -108,7 +166,7 @@ def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> 
 
 
 def _save(
-    estimator: RobustGenRKM, target: outputs.Output, collection: Collection, resume_file: Path
+    estimator: RobustGenRKM, target: outputs.Output, collection: Resized, resume_file: Path
 ) -> None:
     """Another run may have taken the name during training. Then both models must survive."""
     refusal, path = None, target.path
@@ -128,7 +186,7 @@ def _save(
 
 
 def _summarise(
-    estimator: RobustGenRKM, collection: Collection, choices: list[str], model: str, source: str
+    estimator: RobustGenRKM, collection: Resized, choices: list[str], model: str, source: str
 ) -> None:
     rejected = choices.count(REJECT)
     without = f", less the {rejected:,} that you rejected" if rejected else ""

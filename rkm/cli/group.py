@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from itertools import groupby
 from typing import Any
 
 import click
@@ -54,11 +53,11 @@ PYTHON_NAMES = {"seed": "random_state", "count": "n_samples"}  # where they diff
 
 
 class Command(click.Command):
-    """A command whose help belongs to a section and ends in an example."""
+    """A command whose help ends in an example."""
 
-    def __init__(self, name: str, section: str, example: str, **attributes: Any) -> None:
+    def __init__(self, name: str, example: str, **attributes: Any) -> None:
         super().__init__(name, **attributes)
-        self.section, self.example = section, example
+        self.example = example
 
     def invoke(self, context: click.Context) -> None:
         # Importing torch makes a great many lasting objects, which the collector would keep
@@ -66,7 +65,7 @@ class Command(click.Command):
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         with as_lines(), naming_flags(self.flags()):
-            import_module(f"rkm.cli.{self.name}").run(**context.params)
+            super().invoke(context)
 
     def flags(self) -> dict[str, str]:
         """Return the long flag of each option, by the name of its parameter in Python."""
@@ -80,7 +79,19 @@ class Command(click.Command):
 
 
 class Commands(click.Group):
-    command_class = Command
+    """A group that lists its commands in sections, and imports one only when it is called."""
+
+    def __init__(self, sections: dict[str, dict[str, str]], **attributes: Any) -> None:
+        super().__init__(**attributes)
+        self.sections = sections
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return [name for summaries in self.sections.values() for name in summaries]
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in self.list_commands(context):
+            return None
+        return import_module(f"rkm.cli.{name}").command
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         # Redirected output on Windows has an encoding that lacks most characters.
@@ -90,7 +101,6 @@ class Commands(click.Group):
         return super().main(*arguments, **options)
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        commands: list[Any] = list(self.commands.values())
-        for section, members in groupby(commands, lambda command: command.section):
+        for section, summaries in self.sections.items():
             with formatter.section(section):
-                formatter.write_dl([(each.name.ljust(8), each.short_help) for each in members])
+                formatter.write_dl([(name.ljust(8), text) for name, text in summaries.items()])

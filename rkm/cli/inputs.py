@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from rkm.cli.messages import warn
-from rkm.io.image_set import ImageSet, as_image_set
+from rkm.io.image_set import ImageSet
 from rkm.io.names import Index
-from rkm.io.resizing import Collection, Shape, read_images
+from rkm.io.resizing import Resized, Shape, read_images
+from rkm.io.sources import as_image_set
 from rkm.training import distributed
 from rkm.utils.errors import RKMError
 from rkm.utils.progress import plural
@@ -15,7 +16,7 @@ from rkm.utils.progress import plural
 
 def read(
     path: Path, side: int | None = None, shape: Shape | None = None, bit_depth: int | None = None
-) -> Collection:
+) -> Resized:
     """`read_images`, with its warnings shown."""
     collection = read_images(path, side, shape, bit_depth)
     for warning in collection.warnings():
@@ -31,7 +32,7 @@ def listed(path: Path, bit_depth: int | None = None) -> ImageSet:
     return pictures
 
 
-def hashes_of(collection: Collection) -> list[str]:
+def hashes_of(collection: Resized) -> list[str]:
     """Return the hash of each image's content, as the scan's table has it."""
     assert collection.source is not None
     return Index(collection.source).hashes(collection.names)
@@ -42,7 +43,7 @@ def check_one_cut(cut: float | None, contamination: float | None) -> None:
         raise RKMError("--cut and --contamination both set the cut. Give one of them.")
 
 
-def tally(flagged: np.ndarray, collection: Collection) -> str:
+def tally(flagged: np.ndarray, collection: Resized) -> str:
     text = f"Flagged {flagged.sum():,} of {plural(len(flagged), 'image')} ({flagged.mean():.1%})"
     if collection.unreadable:
         text += f", besides {plural(len(collection.unreadable), 'unreadable file')}"

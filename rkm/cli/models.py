@@ -11,7 +11,7 @@ from rkm.cli.inputs import check_one_cut, read
 from rkm.cli.outputs import write_images
 from rkm.genrkm.estimator import RobustGenRKM
 from rkm.io.pixels import chunk_size
-from rkm.io.resizing import Collection
+from rkm.io.resizing import Resized
 from rkm.numerics.robust import threshold_at_rate
 from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError
@@ -35,7 +35,7 @@ def load(
     return estimator
 
 
-def read_for(estimator: RobustGenRKM, images: Path) -> Collection:
+def read_for(estimator: RobustGenRKM, images: Path) -> Resized:
     """At the model's size and bit depth."""
     depth = estimator.bit_depth or estimator.bit_depth_
     collection = read(images, shape=estimator.image_shape_, bit_depth=depth)
@@ -45,7 +45,7 @@ def read_for(estimator: RobustGenRKM, images: Path) -> Collection:
 
 def judge(
     model: Path, images: Path, cut: float | None, contamination: float | None, **settings: Any
-) -> tuple[RobustGenRKM, Collection, np.ndarray]:
+) -> tuple[RobustGenRKM, Resized, np.ndarray]:
     """The model with its cut where the user wants it, the images, and their scores."""
     check_one_cut(cut, contamination)
     estimator = load(model, **settings)

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from rkm.cli.records import shortened
-from rkm.io.resizing import Collection, read_images
+from rkm.io.resizing import Resized, read_images
 from rkm.io.tables import from_name, open_sheet
 from rkm.utils.errors import RKMError
 
@@ -46,7 +46,7 @@ def embeddings_are_of(path: Path, embeddings: np.ndarray) -> bool:
     return _mostly_among(np.load(path, mmap_mode="r"), embeddings)
 
 
-def model_is_of(path: Path, collection: Collection) -> bool:
+def model_is_of(path: Path, collection: Resized) -> bool:
     """A model keeps the codes of its training images, which only the same images give again."""
     from rkm.genrkm.estimator import RobustGenRKM
 

@@ -6,16 +6,31 @@ from typing import Any
 import click
 import numpy as np
 
-from rkm.cli import origins, outputs, records
+from rkm.cli import options, origins, outputs, records
+from rkm.cli.group import Command
 from rkm.cli.inputs import tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
 from rkm.io import decoding
 from rkm.io.names import Index
-from rkm.io.resizing import Collection
+from rkm.io.resizing import Resized
 
 
-def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+@click.command(
+    "outliers", cls=Command, example="rkm outliers model.safetensors photos -o outliers.csv"
+)
+@options.model
+@options.images
+@options.output("outliers.csv", "The table: path, score, flagged, reason, hash.")
+@options.cut
+@options.contamination
+@options.backbone
+@options.bit_depth
+@options.force
+@options.device
+@options.precision
+def command(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+    """Score IMAGES by MODEL, which `rkm fit` wrote, and list them, worst first."""
     outputs.check_file(output, [model, images], records.OUTLIERS, force)
     estimator, collection, scores = judge(model, images, **settings)
     flagged = scores > -estimator.offset_
@@ -45,7 +60,7 @@ def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -
     click.echo(f"{tally(flagged, collection)} Wrote {argument(output)}.")
 
 
-def _depth_matters(collection: Collection, source: Path) -> bool:
+def _depth_matters(collection: Resized, source: Path) -> bool:
     """A model may bring a bit depth to a set that has no file of more than 8 bits."""
     if collection.bit_depth is None or not source.is_dir():
         return False

@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 from rkm.cli import decisions as curation
-from rkm.cli import outputs, records
+from rkm.cli import options, outputs, records
+from rkm.cli.group import Command
 from rkm.cli.inputs import listed
 from rkm.cli.messages import argument
+from rkm.cli.options import PATH
 from rkm.io import tables
 from rkm.io.image_set import ImageSet
 from rkm.repair.fitting import STEPS
@@ -31,7 +33,33 @@ COLUMNS = ["path", "repaired", "reason", "change"]
 REASONS_SHOWN = 6
 
 
-def run(
+@click.command("repair", cls=Command, example="rkm repair photos -o repaired")
+@options.images
+@options.output("repaired", "The folder for the results, under the same names and subfolders.")
+@click.option(
+    "--learn-from",
+    type=PATH,
+    help="Learn from the sound images of this other set.  [default: those of IMAGES]",
+)
+@click.option(
+    "--repairer",
+    type=PATH,
+    help="Use the repair.safetensors that an earlier run left in its folder, and do not learn.",
+)
+@click.option("--every", is_flag=True, help="Take every image, sound or past mending.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    help="Training steps; more mend a little better.  [default: 6000]",
+)
+@options.reviews
+@options.backbone
+@options.seed
+@options.bit_depth
+@options.force
+@options.device
+@options.precision
+def command(
     images: Path,
     output: Path,
     learn_from: Path | None,
@@ -43,6 +71,12 @@ def run(
     decisions: Path | None = None,
     **settings: Any,
 ) -> None:
+    """Mend noise and JPEG blocks in IMAGES, at full size.
+
+    It learns from the images that the scan finds sound, which takes minutes on a CPU. The results
+    keep their format and metadata. Only its own earlier results are replaced, and an interrupted
+    run goes on.
+    """
     if repairer and (learn_from or steps or decisions):
         raise RKMError(
             "--repairer is learnt already. Leave it out, or --learn-from, --steps and --decisions."

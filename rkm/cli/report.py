@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from rkm.cli import origins, outputs, records
+from rkm.cli import options, origins, outputs, records
+from rkm.cli.group import Command
 from rkm.cli.inputs import hashes_of, tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
@@ -13,7 +14,19 @@ from rkm.genrkm import report as page
 from rkm.genrkm.sampling import traversals
 
 
-def run(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+@click.command("report", cls=Command, example="rkm report model.safetensors photos -o report.html")
+@options.model
+@options.images
+@options.output("report.html", "The page. It is one file and works offline.")
+@options.cut
+@options.contamination
+@options.backbone
+@options.bit_depth
+@options.force
+@options.device
+@options.precision
+def command(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+    """Show what is flagged in IMAGES, and what MODEL has learnt."""
     outputs.check_file(output, [model, images], records.REPORT, force)
     estimator, collection, scores = judge(model, images, **settings)
     target = outputs.Output(output, records.REPORT, images, hashes_of(collection), force)

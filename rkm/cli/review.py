@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
-from rkm.cli.decisions import command, decisions_file
+from rkm.cli import options
+from rkm.cli.decisions import command_line, decisions_file
+from rkm.cli.group import Command
 from rkm.io.decoding import own_limits
 from rkm.review.decisions import finding
 from rkm.review.decisions.store import DecisionStore
@@ -19,7 +21,27 @@ from rkm.review.reviewed_set import ReviewedSet
 from rkm.utils.progress import plural
 
 
-def run(
+@click.command("review", cls=Command, example="rkm review photos scan.csv")
+@options.images
+@options.table
+@options.decisions
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="Listen on this port.  [default: any free one]"
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    help="The network that the scan used, whose cached features give the similar images.  "
+    "[default: DINOv2-small]",
+)
+@click.option(
+    "--bit-depth",
+    type=click.IntRange(8, 16),
+    help="How many bits the 16-bit files use, if they do not say.  "
+    "[default: as the scan read them]",
+)
+def command(
     images: Path,
     table: Path,
     decisions: Path | None,
@@ -28,6 +50,11 @@ def run(
     backbone: str | None,
     bit_depth: int | None,
 ) -> None:
+    """Look at the findings in a browser, and keep, reject or relabel.
+
+    TABLE is what `rkm scan` or `rkm outliers` wrote for IMAGES. Each decision is saved at once, and
+    no image is changed. The page is served to this machine only, and works offline.
+    """
     with listen(port) as listener:
         audit = ReviewedSet(images, table)
         path = decisions_file(table, decisions)
@@ -38,7 +65,7 @@ def run(
             "title": click.format_filename(images.absolute().name or images),
             "table": click.format_filename(table),
             "decisions": click.format_filename(path),
-            "export": command("export", images, table, decisions) + " -o clean",
+            "export": command_line("export", images, table, decisions) + " -o clean",
         }
         similar = Similar(audit.table, backbone)
         app = create_app(board, Gallery(audit, bit_depth), similar, about)

@@ -10,15 +10,18 @@ import click
 import numpy as np
 
 from rkm.cli import heat_maps as maps
-from rkm.cli import origins, outputs, records
+from rkm.cli import options, origins, outputs, records
+from rkm.cli.group import Command
 from rkm.cli.inputs import check_one_cut, check_same_images, listed
 from rkm.cli.messages import argument, warn
-from rkm.io.image_set import ImageSet, as_image_set
+from rkm.cli.options import PATH, Number
+from rkm.io.image_set import ImageSet
 from rkm.io.labels import read_labels
 from rkm.io.names import Index
+from rkm.io.sources import as_image_set
 from rkm.scan.backbone import Backbone
 from rkm.scan.checks import CHECKS
-from rkm.scan.columns import SPANS, UNREADABLE
+from rkm.scan.columns import CHECK_NAMES, SPANS, UNREADABLE
 from rkm.scan.fitted_checks import chosen_checks
 from rkm.scan.fitting import fit_checks
 from rkm.scan.result import ScanResult, Table
@@ -34,7 +37,52 @@ from rkm.utils.progress import plural, showing
 REASONS_SHOWN = 4
 
 
-def run(
+@click.command("scan", cls=Command, example="rkm scan photos -o scan.csv")
+@options.images
+@options.output("scan.csv", "The table, worst first.")
+@click.option(
+    "--checks",
+    metavar="A,B",
+    help=f"Some of {', '.join(CHECK_NAMES)}.  [default: all but defect]",
+)
+@click.option(
+    "--cut",
+    type=Number(0, 100, min_open=True),
+    help="Flag scores above this. Lower flags more; a typical image scores 0.  [default: 1]",
+)
+@options.contamination
+@click.option(
+    "--learn-from",
+    type=PATH,
+    help="Judge IMAGES against this other set.  [default: against themselves]",
+)
+@click.option(
+    "--classes/--no-classes",
+    default=True,
+    show_default=True,
+    help="Whether subfolders are classes, each with a subject of its own.",
+)
+@click.option(
+    "--labels",
+    type=PATH,
+    help="A CSV table with the columns path and label.  [default: the subfolders]",
+)
+@click.option(
+    "--heat-maps",
+    type=PATH,
+    help="Write pictures of where the defects lie to this folder. Adds the check defect.",
+)
+@click.option(
+    "--embeddings",
+    type=PATH,
+    help="Also write the images' embeddings to this .npy file, in the table's order.",
+)
+@options.backbone
+@options.bit_depth
+@options.force
+@options.device
+@options.precision
+def command(
     images: Path,
     output: Path,
     checks: str | None,
@@ -51,6 +99,12 @@ def run(
     device: str,
     precision: str,
 ) -> None:
+    """Find the damaged, off-topic, copied, mislabelled and odd-sized images in IMAGES.
+
+    It learns what is normal from the set itself, and trains no generator. Features are cached, so
+    an interrupted scan goes on, and another cut or a few new files take seconds. Started with
+    torchrun, the processes share the files.
+    """
     names = chosen_checks([*chosen_checks(checks), *["defect"] * bool(heat_maps)])
     check_one_cut(cut, contamination)
     if labels and not classes:

@@ -21,6 +21,7 @@ from rkm.utils.errors import RKMError, can_set, parameter, setting
 from tests.cli.test_commands import assert_one_line, contents, table
 from tests.io.encodings import deep, png
 from tests.leftovers import left_by_a_kill
+from tests.released import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 
@@ -206,7 +207,7 @@ def test_output_in_a_windows_code_page_does_not_crash(study, tmp_path):
     assert run("-c", "from rkm.utils.progress import say; say('é \\u2212')") == "é \\u2212\n"
 
 
-@pytest.mark.parametrize("command", [[], *([name] for name in main.commands)], ids=str)
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
 def test_help_fits_a_windows_code_page(command):
     result = CliRunner(charset="cp1252").invoke(main, [*command, "--help"])
     assert (result.exit_code, "\\u" in result.output) == (0, False)

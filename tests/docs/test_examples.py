@@ -18,6 +18,7 @@ from rkm.cli import main
 from rkm.training.loop import Schedule
 from tests import photos
 from tests.docs.blocks import PAGES, ROOT, blocks, commands
+from tests.released import COMMANDS
 
 EXAMPLES = {
     f"{page.stem}-{index}": code
@@ -26,7 +27,7 @@ EXAMPLES = {
     if page.stem != "extending"
 }
 SESSIONS = {page.stem: [words for words in commands(page) if words[0] == "rkm"] for page in PAGES}
-SESSIONS["--help"] = [shlex.split(command.example) for command in main.commands.values()]
+SESSIONS["--help"] = [shlex.split(command.example) for command in COMMANDS.values()]
 
 
 @pytest.fixture
@@ -78,6 +79,6 @@ def test_a_pages_commands_succeed_in_their_order_and_write_their_outputs(name):
 
 
 def test_each_commands_help_ends_in_an_example_of_it():
-    for name in main.commands:
+    for name in COMMANDS:
         last = CliRunner().invoke(main, [name, "--help"]).output.splitlines()[-1]
         assert last.split()[:2] == ["rkm", name]
