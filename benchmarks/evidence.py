@@ -17,12 +17,12 @@ from rkm.experiments.contamination import plant
 from rkm.experiments.datasets.folder import list_originals, write_originals
 from rkm.experiments.metrics.errors import detection_metrics
 from rkm.genrkm.outliers.scan_detector import CHECKS
-from rkm.io.resizing import Collection, read_images
+from rkm.io.resizing import Resized, read_images
 
 CASES = ("mixed", 0.1), ("noise", 0.2), ("noise", 0.45)  # the pipeline's kinds, and their shares
 
 
-def figures(source: Collection, count: int, seed: int) -> Iterator[dict[str, Any]]:
+def figures(source: Resized, count: int, seed: int) -> Iterator[dict[str, Any]]:
     """As in the pipeline, the scan sees the damage at each file's own size."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(source.images))[:count]

@@ -22,7 +22,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from benchmarks.photos.costs import run_module
-from rkm.io.image_set import as_image_set
+from rkm.io.sources import as_image_set
 from rkm.numerics.neighbours import nearest, nearest_to
 from rkm.scan import cache
 from rkm.scan.backbone import Backbone

@@ -12,8 +12,8 @@ from rkm.experiments.contamination import FOREIGN, SHAPES, corrupt, mix, plant
 from rkm.experiments.datasets.folder import start_originals, write_originals
 from rkm.experiments.datasets.split import unseen
 from rkm.io.arrays import wants_scan
-from rkm.io.image_set import as_image_set
 from rkm.io.resizing import originals_of, read_images
+from rkm.io.sources import as_image_set
 from rkm.utils.seeds import derive_seed
 from stages.support import files
 from stages.support.rejected import training_names, without_rejected

@@ -4,7 +4,7 @@ import numpy as np
 
 from rkm.experiments.datasets.sources import SOURCES
 from rkm.experiments.datasets.split import Split
-from rkm.io.resizing import Collection, read_images
+from rkm.io.resizing import Resized, read_images
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import UNSET, Data, Params
@@ -35,7 +35,7 @@ def main(params: Params) -> None:
     files.write_array(files.true_factors(params.dataset), factors[: params.data.test_size])
 
 
-def split_folder(collection: Collection, data: Data) -> Split:
+def split_folder(collection: Resized, data: Data) -> Split:
     from rkm.experiments.datasets.folder import hold_out, with_test_set
 
     images, sizes = collection.images, (data.train_size, data.test_size)
@@ -45,7 +45,7 @@ def split_folder(collection: Collection, data: Data) -> Split:
     return with_test_set(images, announced(test, "For testing, read").images, sizes)
 
 
-def announced(collection: Collection, verb: str) -> Collection:
+def announced(collection: Resized, verb: str) -> Resized:
     print(f"{verb} {collection.describe()}.", *collection.warnings(), sep="\n")
     return collection
 

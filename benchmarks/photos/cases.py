@@ -11,7 +11,7 @@ from numpy.random import Generator
 from PIL import Image, ImageOps
 
 from benchmarks.photos.planted import COMMON, DEVELOPMENT, HELD_OUT, Spoiler
-from rkm.io.image_set import as_image_set
+from rkm.io.sources import as_image_set
 
 STRANGER = "stranger"
 

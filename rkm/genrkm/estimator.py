@@ -29,7 +29,8 @@ from rkm.genrkm.outliers.scan_detector import EVIDENCE, ScanEvidence, check_orig
 from rkm.genrkm.sampling import fit_sampler
 from rkm.genrkm.trained import Trained, check_trainable, load_trained
 from rkm.io.arrays import as_images, check_full_range, has_channel_axis, like_fitted, wants_scan
-from rkm.io.image_set import ImageSet, announced, as_image_set
+from rkm.io.image_set import ImageSet
+from rkm.io.sources import announced, as_image_set
 from rkm.legacy.models import upgraded
 from rkm.numerics.mixture import Mixture
 from rkm.scan.duplicates.search import among_images

@@ -1,5 +1,6 @@
 """Users' arrays and array files, checked and turned into uint8 images of shape (N, H, W, C)."""
 
+import sys
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -12,9 +13,14 @@ from PIL import Image
 
 from rkm.io.decoding import as_shown
 from rkm.io.formats.errors import Unreadable
+from rkm.io.formats.opening import turned_upright
 from rkm.io.formats.profiles import conversion_for
-from rkm.training.sharing import empty_images, scratch
 from rkm.utils.errors import RKMError
+
+MIN_SIDE = 8
+MAX_COLOURS = 4
+ROUNDING = 1e-5  # Floats may stray this far from [0, 1].
+CHUNK_VALUES = 2**22  # This many values are converted at a time.
 
 
 def row_names(count: int) -> list[str]:
@@ -31,9 +37,7 @@ def load_array(path: Path) -> np.ndarray:
         with loaded:
             keys = loaded.files
             if "images" in keys or len(keys) == 1:
-                return _member(loaded, "images" if "images" in keys else keys[0])
-    except RKMError:  # a ValueError too, but no fault of the file's
-        raise
+                return loaded["images" if "images" in keys else keys[0]]
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise RKMError(
             f"{path} is damaged or holds Python objects. Save one numeric array with numpy.save."
@@ -41,31 +45,26 @@ def load_array(path: Path) -> np.ndarray:
     raise RKMError(f"{path} holds the arrays {keys}. Name the one to use 'images'.")
 
 
-def _member(archive: np.lib.npyio.NpzFile, key: str) -> np.ndarray:
-    assert archive.zip is not None
-    entry = archive.zip.infolist()[archive.files.index(key)]
-    if folder := scratch(entry.file_size):
-        return np.load(archive.zip.extract(entry, folder), mmap_mode="c")
-    return archive[key]
+def as_images(images: ArrayLike, least_side: int = MIN_SIDE) -> np.ndarray:
+    """Return uint8 (N, H, W, C) from an array, a tensor, or Pillow images of one size.
 
-
-MIN_SIDE = 8
-MAX_COLOURS = 4
-ROUNDING = 1e-5  # how far floats may stray from [0, 1]
-CHUNK_VALUES = 2**22
-
-
-def as_images(images: ArrayLike) -> np.ndarray:
-    """Accept (N, H, W) or (N, H, W, C), as uint8, bool or floats in [0, 1], or Pillow's images."""
+    The values may be uint8, bool or floats in [0, 1], and the channel axis may be missing.
+    """
     array = as_array(images)
     if array.dtype.kind not in "buif":
         raise RKMError(
-            f"Expected an array of pixels, but got {array.dtype} data. For a folder of image "
-            "files, use the `rkm` command."
+            f"Expected an array of pixels, but got {array.dtype} data. Give uint8, or floats "
+            "from 0 to 1."
         )
-    _check_layout(array.shape)
+    _check_layout(array.shape, least_side)
     stored = _as_bytes(array)
     return stored if stored.ndim == 4 else stored[..., None]
+
+
+def is_tensor(value: object) -> bool:
+    """Return whether a value is a torch tensor, without the seconds that importing torch takes."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def like_fitted(images: ArrayLike, shape: Sequence[int]) -> np.ndarray:
@@ -79,6 +78,9 @@ def like_fitted(images: ArrayLike, shape: Sequence[int]) -> np.ndarray:
 
 
 def as_array(images: ArrayLike) -> np.ndarray:
+    """Return the values as they are given, with any channels last."""
+    if is_tensor(images):
+        return _from_tensor(images)
     coloured = _coloured(images)
     try:
         return np.asarray(coloured)
@@ -104,7 +106,9 @@ def _coloured(images: Any) -> Any:
     listed = isinstance(images, list | tuple) or getattr(images, "dtype", None) == np.dtype(object)
     if not listed or not any(isinstance(image, Image.Image) for image in images):
         return images
-    pictures = [x if isinstance(x, Image.Image) else Image.fromarray(x) for x in images]
+    pictures = [
+        turned_upright(x) if isinstance(x, Image.Image) else Image.fromarray(x) for x in images
+    ]
     modes = {picture.mode for picture in pictures}
     profiled = any(_needs_converting(picture) for picture in pictures)
     if (
@@ -114,7 +118,7 @@ def _coloured(images: Any) -> Any:
     ):
         return pictures
     try:
-        shown = [as_shown(_detached(picture)) for picture in pictures]
+        shown = [as_shown(picture) for picture in pictures]
     except Unreadable as error:
         raise RKMError(f"One of the images cannot be used: {error}.") from error
     grey = all(picture.mode == "L" for picture in shown)
@@ -126,16 +130,17 @@ def _needs_converting(picture: Image.Image) -> bool:
     return conversion_for(picture.info.get("icc_profile"), channels) is not None
 
 
-def _detached(picture: Image.Image) -> Image.Image:
-    """A copy, if `as_shown` could take the profile off the caller's own image."""
-    if "icc_profile" not in picture.info:
-        return picture
-    copy = picture.copy()
-    copy.format = picture.format
-    return copy
+def _from_tensor(tensor: Any) -> np.ndarray:
+    """Return a tensor's values, with the channels last if they come first, as is usual in torch."""
+    tensor = tensor.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4:  # NumPy has no bfloat16.
+        tensor = tensor.float()
+    if tensor.ndim == 4 and tensor.shape[1] <= MAX_COLOURS < tensor.shape[3]:
+        tensor = tensor.permute(0, 2, 3, 1)
+    return tensor.numpy()
 
 
-def _check_layout(shape: tuple[int, ...]) -> None:
+def _check_layout(shape: tuple[int, ...], least_side: int) -> None:
     if len(shape) not in (3, 4):
         remedy = "Reshape flat rows with images.reshape(-1, H, W), or wrap one image as image[None]"
     elif not shape[0]:
@@ -146,7 +151,7 @@ def _check_layout(shape: tuple[int, ...]) -> None:
             if shape[1] <= MAX_COLOURS
             else f"Keep from 1 to {MAX_COLOURS} channels"
         )
-    elif min(shape[1:3]) < MIN_SIDE:
+    elif min(shape[1:3]) < least_side:
         remedy = (
             "If this is one image with its channels, wrap it as image[None]"
             if len(shape) == 3 and min(shape) <= MAX_COLOURS
@@ -162,10 +167,7 @@ def _check_layout(shape: tuple[int, ...]) -> None:
 
 def _as_bytes(array: np.ndarray) -> np.ndarray:
     if array.dtype == np.uint8:
-        if array.flags.c_contiguous:
-            return array
-        np.copyto(stored := empty_images(array.shape), array)
-        return stored
+        return np.ascontiguousarray(array)
     low, high = float(array.min()), float(array.max())
     if array.dtype.kind in "ui":
         raise RKMError(
@@ -183,7 +185,7 @@ def _as_bytes(array: np.ndarray) -> np.ndarray:
             f"Float pixels must lie in [0, 1], but these span {low:g} to {high:g}. Divide by 255 "
             "if they run to 255, use (images + 1) / 2 for [-1, 1], or images.clip(0, 1) for noise."
         )
-    stored = empty_images(array.shape)
+    stored = np.empty(array.shape, np.uint8)
     step = max(1, CHUNK_VALUES // array[0].size)
     for start in range(0, len(array), step):
         stored[start : start + step] = np.rint(array[start : start + step].astype(np.float32) * 255)

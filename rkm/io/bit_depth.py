@@ -8,7 +8,7 @@ import numpy as np
 
 from rkm.io import decoding
 from rkm.io.formats.errors import NotAnImage, Unreadable
-from rkm.io.formats.samples import FULL
+from rkm.io.formats.samples import FULL, Samples
 from rkm.utils.errors import parameter, setting
 from rkm.utils.progress import progress
 from rkm.utils.threads import thread_pool
@@ -18,6 +18,7 @@ FIRST = 32  # files, evenly spread. If those fill the whole range, no others are
 DIM = 8  # a typical file that reaches less than one part in this many of white gets a note
 
 Result = TypeVar("Result")
+DeepImage = Path | Callable[[], Samples]  # a file, or a function that gives an image in memory
 
 
 class Range(NamedTuple):
@@ -32,17 +33,17 @@ class Range(NamedTuple):
         return bool(self.claimed and self.peak and self.peak > self.claimed)
 
 
-def choose_depth(paths: Sequence[Path], given: int | None) -> tuple[int | None, list[str]]:
+def choose_depth(images: Sequence[DeepImage], given: int | None) -> tuple[int | None, list[str]]:
     """Return the depth to read these deep files at, and what to tell the user.
 
     It is the `given` one, or else the least that holds every pixel. At FULL, the depths that tags
     claim are set aside too. With None they hold, and all other files have the full range.
     """
-    if not paths:
+    if not images:
         return given, []
-    ranges = _each(_range, paths[:: -(-len(paths) // FIRST)])
-    if len(paths) > FIRST and not (given in (None, FULL) and _fill_the_range(ranges, paths)):
-        ranges = _each(_range, paths)
+    ranges = _each(_range, images[:: -(-len(images) // FIRST)])
+    if len(images) > FIRST and not (given in (None, FULL) and _fill_the_range(ranges, images)):
+        ranges = _each(_range, images)
     claims = [each for each in ranges if each.claimed and each.peak is not None]
     passed = sum(each.passes_claim for each in claims)
     if passed and not given:
@@ -78,14 +79,18 @@ def _notes(peaks: np.ndarray, depth: int, least: int, given: bool, mostly_full: 
     return []
 
 
-def _fill_the_range(ranges: list[Range], paths: Sequence[Path]) -> bool:
+def _fill_the_range(ranges: list[Range], images: Sequence[DeepImage]) -> bool:
     """Whether these few files settle it, so that the rest need not be decoded."""
     bright = sum(each.peak is not None and each.peak >= 2 ** DEPTHS[-2] for each in ranges)
-    return 2 * bright > len(ranges) and not any(_each(decoding.claims_a_depth, paths))
+    return 2 * bright > len(ranges) and not any(_each(_claims_a_depth, images))
 
 
-def _range(path: Path) -> Range | None:
-    samples = decoding.deep_samples(path)
+def _claims_a_depth(image: DeepImage) -> bool:
+    return isinstance(image, Path) and decoding.claims_a_depth(image)
+
+
+def _range(image: DeepImage) -> Range | None:
+    samples = decoding.deep_samples(image) if isinstance(image, Path) else image()
     if samples is None:
         return None
     if white := samples.own_white():
@@ -95,14 +100,16 @@ def _range(path: Path) -> Range | None:
     return Range(peak, samples.claimed, widened and not samples.claimed)
 
 
-def _each(measure: Callable[[Path], Result | None], paths: Sequence[Path]) -> list[Result]:
-    def attempt(path: Path) -> Result | None:
+def _each(
+    measure: Callable[[DeepImage], Result | None], images: Sequence[DeepImage]
+) -> list[Result]:
+    def attempt(image: DeepImage) -> Result | None:
         try:
-            return measure(path)
+            return measure(image)
         except (Unreadable, NotAnImage):  # which reading it will report
             return None
 
     with decoding.own_limits(), thread_pool() as pool:
-        found = pool.imap(attempt, paths)
-        each = progress("depth", len(paths), "file", iterable=found, delay=1, leave=False)
+        found = pool.imap(attempt, images)
+        each = progress("depth", len(images), "file", iterable=found, delay=1, leave=False)
         return [result for result in each if result is not None]

@@ -39,11 +39,6 @@ class Opened(NamedTuple):
     jpeg_tables: JpegTables | None = None  # the quantisation tables that a JPEG was saved with
 
 
-class Decoded(NamedTuple):
-    pixels: np.ndarray  # uint8 RGB, (H, W, 3)
-    has_more_frames: bool
-
-
 @contextmanager
 def own_limits() -> Iterator[None]:
     """Put MAX_PIXELS in place of Pillow's process-wide limit, and hide the notes on metadata."""
@@ -76,15 +71,7 @@ def named_like_an_image(path: Path) -> bool:
 
 def header(path: Path) -> Header:
     with opened(path) as source:
-        return Header(source.size if source.orientation > 4 else source.size[::-1], source.deep)
-
-
-def decode(path: Path, height: int, width: int, bit_depth: int | None = None) -> Decoded:
-    """`bit_depth` is for a file of 16 bits that declares none."""
-    with opened(path) as source, alone_if_large(source):
-        # What is left after skipping detail is still far finer than the result.
-        picture = _shown(source, bit_depth, 8 * max(height, width))
-        return Decoded(resized_rgb(picture, height, width), source.has_more_frames())
+        return Header(source.upright_size[::-1], source.deep)
 
 
 @contextmanager
@@ -93,8 +80,7 @@ def decoded(
 ) -> Iterator[Opened]:
     """Decode a file. With `least_side`, a JPEG may skip detail but keeps both edges that long."""
     with opened(path) as source, alone_if_large(source):
-        size = source.size[::-1] if source.orientation > 4 else source.size
-        yield Opened(_shown(source, bit_depth, least_side), size, source.jpeg_tables)
+        yield Opened(_shown(source, bit_depth, least_side), source.upright_size, source.jpeg_tables)
 
 
 def deep_samples(path: Path) -> Samples | None:

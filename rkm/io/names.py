@@ -88,7 +88,7 @@ class Index:
 
     @cached_property
     def row_hashes(self) -> dict[str, str]:
-        from rkm.io.image_set import as_image_set  # which takes seconds to import
+        from rkm.io.sources import as_image_set  # which takes seconds to import
 
         rows = as_image_set(self.source)
         return dict(zip(rows.names, rows.hashes, strict=True))

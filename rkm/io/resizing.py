@@ -1,43 +1,73 @@
-"""A user's folder, .npy or .npz, as named images of one shape."""
+"""A set's images as one uint8 array of one shape, which is what a generative model learns from."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
 
 from rkm.io import decoding
-from rkm.io.arrays import CHUNK_VALUES, MIN_SIDE, as_images, check_full_range, load_array, row_names
-from rkm.io.bit_depth import choose_depth
+from rkm.io.arrays import CHUNK_VALUES, MIN_SIDE, load_array
 from rkm.io.formats.errors import NotAnImage, Unreadable
-from rkm.io.listing import list_files, skipped_note
-from rkm.training.sharing import empty_images
+from rkm.io.image_set import ImageSet, Rows
+from rkm.io.sources import as_image_set
 from rkm.utils.errors import RKMError, can_set, parameter
 from rkm.utils.memory import check_room
 from rkm.utils.progress import plural, progress
 from rkm.utils.threads import thread_pool
 
-DEFAULT_SIDE = 64  # a step's time grows with its square, and ten codes hold little more
-GREY_TOLERANCE = 4  # levels by which lossy formats may set a grey pixel's channels apart
+DEFAULT_SIDE = 64  # A step's time grows with the square of this, and ten codes hold little more.
+GREY_TOLERANCE = 4  # Lossy formats may set a grey pixel's channels this many levels apart.
+DECODED_SCALE = 8  # A JPEG may skip detail, as long as it stays this many times too large.
 
 Shape = tuple[int, int, int]  # height, width, colours
-Result = TypeVar("Result")
 
 
 @dataclass
-class Collection:
+class Resized:
+    """The readable images of a set, stretched to one shape."""
+
     images: np.ndarray  # uint8 (N, H, W, C)
-    names: list[str]  # paths relative to the folder, or the row numbers of an array
-    resized: int = 0
-    unreadable: dict[str, str] = field(default_factory=dict)  # name to cause
-    notes: list[str] = field(default_factory=list)  # all else that was left out or changed
-    source: Path | None = None
-    shrunk: int = 0  # of the resized, those that had more pixels
-    bit_depth: int | None = None  # that 16-bit files were read at, where they declare none
+    image_set: ImageSet  # the whole set, with its unreadable images
+    rows: np.ndarray  # the row of `image_set` that each of `images` came from
+    notes: list[str]  # what resizing has changed, beyond the size
+
+    @property
+    def names(self) -> list[str]:
+        return [self.image_set.names[row] for row in self.rows]
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        """The name and the cause of each image that was left out."""
+        causes = self.image_set.unreadable
+        return {self.image_set.names[row]: causes[row] for row in sorted(causes)}
+
+    @property
+    def bit_depth(self) -> int | None:
+        return self.image_set.bit_depth
+
+    @property
+    def source(self) -> Path | None:
+        return self.image_set.source
+
+    @property
+    def resized(self) -> int:
+        """How many of the images had another size."""
+        return int((self.image_set.sizes[self.rows] != self.images.shape[2:0:-1]).any(1).sum())
+
+    @property
+    def shrunk(self) -> int:
+        """How many of the images had more pixels."""
+        _, height, width, _ = self.images.shape
+        return int((self.image_set.sizes[self.rows].prod(1) > height * width).sum())
+
+    def originals(self, rows: np.ndarray | None = None) -> ImageSet:
+        """Return these rows of `images`, by default all, as they were before resizing."""
+        chosen = self.rows if rows is None else self.rows[rows]
+        if rows is None and len(chosen) == len(self.image_set):
+            return self.image_set
+        return self.image_set.take(chosen)
 
     def describe(self) -> str:
         count, height, width, colours = self.images.shape
@@ -45,13 +75,12 @@ class Collection:
         kind = "grey" if colours == 1 else "colour"
         return f"{plural(count, 'image')} as {width}×{height} {kind} ({how})"
 
-    def originals(self, rows: np.ndarray | None = None) -> list[Path] | np.ndarray:
-        """These images, by default all, as they were before resizing: paths, or an array."""
-        assert self.source is not None
-        names = self.names if rows is None else [self.names[row] for row in rows]
-        return originals_of(self.source, names)
-
     def warnings(self) -> list[str]:
+        """Return all that the user should be told, the notes of `image_set` included."""
+        return [*self.image_set.notes, *self.own_warnings()]
+
+    def own_warnings(self) -> list[str]:
+        """Return what resizing has left out or changed."""
         if not self.unreadable:
             return self.notes
         name, cause = next(iter(self.unreadable.items()))
@@ -59,34 +88,54 @@ class Collection:
         return [f"Left out {count}, such as {name!r}: {cause}.", *self.notes]
 
 
+def resize(images: ImageSet, side: int | None = None, shape: Shape | None = None) -> Resized:
+    """Stretch the images to a model's `shape`, or else to one whose longer edge is `side`.
+
+    Without either, they keep their median size, shrunk to at most DEFAULT_SIDE. An image that
+    cannot be decoded is left out, and recorded in `images.unreadable`.
+    """
+    rows = np.array([row for row in range(len(images)) if row not in images.unreadable], int)
+    if shape:
+        height, width = shape[:2]
+    else:
+        height, width = choose_size(images.sizes[rows, ::-1].tolist() or [(1, 1)], side)
+    if isinstance(images, Rows) and images.images.shape[1:] in [(height, width, n) for n in (1, 3)]:
+        pixels = images.images[rows] if images.unreadable else images.images
+    else:
+        pixels, rows = _decode_all(images, rows, height, width)
+    resized = Resized(pixels, images, rows, [])
+    if not len(rows):
+        message = (
+            f"{images.source or 'The set'} holds no readable image. Give PNG, JPEG or TIFF files."
+        )
+        raise RKMError(" ".join([message, *resized.warnings()]))
+    _set_colours(resized, shape[2] if shape else None)
+    return resized
+
+
+def unchanged(images: Rows) -> Resized:
+    """Return an array as it is, with its size and all its channels."""
+    return Resized(images.images, images, np.arange(len(images)), [])
+
+
 def read_images(
     source: Path, side: int | None = None, shape: Shape | None = None, bit_depth: int | None = None
-) -> Collection:
-    """Read at a model's `shape`, or else choose one whose longer edge is `side`.
-
-    Without either, images keep their median size, shrunk to at most DEFAULT_SIDE.
-    """
-    if not source.exists():
-        raise RKMError(f"{source} does not exist. Give a folder of images, a .npy or a .npz file.")
-    with decoding.own_limits():
-        if source.is_dir():
-            collection = _read_folder(source, side, shape, bit_depth)
-        else:
-            collection = _read_array(source, side, shape)
-    collection.source = source
-    _set_colours(collection, shape[2] if shape else None)
-    return collection
+) -> Resized:
+    """List a folder, .npy or .npz, and `resize` its images."""
+    return resize(as_image_set(source, bit_depth), side, shape)
 
 
 def originals_of(source: Path, names: list[str]) -> list[Path] | np.ndarray:
+    """Return the named images of a folder as paths, or those of an array file as an array."""
     if source.is_dir():
         return [source / name for name in names]
     array, rows = load_array(source), np.array(names, int)
-    return array if np.array_equal(rows, np.arange(len(array))) else array[rows]  # unread if whole
+    is_whole = np.array_equal(rows, np.arange(len(array)))
+    return array if is_whole else array[rows]  # The whole array stays on disk until it is read.
 
 
 def choose_size(sizes: Sequence[tuple[int, int]], side: int | None) -> tuple[int, int]:
-    """The median aspect ratio, with the longer edge at `side`."""
+    """Return the (height, width) of the median aspect ratio whose longer edge is `side`."""
     edges = np.array(sizes)
     side = side or min(DEFAULT_SIDE, round(np.median(edges.max(1))))
     aspect = np.exp(np.median(np.log(edges[:, 0] / edges[:, 1])))
@@ -94,86 +143,40 @@ def choose_size(sizes: Sequence[tuple[int, int]], side: int | None) -> tuple[int
     return max(MIN_SIDE, round(height)), max(MIN_SIDE, round(width))
 
 
-def _read_folder(
-    folder: Path, side: int | None, shape: Shape | None, bit_depth: int | None
-) -> Collection:
-    unreadable: dict[str, str] = {}
-    others: list[str] = []
-    notes: list[str] = []
+def _decode_all(
+    images: ImageSet, rows: np.ndarray, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the RGB pixels of those of the rows that can be decoded, and which rows they are."""
 
-    def each(
-        task: Callable[[Path], Result], names: list[str], label: str
-    ) -> Iterator[tuple[str, Result]]:
-        def attempt(name: str) -> Result | Exception:
-            try:
-                return task(folder / name)
-            except (Unreadable, NotAnImage) as error:
-                return type(error)(str(error))  # without the traceback, which holds the pixels
+    def decode(row: int) -> np.ndarray | str:
+        try:
+            with images.open(row, DECODED_SCALE * max(height, width)) as opened:
+                return decoding.resized_rgb(opened.image, height, width)
+        except (Unreadable, NotAnImage) as error:
+            return str(error) or "it is no image file"  # The error itself would hold the pixels.
 
-        with thread_pool() as pool:  # Pillow decodes and resizes outside the GIL
-            results = pool.imap(attempt, names)
-            outcomes = progress(label, len(names), "file", iterable=results, delay=1, leave=False)
-            for name, outcome in zip(names, outcomes, strict=True):
-                if isinstance(outcome, NotAnImage):
-                    others.append(name)
-                elif isinstance(outcome, Exception):
-                    unreadable[name] = str(outcome)
-                else:
-                    yield name, outcome
-
-    headers = dict(each(decoding.header, list_files(folder, unreadable, notes), "list"))
-    sizes = {name: header.size for name, header in headers.items()}
-    height, width = shape[:2] if shape else choose_size(list(sizes.values()) or [(1, 1)], side)
-    images = _room_for(len(sizes), height, width)
-    deep = [folder / name for name, header in headers.items() if header.deep]
-    bit_depth, about_depth = choose_depth(deep, bit_depth)
-    read = partial(decoding.decode, height=height, width=width, bit_depth=bit_depth)
-    names: list[str] = []
-    multiframe = 0
-    for name, decoded in each(read, [*sizes], "read"):
-        images[len(names)] = decoded.pixels
-        names.append(name)
-        multiframe += decoded.has_more_frames
-
-    resized = sum(sizes[name] != (height, width) for name in names)
-    collection = Collection(images[: len(names)], names, resized, dict(sorted(unreadable.items())))
-    collection.shrunk = sum(math.prod(sizes[name]) > height * width for name in names)
-    collection.notes, collection.bit_depth = notes + about_depth, bit_depth
-    if others:
-        collection.notes.append(skipped_note(others))
-    if multiframe:
-        collection.notes.append(f"Read only the first frame of {plural(multiframe, 'file')}.")
-    if not names:
-        message = f"{folder} holds no readable image. Give a folder of PNG, JPEG or TIFF files."
-        raise RKMError(" ".join([message, *collection.warnings()]))
-    return collection
-
-
-def _room_for(count: int, height: int, width: int) -> np.ndarray:
-    what = f"to hold {plural(count, 'image')} at {width}×{height}"
+    what = f"to hold {plural(len(rows), 'image')} at {width}×{height}"
     smaller = f", or a smaller {parameter('size')}" if can_set("size") else ""
-    check_room(count * height * width * 3, what, f"Use fewer images{smaller}.")
-    return empty_images((count, height, width, 3))
+    check_room(len(rows) * height * width * 3, what, f"Use fewer images{smaller}.")
+    pixels = np.empty((len(rows), height, width, 3), np.uint8)
+    decoded: list[int] = []
+    with decoding.own_limits(), thread_pool() as pool:  # Pillow works outside the GIL.
+        results = pool.imap(decode, rows.tolist())
+        shown = progress("read", len(rows), "image", iterable=results, delay=1, leave=False)
+        for row, result in zip(rows.tolist(), shown, strict=True):
+            if isinstance(result, str):
+                images.unreadable[row] = result
+            else:
+                pixels[len(decoded)] = result
+                decoded.append(row)
+    return pixels[: len(decoded)], np.array(decoded, int)
 
 
-def _read_array(path: Path, side: int | None, shape: Shape | None) -> Collection:
-    images = as_images(load_array(path))
-    check_full_range(images)
-    height, width = shape[:2] if shape else choose_size([images.shape[1:3]], side)
-    resized = len(images) * (images.shape[1:3] != (height, width))
-    shrunk = len(images) * (math.prod(images.shape[1:3]) > height * width)
-    if resized or images.shape[3] in (2, 4):
-        originals, images = images, _room_for(len(images), height, width)
-        for row, original in enumerate(originals):
-            images[row] = decoding.resized_rgb(decoding.from_pixels(original), height, width)
-    return Collection(images, row_names(len(images)), resized, shrunk=shrunk)
-
-
-def _set_colours(collection: Collection, colours: int | None) -> None:
-    """Grey if the model is or, without a model, if every image is, however it was saved."""
-    images = collection.images
+def _set_colours(resized: Resized, colours: int | None) -> None:
+    """Make the images grey if the model is or, without a model, if they all look grey."""
+    images = resized.images
     if images.shape[3] == 1:
-        collection.images = images.repeat(3, axis=3) if colours == 3 else images
+        resized.images = images.repeat(3, axis=3) if colours == 3 else images
         return
     if colours == 3:
         return
@@ -183,9 +186,11 @@ def _set_colours(collection: Collection, colours: int | None) -> None:
         if coloured and colours is None:
             return
     if coloured:
-        collection.notes.append(f"Turned {plural(coloured, 'colour image')} grey, like the model.")
-    collection.images = grey = empty_images((*images.shape[:3], 1))
+        resized.notes.append(f"Turned {plural(coloured, 'colour image')} grey, like the model.")
+    grey = np.empty((*images.shape[:3], 1), np.uint8)
     step = max(1, CHUNK_VALUES // images[0].size)
-    for rows in (slice(start, start + step) for start in range(0, len(images), step)):
+    for start in range(0, len(images), step):
+        rows = slice(start, start + step)
         column = Image.fromarray(images[rows].reshape(-1, *images.shape[2:]))
         grey[rows] = np.asarray(column.convert("L")).reshape(grey[rows].shape)
+    resized.images = grey

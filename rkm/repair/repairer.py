@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from rkm.io.arrays import as_array, as_images
-from rkm.io.image_set import ImageSet, announced
+from rkm.io.image_set import ImageSet
+from rkm.io.sources import announced
 from rkm.repair import network
 from rkm.repair.fitting import STEPS, FittedRepair, learn_repair
 from rkm.repair.folder import check_targets, repair_into

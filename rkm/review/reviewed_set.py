@@ -121,7 +121,8 @@ class ReviewedSet:
             self.files = list_files(images, self.closed_folders, [])
             self.index = Index(images, self.files)
         else:
-            from rkm.io.image_set import Rows, as_image_set
+            from rkm.io.image_set import Rows
+            from rkm.io.sources import as_image_set
 
             rows = as_image_set(images)
             assert isinstance(rows, Rows)

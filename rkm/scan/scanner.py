@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from rkm.io.image_set import ImageSet, announced
+from rkm.io.image_set import ImageSet
+from rkm.io.sources import announced
 from rkm.scan.backbone import Backbone
 from rkm.scan.checks.wrong_label import NO_CLASSES
 from rkm.scan.duplicates.search import ONLY_EXACT

@@ -131,7 +131,7 @@ def test_mostly_duplicates_still_give_the_right_flags(images, dirty_digits):
         (lambda x: x[:19], "at least 20"),
         (lambda x: x[:1].repeat(50, 0), "only 1 distinct"),
         (lambda x: [x[0], x[1, :, :7]], "differ in size"),
-        (lambda x: "photos/", "`rkm` command"),
+        (lambda x: "photos/", "array of pixels"),
     ],
 )
 def test_bad_images_are_refused_with_the_remedy(images, change, remedy):

@@ -16,8 +16,8 @@ from sklearn.datasets import load_sample_images
 from rkm.io import decoding
 from rkm.io.arrays import as_images
 from rkm.io.formats.errors import Unreadable
-from rkm.io.image_set import as_image_set
 from rkm.io.resizing import read_images
+from rkm.io.sources import as_image_set
 from rkm.scan.scales import read_overview, read_scales
 from tests.io import encodings
 from tests.io.encodings import ENCODINGS, chunk, deep, exif, pillow, png, tiff
@@ -77,12 +77,12 @@ def test_a_set_has_one_scale_which_is_announced_and_can_be_set(tmp_path):
         (tmp_path / f"{index:02}.png").write_bytes(png(deep(GREY if index == 1 else GREY // 4, 12)))
     collection = read_images(tmp_path, 80)
     assert_array_equal(collection.images[:2, ..., 0], [GREY // 4, GREY])
-    assert collection.notes == as_image_set(tmp_path).notes
-    assert "read as 12-bit data" in collection.notes[0]
-    assert (collection.bit_depth, read_images(tmp_path, bit_depth=12).notes) == (12, [])
-    assert "clips 1 of them" in read_images(tmp_path, bit_depth=10).notes[0]
+    assert collection.warnings() == as_image_set(tmp_path).notes
+    assert "read as 12-bit data" in collection.warnings()[0]
+    assert (collection.bit_depth, read_images(tmp_path, bit_depth=12).warnings()) == (12, [])
+    assert "clips 1 of them" in read_images(tmp_path, bit_depth=10).warnings()[0]
     crushed = read_images(tmp_path, bit_depth=16)
-    assert (crushed.images.max() < 17, "brightens" in crushed.notes[0]) == (True, True)
+    assert (crushed.images.max() < 17, "brightens" in crushed.warnings()[0]) == (True, True)
     assert len({as_image_set(tmp_path, bits).identity(0) for bits in (None, 12, 16)}) == 2
 
 
@@ -209,7 +209,7 @@ def test_an_image_too_large_for_the_memory_is_not_called_damaged(tmp_path):
         "cap = psutil.Process().memory_info().vms + 300_000_000;"
         "resource.setrlimit(resource.RLIMIT_AS, (cap, cap));"
         "decoding.Image.MAX_IMAGE_PIXELS = None;"
-        "decoding.decode(pathlib.Path(sys.argv[1]), 8, 8)"
+        "decoding.decoded(pathlib.Path(sys.argv[1])).__enter__()"
     )
     command = [sys.executable, "-c", code, tmp_path / "large.png"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -14,8 +14,8 @@ from sklearn.datasets import load_sample_images
 from rkm.io import decoding
 from rkm.io.arrays import as_images
 from rkm.io.formats import profiles
-from rkm.io.image_set import as_image_set
 from rkm.io.resizing import read_images
+from rkm.io.sources import as_image_set
 from rkm.scan.scales import read_overview, read_scales
 from tests.io import icc
 from tests.io.encodings import chunk, deep, pillow, png, tiff

@@ -156,7 +156,7 @@ def test_bad_sources_are_refused(tmp_path):
         "two.npz": "x_train.*Name the one",
         "objects.npy": "Python objects",
         "cut.npz": "damaged",
-        "empty": "no readable image",
+        "empty": "holds no image",
         "one.png": "give their folder",
         "absent": "does not exist",
     }.items():

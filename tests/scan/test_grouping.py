@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
 from rkm import Scanner
-from rkm.io.image_set import as_image_set
+from rkm.io.sources import as_image_set
 from rkm.scan.backbone import Backbone
 from rkm.scan.checks.base import NONE, CheckResult
 from rkm.scan.duplicates.groups import CopyGroups

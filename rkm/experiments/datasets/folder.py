@@ -14,9 +14,9 @@ from scipy.sparse.csgraph import connected_components
 from rkm.experiments.contamination import FOREIGN, Planted, corrupt
 from rkm.experiments.datasets.split import Split
 from rkm.io import decoding
-from rkm.io.image_set import as_image_set
 from rkm.io.names import Index
 from rkm.io.pixels import image_hashes
+from rkm.io.sources import as_image_set
 from rkm.io.tables import read_column
 from rkm.scan.duplicates.pairs import BACKGROUND, Reach
 from rkm.scan.duplicates.search import among_images

@@ -8,7 +8,8 @@ import torch
 
 from rkm.io.arrays import wants_scan
 from rkm.io.checkpoint import Tensors
-from rkm.io.image_set import ImageSet, as_image_set
+from rkm.io.image_set import ImageSet
+from rkm.io.sources import as_image_set
 from rkm.scan.backbone import Backbone, NoBackbone
 from rkm.scan.duplicates.groups import CopyGroups
 from rkm.scan.fitted_checks import FittedChecks, same_backbone

@@ -35,6 +35,11 @@ class Source(NamedTuple):
     # Whether any viewer takes its values for grey or sRGB, with nothing to convert.
     is_srgb: Callable[[], bool] = lambda: False
 
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        """The width and height once `orientation` is applied."""
+        return self.size[::-1] if self.orientation > 4 else self.size
+
 
 def source_of(file: BinaryIO) -> Source:
     if _head(file)[:4] not in tiffs.SIGNATURES:
@@ -224,6 +229,18 @@ def upright(image: Image.Image, orientation: int) -> Image.Image:
     ways = turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE
     ways += turn.ROTATE_270, turn.TRANSVERSE, turn.ROTATE_90  # type: ignore[assignment]
     return image.transpose(ways[orientation - 2]) if orientation > 1 else image
+
+
+def turned_upright(image: Image.Image) -> Image.Image:
+    """Return a copy of a user's Pillow image, turned by its EXIF tag and with its metadata."""
+    copy = image.copy()
+    orientation = 1
+    if image.format != "TIFF":  # Pillow turns a TIFF as it loads it.
+        with suppress(Exception):  # EXIF data can be damaged in any way.
+            orientation = _as_orientation(image.getexif()[ExifTags.Base.Orientation])
+    copy = upright(copy, orientation)
+    copy.format = image.format
+    return copy
 
 
 def _as_orientation(tag: Any) -> int:
