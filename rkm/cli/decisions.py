@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from rkm.cli.messages import argument
+from rkm.io.decisions.finding import DECISIONS, find_decisions
+from rkm.io.decisions.matching import read_decisions
+from rkm.io.decisions.table import KEEP, REJECT
 from rkm.io.names import Index
-from rkm.review.decisions.finding import DECISIONS, find_decisions
-from rkm.review.decisions.matching import read_decisions
-from rkm.review.decisions.table import KEEP, REJECT
 from rkm.utils.errors import RKMError
 
 

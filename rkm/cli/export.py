@@ -11,10 +11,10 @@ from rkm.cli import options
 from rkm.cli.decisions import command_line, decisions_file, shown
 from rkm.cli.group import Command
 from rkm.cli.options import PATH
+from rkm.io.decisions import finding
+from rkm.io.decisions.matching import read_decisions
+from rkm.io.decisions.table import Decision
 from rkm.io.tables import write_table
-from rkm.review.decisions import finding
-from rkm.review.decisions.matching import read_decisions
-from rkm.review.decisions.table import Decision
 from rkm.review.export.choice import judge
 from rkm.review.export.extras import extras, listing
 from rkm.review.export.layout import lay_out

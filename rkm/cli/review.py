@@ -9,15 +9,15 @@ import click
 from rkm.cli import options
 from rkm.cli.decisions import command_line, decisions_file
 from rkm.cli.group import Command
+from rkm.io.decisions import finding
 from rkm.io.decoding import own_limits
-from rkm.review.decisions import finding
-from rkm.review.decisions.store import DecisionStore
 from rkm.review.page.app import create_app
 from rkm.review.page.gallery import Gallery
 from rkm.review.page.server import Server, listen
 from rkm.review.page.similar import Similar
 from rkm.review.page.state import ReviewState
 from rkm.review.reviewed_set import ReviewedSet
+from rkm.review.store import DecisionStore
 from rkm.utils.progress import plural
 
 

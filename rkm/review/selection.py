@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from rkm.review.decisions.table import KEEP, REJECT
+from rkm.io.decisions.table import KEEP, REJECT
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.scan.columns import SPANS, UNREADABLE
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rkm.io.decisions.matching import read_decisions
+from rkm.io.decisions.table import checked_label, checked_new_label
 from rkm.io.names import Index
-from rkm.review.decisions.matching import read_decisions
-from rkm.review.decisions.table import checked_label, checked_new_label
 from rkm.utils.errors import RKMError
 
 NAMES = ["=1.jpg", "a/1.jpg", "a/2.jpg", "b/é, ā.jpg", "b/x.jpg", os.fsdecode(b"caf\xe9.jpg")]

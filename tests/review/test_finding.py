@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from rkm.cli.decisions import choices_for
+from rkm.io.decisions import finding
+from rkm.io.decisions.table import Decision
 from rkm.io.names import Index
-from rkm.review.decisions import finding
-from rkm.review.decisions.store import DecisionStore
-from rkm.review.decisions.table import Decision
+from rkm.review.store import DecisionStore
 from tests.audits import digest
 
 

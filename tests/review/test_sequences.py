@@ -24,9 +24,9 @@ from hypothesis.stateful import (
 from PIL import Image
 
 from rkm.cli import main
-from rkm.review.decisions.store import DecisionStore
 from rkm.review.page.state import ReviewState
 from rkm.review.reviewed_set import ReviewedSet
+from rkm.review.store import DecisionStore
 from tests.audits import contents
 
 SPLITS, CLASSES, PICTURES = ("train", "val"), ("cat", "dog"), 8

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rkm.io.decisions.matching import read_decisions
+from rkm.io.decisions.table import Decision
 from rkm.io.names import Index
-from rkm.review.decisions.matching import read_decisions
-from rkm.review.decisions.store import DecisionStore
-from rkm.review.decisions.table import Decision
+from rkm.review.store import DecisionStore
 from rkm.utils.errors import RKMError
 from tests.audits import digest, read_decided, read_rows
 

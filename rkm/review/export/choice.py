@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rkm.io.decisions.table import KEEP, REJECT, Decision
 from rkm.io.names import CLOSED
-from rkm.review.decisions.table import KEEP, REJECT, Decision
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
 from rkm.review.selection import DUPLICATE, STATES, Selection
 

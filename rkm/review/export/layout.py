@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from rkm.io.decisions.table import checked_new_label
 from rkm.io.names import folded
-from rkm.review.decisions.table import checked_new_label
 from rkm.review.export.choice import Choice, Chosen, LeftOut
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.utils.errors import RKMError

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkm.review.decisions.store import Changes, DecisionStore
-from rkm.review.decisions.table import KEEP, REJECT, Decision, checked_label, checked_new_label
+from rkm.io.decisions.table import KEEP, REJECT, Decision, checked_label, checked_new_label
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
 from rkm.review.selection import STATES, Selection
+from rkm.review.store import Changes, DecisionStore
 from rkm.utils.errors import RKMError
 
 REMEMBERED = 5_000_000  # images, over all the changes that can be undone

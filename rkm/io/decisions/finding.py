@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from rkm.io.decisions.matching import check_nothing_lost, match
+from rkm.io.decisions.table import Decision, read_contents
 from rkm.io.names import Index
-from rkm.review.decisions.matching import check_nothing_lost, match
-from rkm.review.decisions.table import Decision, read_contents
 from rkm.scan.table import read_table
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError

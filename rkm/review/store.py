@@ -8,9 +8,8 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from rkm.io.names import Index, Record
-from rkm.review.decisions.history import History, State
-from rkm.review.decisions.matching import (
+from rkm.io.decisions.history import History, State
+from rkm.io.decisions.matching import (
     Matched,
     check_folder,
     lost_file,
@@ -20,7 +19,7 @@ from rkm.review.decisions.matching import (
     warn_of_unmatched,
     write_lost,
 )
-from rkm.review.decisions.table import (
+from rkm.io.decisions.table import (
     COLUMNS,
     Decision,
     Row,
@@ -30,6 +29,7 @@ from rkm.review.decisions.table import (
     new_row,
     read_contents,
 )
+from rkm.io.names import Index, Record
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import try_writing, writing
