@@ -1,4 +1,4 @@
-"""What `rkm` adds to click: commands in sections, each with an example and a late import."""
+"""What `rkm` adds to click: commands in sections, examples in the help, and one-line errors."""
 
 import atexit
 import gc
@@ -15,9 +15,13 @@ import click
 from rkm.utils.errors import RKMError, naming_flags
 from rkm.utils.paths import explained
 
+# These options have another name as parameters in Python.
+PYTHON_NAMES = {"seed": "random_state", "count": "n_samples"}
+
 
 @contextmanager
 def as_lines() -> Iterator[None]:
+    """Show warnings, and the errors that a user can act on, as one line without a traceback."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -27,7 +31,8 @@ def as_lines() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (OSError, MemoryError, RuntimeError, ImportError) as error:
-        if not (line := _explained(error)):
+        line = _explained(error)
+        if not line:
             raise
         raise click.ClickException(line) from error
 
@@ -35,7 +40,8 @@ def as_lines() -> Iterator[None]:
 def _explained(error: Exception) -> str | None:
     from rkm.utils.memory import is_of_gpu, is_out_of_memory
 
-    first, on_gpu = str(error).partition("\n")[0], is_of_gpu(error)
+    first = str(error).partition("\n")[0]
+    on_gpu = is_of_gpu(error)
     if is_out_of_memory(error):
         if on_gpu:
             return "The GPU is out of memory. Free some, or use --device cpu."
@@ -47,9 +53,6 @@ def _explained(error: Exception) -> str | None:
 
 def _show_warning(message: object, *where: object, **more: object) -> None:
     click.echo(f"Warning: {message}", err=True)
-
-
-PYTHON_NAMES = {"seed": "random_state", "count": "n_samples"}  # where they differ from the flag
 
 
 class Command(click.Command):

@@ -1,4 +1,4 @@
-"""What several commands tell the user. `review` and `export` use it, so it loads no torch."""
+"""Printing warnings and paths. This module loads no torch, so that every command can use it."""
 
 import shlex
 from pathlib import Path
@@ -11,6 +11,6 @@ def warn(message: object) -> None:
 
 
 def argument(path: Path) -> str:
-    """The path as one word that is safe to paste into a shell."""
+    """Return the path as one word that is safe to paste into a shell."""
     text = click.format_filename(path)
     return shlex.quote(f"./{text}" if text.startswith("-") else text)

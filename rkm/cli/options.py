@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,17 @@ PATH = click.Path(path_type=Path)
 
 
 class Number(click.FloatRange):
+    """A float within a range. click's own range lets NaN pass."""
+
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        if (number := super().convert(value, param, ctx)) != number:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
             self.fail(f"{value} is not a number.", param, ctx)
         return number
 
 
 def output(default: str, what: str) -> Callable[..., Any]:
+    """Return the option `-o`, with this default and this help."""
     return click.option("-o", "--output", default=default, show_default=True, type=PATH, help=what)
 
 

@@ -19,10 +19,11 @@ from rkm.io.resizing import Resized, read_images
 from rkm.io.tables import from_name, open_sheet
 from rkm.utils.errors import RKMError
 
-SAMPLE = 500  # vectors of an earlier output that are looked for
+SAMPLE = 500  # This many vectors of an earlier output are looked for.
 # A vector has come back if its nearest is this much nearer than the nearest in its own set.
 NEARER = 0.1
-LEAST_CORRELATION, LEAST_NAMES = 0.8, 10  # of two models' ranks for the same images
+LEAST_CORRELATION = 0.8  # Two models rank the same images at least this much alike.
+LEAST_NAMES = 10  # Fewer images than this could agree by chance.
 CARD = re.compile(rb'base64,([^"]+)" alt="the image"')
 
 
@@ -34,7 +35,7 @@ def table_is_of(table: Path, hashes: Iterable[str]) -> bool:
 
 
 def outliers_are_of(table: Path, hashes: Iterable[str], scores: Mapping[str, float]) -> bool:
-    """As `table_is_of`. A table without hashes must agree with the present scores, by name."""
+    """Return whether a table of outliers is of these images. One without hashes goes by scores."""
     with open_sheet(table, ["path", "score"]) as sheet:
         if "hash" in sheet.places:
             return table_is_of(table, hashes)
@@ -43,11 +44,12 @@ def outliers_are_of(table: Path, hashes: Iterable[str], scores: Mapping[str, flo
 
 
 def embeddings_are_of(path: Path, embeddings: np.ndarray) -> bool:
+    """Return whether most of the embeddings in a file are among these."""
     return _mostly_among(np.load(path, mmap_mode="r"), embeddings)
 
 
 def model_is_of(path: Path, collection: Resized) -> bool:
-    """A model keeps the codes of its training images, which only the same images give again."""
+    """Return whether a model was trained on these images, which alone give its codes again."""
     from rkm.genrkm.estimator import RobustGenRKM
 
     try:
@@ -64,7 +66,7 @@ def model_is_of(path: Path, collection: Resized) -> bool:
 
 
 def report_is_of(path: Path, images: np.ndarray) -> bool:
-    """A report shows the worst images. The flagged ones may be gone, so few need be left."""
+    """Return whether a report shows these images. Few need be left, as flagged ones may be gone."""
     from rkm.genrkm.report import NEAR_MISSES, thumbnail
 
     try:
@@ -86,7 +88,7 @@ def _mostly_among(earlier: np.ndarray, present: np.ndarray) -> bool:
         return False
     sample = earlier[:: -(-len(earlier) // SAMPLE)].astype(np.float64)
     nearest = NearestNeighbors(n_neighbors=1).fit(present).kneighbors(sample)[0][:, 0]
-    count = min(2, len(earlier))  # the first is the row itself
+    count = min(2, len(earlier))  # The first neighbour is the row itself.
     spacing = NearestNeighbors(n_neighbors=count).fit(earlier).kneighbors(sample)[0][:, -1]
     return bool(np.mean(nearest <= NEARER * spacing) > 1 / 2)
 

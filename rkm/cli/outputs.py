@@ -1,4 +1,4 @@
-"""The command's files: where they may go, and how they are written."""
+"""Where the commands' files may go, and how they are written without loss of a user's own."""
 
 import io
 import os
@@ -27,11 +27,11 @@ from rkm.utils.errors import RKMError
 from rkm.utils.paths import check_apart, try_writing, writing
 
 MAX_NAME = 255  # bytes
-ROUNDING = 0.05  # levels, on average
+ROUNDING = 0.05  # Two images are the same if they differ by less than this many levels on average.
 
 
 def image_paths(folder: Path, names: list[str]) -> list[Path]:
-    """The same names. One without a suffix that can be written gets `.png`, and stays unique."""
+    """Return a path in `folder` for each name. A suffix that cannot be written gains `.png`."""
     taken, paths = set(names), []
     for name in names:
         if not writable_format(Path(name)):
@@ -43,7 +43,7 @@ def image_paths(folder: Path, names: list[str]) -> list[Path]:
 
 
 def write_images(paths: list[Path], images: np.ndarray, replaceable: Collection[str] = ()) -> int:
-    """From floats in [0, 1], in the formats that the suffixes name. Returns how many were new.
+    """Write floats from 0 to 1 in the formats that the suffixes name. Return how many were new.
 
     An image that is there already, as an interrupted run leaves it, is kept. Any other may be
     someone's original, and is overwritten only if its checksum is among the `replaceable`.
@@ -60,6 +60,7 @@ def write_images(paths: list[Path], images: np.ndarray, replaceable: Collection[
 
 
 def with_png(name: str) -> str:
+    """Append `.png` to a name, and shorten it if it would be too long for a disk."""
     folder, slash, own = name.rpartition("/")
     if len(os.fsencode(own)) > MAX_NAME - len(".png"):
         mark = f"~{zlib.crc32(os.fsencode(own)):08x}"
@@ -70,14 +71,16 @@ def with_png(name: str) -> str:
 
 
 def _coded(image: np.ndarray, path: Path) -> bytes:
-    pixels, kind = np.rint(image.squeeze() * 255).astype(np.uint8), writable_format(path)
+    pixels = np.rint(image.squeeze() * 255).astype(np.uint8)
+    kind = writable_format(path)
     options = {"quality": 95} if kind in ("JPEG", "WEBP", "AVIF") else {}
-    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, **options)
     return file.getvalue()
 
 
 def _shows(path: Path, coded: bytes) -> bool:
-    """But for rounding, which another device or number of threads may change."""
+    """Return whether a file shows this image, but for the rounding of another device."""
     try:
         with own_limits(), decoded(path) as (old, _, _):
             new = as_shown(Image.open(io.BytesIO(coded)))
@@ -121,12 +124,12 @@ class Output:
             )
 
     def remember(self) -> None:
-        """Call this once the file is written."""
+        """Record which set the file belongs to. Call this once the file is written."""
         records.remember(self.path, records.Fingerprint.of(self.source, self.hashes))
 
 
 def check_file(output: Path, inputs: Iterable[Path], kind: Kind, force: bool = False) -> None:
-    """Before any work: the file can be written, and is no input, image or file of another kind."""
+    """Require, before any work, that the file can be written and is nothing else of the user's."""
     if output.exists() and not output.is_file():
         raise RKMError(f"{output} is not a plain file. Give the output a file name.")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
@@ -143,19 +146,21 @@ def check_file(output: Path, inputs: Iterable[Path], kind: Kind, force: bool = F
 
 
 def check_embeddings(output: Path, inputs: Iterable[Path], force: bool) -> None:
+    """Call `check_file` for the array of `rkm scan --embeddings`."""
     if output.suffix.lower() != ".npy":
         raise RKMError(f"{output} does not end in .npy. Give --embeddings such a name.")
     check_file(output, inputs, EMBEDDINGS, force)
 
 
 def check_folder(output: Path, images: Path | None = None) -> None:
+    """Require that an output folder can be written, and lies outside the images."""
     if images:
         check_apart(output, images)
     _check_writable(output, output)
 
 
 def check_all_apart(paths: Iterable[Path], images: Path, option: str = "-o") -> None:
-    """A subfolder of an output that lies beside the input may still be the input, or lead to it."""
+    """Require that no path lies within the images. A subfolder of the output may lead there."""
     for path in {path.parent: path for path in paths}.values():
         check_apart(path, images, option)
 
@@ -168,7 +173,7 @@ def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]])
 
 def write_array(path: Path, array: np.ndarray) -> None:
     with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
-        # Not by `np.save`, whose error on a full disk does not name the cause.
+        # `np.save` is avoided, because its error on a full disk does not name the cause.
         rows = np.ascontiguousarray(array)
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
         file.write(rows.data)

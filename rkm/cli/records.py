@@ -1,7 +1,7 @@
-"""What the commands remember of the files that they write, by which they know an earlier output.
+"""How the commands know an earlier output: by its kind, and by a record of its set of images.
 
-The records lie in the user's state folder, so that an output holds nothing but its result.
-Without its record an output is judged by its content, as `origins` does it.
+The records lie in the user's state folder, so that an output holds nothing but its result. An
+output without a record is judged by its content, in `rkm.cli.origins`.
 """
 
 import csv
@@ -23,9 +23,9 @@ from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import state_folder
 
-SAMPLE = 256  # hashes, which stand for a set of any size
-DIGITS = 16  # of each hash
-IMAGES = "images"  # the name of a folder's record
+SAMPLE = 256  # This many hashes stand for a set of any size.
+DIGITS = 16  # Only this many digits of each hash are kept.
+IMAGES = "images"  # This is the name of a folder's record.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Fingerprint:
         """Return whether these images are the same set, with whatever has happened to it since."""
         present = shortened(hashes)
         share = len(present.intersection(self.sample)) / max(len(self.sample), 1)
-        if not Path(self.source).exists():  # it has been renamed, or this is another set
+        if not Path(self.source).exists():  # It has been renamed, or this is another set.
             return share > 1 / 2
         if source.samefile(self.source):
             return share * self.size >= min(self.size, len(present)) / 4
@@ -118,6 +118,8 @@ TEXT_COLUMNS = {
 
 
 class Kind(NamedTuple):
+    """A kind of output file, with the tests for whether a file is one and has been edited."""
+
     name: str
     recognises: Callable[[Path], bool]
     is_edited: Callable[[Path], bool] = is_changed
@@ -152,13 +154,13 @@ def _unit_rows(path: Path) -> bool:
     return bool((np.isnan(lengths) | (abs(lengths - 1) < 1e-3)).all())
 
 
-def _has_moved_cut(path: Path) -> bool:
-    """Only a program saves a model with its own `offset_`."""
+def _has_moved_threshold(path: Path) -> bool:
+    """Return whether a model has a threshold of its own, which only a user's program can save."""
     return "offset" in checkpoint.header(path).get("extras", {})
 
 
 def _is_edited_table(path: Path) -> bool:
-    """Where there is no record, a table's own rules show what was set by hand."""
+    """Return whether a table was edited. Without a record, its own rules show that."""
     if is_changed(path):
         return True
     previous = True, math.inf
@@ -168,7 +170,7 @@ def _is_edited_table(path: Path) -> bool:
             if any(bool(row[name]) != flagged for name in ("reason", "findings") if name in row):
                 return True
             score = float(row["score"] or "inf")
-            if flagged > previous[0] or score > previous[1]:  # the worst come first
+            if flagged > previous[0] or score > previous[1]:  # The worst come first.
                 return True
             previous = flagged, score
     except (csv.Error, KeyError, ValueError):
@@ -177,7 +179,7 @@ def _is_edited_table(path: Path) -> bool:
 
 
 def _rows_as_written(path: Path) -> Iterator[dict[str, str]]:
-    """Raises ValueError at a row that another program has saved: it quotes other cells."""
+    """Yield the rows. Raise ValueError at one that another program saved, with other quotes."""
     with (
         path.open(encoding="utf-8", newline="") as file,
         path.open(encoding="utf-8", newline="") as text,
@@ -217,7 +219,7 @@ REPAIRS = Kind("table of repairs", _starting(rb"path,repaired,reason,change\r?\n
 REPORT = Kind("report", _starting(rb"\s*<!doctype html>.*: rkm report</title>"))
 SHEET = Kind("sheet", _starting(rb"<!doctype html>.*<title>Repair: before and after</title>"))
 MODEL = Kind(
-    "model", _holding(lambda kind: kind not in (None, "repair", "multiview")), _has_moved_cut
+    "model", _holding(lambda kind: kind not in (None, "repair", "multiview")), _has_moved_threshold
 )
 REPAIRER = Kind("repairer", _holding(lambda kind: kind == "repair"))
 EMBEDDINGS = Kind("file of embeddings", _unit_rows, lambda path: False)

@@ -24,10 +24,12 @@ CHUNK_VALUES = 2**22  # This many values are converted at a time.
 
 
 def row_names(count: int) -> list[str]:
+    """Return the names of an array's rows: their numbers, padded so that they sort in order."""
     return [f"{row:0{len(str(count - 1))}}" for row in range(count)]
 
 
 def load_array(path: Path) -> np.ndarray:
+    """Open a .npy as a memory map, or read the one array of images from a .npz."""
     if path.suffix.lower() not in (".npy", ".npz"):
         raise RKMError(f"{path} is not a folder, .npy or .npz. For image files, give their folder.")
     try:
@@ -68,8 +70,9 @@ def is_tensor(value: object) -> bool:
 
 
 def like_fitted(images: ArrayLike, shape: Sequence[int]) -> np.ndarray:
-    """`as_images`, for a model that was fitted on this (H, W, C)."""
-    if (stored := as_images(images)).shape[1:] != tuple(shape):
+    """Call `as_images`, and require the (H, W, C) that a model was fitted on."""
+    stored = as_images(images)
+    if stored.shape[1:] != tuple(shape):
         raise RKMError(
             f"The model was fitted on images of (H, W, C) = {tuple(shape)}, but these are "
             f"{stored.shape[1:]}. Resize or convert them to match."
@@ -89,6 +92,7 @@ def as_array(images: ArrayLike) -> np.ndarray:
 
 
 def has_channel_axis(images: ArrayLike) -> bool:
+    """Return False for images of shape (N, H, W), whose results should have that shape too."""
     return as_array(images).ndim == 4
 
 
@@ -102,32 +106,35 @@ def check_full_range(images: np.ndarray) -> None:
 
 
 def _coloured(images: Any) -> Any:
-    """Pillow's images by their colours, which a palette, CMYK or a profile gives to the numbers."""
+    """Return Pillow images in their true colours, which a palette, CMYK or a profile decides.
+
+    Anything else is returned as it is.
+    """
     listed = isinstance(images, list | tuple) or getattr(images, "dtype", None) == np.dtype(object)
     if not listed or not any(isinstance(image, Image.Image) for image in images):
         return images
-    pictures = [
+    copies = [
         turned_upright(x) if isinstance(x, Image.Image) else Image.fromarray(x) for x in images
     ]
-    modes = {picture.mode for picture in pictures}
-    profiled = any(_needs_converting(picture) for picture in pictures)
+    modes = {image.mode for image in copies}
+    profiled = any(_needs_converting(image) for image in copies)
     if (
         not profiled
         and len(modes) == 1
         and modes <= {"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16"}
     ):
-        return pictures
+        return copies
     try:
-        shown = [as_shown(picture) for picture in pictures]
+        shown = [as_shown(image) for image in copies]
     except Unreadable as error:
         raise RKMError(f"One of the images cannot be used: {error}.") from error
-    grey = all(picture.mode == "L" for picture in shown)
-    return shown if grey else [picture.convert("RGB") for picture in shown]
+    grey = all(image.mode == "L" for image in shown)
+    return shown if grey else [image.convert("RGB") for image in shown]
 
 
-def _needs_converting(picture: Image.Image) -> bool:
-    channels = 3 if picture.mode in ("RGB", "RGBA") else 1
-    return conversion_for(picture.info.get("icc_profile"), channels) is not None
+def _needs_converting(image: Image.Image) -> bool:
+    channels = 3 if image.mode in ("RGB", "RGBA") else 1
+    return conversion_for(image.info.get("icc_profile"), channels) is not None
 
 
 def _from_tensor(tensor: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""One scale for a set's 16-bit files, many of which hold fewer bits and do not say so."""
+"""Choosing one scale for a set's 16-bit images, many of which hold fewer bits and do not say so."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,8 +14,8 @@ from rkm.utils.progress import progress
 from rkm.utils.threads import thread_pool
 
 DEPTHS = (8, 10, 12, 14, FULL)
-FIRST = 32  # files, evenly spread. If those fill the whole range, no others are looked at
-DIM = 8  # a typical file that reaches less than one part in this many of white gets a note
+FIRST = 32  # If this many evenly spread files fill the whole range, no others are decoded.
+DIM = 8  # The user is told if a typical file reaches less than one part in this many of white.
 
 Result = TypeVar("Result")
 DeepImage = Path | Callable[[], Samples]  # a file, or a function that gives an image in memory
@@ -34,7 +34,7 @@ class Range(NamedTuple):
 
 
 def choose_depth(images: Sequence[DeepImage], given: int | None) -> tuple[int | None, list[str]]:
-    """Return the depth to read these deep files at, and what to tell the user.
+    """Return the depth to read these 16-bit images at, and what to tell the user.
 
     It is the `given` one, or else the least that holds every pixel. At FULL, the depths that tags
     claim are set aside too. With None they hold, and all other files have the full range.
@@ -80,7 +80,7 @@ def _notes(peaks: np.ndarray, depth: int, least: int, given: bool, mostly_full: 
 
 
 def _fill_the_range(ranges: list[Range], images: Sequence[DeepImage]) -> bool:
-    """Whether these few files settle it, so that the rest need not be decoded."""
+    """Return whether these few images settle the depth, so that no others need be decoded."""
     bright = sum(each.peak is not None and each.peak >= 2 ** DEPTHS[-2] for each in ranges)
     return 2 * bright > len(ranges) and not any(_each(_claims_a_depth, images))
 
@@ -93,10 +93,11 @@ def _range(image: DeepImage) -> Range | None:
     samples = decoding.deep_samples(image) if isinstance(image, Path) else image()
     if samples is None:
         return None
-    if white := samples.own_white():
+    white = samples.own_white()
+    if white:
         return Range(None, None, True) if white == 2**FULL - 1 else None
     peak = int(samples.colours.max())
-    widened = peak > 0 and peak % 257 == 0 and not (samples.colours % 257).any()  # from 8 bits
+    widened = peak > 0 and peak % 257 == 0 and not (samples.colours % 257).any()  # It was 8-bit.
     return Range(peak, samples.claimed, widened and not samples.claimed)
 
 
@@ -106,7 +107,7 @@ def _each(
     def attempt(image: DeepImage) -> Result | None:
         try:
             return measure(image)
-        except (Unreadable, NotAnImage):  # which reading it will report
+        except (Unreadable, NotAnImage):  # Reading the image will report this.
             return None
 
     with decoding.own_limits(), thread_pool() as pool:

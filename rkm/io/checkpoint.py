@@ -31,7 +31,7 @@ class TooNew(RKMError):
 
 
 def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any]) -> None:
-    """Store each tensor as `<group>/<name>`."""
+    """Store each tensor as `<group>/<name>`, with the settings as JSON. The write is atomic."""
     tensors = {
         f"{group}/{name}": tensor.detach().cpu().contiguous()
         for group, members in groups.items()
@@ -45,29 +45,31 @@ def write(path: Path, groups: dict[str, Tensors], settings: dict[str, Any]) -> N
 
 
 def header(path: Path) -> dict[str, Any]:
-    """The settings alone, unchecked."""
+    """Return a file's settings alone, without checking them."""
     if not path.is_file():
         raise RKMError(f"There is no model file at {path}. Check the path.")
     with _explaining_damage(path), path.open("rb") as file:
-        if (length := int.from_bytes(file.read(8), "little")) > MAX_HEADER:
+        length = int.from_bytes(file.read(8), "little")
+        if length > MAX_HEADER:
             raise ValueError("it has no header")
         return dict(json.loads(json.loads(file.read(length))["__metadata__"][METADATA_KEY]))
 
 
 def read(path: Path) -> tuple[dict[str, Tensors], dict[str, Any]]:
-    """The groups and settings that `write` stored, on the CPU."""
+    """Return the groups of tensors, on the CPU, and the settings that `write` stored."""
     settings = header(path)
     with _explaining_damage(path):
-        if (version := settings.pop("format")) > FORMAT:
+        version = settings.pop("format")
+        if version > FORMAT:
             raise TooNew(
                 f"{path} has format {version}, and this release of rkm reads up to "
                 f"format {FORMAT}. Upgrade rkm."
             )
-        # From bytes, since safetensors opens no path that is not UTF-8.
+        # It is read as bytes, since safetensors opens no path that is not UTF-8.
         tensors = {key: tensor.clone() for key, tensor in load(path.read_bytes()).items()}
         if settings.pop("checksum") != _checksum(tensors, settings):
             raise ValueError("its checksum is wrong")
-        if settings.pop("layout", None) not in (None, _layout(tensors)):  # older files have none
+        if settings.pop("layout", None) not in (None, _layout(tensors)):  # Older files have none.
             raise ValueError("the type or shape of a tensor has changed")
     groups: dict[str, Tensors] = {}
     for key, tensor in tensors.items():
@@ -90,13 +92,13 @@ def _explaining_damage(path: Path) -> Iterator[None]:
 
 
 def _layout(tensors: Tensors) -> int:
-    """CRC-32 of the types and shapes, which the same bytes could have others of."""
+    """Return the CRC-32 of the types and shapes, which the checksum of the bytes leaves out."""
     described = [(name, str(t.dtype), list(t.shape)) for name, t in sorted(tensors.items())]
     return zlib.crc32(json.dumps(described).encode())
 
 
 def _checksum(tensors: Tensors, settings: dict[str, Any]) -> int:
-    """CRC-32 of the settings, then each name and tensor. safetensors notices only truncation."""
+    """Return the CRC-32 of the settings, names and tensors. safetensors notices only truncation."""
     checksum = zlib.crc32(json.dumps(settings).encode())
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].numpy().data, zlib.crc32(name.encode(), checksum))
@@ -110,7 +112,7 @@ NAMES = {
     "per_image": ("codes", "weights", "scores"),
     # In the group `samples`, of a multi-view model
     "per_sample": ("codes", "classes", "scores"),
-    # In the group `detector`: the cut, the template, and one of the two scorers
+    # In the group `detector`: the threshold, the template, and one of the two scorers
     "cut": ("cut", "scan_weight"),
     "template": ("median", "surprise", "edges"),
     "code_scorer": ("location", "whitener"),
@@ -128,11 +130,11 @@ NAMES = {
 
 
 def named(record: str, values: Iterable[Value | None]) -> dict[str, Value]:
-    """The values by their saved names. None is left out."""
+    """Pair a record's values with their stored names. A value of None is left out."""
     pairs = zip(NAMES[record], values, strict=True)
     return {name: value for name, value in pairs if value is not None}
 
 
 def in_order(record: str, saved: Mapping[str, Value]) -> list[Value]:
-    """The reverse of `named`, for a record that leaves out only its last fields."""
+    """Undo `named`, for a record that leaves out only its last fields."""
     return [saved[name] for name in NAMES[record] if name in saved]

@@ -1,4 +1,8 @@
-"""All that an image holds, of which a scan sees only the first frame, in 8 bits and on white."""
+"""Hashing all that an image holds, to tell whether two images are exact copies.
+
+The scan sees only the first frame, in 8 bits and on white. Two files can agree in that and still
+differ.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,10 +18,12 @@ from rkm.io.formats import tiff as tiffs
 from rkm.io.formats.opening import pillow_image, upright
 from rkm.io.formats.samples import Samples
 
-WIDENED = 257  # takes 8-bit values to 16 bits
+WIDENED = 257  # This factor takes 8-bit values to 16 bits.
 
 
 class Content(NamedTuple):
+    """A hash of an image's whole content, and which parts of it the scan does not see."""
+
     digest: int  # of every sample in every frame, whatever the format
     has_more_frames: bool  # or pages, slices or bands
     is_deep: bool  # whether it stores more than 8 bits
@@ -26,7 +32,7 @@ class Content(NamedTuple):
 
 
 def content_of_file(path: Path) -> Content:
-    """May raise Unreadable."""
+    """Hash every frame of a file. This may raise Unreadable."""
     with decoding.opened(path) as source, decoding.alone_if_large(source):
         content = content_of(source.load(None), source.orientation)
         is_animated = source.has_more_frames()
@@ -37,7 +43,7 @@ def content_of_file(path: Path) -> Content:
             for part in _further_parts(file, is_animated):
                 digest.update(part)
                 has_more = True
-        except Exception:  # later frames may be damaged in any way; then only the bytes can tell
+        except Exception:  # If a later frame is damaged, only the bytes can tell.
             file.seek(0)
             digest.update(file.read())
             has_more = True
@@ -46,7 +52,7 @@ def content_of_file(path: Path) -> Content:
 
 
 def content_of(image: Image.Image | Samples, orientation: int = 1) -> Content:
-    """Of one loaded frame, which EXIF's `orientation` turns upright."""
+    """Hash one loaded frame, after turning it upright by EXIF's `orientation`."""
     if isinstance(image, Samples):
         colours, opacity = _narrowed(image.colours), image.opacity
         opacity = None if opacity is None else _narrowed(opacity)
@@ -69,7 +75,7 @@ def content_of(image: Image.Image | Samples, orientation: int = 1) -> Content:
 
 
 def _further_parts(file: BinaryIO, is_animated: bool) -> Iterator[bytes]:
-    """Every frame of a file that holds more than one image, and nothing of any other file."""
+    """Yield every frame of a file that holds several images, and nothing of any other file."""
     is_tiff = file.read(4) in tiffs.SIGNATURES
     file.seek(0)
     if is_tiff:
@@ -88,7 +94,7 @@ def _further_parts(file: BinaryIO, is_animated: bool) -> Iterator[bytes]:
 
 
 def _has_second_view(image: Image.Image) -> bool:
-    """Whether a JPEG is a stereo pair, or holds the other shots of a panorama or a burst."""
+    """Return whether a JPEG is a stereo pair, or holds the other shots of a panorama or burst."""
     entries = getattr(image, "mpinfo", {}).get(0xB002, [])
     return any(entry["Attribute"]["MPType"].startswith("Multi-Frame") for entry in entries)
 

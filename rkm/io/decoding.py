@@ -1,4 +1,4 @@
-"""One image file to pixels, as a viewer would show it."""
+"""Decoding one image file as a viewer would show it: upright, in 8-bit sRGB and on white."""
 
 import logging
 import threading
@@ -16,8 +16,8 @@ from rkm.io.formats.opening import FORMATS, JpegTables, Source, of_image, source
 from rkm.io.formats.profiles import conversion_for
 from rkm.io.formats.samples import Samples
 
-MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone cameras
-LARGE_PIXELS = 25_000_000  # larger files are decoded one at a time: slower, in less memory
+MAX_PIXELS = 250_000_000  # The largest phone cameras have 200 megapixels.
+LARGE_PIXELS = 25_000_000  # Larger files are decoded one at a time, to save memory.
 HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 UNSUPPORTED_SUFFIXES = frozenset(
     {".jxl", ".svg", ".eps", ".psd", ".dcm", ".exr", ".hdr", ".ico", ".czi", ".nd2", ".lif"}
@@ -27,6 +27,8 @@ _one_large_image_at_a_time = threading.Lock()
 
 
 class Header(NamedTuple):
+    """What is known of an image before it is decoded."""
+
     size: tuple[int, int]  # upright: height, width
     deep: bool  # whether it has more than 8 bits
 
@@ -44,7 +46,8 @@ def own_limits() -> Iterator[None]:
     """Put MAX_PIXELS in place of Pillow's process-wide limit, and hide the notes on metadata."""
     loggers = [logging.getLogger(name) for name in ("tifffile", "imagecodecs", "PIL")]
     levels = [logger.level for logger in loggers]
-    previous, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    previous = Image.MAX_IMAGE_PIXELS
+    Image.MAX_IMAGE_PIXELS = None
     try:
         for logger in loggers:
             logger.setLevel(logging.CRITICAL)
@@ -58,18 +61,20 @@ def own_limits() -> Iterator[None]:
 
 
 def writable_format(path: Path) -> str | None:
-    """The image format that the file's suffix names."""
+    """Return the image format that the file's suffix names, if rkm can write it."""
     name = Image.registered_extensions().get(path.suffix.lower())
     return name if name in FORMATS else None
 
 
 def named_like_an_image(path: Path) -> bool:
+    """Return whether the suffix is that of an image, even of a format that rkm cannot read."""
     return (
         bool(writable_format(path)) or path.suffix.lower() in HEIF_SUFFIXES | UNSUPPORTED_SUFFIXES
     )
 
 
 def header(path: Path) -> Header:
+    """Read a file's header. This may raise Unreadable or NotAnImage."""
     with opened(path) as source:
         return Header(source.upright_size[::-1], source.deep)
 
@@ -84,31 +89,33 @@ def decoded(
 
 
 def deep_samples(path: Path) -> Samples | None:
+    """Return a file's samples if they have more than 8 bits, and otherwise None."""
     with opened(path) as source, alone_if_large(source):
         loaded = source.load(None) if source.deep else None
         return loaded if isinstance(loaded, Samples) else None
 
 
 def claims_a_depth(path: Path) -> bool:
+    """Return whether a tag of a 16-bit file says that it uses fewer bits."""
     with opened(path) as source:
         return source.claims_a_depth()
 
 
 def from_pixels(pixels: np.ndarray) -> Image.Image:
-    """A stored image, uint8 (H, W, C), as Pillow's."""
+    """Return a Pillow image of uint8 pixels of shape (H, W, C)."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def resized_rgb(image: Image.Image, height: int, width: int) -> np.ndarray:
-    """Stretch to the size, cropping nothing."""
+    """Stretch an image to this size without cropping, and return its RGB pixels."""
     resized = as_shown(image).resize((width, height), Image.Resampling.BICUBIC)
     return np.asarray(resized.convert("RGB"))
 
 
 def as_shown(image: Image.Image | Samples, bit_depth: int | None = None) -> Image.Image:
-    """In 8-bit grey or sRGB, without a profile. Transparent parts become white."""
+    """Return an image in 8-bit grey or sRGB, without a profile. Transparent parts become white."""
     image = image if isinstance(image, Samples) else of_image(image)
-    image = image.picture(bit_depth) if isinstance(image, Samples) else _in_srgb(image)
+    image = image.to_image(bit_depth) if isinstance(image, Samples) else _in_srgb(image)
     if image.has_transparency_data:
         rgba = image if image.mode == "RGBA" else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -120,8 +127,10 @@ def as_shown(image: Image.Image | Samples, bit_depth: int | None = None) -> Imag
 
 @contextmanager
 def opened(path: Path) -> Iterator[Source]:
+    """Open a file and read its header. One of more than MAX_PIXELS is Unreadable."""
     with reading(path) as file:
-        width, height = (source := source_of(file)).size
+        source = source_of(file)
+        width, height = source.size
         if width * height > MAX_PIXELS:
             raise Unreadable(
                 f"{width}×{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels; "
@@ -134,7 +143,7 @@ def opened(path: Path) -> Iterator[Source]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
-    """Any failure, within the block too, becomes Unreadable or NotAnImage."""
+    """Open a file. Any failure, within the block too, becomes Unreadable or NotAnImage."""
     try:
         if path.exists() and not path.is_file():
             raise NotAnImage
@@ -174,5 +183,6 @@ def _shown(source: Source, bit_depth: int | None, side: int | None) -> Image.Ima
 
 
 def alone_if_large(source: Source) -> AbstractContextManager[object]:
+    """Return a lock that lets threads decode only one very large image at a time."""
     large = source.size[0] * source.size[1] > LARGE_PIXELS
     return _one_large_image_at_a_time if large else nullcontext()

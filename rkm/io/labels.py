@@ -1,4 +1,4 @@
-"""Images' classes and splits: from the folders that they lie in, or from a user's table."""
+"""The classes and splits of images, from the folders that they lie in or from a user's table."""
 
 import os
 import re
@@ -20,7 +20,7 @@ Folder = tuple[str, ...]  # the names on the way from the set's own folder
 
 
 class Folders:
-    """Which of a set's folders are splits, and which are classes.
+    """The roles of a set's folders: which are splits, and which are classes.
 
     A name does not settle it: `test` is a split beside `train`, and a class beside `control`.
     `names` are the relative POSIX paths of the set's images. The methods take any such path.
@@ -40,24 +40,24 @@ class Folders:
             parents = self._assign_roles(parents)
 
     def label_of(self, name: str) -> str:
-        """The folders of a name, but for a split's: `train/rose/1.jpg` is a `rose`."""
+        """Return a file's folders without its split, so that `train/rose/1.jpg` is a `rose`."""
         above, _, below = self._parts(name)
         return "/".join(above + below)
 
     def split_of(self, name: str) -> str:
-        """The name of the split that holds the file, or an empty string."""
+        """Return the name of the split that holds the file, or an empty string."""
         _, split, _ = self._parts(name)
         return split[0] if split else ""
 
     def relabelled(self, name: str, label: str) -> str:
-        """Where the file would lie if it were of another class, in the same split."""
+        """Return where the file would lie if it were of another class, in the same split."""
         above, split, _ = self._parts(name)
         folders = label.split("/")
         folders[len(above) : len(above)] = split
         return "/".join([*folders, name.rpartition("/")[2]])
 
     def _parts(self, name: str) -> tuple[Folder, Folder, Folder]:
-        """A file's folders: those above its split, the split's own, and those below."""
+        """Return a file's folders above its split, those of the split itself, and those below."""
         folder = tuple(name.split("/")[:-1])
         for depth, child in enumerate(folder):
             end = depth + 1
@@ -91,7 +91,7 @@ class Folders:
         return [folder for folder in folders if folder not in splits]
 
     def _splits_in(self, parent: Folder) -> set[str]:
-        """The subfolders that their siblings show to be splits."""
+        """Return the subfolders that their siblings show to be splits."""
         inside = {child: self._inside((*parent, child)) for child in self._inside(parent)}
         named = {child for child in inside if SPLIT.fullmatch(child)}
         others = inside.keys() - named
@@ -115,27 +115,28 @@ class Folders:
 
 
 def below_common_folder(paths: Sequence[str]) -> list[str]:
-    """Paths from anywhere as relative names."""
+    """Return paths from anywhere as relative to the deepest folder that holds them all."""
     whole = [os.path.abspath(path).replace(os.sep, "/") for path in paths]  # noqa: PTH100
     start = os.path.commonprefix(whole).rfind("/") + 1  # noqa: RUF071, as drives may differ
     return [path[start:] for path in whole]
 
 
 def numbered(labels: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different labels, sorted, and each one's place among them."""
+    """Return the different labels in sorted order, and each label's place among them."""
     places = {label: place for place, label in enumerate(sorted(set(labels)))}
     return np.array([*places], object), np.fromiter(map(places.__getitem__, labels), int)
 
 
 def read_labels(table: Path, index: Index) -> list[str]:
-    """For each of the index's names, the `label` beside its `path`; empty if it has none."""
+    """Read a table's `label` for each of the index's names. It is empty for one without a row."""
     if not table.is_file():
         raise RKMError(f"{table} is no file. Give a CSV table with the columns path and label.")
     labels: dict[str, str] = {}
     unmatched = []
     for line, (cell, given) in read_columns(table, ["path", "label"]):
         label = from_text(given.strip())
-        if not (name := cell.strip() and index.only(cell, line, table)):
+        name = index.only(cell, line, table) if cell.strip() else None
+        if not name:
             unmatched.append((line, cell))
         elif label and labels.setdefault(name, label) != label:
             raise RKMError(

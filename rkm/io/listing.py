@@ -1,4 +1,4 @@
-"""The files of a user's folder, and the notes on what was passed over."""
+"""Listing the files of a user's folder, with notes on what was passed over."""
 
 import heapq
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rkm.utils.progress import plural
 
-# What file servers and operating systems keep among a user's files: thumbnails, bins and snapshots.
+# File servers and operating systems keep their thumbnails, bins and snapshots in such folders.
 SYSTEM_FOLDER = re.compile(
     r"@(eaDir|Recycle|Recently-Snapshot|sharebin|tmp|SynoResource|SynoDrive|Transcode|__thumb)"
     r"|@GMT-[\d.-]+|[#~]snapshot|#recycle|\$RECYCLE\.BIN|(?-i:RECYCLER)|System Volume Information"
@@ -19,16 +19,18 @@ SYSTEM_FOLDER = re.compile(
 
 
 def skipped_note(names: list[str]) -> str:
+    """Return the sentence that tells the user of files that are no images."""
     suffixes = Counter(Path(name).suffix.lower() or "no suffix" for name in names)
     kinds = ", ".join(repr(suffix) for suffix, _ in suffixes.most_common(3))
     return f"Skipped {plural(len(names), 'non-image file')} ({kinds})."
 
 
 def list_files(folder: Path, unreadable: dict[str, str], notes: list[str]) -> list[str]:
-    """Every file below the folder, but for hidden ones and those in a system's own folders.
+    """Return the sorted paths below a folder, less hidden files and a system's own folders.
 
     Each folder is listed once: under its own name if it has one in the set, and otherwise under
-    that of the most direct link to it. No link is followed upwards.
+    that of the most direct link to it. No link is followed upwards. Folders that cannot be listed
+    are added to `unreadable`, and what the user should know to `notes`.
     """
 
     def refused(error: OSError) -> None:
@@ -68,9 +70,9 @@ def list_files(folder: Path, unreadable: dict[str, str], notes: list[str]) -> li
 
 
 def links_to_follow(path: Path) -> int:
-    """How many symbolic links lie between a name and what it names: 0 for the thing itself."""
+    """Return how many symbolic links lie between a path and the file that it names."""
     count = 0
-    while path.is_symlink() and path.exists():  # a loop of links does not exist
+    while path.is_symlink() and path.exists():  # `exists` is False for a loop of links.
         path = path.parent / path.readlink()
         count += 1
     return count
@@ -81,7 +83,7 @@ def _belongs_to_set(subfolder: str) -> bool:
 
 
 def _above(folder: Path) -> set[Path]:
-    """The folders that hold this one, or any on the way to it."""
+    """Return the folders that hold this one, or any folder on the way to it."""
     way = Path(os.path.abspath(folder))  # noqa: PTH100, since `..` must go and links must stay
     steps = [step.resolve() for step in (way, *way.parents)]
     return {holder for step in steps for holder in (step, *step.parents)}

@@ -1,4 +1,4 @@
-"""Which image a row of a user's table means, by its name or its content."""
+"""Finding the image that a row of a user's table means, by its name or by its content."""
 
 import hashlib
 import posixpath
@@ -24,7 +24,10 @@ MISSING, CLOSED = "missing", "cannot_open"
 
 
 class Index:
-    """A folder's file names, or an array's row numbers, however another system would spell them."""
+    """The names and hashes of a folder's files or an array's rows.
+
+    It finds a name however a spreadsheet or another system has spelt it.
+    """
 
     def __init__(self, source: Path, names: list[str] | None = None) -> None:
         self.source, self.numbered = source, not source.is_dir()
@@ -40,7 +43,7 @@ class Index:
         self.revision = 0  # rises whenever a file turns out to differ from its known hash
 
     def hashes(self, names: Sequence[str]) -> list[str]:
-        """The SHA-256 of each image, as in the scan's table. It is empty if it cannot be read."""
+        """Return each image's SHA-256, as the scan's table has it. It is empty if unreadable."""
         self.read([name for name in names if name not in self.known])
         return [self.known[name] for name in names]
 
@@ -88,7 +91,7 @@ class Index:
 
     @cached_property
     def row_hashes(self) -> dict[str, str]:
-        from rkm.io.sources import as_image_set  # which takes seconds to import
+        from rkm.io.sources import as_image_set  # That module imports this one.
 
         rows = as_image_set(self.source)
         return dict(zip(rows.names, rows.hashes, strict=True))
@@ -101,18 +104,20 @@ class Index:
         return by_key
 
     def place(self, cell: str) -> str:
+        """Return the absolute path that a table's cell would name."""
         return posixpath.normpath(posixpath.join(self.source.absolute().as_posix(), _slashed(cell)))
 
     def find(self, cell: str) -> list[str]:
-        """The name as it is written, or else all that differ only in case, spaces and the like."""
+        """Return the name as it is written, or else all that differ only in spelling."""
         for name in (cell, from_name(cell)):
             if name in self.exact:
                 return [name]
         return self._alike(cell) or self._alike(unmangled(cell))
 
     def only(self, cell: str, line: int, table: Path) -> str | None:
-        """The one name that a table's cell means, if any."""
-        if len(found := self.find(cell)) > 1:
+        """Return the one name that a table's cell means, or None. An ambiguous cell is an error."""
+        found = self.find(cell)
+        if len(found) > 1:
             raise RKMError(
                 f"{cell!r} in line {line} of {table} could be {found[0]!r} or {found[1]!r}. "
                 "Write it exactly as the file is named."
@@ -120,7 +125,7 @@ class Index:
         return found[0] if found else None
 
     def complaint(self, unmatched: list[tuple[int, str]], table: Path) -> str:
-        """On the lines and cells that name no file."""
+        """Return the message for the lines and cells of a table that name no file."""
         listed = ", ".join(f"{cell!r} (line {line})" for line, cell in unmatched[:SHOWN])
         return (
             f"{table} has {plural(len(unmatched), 'name')} that no file in {self.source} has: "
@@ -129,7 +134,7 @@ class Index:
         )
 
     def nearest(self, cell: str) -> str:
-        """A name with the same stem, to show as an example."""
+        """Return a name with the same stem, to show as an example."""
         stem = Path(_slashed(cell)).stem
         return max(self.names, key=lambda name: Path(name).stem == stem, default="roses/1.jpg")
 
@@ -141,13 +146,13 @@ class Index:
         return [name for name in found if name == posixpath.normpath(written)] or found
 
     def _key(self, name: str) -> str:
-        if self.numbered:  # spreadsheets drop leading zeros, and pandas may add a decimal
+        if self.numbered:  # Spreadsheets drop leading zeros, and pandas may add a decimal.
             return name.strip().removesuffix(".0").lstrip("0")
         return folded(posixpath.normpath(_slashed(name))).strip()
 
 
 def file_hash(path: Path) -> str:
-    """The SHA-256 of a file. A pipe or a device is not opened, since reading it may never end."""
+    """Return a file's SHA-256. A pipe or a device is not opened, as reading it may never end."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise FileNotFoundError(path)
     with path.open("rb") as file:
@@ -155,6 +160,7 @@ def file_hash(path: Path) -> str:
 
 
 def is_image(path: Path) -> bool:
+    """Return whether a file is an image, or is named like one."""
     try:
         return decoding.named_like_an_image(path) or bool(decoding.header(path))
     except (NotAnImage, Unreadable):
@@ -162,7 +168,7 @@ def is_image(path: Path) -> bool:
 
 
 def folded(name: str) -> str:
-    """Equal for names that the disks of Windows and macOS take for one."""
+    """Return a key that is equal for names which the disks of Windows and macOS take for one."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -171,7 +177,7 @@ def _slashed(cell: str) -> str:
 
 
 class Record(NamedTuple):
-    """An image as a table has it."""
+    """An image's path and hash, as a table has them."""
 
     path: str
     hash: str

@@ -1,4 +1,8 @@
-"""Between stored images, uint8 (N, H, W, C), and the networks' floats, (N, C, H, W) in [0, 1]."""
+"""Converting and hashing batches of images.
+
+A set is held as uint8 of shape (N, H, W, C). The networks take floats from 0 to 1 of shape (N, C,
+H, W).
+"""
 
 import hashlib
 
@@ -6,41 +10,41 @@ import numpy as np
 import torch
 from torch import Tensor
 
-CHUNK_PIXELS = 250 * 32 * 32  # more is little quicker on a CPU, and takes more memory
+CHUNK_PIXELS = 250 * 32 * 32  # More is little quicker on a CPU, and takes more memory.
 
 
 def to_float(images: Tensor) -> Tensor:
-    """The permuted view is channels-last in memory, the fast layout for convolutions."""
+    """Return a network's input. It is channels-last in memory, which makes convolutions fast."""
     return images.permute(0, 3, 1, 2).float() / 255
 
 
 def to_bytes(images: Tensor) -> Tensor:
-    """From floats in [0, 1], in the same layout."""
+    """Round floats from 0 to 1 to uint8, in the same layout."""
     return (images * 255).round().to(torch.uint8)
 
 
 def chunk_size(height: int, width: int) -> int:
-    """How many images to pass through a network at once, so that memory does not follow N."""
+    """Return how many images to pass through a network at once, so that memory stays flat."""
     return max(1, CHUNK_PIXELS // (height * width))
 
 
 def image_hashes(images: Tensor | np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each image's pixels.
+    """Return a 64-bit hash of each image's pixels.
 
-    Sorted by it, images stand in a random order that does not depend on the order they came in,
-    so renaming files does not change the model.
+    Sorted by it, images stand in a random order that does not depend on the order they came in, so
+    renaming files does not change the model.
     """
     rows = np.asarray(images)
     return np.fromiter((short_hash(row.tobytes()) for row in rows), "<u8", len(rows))
 
 
 def distinct_rows(hashes: np.ndarray) -> np.ndarray:
-    """From the images' image_hashes, one row for each different image, in their sorted order."""
+    """Return one row for each different value of `image_hashes`, in the order of those values."""
     return np.unique(hashes, return_index=True)[1]
 
 
 def count_distinct(images: Tensor, enough: int) -> int:
-    """How many different images there are, counted no further than `enough`."""
+    """Count the different images, but no further than `enough`."""
     seen = set()
     for row in images.numpy():
         seen.add(short_hash(row.tobytes()))
@@ -50,4 +54,5 @@ def count_distinct(images: Tensor, enough: int) -> int:
 
 
 def short_hash(content: bytes) -> int:
+    """Return a 64-bit hash of some bytes."""
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")

@@ -1,4 +1,4 @@
-"""Tables of files: written so that spreadsheets keep names as text, and read as they save them."""
+"""Writing CSV tables that spreadsheets keep as text, and reading them as spreadsheets save them."""
 
 import codecs
 import csv
@@ -12,23 +12,25 @@ from typing import Any, NamedTuple, TextIO
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 
-MAX_BYTES = 2_000_000_000  # the largest scan, at a thousand characters a row
+MAX_BYTES = 2_000_000_000  # This holds the largest scan, at a thousand characters a row.
 MAX_LINE = 2**20  # characters
 # UTF-32 comes first, because one of its marks starts with one of UTF-16's.
 MARKS = {
     "utf_32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf_16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
-DELIMITERS = "\x1f,;\t|"  # no text has the first, so it keeps the commas of a lone column
-TITLE_ROWS = 50  # at most, above the header
+DELIMITERS = "\x1f,;\t|"  # No text has the first, so a lone column keeps its commas.
+TITLE_ROWS = 50  # At most this many rows may stand above the header.
 FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)\s*[-+=@＝＋－＠]")
 REMEDY = "Save it from your spreadsheet as CSV UTF-8"
-END = "\x04"  # read as a last line, which an open quotation swallows
+END = "\x04"  # This is read as a last line, which a quotation that is never closed swallows.
 ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 WINDOWS_BYTES = {ord(bytes([n]).decode("cp1252", "ignore") or chr(n)): n for n in range(128, 160)}
 
 
 class Sheet(NamedTuple):
+    """A table that is being read."""
+
     titles: list[list[str]]  # the rows above the header
     header: list[str]  # as it is written
     places: dict[str, int]  # of each heading, in lower case and with _ between its words
@@ -36,7 +38,7 @@ class Sheet(NamedTuple):
 
 
 def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
-    """Each row starts with a file's name."""
+    """Write a table atomically. The first cell of each row must be a file's name."""
     with (
         atomic_path(path) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
@@ -49,14 +51,14 @@ def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]])
 
 
 def read_column(path: Path, name: str) -> list[tuple[int, str]]:
-    """The filled cells below the heading `name`, which is in lower case, with their lines."""
+    """Return the line and text of each filled cell below a heading, given in lower case."""
     return [(line, cell) for line, (cell,) in read_columns(path, [name])]
 
 
 def read_columns(
     path: Path, needed: Sequence[str], optional: Sequence[str] = ()
 ) -> list[tuple[int, list[str]]]:
-    """The cells below these lower-case headings, with their line, for each row that has any."""
+    """Return the line and the cells below these lower-case headings, for each filled row."""
     with open_sheet(path, needed, optional) as sheet:
         places = [sheet.places.get(name) for name in (*needed, *optional)]
         lines = ((n, ["" if at is None else row[at] for at in places]) for n, row in sheet.rows)
@@ -65,9 +67,10 @@ def read_columns(
 
 @contextmanager
 def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Sheet]:
-    """A table that has the `needed` lower-case headings, read a row at a time.
+    """Open a table that has the `needed` lower-case headings, to be read a row at a time.
 
-    It is in UTF-8, unless a byte order mark says otherwise. No encoding is guessed.
+    It is in UTF-8, unless a byte order mark says otherwise. The separator is the one that gives
+    those headings. `csv.Sniffer` is misled by a title row and by a table of one column.
     """
     encoding, lacking = _encoding(path), list(needed)
     try:
@@ -78,7 +81,8 @@ def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
                 titles: list[list[str]] = []
                 for row in islice(rows, TITLE_ROWS):
                     headings = ["_".join(cell.lower().replace("-", " ").split()) for cell in row]
-                    if absent := [name for name in needed if name not in headings]:
+                    absent = [name for name in needed if name not in headings]
+                    if absent:
                         lacking = min(lacking, absent, key=len)
                         titles.append(row)
                         continue
@@ -95,28 +99,28 @@ def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
 
 
 def as_text(cell: str) -> str:
-    """With `./` in front if a spreadsheet could take it for a formula. A number is none."""
+    """Put `./` before a cell that a spreadsheet could take for a formula. A number is none."""
     return f"./{cell}" if FORMULA.match(cell) else cell
 
 
 def from_text(cell: str) -> str:
-    """The reverse of `as_text`."""
+    """Undo `as_text`."""
     return cell[2:] if cell.startswith("./") and FORMULA.match(cell[2:]) else cell
 
 
 def as_name(name: str) -> str:
-    """`./=1+1.png` is the same file as `=1+1.png`, and no spreadsheet takes it for a formula."""
+    """Write `=1+1.png` as `./=1+1.png`, which is the same file and no formula."""
     return name if not name or name[0].isalnum() or name[0] == "_" else f"./{name}"
 
 
 def from_name(cell: str) -> str:
-    """The reverse of `as_name`, and of the escapes that stand for bytes which are no UTF-8."""
+    """Undo `as_name`, and the escapes that stand for bytes which are no UTF-8."""
     name = cell.removeprefix("./")
     return ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), name) if "\\" in name else name
 
 
 def unmangled(cell: str) -> str:
-    """`é` for `Ã©`: Excel opens UTF-8 as Windows-1252, and then saves what it has shown."""
+    """Turn `Ã©` back into `é`. Excel opens UTF-8 as Windows-1252, and saves what it has shown."""
     try:
         return cell.translate(WINDOWS_BYTES).encode("latin_1").decode()
     except UnicodeError:
@@ -135,7 +139,7 @@ def _lines(file: TextIO, path: Path) -> Iterator[str]:
     not_utf8 = RKMError(f"{path} is not text in UTF-8. {REMEDY}.")
     try:
         for line in iter(lambda: file.readline(MAX_LINE), ""):
-            if "\0" in line:  # a workbook, or UTF-16 without its mark
+            if "\0" in line:  # It is a workbook, or UTF-16 without its mark.
                 raise not_utf8
             if len(line) == MAX_LINE:
                 raise csv.Error(f"a line has over {MAX_LINE:,} characters")
@@ -145,6 +149,7 @@ def _lines(file: TextIO, path: Path) -> Iterator[str]:
 
 
 def _filled(rows: Any, width: int, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line and cells of each row that has any text, padded to the header's width."""
     before = last = rows.line_num
     for row in rows:
         if row == [END]:

@@ -1,4 +1,8 @@
-"""The parts of PNG, JPEG and AVIF files: their chunks, segments and colour profiles."""
+"""The parts of image files: their chunks, segments, boxes and embedded colour profiles.
+
+They are read by hand for two reasons. Pillow refuses some files whose only fault is their metadata,
+which a viewer would show, and it overlooks the profiles of several formats.
+"""
 
 import io
 import re
@@ -11,22 +15,32 @@ from PIL import Image
 
 from rkm.io.formats.profiles import named_profile
 
-PNG, JPEG, END = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"\xff\xd9"
-NEEDED = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}
-FILLERS = (b"\xaa" * 999, b"\x67\xc5\x3b" * 333)  # unlike the zeros that a decoder fills in
+# These are the bytes that a file of each format starts with.
+PNG = b"\x89PNG\r\n\x1a\n"
+JPEG = b"\xff\xd8\xff"
+JP2 = b"\0\0\0\x0cjP  \r\n\x87\n"
+
+END = b"\xff\xd9"  # A JPEG ends with this marker.
+START_OF_SCAN, END_OF_IMAGE = 0xDA, 0xD9
+# Within a scan, 0xFF is followed only by 0 or by a restart marker's number.
+JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+MAX_PROFILE = 2**26  # This is in bytes. The largest profiles of printers have a few million.
+NEEDED = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}  # These chunks of a PNG give its pixels.
+FILLERS = (b"\xaa" * 999, b"\x67\xc5\x3b" * 333)  # A decoder itself fills in zeros.
 
 
 def png_chunks(png: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each chunk's name, and the whole of it."""
+    """Yield each chunk's name, and all its bytes from its length to its checksum."""
     start, name = len(PNG), b""
     while start < len(png) and name != b"IEND":
         stop = start + 12 + int.from_bytes(png[start : start + 4])
-        yield (name := png[start + 4 : start + 8]), png[start:stop]
+        name = png[start + 4 : start + 8]
+        yield name, png[start:stop]
         start = stop
 
 
 def bare_png(png: bytes) -> bytes:
-    """The pixels, and the EXIF for its orientation."""
+    """Return the file with only its pixels and, for the orientation, any undamaged EXIF data."""
     kept = [
         chunk
         for name, chunk in png_chunks(png)
@@ -36,10 +50,14 @@ def bare_png(png: bytes) -> bytes:
 
 
 def bare_jpeg(jpeg: bytes) -> tuple[bytes, bytes]:
-    """With no metadata but Adobe's, which says how colours are coded; and the EXIF apart."""
+    """Return the file without its metadata, and its EXIF data apart.
+
+    Adobe's segment stays, because it says how the colours are coded.
+    """
     kept, exif, start = [jpeg[:2]], b"", 2
     while jpeg[start : start + 1] == b"\xff" and start + 4 < len(jpeg) and jpeg[start + 1] != 0xDA:
-        marker, stop = jpeg[start + 1], start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])
+        marker = jpeg[start + 1]
+        stop = start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])
         if marker == 0xFF:  # padding
             stop = start + 1
         elif marker == 0xE1 and jpeg[start + 4 : start + 8] == b"Exif":
@@ -51,22 +69,22 @@ def bare_jpeg(jpeg: bytes) -> tuple[bytes, bytes]:
 
 
 def ended_jpeg(jpeg: bytes) -> bytes:
-    """With its end marker, if nothing else is missing.
+    """Return the file with its end marker. Raise OSError if more than the marker is missing.
 
-    Given the marker, a decoder paints whatever is missing grey and says nothing. But if nothing
-    is, then bytes put before the marker do not change the picture.
+    Given the marker, a decoder silently paints whatever is missing grey. But if nothing is missing,
+    then bytes put before the marker do not change the image.
     """
     if END in jpeg[max(0, jpeg.rfind(b"\xff\xda")) :]:
         return jpeg
     jpeg = jpeg.removesuffix(b"\xff")
-    pictures = (Image.open(io.BytesIO(jpeg + filler + END)) for filler in (b"", *FILLERS))
-    if len({zlib.crc32(picture.tobytes()) for picture in pictures}) > 1 or _lacks_scans(jpeg):
+    images = (Image.open(io.BytesIO(jpeg + filler + END)) for filler in (b"", *FILLERS))
+    if len({zlib.crc32(image.tobytes()) for image in images}) > 1 or _lacks_scans(jpeg):
         raise OSError("its end is cut off")
     return jpeg + END
 
 
 def _lacks_scans(jpeg: bytes) -> bool:
-    """Whether a progressive file ends before each of a block's 64 coefficients has its last bit."""
+    """Return whether a progressive file ends before all 64 coefficients have their last bit."""
     bare, finished = bare_jpeg(jpeg)[0], 0
     for scan in re.finditer(rb"\xff\xda\0.([\1-\4])", bare, re.DOTALL):
         channels = scan[1][0]
@@ -76,17 +94,13 @@ def _lacks_scans(jpeg: bytes) -> bool:
     return "progressive" in image.info and finished < 64 * len(image.getbands())
 
 
-JP2 = b"\0\0\0\x0cjP  \r\n\x87\n"
-MAX_PROFILE = 2**26  # bytes; the largest profiles of printers have a few million
-START_OF_SCAN, END_OF_IMAGE = 0xDA, 0xD9
-# Within a scan, 0xFF is followed only by 0 or by a restart marker's number.
-JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-
-
 def jpeg_segments(jpeg: bytes) -> Iterator[tuple[int, int, int]]:
     """Yield the marker, start and stop of each segment, up to the end of the first image."""
     stop = 2
-    while found := JPEG_MARKER.search(jpeg, stop):
+    while True:
+        found = JPEG_MARKER.search(jpeg, stop)
+        if not found:
+            return
         start, marker = found.start(), found[0][1]
         if marker == END_OF_IMAGE:
             yield marker, start, start + 2
@@ -143,7 +157,7 @@ def _of_png(png: bytes) -> bytes:
 
 
 def _of_jpeg(jpeg: bytes) -> bytes:
-    """A large profile is cut into segments, each headed by its number and their count."""
+    """Join a profile's segments, each of which is headed by its number and their count."""
     parts = [
         jpeg[start + 16 : stop]
         for marker, start, stop in jpeg_segments(jpeg)
@@ -155,13 +169,13 @@ def _of_jpeg(jpeg: bytes) -> bytes:
 def _of_jp2(jp2: bytes) -> bytes:
     header = next((content for kind, content in boxes(jp2) if kind == b"jp2h"), b"")
     for kind, content in boxes(header):
-        if kind == b"colr" and content[0] in (2, 3):  # method 1 only names a colour space
+        if kind == b"colr" and content[0] in (2, 3):  # Method 1 only names a colour space.
             return content[3:]
     return b""
 
 
 def _of_bmp(bmp: bytes) -> bytes:
-    """Only the fifth version of the header, which has 124 bytes, can point to a profile."""
+    """Read the profile that a header of the fifth version, which has 124 bytes, points to."""
     if int.from_bytes(bmp[14:18], "little") < 124 or bmp[70:74] != b"DEBM":
         return b""
     offset, size = struct.unpack_from("<II", bmp, 126)

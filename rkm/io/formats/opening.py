@@ -1,4 +1,8 @@
-"""An open file as a `Source`: what its header says, and the library that decodes it."""
+"""Opening an image file: what its header says, and which library decodes its pixels.
+
+Pillow decodes most files. It keeps only 8 bits of 16-bit colour and lacks many TIFF codecs, so
+imagecodecs and tifffile read those.
+"""
 
 import io
 from collections.abc import Callable
@@ -17,22 +21,24 @@ from rkm.io.formats.profiles import conversion_for, named_profile
 from rkm.io.formats.samples import Samples
 from rkm.utils.memory import is_out_of_memory
 
-# Raster formats only: Pillow would hand some others to outside programs.
+# Only raster formats are allowed, because Pillow would hand some others to outside programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 JpegTables = dict[int, list[int]]
 
 
 class Source(NamedTuple):
+    """An open image file whose header has been read, and whose pixels have not."""
+
     size: tuple[int, int]  # width and height, as `load` gives it
-    orientation: int  # EXIF's, which is yet to be applied
+    orientation: int  # the value of EXIF's tag, which `load` does not apply
     deep: bool  # whether `load` gives Samples
-    # Its argument is the least side that is wanted, if the picture will be shrunk.
+    # This decodes the pixels. If the image will be shrunk, pass the least side that is needed.
     load: Callable[[int | None], Image.Image | Samples]
     has_more_frames: Callable[[], bool]
     jpeg_tables: JpegTables | None = None
-    claims_a_depth: Callable[[], bool] = lambda: False  # as `Samples.claimed` does
-    # Whether any viewer takes its values for grey or sRGB, with nothing to convert.
+    claims_a_depth: Callable[[], bool] = lambda: False  # whether `Samples.claimed` will be set
+    # This tells whether any viewer takes its values for grey or sRGB, with nothing to convert.
     is_srgb: Callable[[], bool] = lambda: False
 
     @property
@@ -42,24 +48,28 @@ class Source(NamedTuple):
 
 
 def source_of(file: BinaryIO) -> Source:
+    """Read the header of an open file. This raises whatever the decoder raises."""
     if _head(file)[:4] not in tiffs.SIGNATURES:
         return _of_pillow(file)
     try:
         tiff = tifffile.TiffFile(file, name="image")
-        page, plain = tiff.pages.first, tiffs.suits_pillow(tiff.pages.first)
-    except Exception:  # Pillow overlooks some bad tags, and words the failure if it cannot
+        page = tiff.pages.first
+        plain = tiffs.suits_pillow(page)
+    except Exception:  # Pillow overlooks some bad tags, and otherwise explains the failure.
         return _of_pillow(file)
     tiffs.check_bands(tiff)
-    orientation = _as_orientation(tag := page.tags.valueof("Orientation"))
-    # Pillow turns a TIFF as it loads it, but only by a tag of the right type.
+    tag = page.tags.valueof("Orientation")
+    orientation = _as_orientation(tag)
+    # Pillow turns a TIFF as it loads it, but only by a tag of the right type. That is undone.
     back = {6: 8, 8: 6}.get(orientation, orientation) if isinstance(tag, int) else 1
 
     def load(_: int | None) -> Image.Image | Samples:
         if plain:
             try:
-                (image := pillow_image(file)).load()
+                image = pillow_image(file)
+                image.load()
                 return upright(image, back)
-            except Exception as error:  # tifffile has more codecs
+            except Exception as error:  # tifffile has more codecs, and is tried next.
                 if is_out_of_memory(error):
                     raise
         return tiffs.samples_of(page)
@@ -76,9 +86,10 @@ def source_of(file: BinaryIO) -> Source:
 
 
 def pillow_image(file: BinaryIO, ended: bool = False) -> Image.Image:
-    """Not yet loaded. If Pillow trips over a PNG's or JPEG's metadata, it is opened without.
+    """Open a file with Pillow, without loading its pixels.
 
-    With `ended`, a JPEG that lacks only its end marker is given one.
+    If Pillow trips over a PNG's or JPEG's metadata, the file is opened without it. With `ended`, a
+    JPEG that lacks only its end marker is given one.
     """
     head = _head(file)
     if ended and head.startswith(containers.JPEG):
@@ -92,7 +103,7 @@ def pillow_image(file: BinaryIO, ended: bool = False) -> Image.Image:
 
 
 def of_image(image: Image.Image) -> Image.Image | Samples:
-    """A loaded image's own samples, where they are deep."""
+    """Return a loaded image's samples if they have more than 8 bits, and otherwise the image."""
     if image.mode[0] not in "IF":
         return image
     values = np.atleast_3d(np.asarray(image))
@@ -105,10 +116,12 @@ def of_image(image: Image.Image) -> Image.Image | Samples:
 
 
 def profile_of(image: Image.Image, file: BinaryIO) -> bytes | None:
-    """The ICC profile of a file that Pillow has opened, or one for the colour space it names."""
-    if profile := image.info.get("icc_profile"):
+    """Return a file's ICC profile, or one made for the colour space that the file names."""
+    profile = image.info.get("icc_profile")
+    if profile:
         return profile if isinstance(profile, bytes) else None
-    if named := image.info.get("nclx_profile"):  # of a HEIC
+    named = image.info.get("nclx_profile")  # A HEIC names its colour space here.
+    if named:
         return named_profile(named["color_primaries"], named["transfer_characteristics"])
     if image.format == "AVIF":
         return named_in_avif(_whole(file))
@@ -119,7 +132,8 @@ def profile_of(image: Image.Image, file: BinaryIO) -> bytes | None:
 
 
 def _of_pillow(file: BinaryIO) -> Source:
-    head, image = _head(file), pillow_image(file)
+    head = _head(file)
+    image = pillow_image(file)
     deep_reader = _deep_reader(file, head, image)
 
     def load(side: int | None) -> Image.Image | Samples:
@@ -134,7 +148,7 @@ def _of_pillow(file: BinaryIO) -> Source:
         return _loaded(_bare(file, ended=True), side)
 
     def has_more_frames() -> bool:
-        with suppress(Exception):  # whatever follows the first frame may be damaged
+        with suppress(Exception):  # Whatever follows the first frame may be damaged.
             # A phone's JPEG may carry a preview as a second frame.
             return image.format != "MPO" and getattr(image, "is_animated", False)
         return False
@@ -146,15 +160,19 @@ def _of_pillow(file: BinaryIO) -> Source:
         return not any(conversion_for(profile, channels) for channels in (1, 3))
 
     orientation = 1
-    if image.format != "TIFF":  # which Pillow turns itself
-        with suppress(Exception):  # PNG's own getexif would decode the pixels
+    if image.format != "TIFF":  # Pillow turns a TIFF itself.
+        with suppress(Exception):  # A PNG's own `getexif` would decode the pixels.
             orientation = _as_orientation(Image.Image.getexif(image)[ExifTags.Base.Orientation])
-    deep, tables = bool(deep_reader) or image.mode[0] in "IF", getattr(image, "quantization", None)
+    deep = bool(deep_reader) or image.mode[0] in "IF"
+    tables = getattr(image, "quantization", None)
     return Source(image.size, orientation, deep, load, has_more_frames, tables, is_srgb=is_srgb)
 
 
 def _deep_reader(file: BinaryIO, head: bytes, image: Any) -> Callable[[], Samples] | None:
-    """For the 16-bit files of which Pillow would keep 8 bits, or drop the transparent colour."""
+    """Return a reader for a 16-bit file that Pillow would load wrongly, and otherwise None.
+
+    Pillow keeps only 8 bits of such a PNG or PPM, or drops its transparent colour.
+    """
 
     def png() -> Samples:
         import imagecodecs
@@ -204,6 +222,7 @@ def _may_be_salvaged(head: bytes, error: Exception) -> bool:
 
 
 def _bare(file: BinaryIO, ended: bool = False) -> Image.Image:
+    """Open a PNG or JPEG without its metadata, apart from the orientation and the profile."""
     data, exif = _whole(file), b""
     profile = embedded_profile(data)
     if data.startswith(containers.PNG):
@@ -218,13 +237,14 @@ def _bare(file: BinaryIO, ended: bool = False) -> Image.Image:
 
 
 def _loaded(image: Image.Image, side: int | None) -> Image.Image | Samples:
-    if side and image.format in ("JPEG", "MPO"):  # it can skip detail while decoding
+    if side and image.format in ("JPEG", "MPO"):  # A JPEG can skip detail while it is decoded.
         image.draft(None, (side, side))
     image.load()
     return of_image(image)
 
 
 def upright(image: Image.Image, orientation: int) -> Image.Image:
+    """Turn or mirror an image as the value of EXIF's orientation tag, from 1 to 8, asks."""
     turn = Image.Transpose
     ways = turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE
     ways += turn.ROTATE_270, turn.TRANSVERSE, turn.ROTATE_90  # type: ignore[assignment]
@@ -244,7 +264,7 @@ def turned_upright(image: Image.Image) -> Image.Image:
 
 
 def _as_orientation(tag: Any) -> int:
-    """Whatever type it was stored as."""
+    """Return the tag's value from 1 to 8, whatever type it was stored as."""
     with suppress(TypeError, ValueError, IndexError, OverflowError):
         number = int(tag[0] if isinstance(tag, tuple | bytes) else tag)
         return number if 1 <= number <= 8 else 1
@@ -259,7 +279,7 @@ def _head(file: BinaryIO) -> bytes:
 
 
 def _whole(file: BinaryIO) -> bytes:
-    """It leaves the position as it was, since Pillow may be in the midst of the file."""
+    """Return all the bytes. The position stays, since Pillow may be in the midst of the file."""
     position = file.tell()
     file.seek(0)
     data = file.read()

@@ -10,19 +10,19 @@ SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 MODES = {1: "L", 3: "RGB", 4: "CMYK"}  # by the number of channels
 SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 
-# By their numbers in ITU-T H.273: the x and y of red, green and blue, under the white of D65.
+# These are the x and y of red, green and blue under a D65 white, by their numbers in ITU-T H.273.
 PRIMARIES = {
     1: ((0.64, 0.33), (0.3, 0.6), (0.15, 0.06)),  # sRGB
     9: ((0.708, 0.292), (0.17, 0.797), (0.131, 0.046)),  # BT.2020
     12: ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),  # Display P3
 }
 D65 = 0.3127, 0.329
-GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0}  # of the transfer curves that are plain powers
-LIKE_SRGB = (1, 2, 6, 13, 14, 15)  # the curves that viewers show as sRGB's; 2 is unspecified
+GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0}  # These transfer curves are plain powers.
+LIKE_SRGB = (1, 2, 6, 13, 14, 15)  # Viewers show these curves as sRGB's. 2 is unspecified.
 
 
 class Conversion:
-    """From one profile to sRGB, with the perceptual intent, as viewers convert.
+    """A conversion from one profile to sRGB with the perceptual intent, as viewers make it.
 
     Grey stays grey, and CMYK becomes RGB. Threads may share one.
     """
@@ -64,7 +64,7 @@ class Conversion:
         )
 
     def _largest_change(self) -> int:
-        """In levels of 255, over a grid of colours. Variants of sRGB differ by rounding."""
+        """Return the most levels by which a colour changes. Variants of sRGB differ by one."""
         levels = np.arange(0, 256, 1 if self._channels == 1 else 15, dtype=np.uint8)
         grid = np.stack(np.meshgrid(*[levels] * self._channels), axis=-1)
         probe = Image.frombytes(MODES[self._channels], (grid[..., 0].size, 1), grid.tobytes())
@@ -72,9 +72,9 @@ class Conversion:
 
 
 def conversion_for(profile: object, channels: int) -> Conversion | None:
-    """Return None where the colours are to be taken as they are.
+    """Return the conversion for a profile, or None if the colours are to stay as they are.
 
-    That is so without a profile, and with one that is sRGB, damaged or made for other channels.
+    They stay without a profile, and with one that is sRGB, damaged or made for other channels.
     """
     conversion = _built(profile, channels) if isinstance(profile, bytes) and profile else None
     return None if conversion is None or conversion.is_identity else conversion
@@ -103,10 +103,11 @@ def named_profile(primaries: int, curve: int) -> bytes | None:
 
 
 def is_usable(profile: object, channels: int) -> bool:
+    """Return whether a profile can be read, and describes this many channels."""
     return isinstance(profile, bytes) and _built(profile, channels) is not None
 
 
-@lru_cache(32)  # since the files of a set mostly carry the same few profiles
+@lru_cache(32)  # The files of a set mostly carry the same few profiles.
 def _built(profile: bytes, channels: int) -> Conversion | None:
     try:
         return Conversion(profile, channels)

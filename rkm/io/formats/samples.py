@@ -1,4 +1,4 @@
-"""Samples of more than 8 bits, and the 8-bit picture that they stand for."""
+"""Samples of more than 8 bits, and the 8-bit image that they stand for."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,12 @@ from rkm.io.formats.errors import Unreadable
 from rkm.io.formats.profiles import MODES, conversion_for, is_usable
 
 FULL = 16  # bits
-OVERSHOOT = 0.01  # how far floats may stray from [0, 1], as rounding and resampling leave them
+OVERSHOOT = 0.01  # Floats may stray this far from [0, 1], as rounding and resampling leave them.
 
 
 class Samples(NamedTuple):
+    """The values of one image as its file stores them, with what is needed to show them."""
+
     colours: np.ndarray  # (H, W, 1, 3 or 4): grey, RGB or CMYK
     opacity: np.ndarray | None = None  # (H, W)
     declared: int | None = None  # the value that is white by the format's specification
@@ -23,14 +25,14 @@ class Samples(NamedTuple):
 
     @classmethod
     def with_opacity(cls, values: np.ndarray, declared: int | None = None) -> "Samples":
-        """From grey or RGB, with opacity last or without."""
+        """Split grey or RGB values from their opacity, which is a second or fourth channel."""
         values = np.atleast_3d(values)
         if values.shape[2] % 2:
             return cls(values, None, declared)
         return cls(values[..., :-1], values[..., -1], declared)
 
     def own_white(self) -> float | None:
-        """None for whole numbers whose depth only the rest of their set can tell."""
+        """Return the value that is white, or None if only the rest of the set can tell."""
         values = self.colours
         low, high = values.min().item(), values.max().item()
         if values.dtype.kind == "f":
@@ -52,15 +54,16 @@ class Samples(NamedTuple):
         return 2**FULL - 1 if described else None
 
     def white(self, bit_depth: int | None) -> float:
-        """The value that is white in a set of this depth. No pixel's value has a say in it."""
-        if own := self.own_white():
+        """Return the value that is white in a set of this depth, whatever the pixels hold."""
+        own = self.own_white()
+        if own:
             return own
         if self.claimed and bit_depth != FULL:
             return self.claimed
         return 2 ** (bit_depth or FULL) - 1
 
-    def picture(self, bit_depth: int | None) -> Image.Image:
-        """Grey, sRGB or, without a profile, CMYK; and on white where it is transparent."""
+    def to_image(self, bit_depth: int | None) -> Image.Image:
+        """Return an 8-bit image on white: grey, sRGB or, without a profile, CMYK."""
         white = self.white(bit_depth)
         opaque = white
         if (
@@ -73,7 +76,7 @@ class Samples(NamedTuple):
         conversion = conversion_for(self.profile, count)
         count = min(count, 3) if conversion else count
         pixels = np.empty((height, width, count), np.uint8)
-        paper = int(count != 4)  # no ink is white
+        paper = int(count != 4)  # In CMYK, white is the absence of ink.
         for top in range(0, len(pixels), 256):
             shades = (self.colours[top : top + 256].astype(np.float32) / white).clip(0, 1)
             shades = 1 - shades if self.inverted else shades

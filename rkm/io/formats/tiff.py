@@ -1,4 +1,4 @@
-"""TIFFs as cameras and microscopes write them, many of which Pillow cannot read or would crush."""
+"""Reading the TIFFs of cameras and microscopes, which Pillow refuses or cuts to 8 bits."""
 
 import re
 from typing import Any
@@ -10,13 +10,14 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from rkm.io.formats.errors import CONVERT, Unreadable
 from rkm.io.formats.samples import Samples
 
-NARROW = 8  # pixels; a stack of pages narrower than this is no stack of images
+NARROW = 8  # Pages that are fewer pixels wide than this are no images.
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 
 def check_bands(tiff: tifffile.TiffFile) -> None:
+    """Raise Unreadable unless the first page is grey, RGB or CMYK, with or without opacity."""
     page = tiff.pages.first
     bands = page.samplesperpixel - _has_alpha(page)
     # Given (H, W, bands) and no more, tifffile writes H pages that are each that narrow.
@@ -28,7 +29,7 @@ def check_bands(tiff: tifffile.TiffFile) -> None:
 
 
 def has_more_pages(tiff: tifffile.TiffFile) -> bool:
-    """Previews and the levels of a pyramid do not count."""
+    """Return whether a further image follows. Previews and a pyramid's levels do not count."""
     try:
         return tiff.pages.is_multipage and not tiff.pages[1].aspage().is_reduced
     except (ValueError, IndexError):
@@ -36,11 +37,13 @@ def has_more_pages(tiff: tifffile.TiffFile) -> bool:
 
 
 def suits_pillow(page: Any) -> bool:
+    """Return whether a page has 8-bit samples of a kind that Pillow reads correctly."""
     several_greys = page.photometric in GREYS and page.samplesperpixel - _has_alpha(page) > 1
     return bool(np.max(page.bitspersample) <= 8 and page.sampleformat == 1 and not several_greys)
 
 
 def samples_of(page: Any) -> Samples:
+    """Decode a page with tifffile."""
     meaning = PHOTOMETRIC(page.photometric)
     decoded_as_rgb = meaning == PHOTOMETRIC.YCBCR and page.compression == tifffile.COMPRESSION.JPEG
     known = (*GREYS, PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.PALETTE)
@@ -53,30 +56,32 @@ def samples_of(page: Any) -> Samples:
         return Samples(page.colormap.T[values[..., 0]], None, 65535, profile=profile_of(page))
     count = 4 if meaning == PHOTOMETRIC.SEPARATED else 1 if values.shape[2] < 3 else 3
     opacity = values[..., -1] if _has_alpha(page) else None
-    inverted, premultiplied = meaning == GREYS[1], ALPHAS[0] in page.extrasamples
     bits = int(np.max(page.bitspersample))
     return Samples(
         values[..., :count],
         opacity,
         declared=None if bits == 16 else 2**bits - 1,
-        inverted=inverted,
-        premultiplied=premultiplied,
+        inverted=meaning == PHOTOMETRIC.MINISWHITE,
+        premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         claimed=claimed_white(page),
         profile=profile_of(page),
     )
 
 
 def profile_of(page: Any) -> bytes | None:
+    """Return a page's ICC profile, if it has one."""
     profile = page.tags.valueof("InterColorProfile")
     return profile if isinstance(profile, bytes) else None
 
 
 def claimed_white(page: Any) -> int | None:
-    """Of 16-bit samples, by OME's SignificantBits or by a tag for the maximum."""
+    """Return the white of 16-bit samples by OME's SignificantBits or a tag for the maximum."""
     if np.max(page.bitspersample) != 16:
         return None
-    if found := re.search(r'SignificantBits="(\d+)"', page.description):
-        return 2 ** int(found[1]) - 1 if 8 <= int(found[1]) < 16 else None
+    found = re.search(r'SignificantBits="(\d+)"', page.description)
+    if found:
+        bits = int(found[1])
+        return 2**bits - 1 if 8 <= bits < 16 else None
     tags = (np.ravel(page.tags.valueof(name)) for name in ("MaxSampleValue", "SMaxSampleValue"))
     whites = [2**depth - 1 for depth in range(8, 16)]
     return next((int(tag[0]) for tag in tags if len(tag) and tag[0] in whites), None)
