@@ -36,6 +36,7 @@ lint: $(READY)
 	$(ACTIVE) ruff check .
 	$(ACTIVE) ruff format --check .
 	$(ACTIVE) mypy
+	$(ACTIVE) lint-imports --no-cache
 
 # Any warning, such as a link to no heading, is an error.
 docs: $(READY)
