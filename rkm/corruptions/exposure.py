@@ -1,45 +1,48 @@
-"""The drift of the light under a fixed camera, which must not make an image an outlier.
+"""Measuring and imitating the drift of the light under a fixed camera.
 
-Such images are so alike that a few grey levels can be the largest difference between them. So the
-detector is fitted to copies whose exposure varies at random, over more than the set's own range.
+Such images are so alike that a few grey levels can be the largest difference between them, and yet
+that must not make one an outlier. So a detector is fitted to copies whose exposure varies at
+random, over a wider range than that of the set itself.
 """
 
-from functools import partial
+import math
 
 import numpy as np
 import torch
-from numpy.random import Generator
-from PIL import Image
 from torch import Tensor
 
-from rkm.corruptions.photos import HARMLESS, Corruption
+from rkm.corruptions import CORRUPTIONS
 
-SAMPLE = 500  # images from which the drift is estimated
-BY_CHANCE = 3.0  # the norm that two standard normal numbers pass once in a hundred times
-# The rest are in grey levels, out of 255.
-STILL = 12  # exposure aside, most pixels of a fixed scene lie this near the median image
-MIN_DRIFT, MAX_DRIFT = 3, 16  # "a few levels"; an image further off may be badly exposed
-MARGIN = 5  # tolerated beyond the drift that the set shows
+MAX_SAMPLE = 500  # The drift is estimated from this many images at most.
+# The length of a vector of two standard normal numbers exceeds this once in a hundred times.
+MAX_BIAS_BY_CHANCE = 3.0
+
+# The remaining constants are in grey levels, out of 255.
+# Apart from the exposure, most pixels of a fixed scene lie this near to the median image.
+MAX_SPREAD = 12
+# An offset in this range counts as drift. An image that is further off may be badly exposed.
+MIN_DRIFT, MAX_DRIFT = 3, 16
+MARGIN = 5  # This much is tolerated beyond the drift that the set shows.
 
 
 def exposure_tolerance(images: Tensor) -> float:
-    """Return the change of exposure, in grey levels, that means nothing in uint8 (N, H, W, C).
+    """Return the change of exposure, in grey levels, that is normal among these images.
 
-    It is 0 unless the images come from a fixed camera.
+    They are uint8 of shape (N, H, W, C). The result is 0 unless they come from a fixed camera.
     """
-    pixels = images[:: -(-len(images) // SAMPLE)].flatten(1)
+    pixels = images[:: math.ceil(len(images) / MAX_SAMPLE)].flatten(1)
     median = pixels.median(0).values
     differences = pixels.float() - median
-    # A clipped background, such as that of digits, is still without any camera.
+    # A black or white background, such as that of digits, is constant without any fixed camera.
     unclipped = (median > 0) & (median < 255)
     if unclipped.float().mean() > 0.05:
         offsets, spreads = _offsets(differences[:, unclipped], 0.5)
-        if spreads.median() <= STILL / 2:
+        if spreads.median() <= MAX_SPREAD / 2:
             return _tolerance(offsets)
-    # It shows a camera only if it leaves black or white as a whole in some of the images.
+    # Such a background shows a camera only if, in some images, all of it leaves black or white.
     offsets, spreads = _offsets(differences, 0.7)
     drifted = (spreads <= offsets / 2) & (offsets >= MIN_DRIFT) & (offsets <= MAX_DRIFT)
-    if spreads.median() <= STILL and drifted.float().mean() > 0.02:
+    if spreads.median() <= MAX_SPREAD and drifted.float().mean() > 0.02:
         return _tolerance(offsets)
     return 0.0
 
@@ -67,7 +70,7 @@ def follows_exposure(labels: np.ndarray, changes: np.ndarray) -> np.ndarray:
     for label in np.unique(labels):
         members = labels == label
         bias = standardised[members].sum(0) / np.sqrt(members.sum())
-        follows[members] = np.linalg.norm(bias) > BY_CHANCE
+        follows[members] = np.linalg.norm(bias) > MAX_BIAS_BY_CHANCE
     return follows
 
 
@@ -80,15 +83,9 @@ def _offsets(differences: Tensor, share: float) -> tuple[Tensor, Tensor]:
 
 
 def _tolerance(offsets: Tensor) -> float:
+    """Return the largest usual offset plus a margin, leaving out badly exposed images."""
     usual = offsets[offsets <= max(MAX_DRIFT, 4 * offsets.median().item())]
     return MARGIN + usual.quantile(0.98).item()
 
 
-def _shifted(levels: int, picture: Image.Image, rng: Generator) -> Image.Image:
-    return Image.fromarray((np.asarray(picture, np.int16) + levels).clip(0, 255).astype(np.uint8))
-
-
-DRIFTS = {
-    f"drift{levels:+}": Corruption(partial(_shifted, levels), HARMLESS, fine=False)
-    for levels in (-12, -8, -5, -2, 2, 5, 8, 12)
-}
+DRIFTS = CORRUPTIONS.drifts  # TRANSITIONAL
