@@ -7,15 +7,12 @@ from pathlib import Path
 import click
 
 from rkm.cli.messages import argument
-from rkm.io.decisions.finding import DECISIONS, find_decisions
-from rkm.io.decisions.matching import read_decisions
-from rkm.io.decisions.table import KEEP, REJECT
-from rkm.io.names import Index
-from rkm.utils.errors import RKMError
+from rkm.io.decisions.finding import DEFAULT_NAME, decisions_for
+from rkm.io.sources import as_image_set
 
 
 def decisions_file(table: Path, given: Path | None) -> Path:
-    return given or table.with_name(DECISIONS)
+    return given or table.with_name(DEFAULT_NAME)
 
 
 def command_line(name: str, images: Path, table: Path, decisions: Path | None) -> str:
@@ -29,24 +26,10 @@ def choices_for(images: Path, names: Sequence[str], given: Path | None, output: 
 
     Unless a file is `given`, all the set's reviews count, and a rejection in any of them holds.
     """
-    if given:
-        files = {given: read_decisions(given, Index(images))}
-    else:
-        try:
-            files = find_decisions(images, [Path(), output.parent])
-        except RKMError as error:
-            raise RKMError(f"{error} To use another file, give --decisions.") from error
-    choices = [""] * len(names)
-    for path, decisions in files.items():
-        words = [decisions[name].decision if name in decisions else "" for name in names]
-        click.echo(
-            f"Using the decisions in {shown(path)}: {words.count(KEEP):,} kept, "
-            f"{words.count(REJECT):,} rejected."
-        )
-        choices = [REJECT if REJECT in x else max(x) for x in zip(choices, words, strict=True)]
-    if not files:
-        click.echo("Using no decisions, as no review of these images was found.")
-    return choices
+    decided = decisions_for(as_image_set(images), given, [output.parent])
+    click.echo(decided.describe())
+    words = dict(zip(as_image_set(images).names, decided.words, strict=True))
+    return [words[name] for name in names]
 
 
 def shown(path: Path) -> str:

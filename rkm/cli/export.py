@@ -129,7 +129,7 @@ def _read_decisions(audit: ReviewedSet, given: Path | None) -> dict[str, Decisio
     """From the given file, the one beside the table, or else that of the set's only review."""
     path = decisions_file(audit.table.path, given)
     if not given and not os.path.lexists(path):
-        if not (earlier := finding.remembered(audit.images)):
+        if not (earlier := finding.recorded_reviews(audit.images)):
             return {}
         if len(earlier) > 1:
             raise RKMError(
@@ -139,7 +139,7 @@ def _read_decisions(audit: ReviewedSet, given: Path | None) -> dict[str, Decisio
         path = earlier[0]
     decided = read_decisions(path, audit.index, shared=not given)
     if decided:
-        finding.remember(audit.images, path)
+        finding.record_review(audit.images, path)
         click.echo(f"Read {plural(len(decided), 'decision')} from {shown(path)}.")
     return decided
 

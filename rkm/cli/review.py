@@ -59,7 +59,7 @@ def command(
         audit = ReviewedSet(images, table)
         path = decisions_file(table, decisions)
         board = ReviewState(audit, DecisionStore(path, audit.index))
-        finding.remember(images, path)
+        finding.record_review(images, path)
         audit.warn_of_missing()
         about = {
             "title": click.format_filename(images.absolute().name or images),

@@ -8,16 +8,13 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from rkm.io.decisions.history import History, State
+from rkm.io.decisions.history import History, State, lost_file, rescue_lost, write_lost
 from rkm.io.decisions.matching import (
     Matched,
-    check_folder,
-    lost_file,
-    match,
+    check_same_set,
+    match_rows,
     read_lost,
-    rescue_lost,
     warn_of_unmatched,
-    write_lost,
 )
 from rkm.io.decisions.table import (
     COLUMNS,
@@ -57,7 +54,7 @@ class DecisionStore:
         with self._writing():
             try_writing(real.parent)
         matched = self._load()
-        check_folder(matched, path, index, shared=True)
+        check_same_set(matched, path, index, shared=True)
         warn_of_unmatched(matched, path, index)
 
     def refresh(self) -> bool:
@@ -163,7 +160,7 @@ class DecisionStore:
             return
         self.lost = {name: decided for name, decided in self.lost.items() if name not in names}
         rows = read_contents(lost_file(self.path)).rows
-        own = match(rows, self.index, lost_file(self.path)).names
+        own = match_rows(rows, self.index, lost_file(self.path)).names
         left = [row for row in rows if row.line not in own or own[row.line] in self.lost]
         if len(left) < len(rows):
             write_lost(self.path, left)
@@ -185,7 +182,7 @@ class DecisionStore:
             rescue_lost(self.path, self._history)
             stamp = (before[0], *self._stamped()[1:])
         self._head, rows = read_contents(self.path)
-        matched = match(rows, self.index, self.path)
+        matched = match_rows(rows, self.index, self.path)
         self.lost = read_lost(self.path, self.index, matched.decisions)
         # Each row is also kept as text, so that a decision costs no more than writing the bytes.
         self._rows = {row.line: row for row in rows}
