@@ -31,13 +31,13 @@ FLAGGED = [
     ("dog/dark.png", "damaged", 1.4, {}),
     ("=1+1.png", "off_topic", 1.2, {}),
 ]
-SOUND = [f"{label}/{number:02}.png" for number in range(10) for label in ("cat", "dog")]
+CLEAN = [f"{label}/{number:02}.png" for number in range(10) for label in ("cat", "dog")]
 
 
-def write_audit(root):
+def write_scanned_set(root):
     images, rng, rows = root / "my images", np.random.default_rng(0), []
-    sound = [(name, "", 0.9 - at / 25, {}) for at, name in enumerate(SOUND)]
-    for name, finding, score, more in FLAGGED + sound:
+    clean = [(name, "", 0.9 - at / 25, {}) for at, name in enumerate(CLEAN)]
+    for name, finding, score, more in FLAGGED + clean:
         (path := images / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(0, 256, (30, 40, 3), np.uint8)).save(path)
         row = {"path": f"./{name}" if name[0] == "=" else name, "flagged": bool(finding)}

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from rkm.cli import export_summary as summary
 from rkm.cli import options
 from rkm.cli.decisions import command_line, decisions_file, shown
 from rkm.cli.group import Command
@@ -15,6 +14,7 @@ from rkm.io.decisions import finding
 from rkm.io.decisions.matching import read_decisions
 from rkm.io.decisions.table import Decision
 from rkm.io.tables import write_table
+from rkm.review.export import summary
 from rkm.review.export.choice import judge
 from rkm.review.export.extras import extras, listing
 from rkm.review.export.layout import lay_out

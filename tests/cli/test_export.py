@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rkm.review.export import writing
-from tests.audits import FLAGGED, SOUND, contents, digest, read_rows, write_audit, write_rows
+from tests.audits import CLEAN, FLAGGED, contents, digest, read_rows, write_rows, write_scanned_set
 from tests.leftovers import left_by_a_kill
 
 
 @pytest.fixture
 def scanned(tmp_path):
-    return write_audit(tmp_path)
+    return write_scanned_set(tmp_path)
 
 
 @pytest.fixture
@@ -45,14 +45,14 @@ def add(scanned, name, source="cat/00.png", **cells):
 @settings(max_examples=12)
 @given(
     st.dictionaries(
-        st.sampled_from([name for name, *_ in FLAGGED] + SOUND[:4]),
+        st.sampled_from([name for name, *_ in FLAGGED] + CLEAN[:4]),
         st.sampled_from(["keep,", "reject,", "keep,dog", "keep,bird/small"]),
     ),
     st.none() | st.sets(st.sampled_from(["damaged", "duplicate", "off_topic"])),
     st.sampled_from(["copy", "link"]),
 )
 def test_decisions_outrank_flags(rkm, tmp_path_factory, decisions, excluded, mode):
-    scanned = write_audit(root := tmp_path_factory.mktemp("export"))
+    scanned = write_scanned_set(root := tmp_path_factory.mktemp("export"))
     decide(scanned, *(f"{name},{cells}" for name, cells in decisions.items()))
     options = [] if excluded is None else ["--exclude", ",".join(excluded) or "none"]
     rkm("export", scanned.images, scanned.table, "-o", root / "clean", "--mode", mode, *options)
@@ -81,7 +81,7 @@ def test_companions_follow_their_image_to_a_free_name(scanned, export, tmp_path)
     assert "'train/cat/1.png' to 'train/dog/1-2.png'" in export()
     source = contents(scanned.images)
     assert contents(tmp_path / "clean") == {
-        **{name: source[name] for name in [*SOUND, "train/dog/1.JPG", "train/dog/1.txt"]},
+        **{name: source[name] for name in [*CLEAN, "train/dog/1.JPG", "train/dog/1.txt"]},
         **{f"train/dog/1-2{x}": source[f"train/cat/1{x}"] for x in (".png", ".txt", ".png.xmp")},
     }
 
@@ -132,7 +132,7 @@ def test_an_interrupted_run_goes_on(scanned, export, tmp_path, monkeypatch):
     assert "An earlier run had written" in export()
     assert (tmp_path / "clean/cat/00.png").stat().st_ino == first
     source = contents(scanned.images)
-    assert contents(tmp_path / "clean") == {name: source[name] for name in SOUND}
+    assert contents(tmp_path / "clean") == {name: source[name] for name in CLEAN}
 
 
 def test_the_users_own_files_are_never_touched(scanned, export, tmp_path):
@@ -162,7 +162,7 @@ def test_nothing_leads_out_of_the_folder(scanned, export, tmp_path):
         scanned.rows.append(scanned.rows[7] | {"path": name, "label": ""})
     write_rows(scanned.table, scanned.rows)
     assert "no longer in the source" in export(output="first", succeeds=False)
-    assert contents(tmp_path / "first").keys() == set(SOUND)
+    assert contents(tmp_path / "first").keys() == set(CLEAN)
     decide(scanned, "cat/00.png,keep,../outside")
     assert "cannot be a folder's name" in export(succeeds=False)
     decide(scanned, "cat/00.png,keep,dog/01.png")
@@ -199,13 +199,13 @@ def test_a_folder_without_a_manifest_keeps_its_files_and_fails(scanned, export, 
     export()
     decide(scanned, "cat/02.png,reject")
     assert "should not be there: 'cat/02.png'" in export(succeeds=False)
-    assert contents(tmp_path / "clean").keys() == set(SOUND)
+    assert contents(tmp_path / "clean").keys() == set(CLEAN)
 
 
 def test_the_export_of_another_set_survives(rkm, export, tmp_path):
     export()
     export("--mode", "list", output="list.csv")
-    before, other = contents(tmp_path / "clean"), write_audit(tmp_path / "other")
+    before, other = contents(tmp_path / "clean"), write_scanned_set(tmp_path / "other")
     for row in other.rows:
         (path := other.images / row["path"]).write_bytes(path.read_bytes() + b"other")
         row["hash"] = digest(path)
@@ -214,7 +214,7 @@ def test_the_export_of_another_set_survives(rkm, export, tmp_path):
     assert "another set" in rkm(*arguments, tmp_path / "clean", succeeds=False).output
     rkm(*arguments, tmp_path / "list.csv", "--mode", "list", succeeds=False)
     assert contents(tmp_path / "clean") == before
-    assert len(read_rows(tmp_path / "list.csv")) == len(SOUND)
+    assert len(read_rows(tmp_path / "list.csv")) == len(CLEAN)
 
 
 def test_the_last_copy_of_an_image_is_never_deleted(scanned, export, tmp_path):
@@ -247,7 +247,7 @@ def test_a_folder_that_cannot_be_listed_fails_the_export(rkm, scanned, tmp_path,
     output = rkm(*arguments, succeeds=False).output
     assert "lacks 10 files that it should have: not readable" in output
     assert "no longer" not in output
-    assert contents(tmp_path / "clean").keys() == set(SOUND)
+    assert contents(tmp_path / "clean").keys() == set(CLEAN)
 
 
 def test_a_link_from_the_source_into_the_output_is_refused(scanned, export, tmp_path):
@@ -263,7 +263,7 @@ def test_a_caption_goes_with_the_picture_but_coordinates_do_not(scanned, export,
         (scanned.images / "cat" / name).write_text(text, "utf-8")
     assert "'cat/copy.xml' (named after a dropped copy" in export()
     written = contents(tmp_path / "clean")
-    beside = {name: written[name] for name in written.keys() - set(SOUND)}
+    beside = {name: written[name] for name in written.keys() - set(CLEAN)}
     assert beside == {"cat/00.txt": b"a cat", "cat/00.png.xmp": b"5 stars"}
 
 
@@ -308,7 +308,7 @@ def test_relabelling_out_of_and_into_a_class_with_an_odd_name(scanned, export, t
     rows = [{"path": own["path"], "label": "dog"}, {"path": "cat/01.png", "label": spelt}]
     write_rows(scanned.decisions, rows, ["path", "decision", "label"])
     export()
-    assert contents(tmp_path / "clean").keys() == {*SOUND, "dog/1.png", f"{folder}/01.png"} - {
+    assert contents(tmp_path / "clean").keys() == {*CLEAN, "dog/1.png", f"{folder}/01.png"} - {
         "cat/01.png"
     }
 
@@ -321,7 +321,7 @@ def test_a_name_at_the_limit_is_shortened_to_take_its_number(scanned, export, tm
     decide(scanned, f"cat/{stem}.png,keep,dog")
     export()
     moved = {f"dog/{'é' * 122}-2.png", f"dog/{'é' * 122}-2.png.xmp"}
-    assert contents(tmp_path / "clean").keys() == {*SOUND, f"dog/{stem}.png", *moved}
+    assert contents(tmp_path / "clean").keys() == {*CLEAN, f"dog/{stem}.png", *moved}
 
 
 def test_the_decisions_of_a_review_are_found_from_a_table_elsewhere(scanned, export, tmp_path):
@@ -337,7 +337,7 @@ def test_a_list(scanned, export, tmp_path):
     decide(scanned, "cat/wrong.png,keep,dog")
     for output in ("list.csv", "list.txt", "folder"):
         export("--mode", "list", output=output)
-    rows = sorted([(name, name[:3]) for name in SOUND] + [("cat/wrong.png", "dog")])
+    rows = sorted([(name, name[:3]) for name in CLEAN] + [("cat/wrong.png", "dog")])
     assert read_rows(tmp_path / "list.csv") == read_rows(tmp_path / "folder/images.csv") == rows
     assert (tmp_path / "list.txt").read_text().splitlines() == [name for name, _ in rows]
 
@@ -347,8 +347,8 @@ def test_labels_from_a_table_are_corrected_there(scanned, export, tmp_path):
     decide(scanned, "cat/00.png,keep,old")
     export()
     labels = dict(read_rows(tmp_path / "clean/labels.csv"))
-    assert labels == dict.fromkeys(SOUND, "./=young") | {"cat/00.png": "old"}
-    assert contents(tmp_path / "clean").keys() == {*SOUND, "labels.csv"}
+    assert labels == dict.fromkeys(CLEAN, "./=young") | {"cat/00.png": "old"}
+    assert contents(tmp_path / "clean").keys() == {*CLEAN, "labels.csv"}
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz"])
@@ -416,4 +416,4 @@ def test_a_rejection_survives_deleting_an_exact_copy_and_renumbering(scanned, ex
     original.unlink()
     copy.rename(scanned.images / "cat/10.png")
     export(succeeds=False)
-    assert contents(tmp_path / "clean").keys() == set(SOUND[1:])
+    assert contents(tmp_path / "clean").keys() == set(CLEAN[1:])

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.audits import write_audit
+from tests.audits import write_scanned_set
 
 
 @pytest.fixture
 def scanned(tmp_path):
-    return write_audit(tmp_path)
+    return write_scanned_set(tmp_path)

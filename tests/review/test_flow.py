@@ -38,7 +38,7 @@ def test_scan_review_export(album, tiny_backbone, tmp_path, monkeypatch):
     export = CliRunner().invoke(main, ["export", "photos", "scan.csv"])
     assert export.exit_code == 0, export.output
     source = contents(tmp_path / "photos")
-    sound = {row[0] for at, row in enumerate(table) if row[2] == "False" and at not in group}
-    assert sound.isdisjoint(f"town/{name}" for name in album[1])
+    clean = {row[0] for at, row in enumerate(table) if row[2] == "False" and at not in group}
+    assert clean.isdisjoint(f"town/{name}" for name in album[1])
     moved = {names[copy].replace("town", "village"): source[names[copy]]}
-    assert contents(tmp_path / "clean") == {name: source[name] for name in sound} | moved
+    assert contents(tmp_path / "clean") == {name: source[name] for name in clean} | moved

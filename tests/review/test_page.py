@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.audits import FLAGGED, MARKUP, SOUND, contents, read_decided, reviewing, write_rows
+from tests.audits import CLEAN, FLAGGED, MARKUP, contents, read_decided, reviewing, write_rows
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 NAMES = [name for name, *_ in FLAGGED]
@@ -158,7 +158,7 @@ def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab)
     assert boxes(page, "#stage img")[0]["width"] == 40
     press(page, "f")
     page.locator("#similar .card").first.click()
-    expect(page.locator("#facts h2")).to_have_text(SOUND[1])
+    expect(page.locator("#facts h2")).to_have_text(CLEAN[1])
     press(page, "ArrowLeft")
     page.get_by_role("button", name="Take it").click()
     expect(page.locator(".copy .name")).to_have_text(["cat/00.png", "cat/copy.png"])
@@ -187,11 +187,11 @@ def test_the_cut_is_dragged(scanned, server, tab):
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.84 / 3, box["y"] + 30, steps=5)  # scores run to 3
     page.mouse.up()
-    expect(page.locator("#above .name")).to_have_text([*SOUND[1::-1], "dog/dark.png", MARKUP])
-    expect(page.locator("#below .name").first).to_have_text(SOUND[2])
+    expect(page.locator("#above .name")).to_have_text([*CLEAN[1::-1], "dog/dark.png", MARKUP])
+    expect(page.locator("#below .name").first).to_have_text(CLEAN[2])
     page.get_by_role("button", name="Reject 4 undecided").click()
     expect(page.locator("#above .badge")).to_have_count(4)
-    assert saved(page, scanned) == dict.fromkeys([*SOUND[:2], "dog/dark.png", MARKUP], "reject")
+    assert saved(page, scanned) == dict.fromkeys([*CLEAN[:2], "dog/dark.png", MARKUP], "reject")
     press(page, "z")
     page.locator("#cut").fill("2")
     page.get_by_role("button", name="Keep 1 flagged").click()

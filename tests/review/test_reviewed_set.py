@@ -8,9 +8,9 @@ from rkm.scan import table as tables
 from rkm.scan.checks import CHECKS
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
-from tests.audits import FLAGGED, HEADER, SOUND, digest, write_audit, write_rows
+from tests.audits import CLEAN, FLAGGED, HEADER, digest, write_rows, write_scanned_set
 
-NAMES = [name for name, *_ in FLAGGED] + SOUND
+NAMES = [name for name, *_ in FLAGGED] + CLEAN
 
 
 def test_every_check_of_the_scan_is_known():
@@ -31,11 +31,11 @@ def test_the_columns(scanned, spreadsheet, monkeypatch):
         write_rows(scanned.table, rows, ["note", *HEADER[::-1]], delimiter=";")
     table = read_table(scanned.table)
     assert table.names == NAMES
-    found = [[finding] for _, finding, *_ in FLAGGED] + [[]] * len(SOUND)
+    found = [[finding] for _, finding, *_ in FLAGGED] + [[]] * len(CLEAN)
     assert list(map(table.findings_of, range(len(table)))) == found
     np.testing.assert_equal(table.scores["score"][:4], [np.nan, 3, 2.5, 2])
     assert table.scores["defect"][4] == 1.6
-    assert [NAMES[row] for row in np.flatnonzero(table.keepers == 7)] == ["cat/copy.png", SOUND[0]]
+    assert [NAMES[row] for row in np.flatnonzero(table.keepers == 7)] == ["cat/copy.png", CLEAN[0]]
     assert (table.suggestions[2], table.sizes[2].tolist()) == ("dog", [40, 30])
 
 
@@ -63,7 +63,7 @@ def test_a_flag_that_was_edited_by_hand_holds(scanned):
         ({"flagged": "maybe"}, "True or False"),
         ({"hash": "1.2E+63"}, "SHA-256"),
         ({"path": ""}, "a file's name"),
-        ({"path": SOUND[0]}, "twice"),
+        ({"path": CLEAN[0]}, "twice"),
     ],
 )
 def test_a_bad_cell_is_named(scanned, cells, message):
@@ -99,7 +99,7 @@ def test_the_table_of_another_folder(scanned, tmp_path):
         ReviewedSet(tmp_path, scanned.table)
     with pytest.raises(RKMError, match=r"another set.* Did you mean .*my images\?"):
         ReviewedSet(scanned.images / "dog", scanned.table)
-    other = write_audit(tmp_path / "other").images
+    other = write_scanned_set(tmp_path / "other").images
     for name in NAMES:
         shutil.copy(tmp_path / "maps/scratched.png", other / name)
     with pytest.raises(RKMError, match="agree, but the images differ"):

@@ -21,7 +21,7 @@ from PIL import Image
 from rkm.cli import main
 from rkm.review.page.server import Server
 from rkm.review.page.similar import nearest
-from tests.audits import HEADER, ask, digest, read_decided, reviewing, write_audit, write_rows
+from tests.audits import HEADER, ask, digest, read_decided, reviewing, write_rows, write_scanned_set
 
 REJECTION = {"action": "reject", "rows": [1]}
 
@@ -41,7 +41,7 @@ def picture(server, path):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """On a set in which much is amiss. Its `row` finds a path's."""
-    scanned = write_audit(root := tmp_path_factory.mktemp("served"))
+    scanned = write_scanned_set(root := tmp_path_factory.mktemp("served"))
     images, secret = scanned.images, shutil.copy(scanned.images / "dog/00.png", root / "secret.png")
     (images / "notes.txt").write_text("private")
     for name in ("linked.png", "sneaky.png"):

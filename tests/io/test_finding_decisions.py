@@ -10,7 +10,7 @@ from rkm.io.names import Index
 from rkm.io.sources import as_image_set
 from rkm.review.store import DecisionStore
 from rkm.utils.errors import RKMError
-from tests.audits import digest
+from tests.audits import digest, write_scanned_set
 
 DECIDED = {"cat/01.png": "reject", "dog/dark.png": "keep"}
 
@@ -21,8 +21,9 @@ def review(images, file, changes):
 
 
 @pytest.fixture
-def reviewed(scanned, tmp_path, monkeypatch):
+def reviewed(tmp_path, monkeypatch):
     """Return a reviewed set whose decisions lie in a folder that nothing else would look in."""
+    scanned = write_scanned_set(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.chdir(tmp_path / "maps")
     scanned.decisions = tmp_path / "reviews/first.csv"
