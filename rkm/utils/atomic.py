@@ -1,7 +1,8 @@
 """Writes that leave either the old file or the whole new one.
 
-The new file grows in a scratch folder beside its place. That folder's name holds a checksum of
-itself and one of the file's name, which is the proof by which a killed run's remains are removed.
+The new file is written in a scratch folder beside its target, and then renamed. The folder's name
+holds a checksum of itself and one of the file's name. These prove that rkm made the folder, so that
+what a killed run left behind can be removed without risk to a user's files.
 """
 
 import hashlib
@@ -18,8 +19,8 @@ from pathlib import Path
 from filelock import FileLock
 
 PREFIX = ".partial-"
-DIGITS = 8  # hexadecimal, in each of the three parts of a scratch folder's name
-STARTING = 60  # seconds for which a scratch folder without a file may be a live writer's
+DIGITS = 8  # Each of the three parts of a scratch folder's name has this many hexadecimal digits.
+STARTUP_SECONDS = 60  # An empty scratch folder that is younger may belong to a live writer.
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
-        with suppress(OSError, AttributeError):  # there is no old file, or no right to do so
+        with suppress(OSError, AttributeError):  # There may be no old file, or no right to do so.
             os.chown(scratch, target.stat().st_uid, target.stat().st_gid)
         with suppress(OSError):
             shutil.copymode(target, scratch)
@@ -54,7 +55,7 @@ def scratch_folder(parent: Path, file_name: str = "") -> Iterator[Path]:
     folder = parent / (start + _checksum(start))
     folder.mkdir()
     try:
-        with suppress(OSError):  # some disks have no permissions
+        with suppress(OSError):  # Some disks have no permissions.
             folder.chmod(folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
         yield folder
     finally:
@@ -70,7 +71,7 @@ def clear_leftovers(folder: Path) -> None:
     """Remove what killed writers left in a folder, and nothing else."""
     for scratch in folder.glob(f"{PREFIX}*"):
         if is_scratch_name(scratch.name) and not scratch.is_symlink():
-            with suppress(OSError):  # such as filelock's Timeout, while the writer lives
+            with suppress(OSError):  # filelock raises its Timeout while the writer lives.
                 _remove_abandoned(scratch)
 
 
@@ -81,7 +82,7 @@ def _remove_abandoned(scratch: Path) -> None:
     """Remove the one file that the folder was made for, and the folder if it is then empty."""
     expected = scratch.name[-2 * DIGITS : -DIGITS]
     unfinished = [path for path in scratch.iterdir() if _checksum(path.name) == expected]
-    if not unfinished and time.time() - scratch.stat().st_mtime < STARTING:
+    if not unfinished and time.time() - scratch.stat().st_mtime < STARTUP_SECONDS:
         return
     lock = _lock(scratch)
     lock.acquire(blocking=False)

@@ -12,16 +12,16 @@ from rkm.utils.errors import RKMError
 from rkm.utils.progress import say
 
 
-def cached(name: str, is_sound: Callable[[Path], bool], write: Callable[[Path], None]) -> Path:
-    """The cache's file of this relative name."""
-    return written_once(cache_root() / "datasets" / name, is_sound, write)
+def cached(name: str, is_intact: Callable[[Path], bool], write: Callable[[Path], None]) -> Path:
+    """Return the path of a data set's file in the cache, and write it first if that is needed."""
+    return written_once(cache_root() / "datasets" / name, is_intact, write)
 
 
 def written_once(
-    path: Path, is_sound: Callable[[Path], bool], write: Callable[[Path], None]
+    path: Path, is_intact: Callable[[Path], bool], write: Callable[[Path], None]
 ) -> Path:
-    """If the file is absent or damaged, one process writes it."""
-    if path.is_file() and is_sound(path):
+    """Return `path`. If the file is absent or damaged, one process writes it while others wait."""
+    if path.is_file() and is_intact(path):
         return path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,7 @@ def written_once(
             say(f"Waiting for another process to write {path}.")
             held = lock.acquire()
         with held:
-            if not (path.is_file() and is_sound(path)):
+            if not (path.is_file() and is_intact(path)):
                 clear_leftovers(path.parent)
                 with atomic_path(path) as scratch:
                     write(scratch)
@@ -44,5 +44,6 @@ def written_once(
 
 
 def cache_root() -> Path:
-    chosen = os.environ.get("XDG_CACHE_HOME")  # which platformdirs ignores on Windows
+    """Return the folder for all that rkm can download or compute again."""
+    chosen = os.environ.get("XDG_CACHE_HOME")  # platformdirs ignores this on Windows.
     return Path(chosen, "rkm") if chosen else user_cache_path("rkm")

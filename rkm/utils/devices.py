@@ -1,4 +1,4 @@
-"""Choosing the device that runs the networks, and torch's global settings for it."""
+"""Choosing the device that runs the networks, and torch's global settings while they run."""
 
 import os
 import platform
@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,11 +14,9 @@ from torch.nn import functional
 from rkm.utils.errors import RKMError, parameter, setting
 from rkm.utils.memory import is_out_of_memory
 
-OLDEST_FOR_MPS = "2.7"  # `auto` leaves the GPU of an older torch alone, without a trial
-
 
 def resolve_device(name: str) -> torch.device:
-    """The named device; `auto` takes CUDA, then Apple's MPS, then the CPU."""
+    """Return the named device. "auto" gives the GPU if there is one that works, or else the CPU."""
     present = present_devices()
     if name != "auto" and name not in present:
         raise RKMError(
@@ -27,7 +24,8 @@ def resolve_device(name: str) -> torch.device:
             f"Set {parameter('device')} to one of: auto, {', '.join(present)}."
         )
     device = torch.device(present[0] if name == "auto" else name)
-    if not (fault := fault_of(device, thorough=name == "auto")):
+    fault = fault_of(device, thorough=name == "auto")
+    if not fault:
         return device
     if name != "auto":
         raise RKMError(f"{fault} Or use {setting('device', 'cpu')}.")
@@ -36,29 +34,31 @@ def resolve_device(name: str) -> torch.device:
 
 
 def present_devices() -> list[str]:
-    present = []
-    if torch.cuda.is_available():
-        present += ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
-    if torch.backends.mps.is_available():
-        present.append("mps")
-    return [*present, "cpu"]
+    """Return the names of this machine's devices, the preferred one first.
+
+    Accelerators other than CUDA and Apple's MPS are left out, since rkm is not tested on them.
+    """
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    kind = accelerator.type if accelerator else None
+    if kind == "cuda":
+        return ["cuda", *(f"cuda:{i}" for i in range(torch.accelerator.device_count())), "cpu"]
+    return ["mps", "cpu"] if kind == "mps" else ["cpu"]
 
 
 def fault_of(device: torch.device, thorough: bool = True) -> str:
-    """Why the device cannot be used, and the remedy. Empty if it can.
+    """Return why a device cannot be used and the remedy, or an empty string if it can be.
 
-    Unless `thorough`, MPS may lack operations that only some of the models need.
+    torch calls a GPU available even if its build has no kernels for that card, or if the card's
+    memory is full. Only running something tells. With `thorough`, MPS must also have the
+    operations that just some of the models need.
     """
     if device.type == "cpu":
         return ""
-    version, rare = torch.__version__, thorough and device.type == "mps"
-    if rare and version < OLDEST_FOR_MPS:
-        return f"torch {version} is too old for rkm to rely on Apple's GPU. Upgrade torch."
     if device == torch.device("cuda") and "LOCAL_RANK" in os.environ:
-        # Or each of torchrun's processes would take memory on the first GPU.
+        # Otherwise each of torchrun's processes would take memory on the first GPU.
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     try:
-        _try(device, rare)
+        _run_trial(device, rare_operations=thorough and device.type == "mps")
     except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
         if is_out_of_memory(error):
             remedy = "Stop what else uses its memory."
@@ -70,28 +70,28 @@ def fault_of(device: torch.device, thorough: bool = True) -> str:
                 "such as the V100, need one for CUDA 12.6."
             )
         cause = str(error).strip().partition("\n")[0][:120]
-        return f"torch {version} cannot run on the GPU {device} ({cause}). {remedy}"
+        return f"torch {torch.__version__} cannot run on the GPU {device} ({cause}). {remedy}"
     return ""
 
 
 def device_name(device: torch.device) -> str:
+    """Return the name of the hardware, such as "NVIDIA H100" or "AMD EPYC (CPU)"."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return f"{next(models, platform.machine())} ({device.type.upper()})"
+    # Older releases of torch do not describe the CPU.
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return f"{capabilities.get('cpu_name') or platform.machine()} ({device.type.upper()})"
 
 
-@cache  # which keeps no failure
+@cache  # Only a success is cached, since a failure raises.
 @torch.inference_mode(False)
 @torch.enable_grad()
-def _try(device: torch.device, rare: bool) -> None:
-    """torch's own kernels, cuDNN's and cuBLAS's: each library drops old cards in its own time."""
+def _run_trial(device: torch.device, rare_operations: bool) -> None:
+    """Run kernels of torch, cuDNN and cuBLAS, each of which drops old cards in its own time."""
     square = torch.eye(4, device=device, requires_grad=True)
     image = square[None, None]
     result = functional.conv2d(image, image).sum() + (square @ square).sum()
-    if rare:
+    if rare_operations:
         enlarged = functional.interpolate(image.detach(), (6, 6), mode="bicubic")
         result = result + torch.special.ndtr(enlarged).sum()
     torch.autograd.grad(result, square)[0].cpu()
@@ -99,31 +99,34 @@ def _try(device: torch.device, rare: bool) -> None:
 
 @contextmanager
 def repeatable(device: torch.device, seed: int) -> Iterator[None]:
-    """For training: seed layers such as dropout, and leave the caller's random state alone."""
-    cuda = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(cuda), _deterministic(), ExitStack() as stack:
+    """Seed layers such as dropout within the block, and then restore the caller's random state."""
+    gpus = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(gpus, device_type=device.type), _deterministic_cudnn():
+        # `torch.manual_seed` would also seed the other GPUs, whose states are not restored.
         torch.default_generator.manual_seed(seed)
-        if cuda:
+        if device.type == "cuda":
             torch.cuda.default_generators[device.index].manual_seed(seed)
         if device.type == "mps":
-            stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
             torch.mps.manual_seed(seed)
         yield
 
 
 @contextmanager
 def full_float32() -> Iterator[None]:
-    """For scoring: no TF32 or bfloat16 inside float32 kernels, so that all devices agree."""
-    both = hasattr(torch.backends, "fp32_precision")  # from 2.9, and then the older ones may raise
-    with _deterministic(), (_by_fp32_precision if both else _by_older_settings)():
+    """Keep TF32 and bfloat16 out of float32 kernels, so that all devices give the same scores."""
+    # torch 2.9 replaced the settings. Reading the older ones may raise once the newer are used.
+    has_newer_settings = hasattr(torch.backends, "fp32_precision")
+    exact = _exact_by_newer_settings if has_newer_settings else _exact_by_older_settings
+    with _deterministic_cudnn(), exact():
         yield
 
 
 @contextmanager
-def _by_fp32_precision() -> Iterator[None]:
-    """A setting reads as its parent's unless it has a value of its own, and writing gives it one.
+def _exact_by_newer_settings() -> Iterator[None]:
+    """Set `fp32_precision` to "ieee" throughout torch's tree of backends.
 
-    So the root is changed first. Whatever does not follow has its own value, to be put back.
+    A backend reports its parent's value unless it has one of its own, and writing gives it one
+    for good. So the root is changed first, and then only the backends that did not follow it.
     """
     root: Any = torch.backends
     tree = [root, root.mkldnn.conv, root.mkldnn.matmul, root.mkldnn.rnn]
@@ -137,7 +140,7 @@ def _by_fp32_precision() -> Iterator[None]:
 
 
 @contextmanager
-def _by_older_settings() -> Iterator[None]:
+def _exact_by_older_settings() -> Iterator[None]:
     earlier = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("highest")
     try:
@@ -148,8 +151,8 @@ def _by_older_settings() -> Iterator[None]:
 
 
 @contextmanager
-def _deterministic() -> Iterator[None]:
-    """Not by `cudnn.flags`, which reads the older TF32 setting and overwrites both."""
+def _deterministic_cudnn() -> Iterator[None]:
+    # `cudnn.flags` will not do: it reads the older TF32 setting, and overwrites both kinds.
     cudnn = torch.backends.cudnn
     with _changed(cudnn, "deterministic", True), _changed(cudnn, "benchmark", False):
         yield
@@ -157,7 +160,9 @@ def _deterministic() -> Iterator[None]:
 
 @contextmanager
 def _changed(owner: object, name: str, value: object) -> Iterator[None]:
-    if (earlier := getattr(owner, name)) == value:
+    """Give an attribute a value within the block. It is not written if it has that value."""
+    earlier = getattr(owner, name)
+    if earlier == value:
         yield
         return
     setattr(owner, name, value)

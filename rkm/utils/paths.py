@@ -1,4 +1,7 @@
-"""Whether an output may go where the user asks. `option` is the one that names the place."""
+"""Checks that an output can go where the user asks, and errors that say why it could not.
+
+Where a function takes an `option`, that is the flag or parameter by which the user named the place.
+"""
 
 import errno
 import os
@@ -25,17 +28,18 @@ REMEDIES = {
     errno.EISDIR: "Move the folder that has that name",
     errno.ENAMETOOLONG: "Shorten the name",
     errno.EILSEQ: "Use a name that its disk allows",
-    errno.ELOOP: "Mend the link that leads back to itself",
+    errno.ELOOP: "Fix the link that leads back to itself",
     errno.EIO: "Check the disk and its connection",
     errno.ESTALE: "Mount the network disk again",
     errno.EMFILE: "Raise the limit on open files (`ulimit -n`)",
     errno.ENFILE: "Close some programs",
 }
-# No other place for the output would help against these.
-OF_THE_PROCESS = errno.EMFILE, errno.ENFILE
+# These come from limits on open files, so no other place for the output would help.
+OPEN_FILE_LIMITS = errno.EMFILE, errno.ENFILE
 
 
 def check_apart(output: Path, source: Path, option: str = "-o") -> None:
+    """Refuse an output that lies within the input, once links are followed."""
     if _real(output).is_relative_to(_real(source)):
         raise RKMError(
             f"{output} lies within the input, {source}. Give {option} a place outside it."
@@ -43,7 +47,7 @@ def check_apart(output: Path, source: Path, option: str = "-o") -> None:
 
 
 def try_writing(folder: Path) -> None:
-    """Raises OSError unless a file can be made there or, if it is yet to be made, above it."""
+    """Raise OSError unless a file can be made in the folder, or in its nearest existing parent."""
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     with scratch_folder(nearest):
         pass
@@ -51,14 +55,14 @@ def try_writing(folder: Path) -> None:
 
 @contextmanager
 def writing(target: Path, option: str = "-o") -> Iterator[None]:
-    """Name the user's path in a failure, not the scratch file, with the remedy that fits."""
+    """Turn an OSError within the block into an error with the user's own path and a remedy."""
     try:
         yield
     except OSError as error:
         # A closed pipe, such as that of `rkm ... | head`, is no fault of the output.
         if isinstance(error, ConnectionError) or error.errno == errno.ENOMEM:
             raise
-        if error.errno in OF_THE_PROCESS or not _concerns(error, target):
+        if error.errno in OPEN_FILE_LIMITS or not _concerns(error, target):
             raise RKMError(explained(error)) from error
         remedy = REMEDIES.get(error.errno or 0)
         advice = f"{remedy}, or choose" if remedy else "Choose"
@@ -77,16 +81,16 @@ def explained(error: OSError) -> str:
 
 def state_folder() -> Path:
     """Return the folder in which rkm keeps what it remembers of the user's files."""
-    chosen = os.environ.get("XDG_STATE_HOME")  # which platformdirs ignores on Windows
+    chosen = os.environ.get("XDG_STATE_HOME")  # platformdirs ignores this on Windows.
     return Path(chosen, "rkm") if chosen else user_state_path("rkm")
 
 
 def _concerns(error: OSError, target: Path) -> bool:
     """Return False if the error names only other files, such as an input that was being read."""
     names = [x for x in (error.filename, error.filename2) if isinstance(x, str | os.PathLike)]
-    own = _real(target)
+    real_target = _real(target)
     for path in map(_real, names):
-        if path.is_relative_to(own) or own.is_relative_to(path):
+        if path.is_relative_to(real_target) or real_target.is_relative_to(path):
             return True
         if any(map(is_scratch_name, path.parts)):
             return True
@@ -94,5 +98,5 @@ def _concerns(error: OSError, target: Path) -> bool:
 
 
 def _real(path: str | os.PathLike[str]) -> Path:
-    """Unlike `Path.resolve`, this does not fail on a link that leads back to itself."""
+    """Follow all links. Unlike `Path.resolve`, this does not fail on a loop of them."""
     return Path(os.path.realpath(path))

@@ -1,6 +1,7 @@
-"""Which networks work in bfloat16. Weights, losses, eigenproblems and scores never do.
+"""Mixed precision: when the networks' layers run in bfloat16.
 
-torch is imported late, since every stage of the pipeline states its preference.
+Weights, losses, eigenproblems and scores never use bfloat16. torch is imported inside functions,
+because `rkm --help` and the pipeline's light stages import this module.
 """
 
 import os
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from torch import device as Device
     from torch import nn
 
-FULL, MIXED = "float32", "bfloat16"
+FULL = "float32"
+MIXED = "bfloat16"
 PRECISIONS = ("auto", FULL, MIXED)
 
 _preferred = ContextVar("precision", default=FULL)
@@ -23,7 +25,7 @@ _preferred = ContextVar("precision", default=FULL)
 
 @contextmanager
 def preferring(precision: str) -> Iterator[None]:
-    """Outside it, all is float32."""
+    """Ask for one of `PRECISIONS` within the block. Outside any such block, float32 is used."""
     if precision not in PRECISIONS:
         raise RKMError(
             f"{setting('precision', precision)} is not valid. "
@@ -37,12 +39,17 @@ def preferring(precision: str) -> Iterator[None]:
 
 
 def precision_on(device: "Device") -> str:
-    """`auto` is bfloat16 where that is quicker. Asked for by name, a CPU may emulate it."""
-    if (preferred := _preferred.get()) == FULL:
+    """Return the precision that the present preference comes to on a device.
+
+    "auto" gives bfloat16 only where that is quicker. If it is asked for by name, a CPU without
+    the instructions emulates it.
+    """
+    preferred = _preferred.get()
+    if preferred == FULL:
         return FULL
     if device.type == "cpu":
-        return MIXED if preferred == MIXED or _cpu_gains() else FULL
-    if device.type == "cuda" and _gpu_has_it(device):
+        return MIXED if preferred == MIXED or _is_quicker_on_this_cpu() else FULL
+    if device.type == "cuda" and _has_native_bfloat16(device):
         return MIXED
     if preferred == MIXED:
         raise RKMError(
@@ -53,37 +60,44 @@ def precision_on(device: "Device") -> str:
 
 
 def working_in(precision: str, device: "Device") -> AbstractContextManager[object]:
-    """It holds for this thread. A cache of cast weights would not survive in a CUDA graph."""
+    """Return a context in which this thread's layers run in the given precision."""
     import torch
 
     if precision == FULL:
         return nullcontext()
+    # A cache of cast weights would not survive in a CUDA graph.
     return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
 
 
 def while_learning(network: "nn.Module", device: "Device") -> AbstractContextManager[object]:
-    """Around a pass through one of our own networks. A trained one is applied in float32."""
+    """Return the context for a pass through one of rkm's networks: float32 unless it trains."""
     import torch
 
     learning = network.training and torch.is_grad_enabled()
     return working_in(precision_on(device) if learning else FULL, device)
 
 
-def _gpu_has_it(device: "Device") -> bool:
+def _has_native_bfloat16(device: "Device") -> bool:
     import torch
 
     return torch.cuda.get_device_capability(device)[0] >= 8
 
 
-def _cpu_gains() -> bool:
-    """Without AMX, Intel's bfloat16 instructions are slower than its float32 ones."""
+def _is_quicker_on_this_cpu() -> bool:
+    """Return whether bfloat16 beats float32: with Intel's AMX, or with AMD's AVX-512 for it.
+
+    torch's `_is_mkldnn_bf16_supported` and accelerate's `is_bf16_available` only tell whether
+    it runs. They also say yes where it is emulated, which takes nearly twice as long as float32.
+    Without AMX, even Intel's own bfloat16 instructions are slower than its float32 ones.
+    """
     import torch
 
     if not (hasattr(torch.cpu, "get_capabilities") and torch.backends.mkldnn.is_available()):
         return False
-    has = torch.cpu.get_capabilities()
+    features = torch.cpu.get_capabilities()
     limit = (os.getenv("ONEDNN_MAX_CPU_ISA") or os.getenv("DNNL_MAX_CPU_ISA") or "ALL").upper()
     allowed = torch.backends.mkldnn.enabled and ("AMX" in limit or limit in ("ALL", "DEFAULT"))
-    if has.get("amx_bf16"):
-        return bool(allowed and torch.cpu._init_amx())  # the system may withhold it
-    return bool(allowed and has.get("avx512_bf16") and has.get("sse4a"))  # only AMD has the last
+    if features.get("amx_bf16"):
+        return bool(allowed and torch.cpu._init_amx())  # The operating system may withhold AMX.
+    is_amd = features.get("sse4a")  # Only AMD has these instructions.
+    return bool(allowed and is_amd and features.get("avx512_bf16"))

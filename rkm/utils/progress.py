@@ -10,18 +10,20 @@ from tqdm import tqdm
 
 _shown = ContextVar("shown", default=True)
 
+# In a log, the time between two lines of progress starts at the first and doubles up to the second.
+FIRST_LINE_SECONDS = 15
+MAX_SILENCE_SECONDS = 600
 
-FIRST_LINE, LONGEST_SILENCE = 15, 600  # seconds; each silence is as long as all before it
 
+class _LoggedProgress(tqdm):
+    """Progress for a log or a pipe. It prints a plain line now and then, and one at the end."""
 
-class _Lines(tqdm):
-    """For a log or a pipe: a plain line now and then, and one at the end."""
-
-    due = FIRST_LINE
+    due = FIRST_LINE_SECONDS
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
-        if (elapsed := self.format_dict["elapsed"]) >= self.due:
-            self.due = elapsed + min(elapsed, LONGEST_SILENCE)
+        elapsed = self.format_dict["elapsed"]
+        if elapsed >= self.due:
+            self.due = elapsed + min(elapsed, MAX_SILENCE_SECONDS)
             self._print()
 
     def clear(self, nolock: bool = False) -> None:
@@ -30,7 +32,8 @@ class _Lines(tqdm):
     def close(self) -> None:
         if getattr(self, "disable", True):
             return
-        if self.due > FIRST_LINE or (self.leave and self.format_dict["elapsed"] >= self.delay):
+        has_printed = self.due > FIRST_LINE_SECONDS
+        if has_printed or (self.leave and self.format_dict["elapsed"] >= self.delay):
             self._print()
         self.disable = True
         self._decr_instances(self)  # type: ignore[attr-defined]
@@ -44,6 +47,7 @@ class _Lines(tqdm):
 
 @contextmanager
 def showing(shown: bool) -> Iterator[None]:
+    """Within the block, show or hide progress bars and the messages of `say`."""
     token = _shown.set(shown)
     try:
         yield
@@ -52,16 +56,18 @@ def showing(shown: bool) -> Iterator[None]:
 
 
 def progress(label: str, total: int, unit: str, **options: Any) -> tqdm:
+    """Return a progress bar that suits where the output goes. The `options` are tqdm's."""
     if not _shown.get():
         options["disable"] = True
     # A notebook's output is no terminal, but redraws a line as one does.
     redraws = (
         sys.stderr is None or sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__
     )
-    return (tqdm if redraws else _Lines)(desc=label, total=total, unit=unit, **options)
+    return (tqdm if redraws else _LoggedProgress)(desc=label, total=total, unit=unit, **options)
 
 
 def say(message: str) -> None:
+    """Print a message above the progress bars, unless those are hidden."""
     if _shown.get():
         # Redirected output on Windows has an encoding that lacks most characters.
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
@@ -69,9 +75,10 @@ def say(message: str) -> None:
 
 
 def announce(message: str) -> None:
-    """What the user must hear even without progress bars, such as a download."""
+    """Print what the user must be told even if progress is hidden, such as a download."""
     tqdm.write(message, sys.stderr)
 
 
 def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 image" or "2,000 images"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

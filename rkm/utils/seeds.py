@@ -6,7 +6,7 @@ import numpy as np
 
 
 def derive_seed(seed: int, purpose: str, index: int = 0) -> int:
-    """A 32-bit seed that depends on these arguments only.
+    """Return a 32-bit seed that depends on these arguments only.
 
     No stream's position is carried from one step to the next, so a resumed run draws the same
     numbers as an unbroken one.

@@ -14,10 +14,10 @@ def thread_pool(
     initializer: Callable[..., object] | None = None,
     arguments: Iterable[Any] = (),
 ) -> Iterator[ThreadPool]:
-    """A `ThreadPool` that, on leaving, drops the waiting tasks and waits for the running ones.
+    """Yield a pool that, at the end of the block, drops waiting tasks and joins running ones.
 
-    A plain one does not wait. If Python then exits, as after Ctrl+C, a thread that returns from
-    torch or another C++ library aborts the process.
+    A plain `ThreadPool` does not wait. If Python then exits, as after Ctrl+C, a thread that
+    returns from torch or another C++ library aborts the process.
     """
     pool = ThreadPool(count, initializer, arguments)
     try:
@@ -30,7 +30,7 @@ def thread_pool(
 
 @contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """Ctrl+C takes effect at the end of the block."""
+    """Put off the effect of Ctrl+C until the end of the block."""
     previous = signal.getsignal(signal.SIGINT)
     # Only the main thread is ever interrupted, and only by a handler that is Python code.
     if threading.current_thread() is not threading.main_thread() or not callable(previous):

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.torch_version import TorchVersion
 
 from rkm.utils import devices
 from rkm.utils.devices import resolve_device
@@ -13,28 +12,34 @@ from rkm.utils.errors import RKMError
 NO_KERNEL = RuntimeError("CUDA error: no kernel image is available for execution on the device")
 
 
-def pretend(monkeypatch, cuda, mps, failure=None):
-    def tried(device, rare):
+def claim(monkeypatch, kind):
+    """Make torch report one accelerator of this kind, or none."""
+    accelerator = torch.device(kind) if kind else None
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: accelerator)
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+
+
+def pretend(monkeypatch, kind, failure=None):
+    """Claim an accelerator, on which the trial passes or raises `failure`."""
+
+    def trial(device, rare_operations):
         if failure:
             raise failure
 
-    monkeypatch.setattr(devices, "_try", tried)
-    monkeypatch.setattr(torch, "__version__", TorchVersion("2.10.0"))
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: int(cuda))
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    claim(monkeypatch, kind)
+    monkeypatch.setattr(devices, "_run_trial", trial)
 
 
 @pytest.mark.parametrize(
-    ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
+    ("kind", "expected"), [("cuda", "cuda"), ("mps", "mps"), ("xpu", "cpu"), (None, "cpu")]
 )
-def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
-    pretend(monkeypatch, cuda, mps)
+def test_auto_takes_a_gpu_of_a_tested_kind(monkeypatch, kind, expected):
+    pretend(monkeypatch, kind)
     assert resolve_device("auto").type == expected
 
 
 def test_an_absent_device_is_refused_with_the_present_ones(monkeypatch):
-    pretend(monkeypatch, cuda=True, mps=False)
+    pretend(monkeypatch, "cuda")
     with pytest.raises(RKMError, match="auto, cuda, cuda:0, cpu"):
         resolve_device("cuda:1")
 
@@ -48,26 +53,18 @@ def test_an_absent_device_is_refused_with_the_present_ones(monkeypatch):
     ],
 )
 def test_a_gpu_that_fails_is_passed_over_unless_named(monkeypatch, name, failure, remedy):
-    pretend(monkeypatch, name == "cuda", name == "mps", failure)
+    pretend(monkeypatch, name, failure)
     with pytest.warns(UserWarning, match=f"Using the CPU.*{remedy}"):
         assert resolve_device("auto").type == "cpu"
     with pytest.raises(RKMError, match=f"{remedy}.*device='cpu'"):
         resolve_device(name)
 
 
-def test_an_old_torch_gets_mps_only_by_name(monkeypatch):
-    pretend(monkeypatch, cuda=False, mps=True)
-    monkeypatch.setattr(torch, "__version__", TorchVersion("2.6.0"))
-    with pytest.warns(UserWarning, match="Upgrade torch"):
-        assert resolve_device("auto").type == "cpu"
-    assert resolve_device("mps").type == "mps"
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that is not there")
 def test_the_real_trial_passes_on_a_cpu_and_fails_on_a_gpu_that_is_only_claimed(monkeypatch):
     with torch.inference_mode():
-        devices._try(torch.device("cpu"), rare=True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        devices._run_trial(torch.device("cpu"), rare_operations=True)
+    claim(monkeypatch, "cuda")
     with pytest.warns(UserWarning, match="cannot run on the GPU"):
         assert resolve_device("auto").type == "cpu"
 
@@ -96,8 +93,8 @@ def test_the_trial_needs_no_linear_solve(monkeypatch):
     def missing(*_):
         raise NotImplementedError("aten::linalg_lu_solve is not implemented for the MPS device")
 
-    real_trial = devices._try.__wrapped__
-    pretend(monkeypatch, cuda=False, mps=True)
-    monkeypatch.setattr(devices, "_try", lambda _, rare: real_trial(torch.device("cpu"), rare))
+    real_trial, cpu = devices._run_trial.__wrapped__, torch.device("cpu")
+    claim(monkeypatch, "mps")
+    monkeypatch.setattr(devices, "_run_trial", lambda _, **options: real_trial(cpu, **options))
     monkeypatch.setattr(torch.linalg, "solve", missing)
     assert resolve_device("auto").type == "mps"

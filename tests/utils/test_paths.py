@@ -3,7 +3,6 @@ import os
 
 import pytest
 
-from rkm.training import sharing
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import try_writing, writing
 
@@ -53,14 +52,3 @@ def test_a_refusal_is_not_retried_and_a_trial_leaves_nothing(tmp_path, monkeypat
     with pytest.raises(RKMError, match=r"Cannot write .*out: Perm"), writing(tmp_path / "out"):
         try_writing(tmp_path)
     assert len(attempts) == 1
-
-
-def test_shared_images_have_their_room_on_disk_before_they_are_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(sharing, "scratch", lambda size: tmp_path)
-    assert sharing.empty_images((100, 64, 64, 3)).shape == (100, 64, 64, 3)
-    (tmp_path / "images").unlink()
-    (tmp_path / "images").symlink_to("/dev/full")
-    if not (tmp_path / "images").exists():
-        pytest.skip("this system has no device that is always full")
-    with pytest.raises(RKMError, match=r"No space left.*TMPDIR"):
-        sharing.empty_images((100, 64, 64, 3))

@@ -1,4 +1,7 @@
-"""In new processes, since some of torch's settings cannot be taken back."""
+"""rkm leaves torch's global settings as it found them.
+
+Some tests run in new processes, since some of the settings cannot be taken back.
+"""
 
 import subprocess
 import sys
@@ -62,8 +65,8 @@ def test_the_generator_of_mps_is_seeded_and_then_put_back(monkeypatch):
     """A CPU generator stands in for Apple's."""
     generator = torch.Generator().manual_seed(1)
     monkeypatch.setattr(torch.mps, "manual_seed", generator.manual_seed)
-    monkeypatch.setattr(torch.mps, "get_rng_state", generator.get_state)
-    monkeypatch.setattr(torch.mps, "set_rng_state", generator.set_state)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: generator.get_state())
+    monkeypatch.setattr(torch.mps, "set_rng_state", lambda state, _: generator.set_state(state))
     with repeatable(torch.device("mps"), 7):
         inside = torch.rand(3, generator=generator)
     after = torch.rand(3, generator=generator)
