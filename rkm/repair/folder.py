@@ -12,9 +12,9 @@ from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import Files, ImageSet
 from rkm.repair import fitting, network
 from rkm.repair.fitting import FittedRepair
-from rkm.repair.formats.rewriting import Original
-from rkm.repair.formats.stored import Unwritable
+from rkm.repair.main_formats import Unwritable
 from rkm.repair.record import DOCUMENTS, EARLIER, RECORD, WORKING, Entry, Record, digest_of
+from rkm.repair.rewriting import Original
 from rkm.training.resuming import job_key
 from rkm.utils.atomic import scratch_folder
 from rkm.utils.errors import RKMError, parameter

@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from rkm.repair.formats.rewriting import Original
-from rkm.repair.formats.stored import Unwritable
+from rkm.repair.main_formats import Unwritable
+from rkm.repair.rewriting import Original
 from tests.io import icc
 from tests.io.encodings import chunk, exif, pillow, png, tiff
 from tests.io.test_profiles import bmp

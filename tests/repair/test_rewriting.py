@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 
 from rkm.io.formats.errors import Unreadable
-from rkm.repair.formats.rewriting import Original
-from rkm.repair.formats.stored import Unwritable
+from rkm.repair.main_formats import Unwritable
+from rkm.repair.rewriting import Original
 from tests.io import icc
 from tests.io.encodings import chunk, png
 from tests.io.test_profiles import COLOUR_ONLY, WRITERS, shown

@@ -12,13 +12,9 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image
 
 from rkm.io.formats.containers import JP2, boxes
-from rkm.repair.formats.jpeg import read_jpeg
-from rkm.repair.formats.png import read_png
-from rkm.repair.formats.stored import (
-    COLOURS,
+from rkm.repair.main_formats import (
     QUALITY,
     Stored,
     Unwritable,
@@ -28,13 +24,8 @@ from rkm.repair.formats.stored import (
     written_mode,
     wrong_depth,
 )
-from rkm.repair.formats.tiff import read_tiff
 
 CARRIED = ("icc_profile", "exif", "xmp", "dpi", "comment", "id_section")
-REFUSED = {
-    "HEIF": "HEIC cannot be written; convert it to JPEG or PNG",
-    "GIF": "a GIF's 256 colours would show the repair as bands; convert it to PNG",
-}
 WEBP_PIXELS = (b"ALPH", b"VP8 ", b"VP8L")
 # The boxes, items and references of an AVIF that only say how its pixels are stored.
 AVIF_CODING = {b"free", b"skip", b"av01", b"grid", b"dimg", b"idat", b"dinf", b"ispe", b"pixi"}
@@ -45,19 +36,7 @@ TGA_FOOTER = b"TRUEVISION-XFILE.\0"
 Completion = Callable[[bytes, bytes], bytes]
 
 
-def read_stored(path: Path, image: Image.Image) -> Stored:
-    """`image` is the file as Pillow has opened it, not yet loaded."""
-    if image.format != "MPO" and getattr(image, "is_animated", False):
-        raise several_frames()
-    if image.format in REFUSED:
-        raise Unwritable(REFUSED[image.format])
-    if written_mode(image) not in COLOURS and image.format != "TIFF":
-        raise wrong_depth()
-    readers = {"JPEG": read_jpeg, "MPO": read_jpeg, "PNG": read_png, "TIFF": read_tiff}
-    return readers.get(str(image.format), _read_other)(path, image)
-
-
-def _read_other(path: Path, image: Any) -> Stored:
+def read_other(path: Path, image: Any) -> Stored:
     data, kind, mode = path.read_bytes(), image.format, written_mode(image)
     if _deeper_than_read(data, image):
         raise wrong_depth()

@@ -9,8 +9,24 @@ from PIL import Image
 from rkm.io import decoding
 from rkm.io.formats.errors import Unreadable
 from rkm.io.formats.opening import pillow_image, profile_of
-from rkm.repair.formats.reading import read_stored
-from rkm.repair.formats.stored import PALETTES, Stored, Unwritable, written_mode
+from rkm.repair.main_formats import (
+    COLOURS,
+    PALETTES,
+    Stored,
+    Unwritable,
+    read_jpeg,
+    read_png,
+    read_tiff,
+    several_frames,
+    written_mode,
+    wrong_depth,
+)
+from rkm.repair.other_formats import read_other
+
+REFUSED = {
+    "HEIF": "HEIC cannot be written; convert it to JPEG or PNG",
+    "GIF": "a GIF's 256 colours would show the repair as bands; convert it to PNG",
+}
 
 
 class Original(NamedTuple):
@@ -71,6 +87,18 @@ class Original(NamedTuple):
             lost = [name for name, value in traits.items() if value != self.traits[name]]
         if lost:
             raise Unwritable(f"its {lost[0]} cannot be written in its format; save it as PNG")
+
+
+def read_stored(path: Path, image: Image.Image) -> Stored:
+    """`image` is the file as Pillow has opened it, not yet loaded."""
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise several_frames()
+    if image.format in REFUSED:
+        raise Unwritable(REFUSED[image.format])
+    if written_mode(image) not in COLOURS and image.format != "TIFF":
+        raise wrong_depth()
+    readers = {"JPEG": read_jpeg, "MPO": read_jpeg, "PNG": read_png, "TIFF": read_tiff}
+    return readers.get(str(image.format), read_other)(path, image)
 
 
 def _traits(image: Image.Image, file: BinaryIO) -> dict[str, object]:

@@ -1,1 +1,0 @@
-"""Writing an image file again with new pixels, and with all else that it carried."""
