@@ -130,6 +130,3 @@ def jpeg(images: np.ndarray, rng: Generator) -> np.ndarray:
     for row, pixels in enumerate((images * 255).round().astype(np.uint8)):
         decoded[row] = recompress_array(pixels, quality=5) / 255
     return decoded
-
-
-KINDS = CORRUPTIONS.arrays  # TRANSITIONAL

@@ -11,8 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rkm.corruptions import CORRUPTIONS
-
 MAX_SAMPLE = 500  # The drift is estimated from this many images at most.
 # The length of a vector of two standard normal numbers exceeds this once in a hundred times.
 MAX_BIAS_BY_CHANCE = 3.0
@@ -86,6 +84,3 @@ def _tolerance(offsets: Tensor) -> float:
     """Return the largest usual offset plus a margin, leaving out badly exposed images."""
     usual = offsets[offsets <= max(MAX_DRIFT, 4 * offsets.median().item())]
     return MARGIN + usual.quantile(0.98).item()
-
-
-DRIFTS = CORRUPTIONS.drifts  # TRANSITIONAL

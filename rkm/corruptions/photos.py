@@ -367,7 +367,6 @@ CORRUPTIONS.drifts.update(
     (f"drift{levels:+}", Corruption(partial(_drift, levels), HARMLESS))
     for levels in (-12, -8, -5, -2, 2, 5, 8, 12)
 )
-DAMAGES = CORRUPTIONS.photos  # TRANSITIONAL
 
 
 def _log_uniform(rng: Generator, low: float, high: float) -> float:

@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from rkm.corruptions.arrays import KINDS
+from rkm.corruptions import CORRUPTIONS
 from rkm.utils import plugins
 from rkm.utils.errors import RKMError
 
 FOREIGN = "foreign"  # replaced by an image of another set
-MIXED = "mixed"  # all of KINDS, and no plug-in, so that adding one changes no result
+MIXED = "mixed"  # all of CORRUPTIONS.arrays, and no plug-in, so that adding one changes no result
 SHAPES = "shapes"  # drawn from the set's own pool of outliers, by `mix`
 
 
 def corrupt(images: np.ndarray, kind: str, rng: Generator) -> np.ndarray:
     """Spoil every image, clipping to the valid range."""
-    spoiled = (KINDS.get(kind) or plugins.load("kinds", kind))(images / 255, rng)
+    spoiled = (CORRUPTIONS.arrays.get(kind) or plugins.load("kinds", kind))(images / 255, rng)
     if np.shape(spoiled) != images.shape or np.isnan(spoiled).any():
         raise RKMError(f"The kind {kind} must return numbers in the shape given, {images.shape}.")
     return (spoiled.clip(0, 1) * 255).round().astype(np.uint8)
@@ -48,7 +48,7 @@ def plant(
     foreign: np.ndarray | None = None,
 ) -> Planted:
     """Kinds joined by `+` share the spoiled images evenly, one kind to an image."""
-    kinds = list(KINDS) if kind == MIXED else kind.split("+")
+    kinds = list(CORRUPTIONS.arrays) if kind == MIXED else kind.split("+")
     rank = rng.permutation(len(images))
     mask = rank < round(fraction * len(images))
     dirty, given, donors = images.copy(), np.full(len(images), "", object), np.zeros_like(rank)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from rkm.corruptions.photos import DAMAGES
+from rkm.corruptions import CORRUPTIONS
 from rkm.io import checkpoint, decoding
 from rkm.io.image_set import ImageSet
 from rkm.repair import network, practice
@@ -25,7 +25,7 @@ from rkm.utils.errors import RKMError
 from rkm.utils.progress import plural, progress, say
 from rkm.utils.seeds import derive_seed
 
-MENDABLE = {DAMAGES[name].reason for name in ("noise", "dithered", "speckles", "jpeg")}
+MENDABLE = {CORRUPTIONS.photos[name].reason for name in ("noise", "dithered", "speckles", "jpeg")}
 SOUND = "sound"
 UNNAMED = "noise or blocks that the scan did not name"
 LEAST_CHANGE = 1.0  # levels of 255; less is not worth a new file

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from PIL.Image import Resampling
 
-from rkm.corruptions.exposure import DRIFTS
-from rkm.corruptions.photos import DAMAGES
+from rkm.corruptions import CORRUPTIONS
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.pixels import short_hash
@@ -116,7 +115,10 @@ def cause_of(error: Unreadable | NotAnImage) -> str:
 def _seen(scales: Scales, damage: str, key: int) -> tuple[np.ndarray, np.ndarray]:
     """What the backbone is shown, and the plain measures."""
     if damage:
-        scales = scales.spoiled((DAMAGES | DRIFTS)[damage], short_hash(f"{key} {damage}".encode()))
+        scales = scales.spoiled(
+            (CORRUPTIONS.photos | CORRUPTIONS.drifts)[damage],
+            short_hash(f"{key} {damage}".encode()),
+        )
     view = scales.overview.resize((SIDE, SIDE), Resampling.BICUBIC)
     return np.asarray(view), np.concatenate([texture(scales.close_up), echoes(view), tones(view)])
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from PIL.Image import Resampling
 
-from rkm.corruptions.exposure import DRIFTS, exposure_tolerance
-from rkm.corruptions.photos import DAMAGES, HARMLESS
+from rkm.corruptions import CORRUPTIONS, HARMLESS
+from rkm.corruptions.exposure import exposure_tolerance
 from rkm.io.labels import numbered
 from rkm.scan.checks import CHECKS, defect
 from rkm.scan.checks.base import NONE, Check, Corrupted, Features, FitData, NotApplicable
@@ -45,7 +45,7 @@ def drift_shifts(extractor: Extractor, rows: np.ndarray, features: Features) -> 
     # From the darkest to the brightest, since what has been clipped cannot drift back.
     by_exposure = usual[small.mean((1, 2, 3)).argsort(kind="stable")]
     sources = by_exposure[np.linspace(0, len(usual) - 1, SOURCES + 2)[1:-1].round().astype(int)]
-    plan = list(product(sources.tolist(), DRIFTS))
+    plan = list(product(sources.tolist(), CORRUPTIONS.drifts))
     jobs = [Job(int(rows[place]), name) for place, name in plan]
     records = dict(extractor.run(jobs, "learn"))
     places = np.array([plan[number][0] for number in sorted(records)], int)
@@ -110,7 +110,7 @@ def lesson_plan(keys: np.ndarray) -> list[tuple[int, str]]:
     own hash, so a few new files replace few lessons, and the others are still in the cache.
     """
     chosen = []
-    for name, damage in DAMAGES.items():
+    for name, damage in CORRUPTIONS.photos.items():
         count = HARMLESS_LESSONS if damage.reason == HARMLESS else LESSONS
         nearness = keys ^ np.uint64(zlib.crc32(name.encode()) << 32)
         chosen += [
@@ -124,7 +124,7 @@ def _lessons(extractor: Extractor, rows: np.ndarray, keys: np.ndarray) -> Corrup
     chosen = lesson_plan(keys)
     records = dict(extractor.run([Job(int(rows[place]), name) for place, name in chosen], "learn"))
     taught = [
-        (keys[place], records[number].look, DAMAGES[name].reason)
+        (keys[place], records[number].look, CORRUPTIONS.photos[name].reason)
         for number, (place, name) in enumerate(chosen)
         if number in records
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from PIL.Image import Image as Picture
 
-from rkm.corruptions.photos import Corruption
+from rkm.corruptions import Corruption
 from rkm.io.formats.opening import JpegTables
 from rkm.io.image_set import ImageSet
 from rkm.scan.texture import MIN_SIDE

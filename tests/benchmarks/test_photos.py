@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from benchmarks.photos import __main__ as photos
 from benchmarks.photos import cases, copies, planted
-from rkm.corruptions.photos import DAMAGES
+from rkm.corruptions import CORRUPTIONS
 from rkm.scan import backbone
 
 
@@ -20,7 +20,10 @@ def test_a_case_spoils_just_the_files_that_it_names(album):
 
 
 def test_no_held_out_kind_is_taught():
-    assert not planted.HELD_OUT.keys() & (DAMAGES | planted.COMMON | planted.DEVELOPMENT).keys()
+    assert (
+        not planted.HELD_OUT.keys()
+        & (CORRUPTIONS.photos | planted.COMMON | planted.DEVELOPMENT).keys()
+    )
 
 
 def test_the_benchmark_runs_on_a_folder(album, tiny_backbone, tmp_path, monkeypatch):

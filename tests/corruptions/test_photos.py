@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
 
-from rkm.corruptions.photos import DAMAGES
+from rkm.corruptions import CORRUPTIONS
 from rkm.scan.scales import MAX_SIDE, Scales
 from rkm.scan.texture import echoes, texture, tones
 from tests.photos import crops
@@ -15,10 +15,12 @@ PHOTO = Image.fromarray(crops(1, 120)[0])
 SIDES = st.sampled_from([1, 7, 16, 17, 33, 100, 641, 1500])
 
 
-@pytest.mark.parametrize("name", DAMAGES)
+@pytest.mark.parametrize("name", CORRUPTIONS.photos)
 def test_each_kind_changes_a_copy_repeatably(name):
     scales = Scales.of(PHOTO)
-    once, again, other = (scales.spoiled(DAMAGES[name], seed).close_up for seed in (0, 0, 5))
+    once, again, other = (
+        scales.spoiled(CORRUPTIONS.photos[name], seed).close_up for seed in (0, 0, 5)
+    )
     assert (once.size, once.mode) == (PHOTO.size, "RGB")
     assert once.tobytes() == again.tobytes() != PHOTO.tobytes() == scales.overview.tobytes()
     assert max(abs(np.array(p, int) - PHOTO).max() for p in (once, other)) > 20
@@ -28,7 +30,7 @@ def test_each_kind_changes_a_copy_repeatably(name):
 def test_any_picture_takes_any_damage_and_has_finite_measures(width, height, mode, seed):
     picture = Image.new("RGB", (1, 1)) if mode == "flat" else PHOTO.convert(mode)
     scales = Scales.of(picture.resize((width, min(height, 20_000 // width + 1))))
-    for damage in DAMAGES.values():
+    for damage in CORRUPTIONS.photos.values():
         changed = scales.spoiled(damage, seed)
         assert [p.size for p in changed[:2]] == [p.size for p in scales[:2]]
     for each in (scales, changed):
@@ -37,7 +39,9 @@ def test_any_picture_takes_any_damage_and_has_finite_measures(width, height, mod
 
 
 def test_a_grey_picture_stays_grey():
-    values = np.asarray(Scales.of(PHOTO.convert("L")).spoiled(DAMAGES["cast"], 0).overview)
+    values = np.asarray(
+        Scales.of(PHOTO.convert("L")).spoiled(CORRUPTIONS.photos["cast"], 0).overview
+    )
     assert np.ptp(values, axis=2).max() == 0
 
 

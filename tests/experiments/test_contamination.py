@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from rkm.corruptions.arrays import KINDS
+from rkm.corruptions import CORRUPTIONS
 from rkm.experiments.contamination import contaminate, corrupt, mix
 from rkm.utils.errors import RKMError
 
@@ -13,7 +13,7 @@ def spoiled(kind, level):
     return corrupt(np.full((200, 28, 28, 1), level, np.uint8), kind, np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "mixed", "blur+dark"])
+@pytest.mark.parametrize("kind", [*CORRUPTIONS.arrays, "mixed", "blur+dark"])
 @given(fraction=st.floats(0, 1), colours=st.sampled_from([1, 3]), seed=st.integers(0, 99))
 def test_exactly_the_masked_images_change(kind, fraction, colours, seed):
     rng = np.random.default_rng(seed)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from rkm.corruptions.arrays import KINDS
+from rkm.corruptions import CORRUPTIONS
 from rkm.corruptions.exposure import exposure_tolerance
 from rkm.experiments.contamination import contaminate
 from tests.genrkm.test_detector import detect
@@ -62,5 +62,8 @@ def test_a_fault_that_a_fifth_of_the_parts_share_is_still_found(fault):
 
 def test_digits_and_photographs_are_not_taken_for_a_fixed_camera(mnist):
     rng = np.random.default_rng(0)
-    sets = [crops(100, 32), *(contaminate(mnist[0][:200], kind, 0.3, rng)[0] for kind in KINDS)]
+    sets = [
+        crops(100, 32),
+        *(contaminate(mnist[0][:200], kind, 0.3, rng)[0] for kind in CORRUPTIONS.arrays),
+    ]
     assert [exposure_tolerance(torch.from_numpy(images)) for images in sets] == [0] * len(sets)

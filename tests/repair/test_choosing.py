@@ -1,9 +1,9 @@
 import pytest
 
-from rkm.corruptions.photos import DAMAGES
+from rkm.corruptions import CORRUPTIONS
 from rkm.repair.fitting import SOUND, UNNAMED, verdict
 
-NOISE, BLUR, DARK = (DAMAGES[name].reason for name in ("noise", "defocus", "dark"))
+NOISE, BLUR, DARK = (CORRUPTIONS.photos[name].reason for name in ("noise", "defocus", "dark"))
 
 
 @pytest.mark.parametrize(

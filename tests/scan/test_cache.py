@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from rkm import Scanner
-from rkm.corruptions.photos import DAMAGES
+from rkm.corruptions import CORRUPTIONS
 from rkm.scan import cache, features
 from rkm.scan.backbone import Backbone
 from rkm.scan.fitting import LESSONS
@@ -39,7 +39,7 @@ def test_only_new_content_is_computed_again(album, tiny_backbone, passes, tmp_pa
     folder = shutil.copytree(album[0], tmp_path / "photos")
     first = scores(folder, tiny_backbone, None)
     assert sum(passes) == 60
-    assert len(passes) > 60 + LESSONS * len(DAMAGES)
+    assert len(passes) > 60 + LESSONS * len(CORRUPTIONS.photos)
     passes.clear()
     (folder / "59.png").rename(folder / "renamed.png")
     assert np.array_equal(scores(folder, tiny_backbone, None), first)

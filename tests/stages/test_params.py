@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 import yaml
 
-from rkm.corruptions.arrays import KINDS
+from rkm.corruptions import CORRUPTIONS
 from rkm.experiments.datasets.sources import SOURCES
 from rkm.experiments.metrics.features import NETWORKS
 from rkm.genrkm import fitting
@@ -52,7 +52,7 @@ def test_choices_match_the_library():
     ]:
         assert set(get_args(section.model_fields[key].annotation)) == set(table)
     assert schema.MODELS == VARIANTS
-    assert set(schema.KINDS) == {*KINDS, "foreign"}
+    assert set(schema.KINDS) == {*CORRUPTIONS.arrays, "foreign"}
     assert schema.Networks.model_fields["n_components"].metadata[-1].le == N_FEATURES
 
 
