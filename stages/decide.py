@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
+from rkm.io.decisions.matching import read_decisions
 from rkm.io.names import Index
-from rkm.review.decisions.matching import read_decisions
 from stages.support import files
 from stages.support.runner import run
 from stages.support.schema import UNSET, Params

@@ -15,9 +15,9 @@ from rkm.cli.messages import argument, warn
 from rkm.genrkm.estimator import RobustGenRKM
 from rkm.genrkm.sampling import ENOUGH_DETAIL, detail_kept
 from rkm.io.arrays import wants_scan
+from rkm.io.decisions.table import KEEP, REJECT, read_contents
 from rkm.io.image_set import ImageSet
 from rkm.io.resizing import Resized, read_images
-from rkm.review.decisions.table import KEEP, REJECT, read_contents
 from rkm.training import distributed
 from rkm.training.resuming import job_key
 from rkm.training.sharing import once_a_machine

@@ -1,1 +1,0 @@
-from rkm.io.decisions.matching import read_decisions  # noqa: F401

@@ -1,1 +1,0 @@
-from rkm.io.decisions.table import KEEP, REJECT, read_contents  # noqa: F401
