@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rkm.review.export import writing
-from tests.audits import CLEAN, FLAGGED, contents, digest, read_rows, write_rows, write_scanned_set
 from tests.leftovers import left_by_a_kill
+from tests.reviews import CLEAN, FLAGGED, contents, digest, read_rows, write_rows, write_scanned_set
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.audits import ask, read_decided, reviewing
+from tests.reviews import ask, read_decided, reviewing
 
 ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]

@@ -10,7 +10,7 @@ from rkm.io.names import Index
 from rkm.io.sources import as_image_set
 from rkm.review.store import DecisionStore
 from rkm.utils.errors import RKMError
-from tests.audits import digest, write_scanned_set
+from tests.reviews import digest, write_scanned_set
 
 DECIDED = {"cat/01.png": "reject", "dog/dark.png": "keep"}
 

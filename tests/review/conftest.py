@@ -1,6 +1,6 @@
 import pytest
 
-from tests.audits import write_scanned_set
+from tests.reviews import write_scanned_set
 
 
 @pytest.fixture

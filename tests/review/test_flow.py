@@ -8,7 +8,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from rkm.cli import main
-from tests.audits import ask, contents, read_rows, reviewing
+from tests.reviews import ask, contents, read_rows, reviewing
 
 
 def test_scan_review_export(album, tiny_backbone, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.audits import CLEAN, FLAGGED, MARKUP, contents, read_decided, reviewing, write_rows
+from tests.reviews import CLEAN, FLAGGED, MARKUP, contents, read_decided, reviewing, write_rows
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 NAMES = [name for name, *_ in FLAGGED]

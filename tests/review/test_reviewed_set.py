@@ -8,7 +8,7 @@ from rkm.scan import table as tables
 from rkm.scan.checks import CHECKS
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
-from tests.audits import CLEAN, FLAGGED, HEADER, digest, write_rows, write_scanned_set
+from tests.reviews import CLEAN, FLAGGED, HEADER, digest, write_rows, write_scanned_set
 
 NAMES = [name for name, *_ in FLAGGED] + CLEAN
 

@@ -27,7 +27,7 @@ from rkm.cli import main
 from rkm.review.page.state import ReviewState
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.store import DecisionStore
-from tests.audits import contents
+from tests.reviews import contents
 
 SPLITS, CLASSES, PICTURES = ("train", "val"), ("cat", "dog"), 8
 ANY = st.integers(0, 99)  # which picks from whatever there is to choose from

@@ -21,7 +21,15 @@ from PIL import Image
 from rkm.cli import main
 from rkm.review.page.server import Server
 from rkm.review.page.similar import nearest
-from tests.audits import HEADER, ask, digest, read_decided, reviewing, write_rows, write_scanned_set
+from tests.reviews import (
+    HEADER,
+    ask,
+    digest,
+    read_decided,
+    reviewing,
+    write_rows,
+    write_scanned_set,
+)
 
 REJECTION = {"action": "reject", "rows": [1]}
 

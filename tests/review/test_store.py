@@ -13,7 +13,7 @@ from rkm.io.decisions.table import Decision
 from rkm.io.names import Index
 from rkm.review.store import DecisionStore
 from rkm.utils.errors import RKMError
-from tests.audits import digest, read_decided, read_rows
+from tests.reviews import digest, read_decided, read_rows
 
 NAMES = ["a.png", "A.png", " a.png", "=1+1.png", '-é, "b";\n.png', "007", os.fsdecode(b"\xe9.png")]
 LABELS = ["", "dog", "007", "1e5", "3-4", "TRUE", "12", "=SUM(A1)", "-1", "a/b; c", "rosé"]
