@@ -36,13 +36,13 @@ from rkm.io.resizing import read_images
 from rkm.utils.devices import resolve_device
 from rkm.utils.progress import showing
 
-TRAINED, COMPARED, SPOILED = 3000, 2000, 0.2
-DEVELOPMENT = 5000  # the last of an IDX training file, on which the settings were chosen
-MORE_STEPS = 1.4  # for `no_code`: on a CPU, those that the Gen-RKM's time would pay for
+TRAINED, COMPARED, CORRUPTED_SHARE = 3000, 2000, 0.2
+DEVELOPMENT = 5000  # The settings were chosen on this many images at the end of an IDX file.
+MORE_STEPS = 1.4  # The control `no_code` gets the steps that the Gen-RKM's time would pay for.
 
 
 class MeanImage(Model):
-    """Stands in for the Gen-RKM, and tells the U-Net nothing."""
+    """A stand-in for the Gen-RKM that decodes every code to one image, which tells nothing."""
 
     def __init__(self, like: Model, image: Tensor) -> None:
         super().__init__(like.architecture, nn.Identity(), nn.Identity())
@@ -68,7 +68,7 @@ def read(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def without_code(model: RobustGenRKM, images: np.ndarray, steps: int, seed: int) -> RobustGenRKM:
-    """The U-Net alone. It gets the model's weights for nothing."""
+    """Train the U-Net alone. It is given the model's weights of the images at no cost."""
     trained, data, control = model._trained, torch.from_numpy(images), copy(model)
     mean = torch.tensordot(trained.weights, data / 255, 1) / trained.weights.sum()
     blind = replace(trained, model=MeanImage(trained.model, mean))
@@ -79,9 +79,9 @@ def without_code(model: RobustGenRKM, images: np.ndarray, steps: int, seed: int)
 def rows(
     train: np.ndarray, test: np.ndarray, controls: bool, seed: int, steps: int
 ) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
-    """Each row of figures, with the images that it describes."""
+    """Yield each row of figures, with the images that it describes."""
     rng = np.random.default_rng(seed)
-    images, mask = contaminate(rng.permutation(train)[:TRAINED], "noise", SPOILED, rng)
+    images, mask = contaminate(rng.permutation(train)[:TRAINED], "noise", CORRUPTED_SHARE, rng)
     held_out = rng.permutation(test)[:COMPARED]
     network = FeatureNetwork("resnet18", resolve_device("auto"))
     real = network(held_out)

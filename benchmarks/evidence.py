@@ -1,4 +1,4 @@
-"""What the model's own detector, the scan, and both together find: the case for `--evidence auto`.
+"""Compare what the model's own detector and the scan find, which `--evidence auto` rests on.
 
 python -m benchmarks.evidence FOLDER
 """
@@ -23,15 +23,17 @@ CASES = ("mixed", 0.1), ("noise", 0.2), ("noise", 0.45)  # the pipeline's kinds,
 
 
 def figures(source: Resized, count: int, seed: int) -> Iterator[dict[str, Any]]:
-    """As in the pipeline, the scan sees the damage at each file's own size."""
+    """Yield each detector's figures. The scan sees the damage at each file's own size."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(source.images))[:count]
     for kind, share in CASES:
         planted = plant(source.images[rows], kind, share, rng)
         with TemporaryDirectory() as scratch:
             write_originals(Path(scratch), source.originals(rows), planted, None, rng)
-            files, spoiled = list_originals(Path(scratch)), read_images(Path(scratch))
-            images = spoiled.images[np.argsort([int(Path(name).name) for name in spoiled.names])]
+            files, corrupted = list_originals(Path(scratch)), read_images(Path(scratch))
+            images = corrupted.images[
+                np.argsort([int(Path(name).name) for name in corrupted.names])
+            ]
             found: dict[str, Any] = {
                 "model": RobustGenRKM(evidence="model", random_state=seed).fit(images),
                 "scan": Scanner(CHECKS).fit(files),

@@ -34,7 +34,7 @@ def header(title: str, *cells: str) -> None:
     row(*["---"] * len(cells))
 
 
-def verdict(passed: bool) -> str:
+def met_or_missed(passed: bool) -> str:
     return "met" if passed else "MISSED"
 
 
@@ -44,7 +44,7 @@ def memory(folder: Path | None) -> bool:
     header("All of Fashion-MNIST, 2,000 landmarks", "Accuracy", "Fit, s", "Peak, GB", "Marks")
     fit = costs.full_fit(folder)
     passed = fit.accuracy >= MIN_FULL_ACCURACY and fit.peak_gb < MAX_PEAK_GB
-    row(f"{fit.accuracy:.4f}", f"{fit.seconds:.0f}", f"{fit.peak_gb:.2f}", verdict(passed))
+    row(f"{fit.accuracy:.4f}", f"{fit.seconds:.0f}", f"{fit.peak_gb:.2f}", met_or_missed(passed))
     return passed
 
 
@@ -56,7 +56,7 @@ def reference(folder: Path | None) -> bool:
         for entry in task.entries:
             score = task.score(entry.build(**entry.reference), train, test)
             results.append(meets_mark(task, entry, score))
-            mark = f"{entry.mark:.4g} {verdict(results[-1])}" if entry.mark else ""
+            mark = f"{entry.mark:.4g} {met_or_missed(results[-1])}" if entry.mark else ""
             row(task.name, task.metric, entry.name, f"{score:.4g}", mark)
     return all(results)
 
@@ -78,20 +78,21 @@ def speed(folder: Path | None) -> bool:
     header(title, "Data", "Model", "s", "Fastest peer", "s", "Ratio")
     results = []
     for data, ours, peer, seconds, peer_seconds in costs.races(folder):
-        results.append((ratio := seconds / peer_seconds) <= MAX_TIME_RATIO)
-        outcome = f"{ratio:.2f} {verdict(results[-1])}"
+        ratio = seconds / peer_seconds
+        results.append(ratio <= MAX_TIME_RATIO)
+        outcome = f"{ratio:.2f} {met_or_missed(results[-1])}"
         row(data, ours, f"{seconds:.2f}", peer, f"{peer_seconds:.2f}", outcome)
     return all(results)
 
 
 def multiview(folder: Path | None) -> bool:
-    columns = "Label accuracy", "Judge's accuracy", "Draws recognised", "Variety", "Flagged"
+    columns = "Label accuracy", "SVC's accuracy", "Draws recognised", "Variety", "Flagged"
     header("Multi-view Gen-RKM on MNIST with its labels", "Seed", *columns, "Marks")
     results = []
     for seed in SEEDS:
         found = digits.with_clean_labels(*digits.mnist(seed), seed)
         results.append(found.accuracy >= MIN_LABEL_ACCURACY and found.recognised >= MIN_RECOGNISED)
-        row(str(seed), *(f"{value:.3f}" for value in found), verdict(results[-1]))
+        row(str(seed), *(f"{value:.3f}" for value in found), met_or_missed(results[-1]))
     return all(results)
 
 
@@ -102,7 +103,7 @@ def swapped(folder: Path | None) -> bool:
     for seed in SEEDS:
         found = digits.with_swapped_labels(*digits.mnist(seed), seed)
         results.append(found.auc >= MIN_SWAP_AUC and found.weighted_accuracy > found.plain_accuracy)
-        row(str(seed), *(f"{value:.3f}" for value in found), verdict(results[-1]))
+        row(str(seed), *(f"{value:.3f}" for value in found), met_or_missed(results[-1]))
     return all(results)
 
 
@@ -118,7 +119,7 @@ def lengths(folder: Path | None) -> bool:
     for name, values in zip(columns, zip(*table, strict=True), strict=True):
         exponent, ours = scaling.exponent(list(values)), "softmax" not in name
         results.append(exponent <= MAX_EXPONENT or not ours)
-        cells.append(f"{exponent:.2f} {verdict(results[-1]) if ours else ''}".strip())
+        cells.append(f"{exponent:.2f} {met_or_missed(results[-1]) if ours else ''}".strip())
     row("Exponent", *cells)
     return all(results)
 
@@ -143,7 +144,7 @@ def patches(folder: Path | None) -> bool:
     measure("data-dependent", 0)
     measure("data-independent", transformer.ETA)
     passed = accuracy >= max(MIN_PATCH_ACCURACY, peer - MAX_ACCURACY_GAP) and last_j < MAX_J
-    print(f"\nMarks of the data-dependent form: {verdict(passed)}")
+    print(f"\nMarks of the data-dependent form: {met_or_missed(passed)}")
     return passed
 
 
@@ -157,7 +158,7 @@ def stiefel(folder: Path | None) -> bool:
         for variant, recall, distance, scores, drift in compare(dataset, SEEDS[1]):
             results.append(drift is None or drift <= MAX_DRIFT)
             figures = f"{recall:.3f}", f"{distance:.2f}", " / ".join(f"{s:.2f}" for s in scores)
-            mark = "" if drift is None else f"{drift:.1e} {verdict(results[-1])}"
+            mark = "" if drift is None else f"{drift:.1e} {met_or_missed(results[-1])}"
             row(dataset, variant, *figures, mark)
     return all(results)
 
@@ -188,7 +189,8 @@ def main(arguments: list[str] | None = None) -> int:
     else:
         if (folder / "fashion-mnist").is_dir():
             folder /= "fashion-mnist"
-        if missing := [name for name in FASHION_FILES if not (folder / name).is_file()]:
+        missing = [name for name in FASHION_FILES if not (folder / name).is_file()]
+        if missing:
             parser.error(f"{folder} lacks {missing[0]}: name the folder of Fashion-MNIST's files")
     results = [section(folder) for name, section in SECTIONS.items() if name in options.only]
     return 0 if all(results) else 1

@@ -34,7 +34,8 @@ from rkm.utils.precision import FULL, MIXED, preferring
 from rkm.utils.progress import showing
 
 PRECISIONS = FULL, MIXED
-SAMPLES, STEPS = 1000, 400  # the second of each U-Net
+SAMPLES = 1000
+STEPS = 400  # Each U-Net trains for this many steps.
 
 Figures = Iterator[tuple[str, str, float]]  # what is measured, the precision, and the value
 
@@ -43,7 +44,7 @@ def scan(photos: list[Path], others: list[Path], seed: int) -> Figures:
     rng = np.random.default_rng(seed)
     damaged, moved = next(cases.damage_cases(photos, rng)), next(cases.label_cases(photos, rng))
     files = cases.clean_case(photos).files  # as in the other cases, so that the cache serves all
-    for case in (damaged, cases.stranger_case(photos, others, rng), moved._replace(files=files)):
+    for case in (damaged, cases.off_topic_case(photos, others, rng), moved._replace(files=files)):
         with TemporaryDirectory() as scratch:
             paths, bad = case.write(Path(scratch), rng), np.array(case.kinds) != ""
             for precision in PRECISIONS:
@@ -55,7 +56,7 @@ def scan(photos: list[Path], others: list[Path], seed: int) -> Figures:
 def model(train: np.ndarray, test: np.ndarray, seed: int) -> Figures:
     rng, network = np.random.default_rng(seed), FeatureNetwork("resnet18", resolve_device("auto"))
     chosen = rng.permutation(train)[: detail.TRAINED]
-    images, bad = contaminate(chosen, MIXED_KINDS, detail.SPOILED, rng)
+    images, bad = contaminate(chosen, MIXED_KINDS, detail.CORRUPTED_SHARE, rng)
     real = Moments.of(network(rng.permutation(test)[:SAMPLES]))
     for precision in PRECISIONS:
         fitted = RobustGenRKM(
@@ -71,17 +72,17 @@ def model(train: np.ndarray, test: np.ndarray, seed: int) -> Figures:
 
 def repair(photos: list[Path], seed: int) -> Figures:
     rng, device = np.random.default_rng(seed), resolve_device("auto")
-    pictures = as_image_set([photos[row] for row in rng.permutation(len(photos))[:400]])
-    crops = [practice.pairs(read_scales(pictures, row)[0], 16, rng) for row in range(len(pictures))]
+    images = as_image_set([photos[row] for row in rng.permutation(len(photos))[:400]])
+    crops = [practice.pairs(read_scales(images, row)[0], 16, rng) for row in range(len(images))]
     train, test = (torch.from_numpy(np.concatenate(x)) for x in (crops[1::2], crops[::2]))
     schedule = Schedule.of_steps(STEPS, fitting.LEARNING_RATE, fitting.BATCH_SIZE, seed)
     for precision in PRECISIONS:
-        mender = RestorationNetwork(seed).to(device)
+        network = RestorationNetwork(seed).to(device)
         with preferring(precision):
-            Trainer(mender, train, schedule, [], None).run_until(schedule.epochs, "")
+            Trainer(network, train, schedule, [], None).run_until(schedule.epochs, "")
         with torch.no_grad():
-            batches = (mender.prepare(rows.to(device)) for rows in test.split(64))
-            errors = [(mender(x[:, :3]) - x[:, 3:]).square().mean().item() for x in batches]
+            batches = (network.prepare(rows.to(device)) for rows in test.split(64))
+            errors = [(network(x[:, :3]) - x[:, 3:]).square().mean().item() for x in batches]
         yield "repair: PSNR", precision, -10 * np.log10(np.mean(errors))
 
 

@@ -1,10 +1,10 @@
-"""`rkm repair` beside scikit-image's non-local means, on any folder of sound photos.
+"""`rkm repair` beside scikit-image's non-local means, on any folder of clean photos.
 
 \b
 python -m benchmarks.repair quality PHOTOS --keep repair.safetensors
 python -m benchmarks.repair costs PHOTOS --keep repair.safetensors
 
-The first learns, if that file is absent. Needs `pip install -e '.[pipeline,benchmark]'`.
+A repairer is trained if that file is absent. Needs `pip install -e '.[pipeline,benchmark]'`.
 """
 
 import io
@@ -28,24 +28,26 @@ from benchmarks.photos.cases import photos_in
 from benchmarks.photos.costs import run_module
 from rkm import Repairer
 
-# Of the photos in one fixed shuffle: the first teach, the next tune the peer, the last are judged.
-TEACHERS, TUNED, JUDGED = 300, 6, 40
+# The photos are shuffled once. The first train the repairer, the next tune the peer, and the last
+# are the test set.
+TRAINED, TUNED, TESTED = 300, 6, 40
 PATCHES, STRENGTHS = ((5, 6), (7, 11)), (0.4, 0.6, 0.8)  # size and distance; h over σ
 LARGE = 6000, 4000
 BEST = 100.0  # dB, for an image that comes back exactly
 
 
-def noisy(picture: Image.Image, sigma: float, rng: Generator) -> Image.Image:
-    noise = sigma * rng.standard_normal((picture.height, picture.width, 3), "f")
-    return Image.fromarray(np.rint(np.asarray(picture) + noise).clip(0, 255).astype(np.uint8))
+def noisy(image: Image.Image, sigma: float, rng: Generator) -> Image.Image:
+    noise = sigma * rng.standard_normal((image.height, image.width, 3), "f")
+    return Image.fromarray(np.rint(np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
 
 
-def coded(picture: Image.Image, **options: Any) -> bytes:
-    picture.save(file := io.BytesIO(), "JPEG" if options else "PNG", **options)
+def coded(image: Image.Image, **options: Any) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG" if options else "PNG", **options)
     return file.getvalue()
 
 
-# The file that each case makes of a photo's, and the σ that the peer is told.
+# Each case makes a file from a photo, and may tell the peer the noise's σ.
 CASES: dict[str, tuple[Callable[[Path, Generator], bytes], int | None]] = {
     "sound": (lambda path, rng: path.read_bytes(), None),
     "noise 10": (lambda path, rng: coded(noisy(_rgb(path), 10, rng)), 10),
@@ -58,54 +60,55 @@ CASES: dict[str, tuple[Callable[[Path, Generator], bytes], int | None]] = {
 
 
 def quality(repairer: Repairer, photos: list[Path], seed: int) -> Iterator[dict[str, Any]]:
-    """From file to file, so the figures include writing a JPEG again."""
-    rng, judged = np.random.default_rng(seed), photos[-JUDGED:]
-    for case, (spoil, sigma) in CASES.items():
+    """Yield each case's PSNR from file to file, which includes writing a JPEG again."""
+    rng, tested = np.random.default_rng(seed), photos[-TESTED:]
+    for case, (corrupt, sigma) in CASES.items():
         with TemporaryDirectory() as scratch:
             given, output = Path(scratch, "given"), Path(scratch, "repaired")
             given.mkdir()
-            files = [given / f"{row:04}" for row in range(len(judged))]
-            for file, path in zip(files, judged, strict=True):
-                file.write_bytes(spoil(path, rng))
+            files = [given / f"{row:04}" for row in range(len(tested))]
+            for file, path in zip(files, tested, strict=True):
+                file.write_bytes(corrupt(path, rng))
             chosen = repairer.repair(given, output)["repaired"]
             repairer.repair(given, output, every=True)
             before = [_rgb(file) for file in files]
             row = {
                 "case": case,
-                "given": _psnr(judged, before),
-                "repaired": _psnr(judged, [_rgb(output / file.name) for file in files]),
+                "given": _psnr(tested, before),
+                "repaired": _psnr(tested, [_rgb(output / file.name) for file in files]),
                 "chosen": np.mean(chosen),
             }
         if sigma:
-            peer = tuned_peer(photos[TEACHERS:][:TUNED], sigma, rng)
-            row["non-local means"] = _psnr(judged, list(map(peer, before)))
+            peer = tuned_peer(photos[TRAINED:][:TUNED], sigma, rng)
+            row["non-local means"] = _psnr(tested, list(map(peer, before)))
         click.echo(row, err=True)
         yield row
 
 
 def tuned_peer(photos: list[Path], sigma: int, rng: Generator) -> Callable[[Any], Any]:
-    """Non-local means, told σ, with its best settings for that σ on the middles of other photos."""
+    """Return non-local means, told σ, at its best settings on the middles of these photos."""
 
     def peer(size: int, distance: int, h: float) -> Callable[[Any], Any]:
         options = {"sigma": sigma, "channel_axis": 2, "preserve_range": True}
-        return lambda picture: denoise_nl_means(
-            np.asarray(picture, "f"), size, distance, h * sigma, **options
+        return lambda image: denoise_nl_means(
+            np.asarray(image, "f"), size, distance, h * sigma, **options
         )
 
     middles = [
         p.crop((p.width // 2 - 80, p.height // 2 - 80, p.width // 2 + 80, p.height // 2 + 80))
         for p in map(_rgb, photos)
     ]
-    spoiled = [noisy(middle, sigma, rng) for middle in middles]
+    corrupted = [noisy(middle, sigma, rng) for middle in middles]
     peers = [peer(*patch, h) for patch, h in product(PATCHES, STRENGTHS)]
-    return max(peers, key=lambda each: _psnr(middles, list(map(each, spoiled))))
+    return max(peers, key=lambda each: _psnr(middles, list(map(each, corrupted))))
 
 
 def costs(model: Path, photos: list[Path], seed: int) -> Iterator[dict[str, Any]]:
-    """The whole command on one large photo, against the peer's call alone at its faster setting."""
+    """Time the whole command on one large photo, and the peer's call at its faster setting."""
     photo = noisy(_rgb(photos[-1]).resize(LARGE), 25, np.random.default_rng(seed))
     with TemporaryDirectory() as scratch:
-        (given := Path(scratch, "given")).mkdir()
+        given = Path(scratch, "given")
+        given.mkdir()
         photo.save(given / "large.jpg", quality=95)
         options = [
             "--every",
@@ -145,11 +148,12 @@ def _psnr(truths: list[Any], answers: list[Any]) -> float:
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the figures.")
 def main(task: str, folder: Path, keep: Path, seed: int, output: Path | None) -> None:
     photos = photos_in(folder)
-    if len(photos) < (needed := TEACHERS + TUNED + JUDGED):
+    needed = TRAINED + TUNED + TESTED
+    if len(photos) < needed:
         raise click.UsageError(f"It takes {needed} photos, and {folder} has {len(photos)}.")
     photos = [photos[row] for row in np.random.default_rng(0).permutation(len(photos))]
     if not keep.exists():
-        Repairer(random_state=seed, verbose=True).fit(photos[:TEACHERS]).save(keep)
+        Repairer(random_state=seed, verbose=True).fit(photos[:TRAINED]).save(keep)
     if task == "costs":
         table = pd.DataFrame(costs(keep, photos, seed))
     else:

@@ -3,7 +3,7 @@
     python -m benchmarks.review PHOTOS -o metrics/review/speed.csv
 
 The set is made of links to the JPEG files in PHOTOS, in 100 classes, and its scores are random.
-Each time ends when every picture in the window is shown, and is the slowest of its repeats.
+Each time ends when every image in the window is shown, and is the slowest of its repeats.
 """
 
 import hashlib
@@ -47,7 +47,7 @@ SCROLL = """async ([step, frames]) => {
 
 
 def write_set(photos: list[Path], root: Path, count: int) -> None:
-    """A twentieth of it is flagged."""
+    """Write a set and its scan table, in which a twentieth of the images is flagged."""
     rng, rows = np.random.default_rng(0), []
     copies = [Path(shutil.copy(path, root / f"{at}.jpg")) for at, path in enumerate(photos)]
     hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in copies]
@@ -56,10 +56,11 @@ def write_set(photos: list[Path], root: Path, count: int) -> None:
         (root / f"images/class{number:02}").mkdir(parents=True)
     for row in np.argsort(-scores.max(axis=1)).tolist():
         label, photo, own = f"class{row % CLASSES:02}", row % len(copies), scores[row].tolist()
-        (root / "images" / (name := f"{label}/photo{row:07}.jpg")).hardlink_to(copies[photo])
+        name = f"{label}/photo{row:07}.jpg"
+        (root / "images" / name).hardlink_to(copies[photo])
         found = " ".join(check for check, score in zip(CHECKS, own, strict=True) if score > 1)
-        verdict = [max(own), bool(found), found, found]
-        rows.append([name, *verdict, *own, 320, 240, hashes[photo], label, "", "", ""])
+        result = [max(own), bool(found), found, found]
+        rows.append([name, *result, *own, 320, 240, hashes[photo], label, "", "", ""])
     header = ["path", "score", "flagged", "reason", "findings", *CHECKS, "width", "height", "hash"]
     header += ["label", "suggested_label", "duplicate_of", "heat_map"]
     write_table(root / "scan.csv", header, rows)
@@ -77,7 +78,7 @@ def seconds(page: Page, action: Callable[[], object], until: str = SHOWN) -> flo
 
 
 def choose(page: Page, name: str, value: str) -> None:
-    """Returns once the page has taken up the new filter."""
+    """Set a filter, and return once the page has applied it."""
     page.evaluate(
         "() => { window.routed = new Promise((done) => addEventListener('hashchange', done)); }"
     )
@@ -87,7 +88,7 @@ def choose(page: Page, name: str, value: str) -> None:
 
 
 def browse(browser: Browser, address: str) -> dict[str, float]:
-    """With an empty browser cache."""
+    """Time each action in the page, starting with an empty browser cache."""
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     figures = {"overview, s": seconds(page, partial(page.goto, address))}
     page.goto("about:blank")
@@ -142,7 +143,8 @@ def export(root: Path, mode: str) -> float:
 @click.option("--exports", default="list,link,copy", show_default=True, help="The modes to time.")
 def main(photos: Path, output: Path, rows: int, exports: str) -> None:
     with TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        write_set(sorted(photos.rglob("*.jpg")), root := Path(scratch), rows)
+        root = Path(scratch)
+        write_set(sorted(photos.rglob("*.jpg")), root, rows)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         runs = [review(browser, root) for _ in range(REPEATS)]
         browser.close()

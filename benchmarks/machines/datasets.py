@@ -64,7 +64,7 @@ def few_digits() -> Split:
 
 
 def halves(images: np.ndarray) -> list[np.ndarray]:
-    """The left and the right four pixel columns of digits."""
+    """Return the left and the right four pixel columns of digits."""
     return [half.reshape(len(images), 32) for half in np.split(images.reshape(-1, 8, 8), 2, 2)]
 
 
@@ -91,7 +91,7 @@ def mackey_glass() -> Split:
 
 
 def fashion(folder: Path, n_train: int, n_test: int) -> Split:
-    """The first images of each part of Fashion-MNIST, scaled to [0, 1]."""
+    """Return the first images of each part of Fashion-MNIST, scaled to [0, 1]."""
 
     def read(images: str, labels: str, count: int) -> Part:
         X = fetching.read_images(folder / images)[:count].reshape(count, 784)

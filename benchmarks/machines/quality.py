@@ -21,7 +21,7 @@ def meets_mark(task: Task, entry: Entry, score: float) -> bool:
 
 
 def choose_settings(task: Task, entry: Entry, train: Part) -> dict[str, float]:
-    """The first of the candidates with the best mean validation score. It sees no test data."""
+    """Return the first candidate with the best mean validation score. No test data is seen."""
     series = train.X.ndim == 1
     folds = (
         TimeSeriesSplit(FOLDS, test_size=100)
@@ -29,12 +29,12 @@ def choose_settings(task: Task, entry: Entry, train: Part) -> dict[str, float]:
         else KFold(FOLDS, shuffle=True, random_state=0)
     )
     splits = [(train.take(fit), train.take(held)) for fit, held in folds.split(train.X)]
-    judge, sign = task.criterion or task.score, 1 if task.criterion or task.is_error else -1
+    score, sign = task.criterion or task.score, 1 if task.criterion or task.is_error else -1
 
     def loss(settings: dict[str, float]) -> float:
         try:
             with warnings.catch_warnings(action="ignore"):  # poor candidates are expected
-                return sign * float(np.mean([judge(entry.build(**settings), *s) for s in splits]))
+                return sign * float(np.mean([score(entry.build(**settings), *s) for s in splits]))
         except RKMError:  # such as more components than a wide kernel has
             return np.inf
 

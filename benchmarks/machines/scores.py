@@ -1,4 +1,4 @@
-"""How each task fits a model on one part and judges it on another."""
+"""How each task fits a model on one part and scores it on another."""
 
 from typing import Any
 
@@ -14,17 +14,17 @@ WINDOW = 30
 
 
 def own_score(model: Any, train: Part, test: Part) -> float:
-    """R² or accuracy."""
+    """Return the model's own score, which is R² or accuracy."""
     return model.fit(*train).score(*test)
 
 
 def median_error(model: Any, train: Part, test: Part) -> float:
-    """For choosing settings when the validation targets are corrupted too."""
+    """Return an error that can choose settings though the validation targets are corrupted."""
     return median_absolute_error(test.y, model.fit(*train).predict(test.X))
 
 
 def neighbour_accuracy(model: Any, train: Part, test: Part) -> float:
-    """Of five nearest neighbours on the embedding. A multi-view model gets the halves."""
+    """Classify the embedding by five nearest neighbours. A multi-view model gets the halves."""
     known, new = (
         halves(part.X) if isinstance(model, MultiViewKernelPCA) else part.X
         for part in (train, test)
@@ -34,7 +34,7 @@ def neighbour_accuracy(model: Any, train: Part, test: Part) -> float:
 
 
 def rand_index(model: Any, train: Part, test: Part) -> float:
-    """On the test rows. A model that cannot assign new rows clusters both parts together."""
+    """Score the test rows. A model that cannot assign new rows clusters both parts together."""
     if hasattr(model, "predict"):
         return adjusted_rand_score(test.y, model.fit(train.X).predict(test.X))
     return adjusted_rand_score(

@@ -16,8 +16,8 @@ HELD_OUT, DRAWS_PER_LABEL, SWAPPED_SHARE = 1000, 100, 0.1
 
 class Clean(NamedTuple):
     accuracy: float
-    judge_accuracy: float  # on the held-out images
-    recognised: float  # the share of drawn images to which the judge gives the label asked for
+    svc_accuracy: float  # on the held-out images
+    recognised: float  # the share of drawn images to which the SVC gives the label asked for
     variety: float  # the pixel variance within a class, as a share of that of held-out images
     flagged: float
 
@@ -46,7 +46,7 @@ def mnist(seed: int) -> Split:
 
 
 def swap_labels(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels with a tenth changed to another digit at random, and the mask of those."""
+    """Change a tenth of the labels to another digit. Return all, and the mask of those."""
     rng = np.random.default_rng(seed)
     mask = rng.permutation(len(labels)) < round(SWAPPED_SHARE * len(labels))
     return np.where(mask, (labels + rng.integers(1, 10, len(labels))) % 10, labels), mask
@@ -57,15 +57,15 @@ def accuracy(model: MultiViewGenRKM, test: Part) -> float:
 
 
 def with_clean_labels(train: Part, test: Part, seed: int) -> Clean:
-    """The judge is a support vector classifier on the pixels of the real training images."""
+    """Score drawn images with a support vector classifier that was fitted on real ones."""
     model = MultiViewGenRKM(random_state=seed).fit([train.X, train.y])
     asked = np.repeat(np.arange(10), DRAWS_PER_LABEL)
     drawn = Part(*model.infer([None, asked], random_state=seed))
-    judge = SVC(C=10).fit(*_flat(train))
+    svc = SVC(C=10).fit(*_flat(train))
     return Clean(
         accuracy(model, test),
-        judge.score(*_flat(test)),
-        judge.score(*_flat(drawn)),
+        svc.score(*_flat(test)),
+        svc.score(*_flat(drawn)),
         _variance_within_classes(drawn) / _variance_within_classes(test),
         model.outlier_mask_.mean(),
     )

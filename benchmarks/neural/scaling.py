@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 
 
 def costs(forms: tuple[str, ...], length: int) -> list[Cost]:
-    """The least CPU time of each form. They take turns, so a busy machine slows them alike."""
+    """Return each form's least CPU time. They take turns, so any load slows them alike."""
     layers = [attention(form, WIDTH, HEADS) for form in forms]
     x = torch.randn(1, length, WIDTH, requires_grad=True)
     seconds = np.min([[_seconds(layer, x) for layer in layers] for _ in range(REPEATS)], axis=0)
@@ -29,7 +29,7 @@ def costs(forms: tuple[str, ...], length: int) -> list[Cost]:
 
 
 def exponent(values: list[float]) -> float:
-    """The slope against `LENGTHS` on logarithmic axes: 1 is linear and 2 quadratic."""
+    """Return the slope against `LENGTHS` on logarithmic axes: 1 is linear and 2 quadratic."""
     return float(np.polyfit(np.log(LENGTHS), np.log(values), 1)[0])
 
 
@@ -45,7 +45,7 @@ def _seconds(layer: nn.Module, x: Tensor) -> float:
 
 
 def _peak_bytes(layer: nn.Module, x: Tensor) -> int:
-    """The most that torch's allocator holds at once, beyond the input and the parameters."""
+    """Return the most that torch's allocator holds at once, beyond the input and the parameters."""
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         _run(layer, x)
     assert profiler.profiler

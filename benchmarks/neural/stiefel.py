@@ -30,7 +30,7 @@ PRESETS = yaml.safe_load((Path(__file__).parents[2] / "params.yaml").read_bytes(
 SAMPLES = 2000
 
 
-class Outcome(NamedTuple):
+class Figures(NamedTuple):
     variant: str
     recall: float
     distance: float
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     drift: float | None  # the largest entry of UᵀU − I, in the learnt and the solved U
 
 
-def compare(dataset: str, seed: int) -> Iterator[Outcome]:
+def compare(dataset: str, seed: int) -> Iterator[Figures]:
     split, rng = SOURCES[dataset](), np.random.default_rng(seed)
     preset = PRESETS[dataset]
     components, spread = preset["model"]["n_components"], preset["model"]["bias_spread"]
@@ -50,7 +50,7 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
     images, network = torch.from_numpy(dirty), FeatureNetwork("resnet18", torch.device("cpu"))
     reference = Moments.of(network(split.test))
 
-    def judge(variant: str, trained: Trained) -> Outcome:
+    def measure(variant: str, trained: Trained) -> Figures:
         model, sampler = trained.model, fit_sampler(trained.retained_codes.numpy())
         drawn = to_bytes(decode(model, torch.from_numpy(sampler.sample(SAMPLES, rng)))).numpy()
         scores, drift = {}, None
@@ -59,7 +59,7 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
         if isinstance(model, StiefelRKM):
             bases = torch.as_tensor(model.learnt.weight), model.basis
             drift = max((u.T @ u - torch.eye(components)).abs().max().item() for u in bases)
-        return Outcome(
+        return Figures(
             variant,
             float((trained.weights.numpy() < 1)[mask].mean()),
             frechet_distance(reference, Moments.of(network(drawn))),
@@ -75,4 +75,4 @@ def compare(dataset: str, seed: int) -> Iterator[Outcome]:
         model = build_for(images, kind, None, components, seed, spread, **options)
         with showing(False):
             trained = reweight(train(model, images, first), images, Criteria(), rest)
-        yield judge(variant, trained)
+        yield measure(variant, trained)

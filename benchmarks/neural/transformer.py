@@ -55,7 +55,7 @@ class Transformer(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 10))
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and each layer's J."""
+        """Return the logits, and each layer's J."""
         x, objectives = self.embed(patches) + self.positions, []
         for block in self.blocks:
             x, objective = block(x)
@@ -63,7 +63,7 @@ class Transformer(nn.Module):
         return self.head(x.mean(1)), torch.stack(objectives)
 
 
-class Outcome(NamedTuple):
+class TestResult(NamedTuple):
     accuracy: float
     first_j: float  # the largest |J| of a layer on the test images, before training
     last_j: float
@@ -76,7 +76,7 @@ def as_patches(part: Part) -> tuple[Tensor, Tensor]:
     return patches, torch.tensor(part.y, dtype=torch.long)
 
 
-def train_and_test(train: Part, test: Part, form: str, eta: float, seed: int) -> Outcome:
+def train_and_test(train: Part, test: Part, form: str, eta: float, seed: int) -> TestResult:
     """For one seed, every form of attention sees the same batches."""
     torch.manual_seed(seed)
     model = Transformer([attention(form, WIDTH, HEADS) for _ in range(DEPTH)])
@@ -99,4 +99,4 @@ def train_and_test(train: Part, test: Part, form: str, eta: float, seed: int) ->
         optimizer.step()
         schedule.step()
     accuracy, last_j = evaluate()
-    return Outcome(accuracy, first_j, last_j, sum(p.numel() for p in model.parameters()))
+    return TestResult(accuracy, first_j, last_j, sum(p.numel() for p in model.parameters()))

@@ -1,4 +1,4 @@
-"""The scan beside CleanVision, cleanlab's Datalab and imagededup, on any folder of sound photos.
+"""The scan beside CleanVision, cleanlab's Datalab and imagededup, on any folder of clean photos.
 
 \b
 python -m benchmarks.photos damage PHOTOS
@@ -6,7 +6,7 @@ python -m benchmarks.photos topic PHOTOS --others OTHER_PHOTOS
 python -m benchmarks.photos classes FOLDER_OF_CLASS_FOLDERS
 python -m benchmarks.photos labels FOLDER_OF_CLASS_FOLDERS
 python -m benchmarks.photos copies PHOTOS
-python -m benchmarks.photos defects SOUND_PARTS --others DEFECTIVE_PARTS
+python -m benchmarks.photos defects GOOD_PARTS --others DEFECTIVE_PARTS
 python -m benchmarks.photos sizes PHOTOS
 python -m benchmarks.photos costs PHOTOS
 
@@ -83,34 +83,34 @@ def _cases(task: str, photos: list[Path], others: Path | None, rng: Generator) -
         if not others:
             raise click.UsageError("defects needs the defective parts: --others FOLDER.")
         return _defect_cases(photos, cases.photos_in(others), rng)
-    mixed = [cases.stranger_case(photos, cases.photos_in(others), rng)] if others else []
+    mixed = [cases.off_topic_case(photos, cases.photos_in(others), rng)] if others else []
     return [cases.clean_case(photos), *mixed]
 
 
-def _defect_cases(sound: list[Path], defective: list[Path], rng: Generator) -> Iterator[Case]:
-    """The constants were chosen on the draw of seed 0, which the second case has no part of."""
-    count = round(len(sound) * DEFECTIVE / (1 - DEFECTIVE))
+def _defect_cases(clean: list[Path], defective: list[Path], rng: Generator) -> Iterator[Case]:
+    """Yield two cases. The second excludes the draw of seed 0, which tuned the check."""
+    count = round(len(clean) * DEFECTIVE / (1 - DEFECTIVE))
     unseen = np.random.default_rng(0).permutation(len(defective))[count:]
     for name, rows in (("any defects", len(defective)), ("held-out defects", unseen)):
-        yield cases.defect_case(name, sound, [defective[i] for i in rng.permutation(rows)[:count]])
+        yield cases.defect_case(name, clean, [defective[i] for i in rng.permutation(rows)[:count]])
 
 
 def _figures(case: Case, peers: bool, rng: Generator) -> Iterator[dict[str, Any]]:
     with TemporaryDirectory() as scratch:
         paths = case.write(Path(scratch), rng)
         own, embeddings = contenders.ours(paths, case.check)
-        outcomes = {"rkm": own}
+        detections = {"rkm": own}
         if peers:
-            outcomes |= contenders.peers(case.check, paths, embeddings)
+            detections |= contenders.peers(case.check, paths, embeddings)
     kinds = np.array(case.kinds)
-    sound = kinds == ""
-    groups = {ALL: ~sound}
+    clean = kinds == ""
+    groups = {ALL: ~clean}
     if case.check == "damaged":
         groups |= {kind: kinds == kind for kind in sorted(set(case.kinds) - {""})}
-    for tool, (scores, flags) in outcomes.items():
+    for tool, (scores, flags) in detections.items():
         for kind, bad in groups.items():
-            judged = bad | sound
-            figures = detection_metrics(bad[judged], scores[judged], flags[judged])
+            compared = bad | clean
+            figures = detection_metrics(bad[compared], scores[compared], flags[compared])
             if kind != ALL:
                 del figures["false_flags"], figures["f1"]  # false flags belong to no kind
             yield {"case": case.name, "tool": tool, "kind": kind, **figures}

@@ -10,21 +10,21 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageOps
 
-from benchmarks.photos.planted import COMMON, DEVELOPMENT, HELD_OUT, Spoiler
+from benchmarks.photos.planted import COMMON, DEVELOPMENT, HELD_OUT, Corrupt
 from rkm.io.sources import as_image_set
 
-STRANGER = "stranger"
+OFF_TOPIC = "off topic"
 
 
 class Case(NamedTuple):
     name: str
-    check: str  # the one that should find what is planted
+    check: str  # the check that should find what is planted
     files: list[bytes]
-    kinds: list[str]  # empty for a sound file
+    kinds: list[str]  # empty for a clean file
     folders: list[str] | None = None
 
     def write(self, folder: Path, rng: Generator) -> list[Path]:
-        """Under random names, so that only the pixels and any `folders` tell."""
+        """Write the files under random names, so that no name gives the truth away."""
         places = zip(
             self.folders or [""] * len(self.files), rng.permutation(len(self.files)), strict=True
         )
@@ -36,8 +36,8 @@ class Case(NamedTuple):
 
 
 def photos_in(folder: Path) -> list[Path]:
-    pictures = as_image_set(folder)
-    return [folder / n for row, n in enumerate(pictures.names) if row not in pictures.unreadable]
+    images = as_image_set(folder)
+    return [folder / n for row, n in enumerate(images.names) if row not in images.unreadable]
 
 
 def damage_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
@@ -54,12 +54,12 @@ def clean_case(photos: list[Path]) -> Case:
     return Case("nothing planted", "off_topic", [*map(_recoded, photos)], [""] * len(photos))
 
 
-def stranger_case(photos: list[Path], others: list[Path], rng: Generator) -> Case:
+def off_topic_case(photos: list[Path], others: list[Path], rng: Generator) -> Case:
     return _mixed("2% strangers", [*map(_recoded, photos)], [*map(_recoded, others)], 0.02, rng)
 
 
 def one_class_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
-    """Each subfolder in turn, with some of the others. From one source, so not recoded."""
+    """Mix some of the other classes into each subfolder. One source needs no recoding."""
     content = {path: path.read_bytes() for path in photos}
     for folder in sorted({path.parent for path in photos}):
         own = [file for path, file in content.items() if path.parent == folder]
@@ -78,9 +78,9 @@ def label_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:
         yield Case(f"{share:.0%} in a wrong folder", "wrong_label", files, kinds, folders.tolist())
 
 
-def defect_case(name: str, sound: list[Path], defective: list[Path]) -> Case:
-    files = [path.read_bytes() for path in sound + defective]
-    return Case(name, "defect", files, [""] * len(sound) + ["defective"] * len(defective))
+def defect_case(name: str, clean: list[Path], defective: list[Path]) -> Case:
+    files = [path.read_bytes() for path in clean + defective]
+    return Case(name, "defect", files, [""] * len(clean) + ["defective"] * len(defective))
 
 
 def size_case(photos: list[Path], rng: Generator) -> Case:
@@ -91,19 +91,19 @@ def size_case(photos: list[Path], rng: Generator) -> Case:
 
 
 def _damaged(
-    name: str, photos: list[Path], spoilers: dict[str, Spoiler], share: float, rng: Generator
+    name: str, photos: list[Path], corruptions: dict[str, Corrupt], share: float, rng: Generator
 ) -> Case:
     files, kinds = [*map(_recoded, photos)], [""] * len(photos)
     for index, row in enumerate(rng.permutation(len(photos))[: round(share * len(photos))]):
-        kinds[row] = list(spoilers)[index % len(spoilers)]
-        files[row] = jpeg(spoilers[kinds[row]](opened(photos[row]), rng))
+        kinds[row] = list(corruptions)[index % len(corruptions)]
+        files[row] = jpeg(corruptions[kinds[row]](opened(photos[row]), rng))
     return Case(name, "damaged", files, kinds)
 
 
 def _mixed(name: str, own: list[bytes], others: list[bytes], share: float, rng: Generator) -> Case:
     count = max(1, round(len(own) * share / (1 - share)))
-    strangers = [others[row] for row in rng.permutation(len(others))[:count]]
-    return Case(name, "off_topic", own + strangers, [""] * len(own) + [STRANGER] * len(strangers))
+    outliers = [others[row] for row in rng.permutation(len(others))[:count]]
+    return Case(name, "off_topic", own + outliers, [""] * len(own) + [OFF_TOPIC] * len(outliers))
 
 
 @cache
@@ -116,8 +116,8 @@ def opened(path: Path) -> Image.Image:
         return ImageOps.exif_transpose(image).convert("RGB")
 
 
-def jpeg(picture: Image.Image, quality: int = 90) -> bytes:
-    Image.fromarray(np.asarray(picture.convert("RGB"))).save(
-        file := io.BytesIO(), "JPEG", quality=quality
-    )
+def jpeg(image: Image.Image, quality: int = 90) -> bytes:
+    """Encode the pixels alone, without any metadata."""
+    file = io.BytesIO()
+    Image.fromarray(np.asarray(image.convert("RGB"))).save(file, "JPEG", quality=quality)
     return file.getvalue()

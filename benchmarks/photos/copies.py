@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from PIL import ImageEnhance, ImageOps
-from PIL.Image import Image as Picture
+from PIL import Image, ImageEnhance, ImageOps
 from scipy.cluster.hierarchy import DisjointSet
 
 from benchmarks.photos.cases import Case, jpeg, opened
@@ -20,9 +19,9 @@ EACH = 5
 Links = Iterable[tuple[str, str]]
 
 
-def _cropped(picture: Picture, rng: Generator) -> Picture:
-    margins = rng.uniform(0.05, 0.08, 4) * np.tile(picture.size, 2)
-    return ImageOps.crop(picture, tuple(margins.round().astype(int).tolist()))
+def _cropped(image: Image.Image, rng: Generator) -> Image.Image:
+    margins = rng.uniform(0.05, 0.08, 4) * np.tile(image.size, 2)
+    return ImageOps.crop(image, tuple(margins.round().astype(int).tolist()))
 
 
 KINDS: dict[str, Callable[[Path, Generator], bytes]] = {
@@ -36,8 +35,11 @@ KINDS: dict[str, Callable[[Path, Generator], bytes]] = {
 
 
 def figures(photos: list[Path], peers: bool, rng: Generator) -> Iterator[dict[str, Any]]:
-    """A copy is found if it shares a group with its source. `false_flags` is the share of the
-    photos that a tool would drop for another of them; `others` is their number."""
+    """Yield each tool's figures. A copy is found if it shares a group with its source.
+
+    `others` is the number of photos that a tool would drop as copies of another photo, and
+    `false_flags` is their share.
+    """
     kinds = np.array([*KINDS] * EACH)
     sources = rng.permutation(len(photos))[: len(kinds)]
     files = [path.read_bytes() for path in photos]
@@ -78,7 +80,7 @@ def _cleanvision(paths: list[Path]) -> Links:
 
 
 def _imagededup(folder: Path, embeddings: dict[str, np.ndarray]) -> dict[str, Links]:
-    """By its perceptual hash, and by its cosine search on the scan's embeddings."""
+    """Return imagededup's pairs by its perceptual hash, and by its cosine search on the scan's embeddings."""
     from imagededup.methods import CNN, PHash
     from imagededup.utils import CustomModel
     from torch import nn

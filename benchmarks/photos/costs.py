@@ -28,7 +28,7 @@ class Cost(NamedTuple):
 
 
 def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
-    """The times and their ratios are medians of ROUNDS."""
+    """Return times, their ratios and peak memory. Each time is the median of its rounds."""
     Backbone(None, resolve_device("cpu"))  # so that no download is timed
     folder, large, vectors = scratch / "photos", scratch / "large", scratch / "embeddings.npy"
     environment = os.environ | {"XDG_CACHE_HOME": str(scratch / "cache"), "HF_HOME": HF_HOME}

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 from scipy import fft, ndimage, signal
 
-Spoiler = Callable[[Image.Image, Generator], Image.Image]
+Corrupt = Callable[[Image.Image, Generator], Image.Image]
 
 
 def defocus(image: Image.Image, rng: Generator) -> Image.Image:
@@ -193,7 +193,7 @@ def sheared(image: Image.Image, rng: Generator) -> Image.Image:
     return _at(image, y, (x + y * rng.integers(1, 4)) % image.width)
 
 
-def _named(*kinds: Spoiler) -> dict[str, Spoiler]:
+def _named(*kinds: Corrupt) -> dict[str, Corrupt]:
     return {kind.__name__: kind for kind in kinds}
 
 

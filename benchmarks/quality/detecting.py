@@ -30,7 +30,7 @@ def measure_detection(dirty: Dirty, fitted: RobustGenRKM, seed: int) -> list[dic
 
 
 def _on_codes(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """MCD on the codes, once, after the same warm-up as ours: the paper's procedure."""
+    """Follow the paper: run MCD on the codes once, here after the same warm-up as ours."""
     data = torch.from_numpy(images)
     epochs = round(fitting.default_epochs(len(data)) * fitting.WARM_UP_SHARE)
     schedule = fitting.schedule_for(len(data), 10, epochs, fitting.LEARNING_RATE, seed)
@@ -40,7 +40,7 @@ def _on_codes(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.n
 
 
 def _peers(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """On pixels. None can set a cut, so each flags the worst 10%, as PyOD does by default."""
+    """Run the peers on pixels. None sets a threshold, so each flags 10%, as PyOD does."""
     rows = images.reshape(len(images), -1) / 255
     peers = {"ecod": ECOD(), "isolation_forest": IForest(random_state=seed), "knn": KNN()}
     scores = {name: peer.fit(rows).decision_scores_ for name, peer in peers.items()}

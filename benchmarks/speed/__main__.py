@@ -77,7 +77,8 @@ def scale() -> Lines:
     (small, _), (large, peaks) = _fits({6000: 7, 60_000: 7})
     yield f"Fit on 6,000: {_describe(small)}", None
     yield f"Default fit on 60,000: {_describe(large)}", large.other_share <= 0.2
-    yield f"Time, 60,000 / 6,000: {(ratio := large.seconds / small.seconds):.2f}", ratio <= 11
+    ratio = large.seconds / small.seconds
+    yield f"Time, 60,000 / 6,000: {ratio:.2f}", ratio <= 11
     yield f"Peak memory on 60,000: {peaks.resident_mb:.0f} MB", peaks.resident_mb <= 1500
 
 
@@ -135,7 +136,8 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--precision", default="auto", choices=PRECISIONS)
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
+    unknown = set(arguments.parts) - set(PARTS)
+    if unknown:
         parser.error(f"no part {unknown.pop()}; choose from {', '.join(PARTS)}")
     if arguments.gpu and (arguments.parts or not torch.cuda.is_available()):
         parser.error("--gpu takes no parts, and needs a CUDA device")

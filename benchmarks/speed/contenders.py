@@ -25,7 +25,7 @@ def paper_networks(images: Tensor, seed: int = 0, ssim: float = 0.0) -> GenRKM:
 
 
 def _plain(network: nn.Module) -> nn.Sequential:
-    """The same network in torch's own layers."""
+    """Return the same network in torch's own layers."""
     return nn.Sequential(
         *(nn.PReLU(init=PRELU_SLOPE) if isinstance(x, nn.PReLU) else x for x in network.children())
     )
@@ -150,7 +150,7 @@ class Pythae:
 
 
 def clock(device: torch.device) -> float:
-    """The time once the device has caught up."""
+    """Return the time once the device has caught up."""
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter()

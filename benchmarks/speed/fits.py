@@ -51,7 +51,7 @@ def timed_fit(images: np.ndarray, mask: np.ndarray, device: str, epochs: int | N
 
 
 def fit_apart(digits: np.ndarray, count: int, epochs: int, folder: Path) -> tuple[Fit, Peaks]:
-    """On a memory-mapped .npy, in a new process, so that the peak is this fit's own."""
+    """Fit a memory-mapped .npy in a new process, so that the peak is this fit's own."""
     path = folder / f"{count}.npy"
     mask = write_dirty_set(path, digits, count)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -24,7 +24,7 @@ class Finish(NamedTuple):
 
 
 def race(train: Tensor, held_out: Tensor) -> tuple[Finish, list[Finish]]:
-    """The literal recipe's one run, and our runs interleaved with it."""
+    """Return the literal recipe's one run, and our runs interleaved with it."""
     literal, seconds, error = Literal(train, torch.device("cpu"), 1), 0.0, 1.0
     ours: list[Finish] = []
     for epoch in range(1, MAX_EPOCHS + 1):
@@ -33,7 +33,9 @@ def race(train: Tensor, held_out: Tensor) -> tuple[Finish, list[Finish]]:
         start = time.perf_counter()
         training_error = literal.epoch(train)
         seconds += time.perf_counter() - start
-        if training_error < NEAR and (error := literal.held_out_error(train, held_out)) <= TARGET:
+        if training_error < NEAR:
+            error = literal.held_out_error(train, held_out)
+        if error <= TARGET:
             break
     return Finish(seconds, epoch, error), ours
 

@@ -20,7 +20,7 @@ Tasks = dict[str, Callable[[], object]]
 
 
 def interleaved(tasks: Tasks, device: torch.device, rounds: int, calls: int) -> dict[str, float]:
-    """Each task's median seconds per call, after a round of warming up."""
+    """Return each task's median seconds per call, after a round of warming up."""
     times: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(rounds + 1):
         for name, task in tasks.items():
@@ -59,7 +59,7 @@ def step_times(images: Tensor, batch_size: int, device: torch.device) -> dict[st
 
 
 def epoch_times(images: Tensor, rounds: int = 7) -> dict[str, float]:
-    """On the CPU, at our batch size and rate."""
+    """Time an epoch of each contender on the CPU, at our batch size and learning rate."""
     schedule = Schedule(rounds + 1, fitting.LEARNING_RATE, fitting.BATCH_SIZE, 0)
 
     trainer = Trainer(paper_networks(images, ssim=SSIM), images, schedule, [], None)
