@@ -24,13 +24,17 @@ from torch import Tensor, nn
 
 from rkm import RobustGenRKM
 from rkm.experiments.contamination import contaminate
-from rkm.experiments.datasets import fetching
+from rkm.experiments.datasets import published
+from rkm.experiments.figures import mosaic
 from rkm.experiments.metrics.errors import nearest_distance
 from rkm.experiments.metrics.features import FeatureNetwork
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
-from rkm.experiments.metrics.samples import Manifold, precision_and_recall
+from rkm.experiments.metrics.samples import (
+    Manifold,
+    Moments,
+    frechet_distance,
+    precision_and_recall,
+)
 from rkm.genrkm.detail import STEPS, with_detail
-from rkm.genrkm.figures import mosaic
 from rkm.genrkm.models.base import Model
 from rkm.io.resizing import read_images
 from rkm.utils.devices import resolve_device
@@ -62,7 +66,7 @@ def read(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     if (folder / "train").is_dir():
         return read_images(folder / "train").images, read_images(folder / "test").images
     train, test = (
-        fetching.read_images(folder / f"{p}-images-idx3-ubyte.gz") for p in ("train", "t10k")
+        published.read_idx_images(folder / f"{p}-images-idx3-ubyte.gz") for p in ("train", "t10k")
     )
     return train[:-DEVELOPMENT], test
 

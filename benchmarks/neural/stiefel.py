@@ -10,17 +10,17 @@ import torch
 import yaml
 
 from rkm.experiments.contamination import contaminate, mix
-from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.datasets import SOURCES
 from rkm.experiments.metrics.disentanglement import dci
 from rkm.experiments.metrics.features import FeatureNetwork
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.experiments.metrics.samples import Moments, frechet_distance
 from rkm.genrkm import fitting
 from rkm.genrkm.fitting import reweight
+from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.building import VARIANTS, build_for, resolve_variant
 from rkm.genrkm.models.inference import decode, encode
 from rkm.genrkm.models.stiefel import StiefelRKM
 from rkm.genrkm.outliers.model_detector import Criteria
-from rkm.genrkm.sampling import fit_sampler
 from rkm.genrkm.trained import Trained, train
 from rkm.io.pixels import to_bytes
 from rkm.training.loop import Schedule

@@ -9,12 +9,11 @@ from rkm import RobustGenRKM
 from rkm.experiments.contamination import corrupt
 from rkm.experiments.metrics.errors import median_image, nearest_distance
 from rkm.experiments.metrics.features import FeatureNetwork
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.experiments.metrics.samples import Moments, frechet_distance
 from rkm.genrkm import fitting
-from rkm.genrkm.denoising import latent_search
+from rkm.genrkm.generation import fit_sampler, latent_search
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.inference import decode, reconstruct
-from rkm.genrkm.sampling import fit_sampler
 from rkm.genrkm.trained import Trained, train
 from rkm.io.pixels import to_bytes
 from rkm.nn.losses import SSIM

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rkm.genrkm.figures import save_figure
+from rkm.experiments.figures import save_figure
 
 MARKERS = {
     "ecod": "s",

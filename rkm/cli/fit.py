@@ -13,7 +13,7 @@ from rkm.cli.group import Command
 from rkm.cli.inputs import check_same_images, hashes_of, read, tally
 from rkm.cli.messages import argument, warn
 from rkm.genrkm.estimator import RobustGenRKM
-from rkm.genrkm.sampling import ENOUGH_DETAIL, detail_kept
+from rkm.genrkm.generation import ENOUGH_DETAIL, detail_kept
 from rkm.io.arrays import wants_scan
 from rkm.io.decisions.table import KEEP, REJECT, read_contents
 from rkm.io.image_set import ImageSet

@@ -11,7 +11,7 @@ from rkm.cli.inputs import hashes_of, tally
 from rkm.cli.messages import argument
 from rkm.cli.models import judge
 from rkm.genrkm import report as page
-from rkm.genrkm.sampling import traversals
+from rkm.genrkm.generation import traversals
 
 
 @click.command("report", cls=Command, example="rkm report model.safetensors photos -o report.html")

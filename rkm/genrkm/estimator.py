@@ -17,16 +17,15 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from rkm.genrkm import fitting
-from rkm.genrkm.denoising import latent_search
 from rkm.genrkm.detail import STEPS, draw, noise_seeds, with_detail
 from rkm.genrkm.fitting import remaining_contamination, with_rejected
+from rkm.genrkm.generation import fit_sampler, latent_search
 from rkm.genrkm.models import inference
 from rkm.genrkm.models.base import Model, fewest_images
 from rkm.genrkm.models.building import VARIANTS, resolve_variant
 from rkm.genrkm.outliers.model_detector import Criteria, Detector
 from rkm.genrkm.outliers.overrides import WeightOverrides, check_enough_left
 from rkm.genrkm.outliers.scan_detector import EVIDENCE, ScanEvidence, check_originals, scan_for
-from rkm.genrkm.sampling import fit_sampler
 from rkm.genrkm.trained import Trained, check_trainable, load_trained
 from rkm.io.arrays import as_images, check_full_range, has_channel_axis, like_fitted, wants_scan
 from rkm.io.image_set import ImageSet

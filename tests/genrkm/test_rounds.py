@@ -4,10 +4,10 @@ import torch
 
 from rkm.experiments.contamination import contaminate
 from rkm.genrkm.fitting import reweight
+from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.inference import decode
 from rkm.genrkm.outliers.model_detector import Criteria, DetectorFitter
-from rkm.genrkm.sampling import fit_sampler
 from rkm.genrkm.trained import train
 from rkm.training.loop import Schedule
 

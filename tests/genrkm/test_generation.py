@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from rkm.genrkm.sampling import fit_sampler, traversals
+from rkm.genrkm.generation import fit_sampler, traversals
 
 RNG = np.random.default_rng(0)
 TWO_BLOBS = 1e-3 * np.vstack([RNG.normal(-5, 1, (600, 2)), RNG.normal(5, 1, (200, 2))])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rkm.genrkm.figures import code_maps, code_pairs, image_panels, in_rows, mosaic
+from rkm.experiments.figures import code_maps, code_pairs, image_panels, in_rows, mosaic
 
 
 def test_mosaic_fills_row_by_row_and_leaves_the_rest_white():

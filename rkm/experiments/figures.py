@@ -1,5 +1,6 @@
-"""Charts of scores and codes, and labelled grids of uint8 images of shape (N, H, W, C)."""
+"""The experiments' figures: charts of codes, and labelled grids of uint8 (N, H, W, C) images."""
 
+import math
 from collections.abc import Mapping
 from itertools import combinations
 from pathlib import Path
@@ -11,6 +12,12 @@ from matplotlib.figure import Figure
 from rkm.utils.atomic import atomic_path
 
 DPI = 110
+COLUMNS = 10
+TILE = 0.42  # Each image takes this many inches.
+COLOURS = ["#0072b2", "#d55e00"]  # Colour-blind readers can tell these apart too.
+TRUTHS = ("clean", "true outlier")
+
+Strips = Mapping[str, np.ndarray]  # For each label, images of shape (rows, columns, H, W, C).
 
 
 def save_figure(figure: Figure, path: Path) -> None:
@@ -19,16 +26,10 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(scratch, dpi=DPI, metadata={"Software": None})
 
 
-COLUMNS = 10
-TILE = 0.42  # inches
-
-Strips = Mapping[str, np.ndarray]  # by label, images as (rows, columns, H, W, C)
-
-
 def mosaic(images: np.ndarray, rows: int, columns: int = COLUMNS) -> np.ndarray:
-    """The first images, row by row, as one RGB image with white gaps."""
+    """Return the first images, row by row, as one RGB image with white gaps."""
     _, height, width, _ = images.shape
-    gap = 1 + width // 40  # still visible when large images are shown small
+    gap = 1 + width // 40  # It stays visible when large images are shown small.
     tiles = np.full((rows * columns, height + gap, width + gap, 3), 255, np.uint8)
     tiles[: len(images), :height, :width] = images[: len(tiles)]
     grid = tiles.reshape(rows, columns, *tiles.shape[1:]).swapaxes(1, 2)
@@ -41,7 +42,7 @@ def comparison(
     clean: np.ndarray,
     noisy: np.ndarray,
 ) -> Figure:
-    """Each method's first samples, beside its denoising of the first test images."""
+    """Draw each method's first samples beside its denoising of the first test images."""
     figure = Figure(figsize=(9, 4.4), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(1, 1.1))[0]
     left.suptitle("Random samples")
@@ -55,9 +56,9 @@ def comparison(
 
 
 def image_panels(title: str, panels: Mapping[str, Strips], across: int = 3) -> Figure:
-    """Titled panels, `across` to a row, each a stack of labelled strips of images."""
+    """Draw titled panels, `across` to a row. Each is a stack of labelled strips of images."""
     across = min(across, len(panels))
-    down = -(-len(panels) // across)
+    down = math.ceil(len(panels) / across)
     stacks = [[strip.shape[:2] for strip in strips.values()] for strips in panels.values()]
     width = TILE * max(columns for stack in stacks for _, columns in stack) + 1.2
     height = max(sum(TILE * rows + 0.08 for rows, _ in stack) for stack in stacks) + 0.35
@@ -75,12 +76,13 @@ def image_panels(title: str, panels: Mapping[str, Strips], across: int = 3) -> F
 
 
 def in_rows(images: np.ndarray, columns: int) -> np.ndarray:
-    """As many full rows as the images fill, or else one short row."""
+    """Arrange the images in as many full rows as they fill, or else in one short row."""
     columns = min(columns, len(images))
     return images[: len(images) // columns * columns].reshape(-1, columns, *images.shape[1:])
 
 
 def by_axis(traversals: np.ndarray) -> Strips:
+    """Return a strip for each latent axis's row of images."""
     return {f"axis {axis}": path[None] for axis, path in enumerate(traversals, 1)}
 
 
@@ -90,39 +92,8 @@ def _show(axes: Axes, image: np.ndarray, label: str) -> None:
     axes.set_ylabel(label, rotation=0, ha="right", va="center")
 
 
-COLOURS = ["#0072b2", "#d55e00"]  # clean and outlying, distinct to colour-blind eyes too
-TRUTHS = ("clean", "true outlier")
-
-
-def score_histogram(scores: np.ndarray, cut: float) -> Figure:
-    """Counts are on a log scale, so that a single bad image shows."""
-    figure, axes = _chart("outlier score", "images")
-    bins = np.histogram_bin_edges(np.append(scores, cut), 60).tolist()
-    axes.hist([scores[scores <= cut], scores[scores > cut]], bins, stacked=True, color=COLOURS)
-    axes.set_yscale("log")
-    axes.set_ylim(bottom=0.7)
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.yaxis.set_minor_formatter("")
-    axes.axvline(cut, color="black", linestyle="--", label=f"cut: {cut:.1f}")
-    axes.legend(loc="upper right")
-    return figure
-
-
-def latent_map(codes: np.ndarray, flagged: np.ndarray) -> Figure:
-    """The two leading axes or, with only one, that axis against the image's number."""
-    flat = codes.shape[1] == 1
-    figure, axes = _chart("latent axis 1", "image" if flat else "latent axis 2")
-    x, y = codes[:, 0], np.arange(len(codes)) if flat else codes[:, 1]
-    size = np.clip(10_000 / len(codes), 1, 20)
-    for rows, colour, name in zip((~flagged, flagged), COLOURS, ("kept", "flagged"), strict=True):
-        axes.scatter(x[rows], y[rows], size, colour, label=name, alpha=0.7, linewidths=0)
-    axes.locator_params(nbins=6)
-    axes.legend(loc="upper right", markerscale=(30 / size) ** 0.5)
-    return figure
-
-
 def code_maps(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
-    """For each named set of codes, the two leading axes with a histogram along each."""
+    """Draw the two leading axes of each named set of codes, with a histogram along each."""
     figure = Figure(figsize=(3.7 * len(codes), 4.3), layout="constrained")
     places = figure.subfigures(1, len(codes), squeeze=False)[0]
     for place, (name, points) in zip(places, codes.items(), strict=True):
@@ -149,7 +120,7 @@ def code_maps(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) 
 
 
 def code_pairs(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
-    """A row for each named set of codes: every pair of its three leading axes."""
+    """Draw a row for each named set of codes, with every pair of its three leading axes."""
     count = min(points.shape[1] for points in codes.values())
     pairs = list(combinations(range(np.clip(count, 2, 3)), 2))
     figure = Figure(figsize=(3.4 * len(pairs) + 0.4, 3.1 * len(codes) + 0.8), layout="constrained")
@@ -165,7 +136,7 @@ def code_pairs(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray)
 def _scatter(
     axes: Axes, codes: np.ndarray, outlier: np.ndarray, first: int, second: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Codes with one axis only are set against the image's number."""
+    """Plot two axes and return the points. Codes with one axis are set against the image's number."""
     flat = codes.shape[1] == 1
     x, y = codes[:, first], np.arange(len(codes)) if flat else codes[:, second]
     for rows, colour, name in zip((~outlier, outlier), COLOURS, TRUTHS, strict=True):
@@ -179,10 +150,3 @@ def _scatter(
 def _finish(figure: Figure, axes: Axes, title: str) -> None:
     figure.suptitle(title, fontweight="bold", wrap=True)
     figure.legend(axes.collections, TRUTHS, loc="outside lower center", ncols=2, markerscale=2.5)
-
-
-def _chart(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.5, 3.4), layout="constrained")
-    axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
