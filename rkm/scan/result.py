@@ -40,7 +40,7 @@ class ScanResult(NamedTuple):
         verdicts = norms.judge(features)
         if copies:
             groups = CopyGroups.of(measured, verdicts)
-            verdicts["duplicate"] = groups.verdicts
+            verdicts["duplicate"] = groups.result
         ordered = {name: verdicts[name] for name in CHECK_NAMES if name in verdicts}
         unchecked: set[str] = set()
         if isinstance(labels := norms.checks.get("wrong_label"), WrongLabel):

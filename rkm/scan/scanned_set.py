@@ -13,7 +13,7 @@ from rkm.scan.backbone import Backbone
 from rkm.scan.checks.base import Features, directions
 from rkm.scan.checks.wrong_label import NEAREST
 from rkm.scan.duplicates.pairs import Copies
-from rkm.scan.duplicates.search import among_pictures
+from rkm.scan.duplicates.search import find_copies
 from rkm.scan.features import Extractor, Job
 
 
@@ -63,7 +63,7 @@ class ScannedSet:
         near = nearest(subjects, NEAREST, self.backbone.device)
         keys, sizes = self.features.keys[self.distinct], self.features.sizes[self.distinct]
         rows = self.rows[self.distinct]
-        return near, among_pictures(self.pictures, rows, keys, sizes, subjects, near)
+        return near, find_copies(self.pictures, rows, keys, sizes, subjects, near)
 
     def copies(self) -> Copies:
         """For each of the features' rows."""

@@ -45,7 +45,7 @@ class ScanEvidence:
         norms, _ = fit_checks(measured, CHECKS)
         resized = bool((measured.features.sizes != images.shape[2:0:-1]).any())
         found = _whole(ScanResult.of(measured, norms))
-        keepers = CopyGroups.of(measured, found.verdicts).keepers
+        keepers = CopyGroups.of(measured, found.verdicts).representatives
         return cls(norms, originals is not None, resized), Scanned(found.scores(), keepers)
 
     def findings(

@@ -1,4 +1,8 @@
-"""A set's groups of copies: which image of each stays, and which span splits or classes."""
+"""The duplicate check's result: each group's representative, and a score for its other members.
+
+The search sees only the first frame of an image, in 8 bits and on white. So its groups are first
+split where their members differ in the rest of their content.
+"""
 
 from typing import NamedTuple, Self
 
@@ -12,88 +16,152 @@ from rkm.io.pixels import short_hash
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import CheckResult
 from rkm.scan.columns import SPANS
-from rkm.scan.duplicates import pairs
 from rkm.scan.duplicates.provenance import find_sources
 from rkm.scan.features import PREPROCESSING, cause_of
 from rkm.scan.scales import read_overview
 from rkm.scan.scanned_set import ScannedSet
 from rkm.scan.workers import JobResult, outcomes
 
-SAMPLED = 24  # pixels of the view along each side
+# These checks can prefer one copy to another, in this order. Copies are all equally off topic.
+FAULT_CHECKS = ("damaged", "defect", "odd_size", "wrong_label")
+# Copies differ by this much in their score for damage for no reason. With a smaller step, that
+# noise would outrank the later preferences, such as the larger file.
+DAMAGE_STEP = 0.15
+
+EXACT_SCORE = 3.0
+# The score of any other copy falls between these as its mismatch grows from 0 to 1.
+MAX_NEAR_SCORE, MIN_NEAR_SCORE = 2.99, 1.01
+REASONS = np.array(["no copy", "exact copy", "smaller copy", "near copy"], object)
+
+VIEW_SIDE = 24  # Whether two images look the same is checked on a grid of this many pixels a side.
+# The cache holds this for an image: the fields of `rkm.io.content.Content`, then that grid.
 RECORD = np.dtype(
     [
         ("digest", "<u8"),
-        *((name, "?") for name in ("has_more_frames", "is_deep", "has_alpha", "has_unseen_data")),
-        ("view", "u1", SAMPLED**2),
+        ("has_more_frames", "?"),
+        ("is_deep", "?"),
+        ("has_alpha", "?"),
+        ("has_unseen_data", "?"),
+        ("view", "u1", VIEW_SIDE**2),
     ]
 )
 
 
-class Contents(NamedTuple):
-    """A row for each member of a group."""
+class _Members(NamedTuple):
+    """The images that have a copy. Each array has an entry for each of them."""
 
-    groups: np.ndarray  # after the split
-    digests: np.ndarray  # equal within a group only if the whole content is
+    rows: np.ndarray  # in the image set
+    groups: np.ndarray
+    keys: np.ndarray  # the hash of the pixels that the scan sees
+    sizes: np.ndarray  # width and height
     has_unseen_data: np.ndarray  # transparency, or more than 8 bits
+    splits: np.ndarray  # the name of the split's folder in lower case, or ""
 
 
-def split_by_content(
-    pictures: ImageSet, rows: np.ndarray, groups: np.ndarray, keys: np.ndarray, sizes: np.ndarray
-) -> Contents:
-    """Split the groups of these rows, whose views have the given hashes and (width, height).
+class CopyGroups(NamedTuple):
+    """The groups of copies in a scanned set, with an entry for each readable image."""
+
+    result: CheckResult
+    representatives: np.ndarray  # the entry that stays of its group; its own if it has no copy
+    names: np.ndarray  # the name of that representative
+    spans: dict[str, np.ndarray]  # for each of SPANS, whether its group spans splits or classes
+
+    @classmethod
+    def of(cls, scanned: ScannedSet, others: dict[str, CheckResult]) -> Self:
+        """Choose the representatives, with the help of the `others` checks' results by name."""
+        features, images, copies = scanned.features, scanned.pictures, scanned.copies()
+        count = len(scanned.rows)
+        places = np.flatnonzero(np.bincount(copies.groups)[copies.groups] > 1)
+        rows, keys, sizes = scanned.rows[places], features.keys[places], features.sizes[places]
+        groups, records = _split_by_content(images, rows, copies.groups[places], keys, sizes)
+        split_of = images.folders.split_of
+        splits = np.array([split_of(images.places[row]).lower() for row in rows], object)
+        members = _Members(rows, groups, keys, sizes, records["has_unseen_data"], splits)
+        scores = {name: others[name].scores[places] for name in FAULT_CHECKS if name in others}
+        chosen = _choose_representatives(images, members, *_rank(images, members, scores))
+
+        representatives = np.arange(count)
+        representatives[places] = places[chosen]
+        is_exact = np.zeros(count, bool)
+        is_exact[places] = (records["digest"] == records["digest"][chosen]) & (keys == keys[chosen])
+        mismatches = np.where(features.keys == features.keys[representatives], 0, copies.mismatches)
+        result = _score(representatives, is_exact, mismatches, features.sizes.prod(1))
+
+        spans = {name: np.zeros(count, bool) for name in SPANS}
+        for name, values in zip(SPANS, (splits, features.labels[places]), strict=True):
+            spans[name][places] = np.isin(groups, _mixed_groups(groups, values))
+        names = np.array(images.names, object)[scanned.rows[representatives]]
+        return cls(result, representatives, names, spans)
+
+    def reason(self, index: int) -> str:
+        """Return a reason such as "exact copy of a.jpg, a leak between splits"."""
+        if self.representatives[index] == index:
+            return str(self.result.reasons[index])
+        spans = [
+            f"a {name} between {what}" for name, what in SPANS.items() if self.spans[name][index]
+        ]
+        return ", ".join([f"{self.result.reasons[index]} of {self.names[index]}", *spans])
+
+
+def _split_by_content(
+    images: ImageSet, rows: np.ndarray, groups: np.ndarray, keys: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split the groups of these rows. Return the new groups, and each row's RECORD.
 
     A file of several frames is a copy only of one with all the same frames. Nor are files copies if
     they look the same and differ in their opacity or their low bits, as masks and measurements do.
     """
+    # A group of byte-for-byte copies need not be decoded. Its records stay zero, and so equal.
     records = np.zeros(len(rows), RECORD)
-    # A group of byte-for-byte copies need not be decoded.
     mixed = [
         members
-        for members in members_of(groups)
-        if len({pictures.identity(row) for row in rows[members].tolist()}) > 1
+        for members in _members_of(groups)
+        if len({images.identity(row) for row in rows[members].tolist()}) > 1
     ]
     wanted = np.concatenate([np.empty(0, int), *mixed])
-    records[wanted] = _records(pictures, rows[wanted].tolist())
-    apart = records["has_more_frames"].copy()
+    records[wanted] = _read_records(images, rows[wanted].tolist())
+    must_be_equal = records["has_more_frames"].copy()
     for members in mixed:
-        apart[members] |= _differ_unseen(records[members], keys[members], sizes[members])
-    parts = np.column_stack([groups.astype(np.uint64), records["digest"] * apart])
-    numbers = np.unique(parts, axis=0, return_inverse=True)[1].ravel()
-    return Contents(numbers, records["digest"], records["has_unseen_data"])
+        must_be_equal[members] |= _differ_unseen(records[members], keys[members], sizes[members])
+    parts = np.column_stack([groups.astype(np.uint64), records["digest"] * must_be_equal])
+    return np.unique(parts, axis=0, return_inverse=True)[1].ravel(), records
 
 
-def members_of(groups: np.ndarray) -> list[np.ndarray]:
-    """The places of each group's members, in their order."""
+def _members_of(groups: np.ndarray) -> list[np.ndarray]:
+    """Return the indices of each group's members, in their order."""
+    if not len(groups):
+        return []
     order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
 
 
-def _records(pictures: ImageSet, rows: list[int]) -> np.ndarray:
+def _read_records(images: ImageSet, rows: list[int]) -> np.ndarray:
     def work(batch: list[int]) -> list[JobResult]:
         row = rows[batch[0]]
-        view = np.zeros(SAMPLED**2, np.uint8)
+        view = np.zeros(VIEW_SIDE**2, np.uint8)
         try:
-            content = pictures.content(row)
+            content = images.content(row)
             if content.is_deep or content.has_alpha:
-                grey = read_overview(pictures, row).convert("L")
-                view = np.asarray(grey.resize((SAMPLED, SAMPLED), Resampling.NEAREST)).ravel()
+                grey = read_overview(images, row).convert("L")
+                view = np.asarray(grey.resize((VIEW_SIDE, VIEW_SIDE), Resampling.NEAREST)).ravel()
         except (Unreadable, NotAnImage) as error:
             return [cause_of(error)]
         return [np.array((*content, view), RECORD).tobytes()]
 
     records = np.zeros(len(rows), RECORD)
-    names = [f"{pictures.identity(row)} {PREPROCESSING} content" for row in rows]
-    for place, outcome in outcomes(names, work, "read copies", 1):
-        if isinstance(outcome, bytes):
-            records[place] = np.frombuffer(outcome, RECORD)[0]
-        else:  # what cannot be read whole is a copy only of the same bytes
-            records["digest"][place] = short_hash(names[place].encode())
+    cache_keys = [f"{images.identity(row)} {PREPROCESSING} content" for row in rows]
+    for place, result in outcomes(cache_keys, work, "read copies", 1):
+        if isinstance(result, bytes):
+            records[place] = np.frombuffer(result, RECORD)[0]
+        else:
+            # A file that cannot be read whole is a copy only of one with the same bytes.
+            records["digest"][place] = short_hash(cache_keys[place].encode())
             records["has_more_frames"][place] = True
     return records
 
 
 def _differ_unseen(records: np.ndarray, keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Which members of one group look the same as another of their kind, and yet differ from it.
+    """Return which members of one group look the same as another of their kind, and yet differ.
 
     An 8-bit export of a deep file, or a flattened one of a transparent file, is of another kind.
     """
@@ -102,122 +170,99 @@ def _differ_unseen(records: np.ndarray, keys: np.ndarray, sizes: np.ndarray) -> 
         if found[place]:
             continue
         own = records[place]
-        same_kind = records["is_deep"] & own["is_deep"] | records["has_alpha"] & own["has_alpha"]
+        both_deep = records["is_deep"] & own["is_deep"]
+        both_transparent = records["has_alpha"] & own["has_alpha"]
         same_size = (sizes == sizes[place]).all(1)
         same_view = abs(records["view"].astype(np.int16) - own["view"]).max(1) <= 1
-        look_alike = same_kind & (same_size & same_view | (keys == keys[place]))
+        same_look = (same_size & same_view) | (keys == keys[place])
+        look_alike = (both_deep | both_transparent) & same_look
         if (records["digest"][look_alike] != own["digest"]).any():
             found |= look_alike
     return found
 
 
-SOUNDNESS = ("damaged", "defect", "odd_size", "wrong_label")  # copies share their subject
-TRIFLE = 0.15  # of the score for damage, by which copies differ for no reason
+def _rank(
+    images: ImageSet, members: _Members, scores: dict[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the members' indices from best to worst, and which may represent their group.
+
+    Faults come first, and preferences break their ties. In every one of them, lower is better.
+    """
+    rows, groups = members.rows, members.groups
+    areas = members.sizes.prod(1)
+    links, is_link_to_member = _links(images, rows)
+    faults = [is_link_to_member]
+    for name, score in scores.items():
+        # A score is a fault only above 1. But for a wrong label's, it then counts in whole steps.
+        severity = score if name == "wrong_label" else np.floor(score)
+        faults.append(np.where(score > 1, severity, 0))
+    damage = scores.get("damaged", np.zeros(len(rows)))
+    preferences = [
+        -areas,
+        ~members.has_unseen_data,
+        (damage - damage[best_of(groups, [damage])]) // DAMAGE_STEP,
+        np.array([-images.stored_size(row) for row in rows]),
+        links,
+        # The copy in the training split goes, so that a test set stays whole.
+        np.array([split.startswith("train") for split in members.splits]),
+        # "a.jpg" comes before "a (copy).jpg".
+        np.array([len(images.names[row]) for row in rows]),
+        members.keys,
+    ]
+    best = best_of(groups, [*faults, *preferences])
+    is_eligible = np.all([fault == fault[best] for fault in faults], axis=0)
+    # An enlargement can hide its source's damage or small size without curing either. So a smaller
+    # copy stays eligible in spite of those faults.
+    label_fault = np.maximum(scores.get("wrong_label", np.ones(len(rows))), 1)
+    is_smaller = areas < areas[best]
+    is_eligible |= is_smaller & ~is_link_to_member & (label_fault <= label_fault[best])
+    return np.lexsort([*faults, *preferences][::-1]), is_eligible
 
 
-class CopyGroups(NamedTuple):
-    """A row for each readable picture."""
-
-    verdicts: CheckResult
-    keepers: np.ndarray  # the row that stays of its group
-    names: np.ndarray  # that one's
-    spans: dict[str, np.ndarray]  # whether the group has each of SPANS
-
-    @classmethod
-    def of(cls, measured: ScannedSet, others: dict[str, CheckResult]) -> Self:
-        features, pictures, copies = measured.features, measured.pictures, measured.copies()
-        members = np.flatnonzero(np.bincount(copies.groups)[copies.groups] > 1)
-        rows, keys, sizes = measured.rows[members], features.keys[members], features.sizes[members]
-        groups, digests, has_unseen_data = split_by_content(
-            pictures, rows, copies.groups[members], keys, sizes
-        )
-        split_of = pictures.folders.split_of
-        splits = np.array([split_of(pictures.places[row]).lower() for row in rows], object)
-        scores = {name: others[name].scores[members] for name in SOUNDNESS if name in others}
-        damage = scores.get("damaged", np.zeros(len(rows)))
-        links, is_link_to_member = _links(pictures, rows)
-        faults = [
-            is_link_to_member,
-            *(
-                np.where(each > 1, each if name == "wrong_label" else np.floor(each), 0)
-                for name, each in scores.items()
-            ),
-        ]
-        preferences = [
-            -sizes.prod(1),
-            ~has_unseen_data,
-            (damage - damage[best_of(groups, [damage])]) // TRIFLE,
-            np.array([-pictures.stored_size(row) for row in rows]),
-            links,
-            np.array([split.startswith("train") for split in splits]),  # a test set stays whole
-            np.array([len(pictures.names[row]) for row in rows]),  # "a.jpg" before "a (copy).jpg"
-            keys,
-        ]
-        best = best_of(groups, [*faults, *preferences])
-        may_win = np.all([each == each[best] for each in faults], axis=0)
-        # An enlargement can hide its source's damage or small size, but it mends neither.
-        label_fault = np.maximum(scores.get("wrong_label", np.ones(len(rows))), 1)
-        is_smaller = sizes.prod(1) < sizes[best].prod(1)
-        may_win |= is_smaller & ~is_link_to_member & (label_fault <= label_fault[best])
-        order = np.lexsort([*faults, *preferences][::-1])
-        chosen = _representatives(pictures, rows, groups, order, may_win)
-        keepers = np.arange(len(measured.rows))
-        keepers[members] = members[chosen]
-        is_exact = np.zeros(len(keepers), bool)
-        is_exact[members] = (digests == digests[chosen]) & (keys == keys[chosen])
-        spans = {name: np.zeros(len(keepers), bool) for name in SPANS}
-        for name, values in zip(SPANS, (splits, features.labels[members]), strict=True):
-            spans[name][members] = np.isin(groups, _mixed(groups, values))
-        verdicts = pairs.judge(copies, keepers, features.keys, features.sizes, is_exact)
-        return cls(
-            verdicts, keepers, np.array(pictures.names, object)[measured.rows[keepers]], spans
-        )
-
-    def reason(self, row: int) -> str:
-        if self.keepers[row] == row:
-            return str(self.verdicts.reasons[row])
-        spans = [
-            f"a {name} between {what}" for name, what in SPANS.items() if self.spans[name][row]
-        ]
-        return ", ".join([f"{self.verdicts.reasons[row]} of {self.names[row]}", *spans])
-
-
-def _links(pictures: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many links lead from each name to its file, and whether another name has fewer."""
-    locations = [pictures.location(row) for row in rows.tolist()]
+def _links(images: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many links lead from each name to its file, and whether another name has fewer."""
+    locations = [images.location(row) for row in rows.tolist()]
     links = np.array([count for _, count in locations], int)
     files = numbered([file for file, _ in locations])[1]
     return links, links > links[best_of(files, [links])]
 
 
-def _representatives(
-    pictures: ImageSet,
-    rows: np.ndarray,
-    groups: np.ndarray,
-    order: np.ndarray,
-    may_win: np.ndarray,
+def _choose_representatives(
+    images: ImageSet, members: _Members, order: np.ndarray, is_eligible: np.ndarray
 ) -> np.ndarray:
-    """For each member, the place of its group's source among those that may win.
+    """Return, for each member, the index of the eligible one from which its group was made.
 
     `order` lists the members, best first. It decides where the pixels do not show the source.
     """
-    chosen = np.empty(len(rows), int)
-    contests = []
-    for places in members_of(groups[order]):
-        members = order[places]
-        chosen[members] = members[0]
-        candidates: dict[str, int] = {}  # the best name of each file
-        for place in members[may_win[members]].tolist():
-            candidates.setdefault(pictures.identity(rows[place]), place)
-        if len(candidates) > 1:
-            contests.append((members, list(candidates.values())))
-    sources = find_sources(pictures, [rows[entrants].tolist() for _, entrants in contests])
-    for (members, entrants), source in zip(contests, sources, strict=True):
-        chosen[members] = entrants[source]
+    chosen = np.empty(len(members.rows), int)
+    undecided = []
+    for places in _members_of(members.groups[order]):
+        group = order[places]
+        chosen[group] = group[0]
+        best_by_content: dict[str, int] = {}
+        for index in group[is_eligible[group]].tolist():
+            best_by_content.setdefault(images.identity(members.rows[index]), index)
+        if len(best_by_content) > 1:
+            undecided.append((group, list(best_by_content.values())))
+    sources = find_sources(images, [members.rows[eligible].tolist() for _, eligible in undecided])
+    for (group, eligible), source in zip(undecided, sources, strict=True):
+        chosen[group] = eligible[source]
     return chosen
 
 
-def _mixed(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The groups with two different values, not counting the empty one."""
-    kinds = np.unique(np.column_stack([groups, numbered(values)[1]])[values != ""], axis=0)
-    return np.flatnonzero(np.bincount(kinds[:, 0]) > 1)
+def _score(
+    representatives: np.ndarray, is_exact: np.ndarray, mismatches: np.ndarray, areas: np.ndarray
+) -> CheckResult:
+    """Give each representative the score 0, and every other copy one above 1."""
+    is_copy = representatives != np.arange(len(representatives))
+    is_smaller = areas < areas[representatives]
+    kinds = np.select([~is_copy, is_exact, is_smaller], [0, 1, 2], 3)
+    near_scores = MAX_NEAR_SCORE - (MAX_NEAR_SCORE - MIN_NEAR_SCORE) * mismatches
+    return CheckResult(is_copy * np.where(is_exact, EXACT_SCORE, near_scores), REASONS[kinds])
+
+
+def _mixed_groups(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the groups whose members have different values, not counting the empty string."""
+    pairs = np.column_stack([groups, numbered(values)[1]])[values != ""]
+    distinct = np.unique(pairs, axis=0)
+    return np.flatnonzero(np.bincount(distinct[:, 0]) > 1)

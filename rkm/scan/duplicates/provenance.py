@@ -1,8 +1,8 @@
-"""Which of several copies is the source from which the others were made.
+"""Finding which of several copies is the source from which the others were made.
 
 More pixels or more bytes prove nothing, since an enlargement and a PNG of a JPEG have both. So each
-copy is remade from the other by resampling, and the two are compared in JPEG's cosine basis. A file
-is derived if its own quantisation explains what differs, or if it shows the other's quantisation.
+copy is reconstructed from the other by resampling, and the two are compared in JPEG's cosine basis.
+A file is derived if its own quantisation explains what differs, or if it shows the other's.
 
 The constants were chosen on photos of flowers, pets and mixed subjects, and on phone photos.
 """
@@ -27,55 +27,71 @@ from rkm.scan.duplicates import aligning
 from rkm.scan.features import PREPROCESSING, cause_of
 from rkm.scan.workers import JobResult, outcomes
 
-BLOCK, WINDOW = 8, 192  # pixels a side: of JPEG's blocks, and of the part that is compared
-SMALL = 64  # pixels a side of the view that shows colours and highlights
-WHITE, BURNT = 252, 15  # a clipped value, and the range of tones that clipping must have merged
-BRIGHTER = 1.03  # recoding alone clips strong colours, but leaves the mean
-ALIGNED = 0.9  # the least correlation of two copies, once one is placed in the other
-CROPPED = 0.02  # of a side; less is an error of the placement
-PLAIN = 3.0  # grey levels of deviation, under which a margin may be padding
-EXPLAINED = 0.6  # the most excess that an unknown resampling filter leaves in a derived file
-EXACT, ROUNDING = 0.03, 0.3  # the most excess of an exact remake, and of one rounded otherwise
-CARRIED = 0.85  # a spread below this shows that the supposed source has the copy's quantisation
-LEAD = 1.1  # the ratio by which one direction must fit better than the other
-OTHER_CODEC = 5.0  # times as much excess is left by a lossy codec whose steps are unknown
+PROVENANCE_VERSION = "1"  # This is part of the cache's keys. Change it with `is_made_from`.
+BLOCK = 8  # the side of JPEG's blocks, in pixels
+WINDOW = 192  # A square of this side is compared. A larger one gives more terms, and takes longer.
+COLOUR_SIDE = 64  # Colours and highlights are compared at this size.
 LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "GIF")
-LEAST_STEP, FEWEST_CODED = 3, 100  # finer steps drown in rounding, and fewer terms give no spread
+
+MIN_CORRELATION = 0.9  # Two copies correlate at least this well, once one is placed in the other.
+MIN_CROP = 0.02  # A margin under this share of a side is an error of the placement, and no crop.
+MAX_PADDING_DEVIATION = 3.0  # A margin that varies by fewer grey levels may be padding.
+
+WHITE = 252  # Values from here up count as clipped.
+MIN_CLIPPED_RANGE = 15  # Overexposure must have merged this range of grey levels into white.
+# It must also raise the mean by this factor, since compression alone clips strong colours.
+MIN_BRIGHTENING = 1.03
+
+# These bound `Reconstruction.excess`, in grey levels.
+MAX_EXCESS = 0.6  # An unknown resampling filter leaves up to this much in a derived file.
+ROUNDING_EXCESS = 0.3  # A known filter that rounds differently leaves up to this much.
+EXACT_EXCESS = 0.03  # An exact reconstruction leaves less than this.
+OTHER_CODEC_ALLOWANCE = 5.0  # A lossy codec with unknown steps leaves this many times as much.
+# One direction must fit better than the other by this ratio. Nearer to 1, noise decides more often.
+MIN_LEAD = 1.1
+
+# A `Reconstruction.spread` below this shows that the supposed source has the copy's quantisation.
+CARRIED_SPREAD = 0.85
+MIN_STEP = 3  # Finer steps of quantisation are lost in the rounding of the pixels.
+MIN_CODED_TERMS = 100  # Fewer terms give no reliable spread.
 
 
 class Luma(NamedTuple):
     """An upright image's brightness as it is stored, and what its codec did to it."""
 
     plane: Image.Image
-    green: Image.Image  # which, unlike the brightness, a known filter remakes to the last bit
-    colours: np.ndarray  # (SMALL, SMALL, 3)
+    green: Image.Image  # Unlike the brightness, a known filter reproduces this to the last bit.
+    colours: np.ndarray  # (COLOUR_SIDE, COLOUR_SIDE, 3)
     is_grey: bool
     steps: np.ndarray  # (8, 8): JPEG's quantisation of each cosine, or zeros
-    origin: tuple[int, int] = (0, 0)  # of the grid of JPEG's blocks
+    origin: tuple[int, int] = (0, 0)  # the corner of the grid of JPEG's blocks
     has_other_codec: bool = False  # whether it is lossy, but no JPEG
 
     @classmethod
     def of(cls, image: Image.Image) -> Self:
-        """Of a grey or RGB image that no codec has changed."""
-        sample = np.atleast_3d(np.asarray(image.resize((SMALL, SMALL), Resampling.NEAREST)))
+        """Describe a grey or RGB image that no codec has changed."""
+        size = COLOUR_SIDE, COLOUR_SIDE
+        sample = np.atleast_3d(np.asarray(image.resize(size, Resampling.NEAREST)))
         is_grey = bool(np.ptp(sample, axis=2).max() <= 1)
         green = image.getchannel("G") if image.mode == "RGB" else image
-        colours = np.asarray(image.resize((SMALL, SMALL), Resampling.BOX).convert("RGB"))
+        colours = np.asarray(image.resize(size, Resampling.BOX).convert("RGB"))
         return cls(image.convert("L"), green, colours, is_grey, np.zeros((BLOCK, BLOCK)))
 
     @classmethod
     def of_row(cls, images: ImageSet, row: int) -> Self:
         """Read one image of a set. It may raise Unreadable."""
-        if path := images.path(row):
+        path = images.path(row)
+        if path:
             return cls.of_file(path, images.bit_depth)
         with images.open(row) as opened:
             return cls.of(opened.image)
 
     @classmethod
     def of_file(cls, path: Path, bit_depth: int | None) -> Self:
-        """A colour profile is not applied, as it would blur the codec's traces."""
+        """Read a file without its colour profile, which would blur the traces of its codec."""
         with decoding.opened(path) as source, decoding.alone_if_large(source):
-            stored, is_lossy = source.load(None), False
+            stored = source.load(None)
+            is_lossy = False
             if isinstance(stored, Samples):
                 stored = stored._replace(profile=None)
             else:
@@ -101,120 +117,131 @@ class Luma(NamedTuple):
     @property
     def allowance(self) -> float:
         """The factor on the excess that this file may show if it is derived."""
-        return OTHER_CODEC if self.has_other_codec else 1.0
+        return OTHER_CODEC_ALLOWANCE if self.has_other_codec else 1.0
 
 
-class Remake(NamedTuple):
-    """How well a copy is remade from a supposed source."""
+class Reconstruction(NamedTuple):
+    """How well a copy is reconstructed from a supposed source."""
 
     excess: float  # the root mean square, in grey levels, that its quantisation does not explain
     spread: float  # the errors over those that its quantisation makes; infinite if unknown
 
 
 def is_made_from(copy: Luma, source: Luma) -> bool:
-    """Whether there is evidence that the first of two copies was made from the second."""
+    """Return whether there is evidence that the first of two copies was made from the second."""
     if min(*copy.plane.size, *source.plane.size) < 2 * BLOCK:
         return False
-    placement = _placed(source.plane, copy.plane)
+    placement = _place(source.plane, copy.plane)
     if placement is None or (source.is_grey and not copy.is_grey):
         return False
-    margins = (placement.box - (0, 0, 1, 1)) * (1, 1, -1, -1)
-    # What a cropped, grey or burnt-out copy lacks outweighs its pixels, unless it has far more.
+    margins = aligning.margins(placement.box)
+    # What a cropped, grey or overexposed copy lacks outweighs its pixels, unless it has far more.
     is_large_enough = 4 * source.area >= copy.area
-    if abs(margins).max() > CROPPED:
-        is_crop = margins.min() > -CROPPED and not _has_plain_margins(source.plane, placement.box)
+    if abs(margins).max() > MIN_CROP:
+        is_crop = margins.min() > -MIN_CROP and not _has_plain_margins(source.plane, placement.box)
         return bool(is_crop and is_large_enough)
     if copy.is_grey and not source.is_grey and is_large_enough:
         return True
     colours = source.colours[:, ::-1] if placement.mirrored else source.colours
     if copy.is_grey == source.is_grey:
-        if _is_burnt_out(colours, copy.colours):
+        if _is_overexposed(colours, copy.colours):
             return False
-        if _is_burnt_out(copy.colours, colours) and is_large_enough:
+        if _is_overexposed(copy.colours, colours) and is_large_enough:
             return True
-    forward = _remake(source, copy, placement.mirrored)
-    backward = _remake(copy, source, placement.mirrored)
-    if _may_be_derived(source, backward) and forward.spread < min(CARRIED, backward.spread):
+    return _is_resampled_from(copy, source, placement.mirrored)
+
+
+def _is_resampled_from(copy: Luma, source: Luma, mirrored: bool) -> bool:
+    """Decide `is_made_from` for two images that show the same, by reconstructing both ways."""
+    forward = _reconstruct(source, copy, mirrored)
+    backward = _reconstruct(copy, source, mirrored)
+    # A file that shows the other's quantisation was made from it.
+    if _may_be_derived(source, backward) and forward.spread < min(CARRIED_SPREAD, backward.spread):
         return False
     if not _may_be_derived(copy, forward):
         return False
-    if backward.spread < min(CARRIED, forward.spread):
+    if backward.spread < min(CARRIED_SPREAD, forward.spread):
         return True
     if source.is_lossy and not copy.is_lossy:
-        return backward.excess >= forward.excess  # even if equal: the losses are the lossy file's
+        # A tie counts too, since the losses that both files show are those of the lossy one.
+        return backward.excess >= forward.excess
     if not source.is_lossy and not copy.is_lossy and copy.area > source.area:
-        # An enlargement can often be undone, and then only an exact remake tells against it.
-        is_reduction = backward.excess < EXACT <= forward.excess
-        if forward.excess < ROUNDING and not is_reduction:
+        # An enlargement can often be undone, so only an exact reduction tells against it.
+        is_reduction = backward.excess < EXACT_EXCESS <= forward.excess
+        if forward.excess < ROUNDING_EXCESS and not is_reduction:
             return True
-    return backward.excess / source.allowance > LEAD * forward.excess / copy.allowance
+    return backward.excess / source.allowance > MIN_LEAD * forward.excess / copy.allowance
 
 
-def _may_be_derived(luma: Luma, remake: Remake) -> bool:
-    return remake.excess <= EXPLAINED * luma.allowance
+def _may_be_derived(luma: Luma, reconstruction: Reconstruction) -> bool:
+    return reconstruction.excess <= MAX_EXCESS * luma.allowance
 
 
-def _is_burnt_out(colours: np.ndarray, others: np.ndarray) -> bool:
-    """Whether the first image is brighter, and clipped where the second shows several tones."""
+def _is_overexposed(colours: np.ndarray, others: np.ndarray) -> bool:
+    """Return whether the first image is brighter, and clipped where the second has detail."""
     clipped = (colours >= WHITE) & (others < colours)
-    if clipped.sum() < SMALL // 2 or colours.mean() < BRIGHTER * others.mean():
+    if clipped.sum() < COLOUR_SIDE // 2 or colours.mean() < MIN_BRIGHTENING * others.mean():
         return False
     low, high = np.quantile(others[clipped], [0.1, 0.9])
-    return bool(high - low > BURNT)
+    return bool(high - low > MIN_CLIPPED_RANGE)
 
 
-def _placed(first: Image.Image, second: Image.Image) -> aligning.Placement | None:
+def _place(first: Image.Image, second: Image.Image) -> aligning.Placement | None:
+    """Place the second image in the first, or return None if it does not fit."""
     first, second = (each.reduce(math.ceil(min(each.size) / 256)) for each in (first, second))
     thumbnails = [aligning.thumbnail(each)[None] for each in (first, second)]
     _, (box,), (mirrored,) = aligning.search(*thumbnails)
     second = ImageOps.mirror(second) if mirrored else second
     for side in (24, 64):
-        box, correlation = aligning.refined(first, second, box, side)
-        if correlation < ALIGNED or (box[2:].clip(max=1) - box[:2].clip(0)).min() < 0.3:
+        box, correlation = aligning.refine(first, second, box, side)
+        if correlation < MIN_CORRELATION or not aligning.overlaps_enough(box):
             return None
     return aligning.Placement(box, bool(mirrored))
 
 
 def _has_plain_margins(plane: Image.Image, box: np.ndarray) -> bool:
-    """Whether all outside the box is of one tone."""
+    """Return whether everything outside the box has one tone."""
     side = 256
     values = np.asarray(plane.resize((side, side), Resampling.NEAREST))
     left, top, right, bottom = (box * side + (-2, -2, 2, 2)).round().clip(0).astype(int)
     outside = np.ones(values.shape, bool)
     outside[top:bottom, left:right] = False
-    return not outside.any() or bool(values[outside].std() < PLAIN)
+    return not outside.any() or bool(values[outside].std() < MAX_PADDING_DEVIATION)
 
 
-def _remake(source: Luma, copy: Luma, mirrored: bool) -> Remake:
+def _reconstruct(source: Luma, copy: Luma, mirrored: bool) -> Reconstruction:
+    """Resample the source to the copy's size, and measure how well the best filter does."""
     window = _window(copy)
     by_green = not copy.is_lossy and copy.is_grey == source.is_grey
     given, target = (each.green if by_green else each.plane for each in (source, copy))
     given = ImageOps.mirror(given) if mirrored else given
     actual = _cosines(target.crop(window))
-    remakes = [_cosines(each) for each in _resampled(given, target.size, window)]
+    attempts = [_cosines(each) for each in _resampled(given, target.size, window)]
     # A blend of the known filters and an offset stands in for any other filter, and for a gain.
     offset = np.zeros_like(actual)
     offset[:, 0, 0] = 1
-    design = np.array([*remakes, offset]).reshape(len(remakes) + 1, -1).T
-    trust = np.broadcast_to(1 / (copy.steps + 1), actual.shape).ravel()
-    weights = np.linalg.lstsq(design * trust[:, None], actual.ravel() * trust, rcond=None)[0]
-    remakes.append((design @ weights).reshape(actual.shape))
-    errors = abs(np.array(remakes) - actual)
+    design = np.array([*attempts, offset]).reshape(len(attempts) + 1, -1).T
+    term_weights = np.broadcast_to(1 / (copy.steps + 1), actual.shape).ravel()
+    weights = np.linalg.lstsq(
+        design * term_weights[:, None], actual.ravel() * term_weights, rcond=None
+    )[0]
+    attempts.append((design @ weights).reshape(actual.shape))
+    errors = abs(np.array(attempts) - actual)
     # Quantising moves a term by up to half a step, and rounding the pixels by about half a level.
     beyond = (errors - copy.steps / 2 - 0.5).clip(0)
     excess = float(np.sqrt(np.square(beyond).mean((1, 2, 3)).min()))
-    coded = (abs(actual) > copy.steps / 2) & (copy.steps >= LEAST_STEP)
-    if coded.sum() < FEWEST_CODED:
-        return Remake(excess, math.inf)
+    coded = (abs(actual) > copy.steps / 2) & (copy.steps >= MIN_STEP)
+    if coded.sum() < MIN_CODED_TERMS:
+        return Reconstruction(excess, math.inf)
     # Quantising leaves errors that are uniform up to half a step, so their median is a quarter.
     in_steps = errors[:, coded] / np.broadcast_to(copy.steps, actual.shape)[coded]
-    return Remake(excess, 4 * float(np.median(in_steps, axis=1).min()))
+    return Reconstruction(excess, 4 * float(np.median(in_steps, axis=1).min()))
 
 
 def _resampled(
     source: Image.Image, size: tuple[int, int], window: tuple[int, int, int, int]
 ) -> list[Image.Image]:
-    """A window of the source at another size, by each of the usual filters."""
+    """Return a window of the source at another size, by each of the usual filters."""
     if source.size == size:
         return [source.crop(window)]
     part = window[2] - window[0], window[3] - window[1]
@@ -224,12 +251,13 @@ def _resampled(
         *(source.resize(part, each, box) for each in (*smooth, Resampling.LANCZOS)),
         # These do not antialias, like the defaults of OpenCV and torch.
         *(source.transform(part, Transform.EXTENT, box, each) for each in smooth),
-        source.resize(size, Resampling.NEAREST).crop(window),  # a box would round otherwise
+        # Given a box, this filter would round the positions differently.
+        source.resize(size, Resampling.NEAREST).crop(window),
     ]
 
 
 def _window(luma: Luma) -> tuple[int, int, int, int]:
-    """Whole blocks, in the most detailed of nine places."""
+    """Return a box of whole JPEG blocks, in the most detailed of nine places."""
     spans = []
     for length, origin in zip(luma.plane.size, luma.origin, strict=True):
         blocks = (length - origin) // BLOCK
@@ -237,52 +265,54 @@ def _window(luma: Luma) -> tuple[int, int, int, int]:
         starts = {origin + (blocks - taken) * quarter // 4 * BLOCK for quarter in (1, 2, 3)}
         spans.append([(start, start + taken * BLOCK) for start in sorted(starts)])
     windows = [(left, top, right, bottom) for left, right in spans[0] for top, bottom in spans[1]]
-    return max(windows, key=lambda each: abs(np.diff(np.array(luma.plane.crop(each), "i2"))).sum())
+    return max(windows, key=lambda window: _detail(luma.plane.crop(window)))
+
+
+def _detail(plane: Image.Image) -> int:
+    return int(abs(np.diff(np.array(plane, np.int16))).sum())
 
 
 def _cosines(plane: Image.Image) -> np.ndarray:
-    """(blocks, 8, 8), scaled as in JPEG."""
+    """Return the cosine terms of each block as (blocks, 8, 8), scaled as in JPEG."""
     values = np.asarray(plane, np.float32) - 128
     blocks = values.reshape(plane.height // BLOCK, BLOCK, -1, BLOCK).swapaxes(1, 2)
     return fft.dctn(blocks.reshape(-1, BLOCK, BLOCK), axes=(1, 2), norm="ortho")
 
 
-PROVENANCE = "1"  # part of the cache's keys: name it anew when `is_made_from` changes
-
-
-def find_sources(pictures: ImageSet, groups: Sequence[list[int]]) -> list[int]:
-    """The source's place in each list of rows. Without evidence for another, it is the first."""
+def find_sources(images: ImageSet, groups: Sequence[list[int]]) -> list[int]:
+    """Return the index of the source in each list of rows. Without evidence, it is the first."""
 
     def work(batch: list[int]) -> list[JobResult]:
         try:
-            return [str(_source(pictures, groups[batch[0]])).encode()]
+            return [str(_source(images, groups[batch[0]])).encode()]
         except (Unreadable, NotAnImage) as error:
             return [cause_of(error)]
 
     keys = []
     for rows in groups:
-        digest = hashlib.sha256(" ".join(map(pictures.identity, rows)).encode()).hexdigest()
-        keys.append(f"{digest} {PREPROCESSING} source {PROVENANCE}")
+        digest = hashlib.sha256(" ".join(map(images.identity, rows)).encode()).hexdigest()
+        keys.append(f"{digest} {PREPROCESSING} source {PROVENANCE_VERSION}")
     places = [0] * len(groups)
-    for number, outcome in outcomes(keys, work, "trace copies", 1, unit="group"):
-        if isinstance(outcome, bytes):
-            places[number] = int(outcome)
+    for number, result in outcomes(keys, work, "trace copies", 1, unit="group"):
+        if isinstance(result, bytes):
+            places[number] = int(result)
     return places
 
 
-def _source(pictures: ImageSet, rows: list[int]) -> int:
-    """Each image in turn displaces the best so far, if that was made from it.
+def _source(images: ImageSet, rows: list[int]) -> int:
+    """Return the index of the source among the rows.
 
-    Those before the winner get a second turn, since they met only files that were made from it.
+    Each image in turn displaces the best so far, if that was made from it. Those before the winner
+    get a second turn, since they were compared only with files that were made from it.
     """
-    best, luma = 0, Luma.of_row(pictures, rows[0])
+    best, luma = 0, Luma.of_row(images, rows[0])
     displaced = set()
     last = len(rows)
     for _ in range(2):
         for place in range(1, last):
             if place == best or place in displaced:
                 continue
-            other = Luma.of_row(pictures, rows[place])
+            other = Luma.of_row(images, rows[place])
             if is_made_from(luma, other):
                 displaced.add(best)
                 best, luma = place, other

@@ -1,4 +1,8 @@
-"""Finding copies: features propose pairs, thumbnails place them, and the pixels decide."""
+"""The search for copies: features propose pairs, thumbnails align them, and the pixels decide.
+
+`find_copies` serves the scan, which has an embedding of each image. `among_images` serves a plain
+array, and needs no network.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from PIL import Image
-from PIL.Image import Image as Picture
 
 from rkm.io.arrays import wants_scan
 from rkm.io.formats.errors import NotAnImage, Unreadable
@@ -15,23 +18,52 @@ from rkm.io.image_set import ImageSet
 from rkm.io.pixels import image_hashes
 from rkm.numerics.neighbours import Neighbours, blocks, nearest
 from rkm.numerics.robust import best_of
+from rkm.scan.checks.base import unit
 from rkm.scan.duplicates import aligning
-from rkm.scan.duplicates import pairs as duplicate
-from rkm.scan.duplicates.aligning import THUMBNAIL, Placement
+from rkm.scan.duplicates.aligning import THUMBNAIL_SIDE, Placement
 from rkm.scan.duplicates.matching import Mismatch, mismatch
-from rkm.scan.duplicates.pairs import BACKGROUND, Copies, Reach
+from rkm.scan.duplicates.pairs import (
+    BACKGROUND,
+    BY_EMBEDDING,
+    BY_SKETCH,
+    BY_SMALL_SKETCH,
+    Copies,
+    Reach,
+    candidate_pairs,
+    join_pairs,
+    pairs_across_groups,
+)
 from rkm.scan.features import cause_of, thumbnail_key
 from rkm.scan.scales import Scales, read_overview, read_scales
 from rkm.scan.workers import JobResult, outcomes, workers
-from rkm.training import distributed
+from rkm.training.job import run_once
 from rkm.utils.progress import progress
 
-MATCHING = "4"  # part of the cache's keys: name it anew when the comparison changes
-PLACED = 0.7  # the least correlation of two thumbnails at their best crop
-TRIED, BY_CHANCE = 50, 0.05  # pairs of a uniform set, and the share of them that may pass as copies
-SHOTS = 4  # twins of its own size and encoding, from which an image is taken for a camera's shot
-SEARCHED, COMPARED = 16, 4  # pairs at a time
-SKETCHED = 2000  # images at a time
+MATCHING_VERSION = "4"  # This is part of the cache's keys. Change it when the comparison changes.
+# Two thumbnails must correlate this well at their best crop, or the images are not opened.
+# A lower value finds more heavily edited copies, and decodes more pairs in vain.
+MIN_CORRELATION = 0.7
+# These batch sizes bound the memory, and change no result.
+SKETCH_BATCH, ALIGN_BATCH, COMPARE_BATCH = 2000, 16, 4
+
+# A sample of thumbnails shows how alike a set's images are. The cost grows as the square of its
+# size, and a sample under the minimum tells nothing.
+MAX_SAMPLE, MIN_SAMPLE = 500, 10
+# A set is alike by nature if, for its median image, a tenth of the others correlate above this.
+# A close likeness is then most often a new shot, so the strict test applies.
+ALIKE_CORRELATION = 0.65
+# A set is uniform, and shows one thing throughout, if nine pairs in ten correlate above this.
+UNIFORM_CORRELATION = 0.9
+# This many arbitrary pairs of a uniform set are compared first. If more than the share pass as
+# copies, the comparison cannot tell its shots apart.
+TRIAL_PAIRS, MAX_SHARE_BY_CHANCE = 50, 0.05
+# The thumbnails of a photo and of its resized or recompressed version correlate above this.
+TWIN_CORRELATION = 0.97
+# An image with this many twins of its own size and encoding is taken for a camera's shot.
+MIN_SHOT_TWINS = 4
+# Shots of one thing that were each cropped to fit seldom differ by this ratio in a side.
+MAX_CROP_RATIO = 1.25
+
 ONLY_EXACT = (
     "only exact copies were sought, since these images all show one thing and have no noise of "
     "their own by which to tell a new shot from a copy"
@@ -39,212 +71,224 @@ ONLY_EXACT = (
 TO_THE_NOISE = "the images are alike by nature, so a copy had to match down to the noise"
 
 
-class Thumbnails:
-    """Made anew at each use: kept, they would outweigh a mapped set of small images."""
+class _LazyThumbnails:
+    """Thumbnails that are made at each use. Kept, they could outweigh a memory-mapped array."""
 
-    def __init__(self, picture: Callable[[int], Picture], count: int) -> None:
-        self.picture, self.places = picture, np.arange(count)
+    def __init__(self, image: Callable[[int], Image.Image], count: int) -> None:
+        self.image = image
+        self.places = np.arange(count)
 
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __getitem__(self, at: np.ndarray | slice) -> np.ndarray:
-        places = self.places[at]
-        made = [aligning.thumbnail(self.picture(place)) for place in places.ravel().tolist()]
-        return np.array(made, np.uint8).reshape(*places.shape, THUMBNAIL, THUMBNAIL)
+    def __getitem__(self, index: np.ndarray | slice) -> np.ndarray:
+        places = self.places[index]
+        made = [aligning.thumbnail(self.image(place)) for place in places.ravel().tolist()]
+        return np.array(made, np.uint8).reshape(*places.shape, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 
 
-class Suspects(NamedTuple):
-    """Different images, in random order."""
+class _Candidates(NamedTuple):
+    """The distinct images of a set. They are sorted by hash, so the first are a random sample."""
 
-    keys: np.ndarray
-    vectors: np.ndarray  # at unit length
-    thumbnails: np.ndarray | Thumbnails
-    open: Callable[[int], Picture]
-    cached: bool
-    sizes: np.ndarray  # width, height
-    encoding: Callable[[int], str]
+    keys: np.ndarray  # the hashes of their pixels
+    vectors: np.ndarray  # embeddings or sketches, at unit length
+    sizes: np.ndarray  # (N, 2): width and height
+    thumbnails: np.ndarray | _LazyThumbnails
+    open: Callable[[int], Image.Image]
+    encoding: Callable[[int], str]  # as `ImageSet.encoding`
+    cached: bool  # whether comparisons are kept in the feature cache
 
 
-def among_pictures(
-    pictures: ImageSet,
+def find_copies(
+    images: ImageSet,
     rows: np.ndarray,
     keys: np.ndarray,
     sizes: np.ndarray,
-    subjects: np.ndarray,
-    near: Neighbours,
+    embeddings: np.ndarray,
+    neighbours: Neighbours,
 ) -> Copies:
-    """Of these rows, with their keys, sizes, unit subjects and neighbours by those."""
+    """Find the copies among the `rows` of a set, which are distinct and sorted by `keys`.
 
-    def opened(place: int) -> Picture:
-        return read_overview(pictures, rows[place])
-
-    def work(batch: list[int]) -> list[JobResult]:
-        try:
-            scales, _ = read_scales(pictures, rows[batch[0]])  # as the scan made those in the cache
-            return [aligning.thumbnail(scales.overview).tobytes()]
-        except (Unreadable, NotAnImage) as error:
-            return [cause_of(error)]
-
-    thumbnails = np.zeros((len(rows), THUMBNAIL, THUMBNAIL), np.uint8)
-    names = [thumbnail_key(pictures.identity(row)) for row in rows.tolist()]
-    for place, outcome in outcomes(names, work, "look", 1):
-        if isinstance(outcome, bytes):
-            thumbnails[place] = np.frombuffer(outcome, np.uint8).reshape(THUMBNAIL, THUMBNAIL)
-    suspects = Suspects(
-        keys,
-        subjects,
-        thumbnails,
-        opened,
-        True,
-        sizes,
-        lambda place: pictures.encoding(rows[place]),
+    For each of those rows, `keys` holds the hash of its pixels, `sizes` its width and height,
+    `embeddings` a unit vector, and `neighbours` the nearest of those vectors.
+    """
+    candidates = _Candidates(
+        keys=keys,
+        vectors=embeddings,
+        sizes=sizes,
+        thumbnails=_cached_thumbnails(images, rows),
+        open=lambda place: read_overview(images, rows[place]),
+        encoding=lambda place: images.encoding(rows[place]),
+        cached=True,
     )
-    return _found(suspects, near, duplicate.BY_SUBJECT)
+    return _search(candidates, neighbours, BY_EMBEDDING)
 
 
 def among_images(
     images: np.ndarray, device: torch.device | None = None, reach: Reach | None = None
 ) -> np.ndarray:
-    """For uint8 (N, H, W, C) images, without a network: the row that stands for each group."""
+    """Return, for each uint8 image of (N, H, W, C), the row that represents its group of copies."""
     keys, rows, places = np.unique(image_hashes(images), return_index=True, return_inverse=True)
 
-    def picture(place: int) -> Picture:
+    def image(place: int) -> Image.Image:
         pixels = images[rows[place]]
-        # Channels that are no colours go side by side, so that each has a say.
-        side_by_side = pixels.swapaxes(1, 2).reshape(len(pixels), -1)
-        return Image.fromarray(pixels if pixels.shape[2] == 3 else side_by_side)
+        if pixels.shape[2] == 3:
+            return Image.fromarray(pixels)
+        # Channels that are not colours are laid side by side, so that each of them counts.
+        return Image.fromarray(pixels.swapaxes(1, 2).reshape(len(pixels), -1))
 
-    thumbnails = Thumbnails(picture, len(rows))
-    vectors = np.empty((len(rows), aligning.SKETCH**2), np.float32)
-    for block in blocks(len(rows), SKETCHED):
-        vectors[block] = aligning.sketches(thumbnails[block])
-    sizes = np.broadcast_to(images.shape[2:0:-1], (len(rows), 2))
-    suspects = Suspects(
-        keys,
-        vectors,
-        thumbnails,
-        lambda at: Scales.of(picture(at)).overview,
-        False,
-        sizes,
-        lambda _: "",
+    thumbnails = _LazyThumbnails(image, len(rows))
+    sketches = np.empty((len(rows), aligning.SKETCH_SIDE**2), np.float32)
+    for block in blocks(len(rows), SKETCH_BATCH):
+        sketches[block] = aligning.sketches(thumbnails[block])
+    _, height, width, _ = images.shape
+    candidates = _Candidates(
+        keys=keys,
+        vectors=sketches,
+        sizes=np.broadcast_to((width, height), (len(rows), 2)),
+        thumbnails=thumbnails,
+        open=lambda place: Scales.of(image(place)).overview,
+        encoding=lambda _: "",
+        cached=False,
     )
     if reach is None:
         are_photos = wants_scan("auto", images.shape)
-        reach = duplicate.BY_SKETCH if are_photos else duplicate.BY_SMALL_SKETCH
-    groups = _found(suspects, nearest(vectors, BACKGROUND, device), reach).groups
+        reach = BY_SKETCH if are_photos else BY_SMALL_SKETCH
+    groups = _search(candidates, nearest(sketches, BACKGROUND, device), reach).groups
     return rows[best_of(groups, [])][places]
 
 
-def _found(suspects: Suspects, near: Neighbours, reach: Reach) -> Copies:
-    count = len(suspects.keys)
-    strict, uniform = duplicate.likeness(_without_versions(suspects))
-    if uniform:
-        arbitrary = np.arange(min(count // 2, TRIED) * 2).reshape(-1, 2)
-        if len(_confirmed(suspects, arbitrary, strict)[0]) > BY_CHANCE * len(arbitrary):
+def _cached_thumbnails(images: ImageSet, rows: np.ndarray) -> np.ndarray:
+    """Return the thumbnails that the scan left in the cache, making any that are missing."""
+
+    def work(batch: list[int]) -> list[JobResult]:
+        try:
+            # `read_overview` is quicker, but would not give the very thumbnail that the scan makes.
+            scales, _ = read_scales(images, rows[batch[0]])
+            return [aligning.thumbnail(scales.overview).tobytes()]
+        except (Unreadable, NotAnImage) as error:
+            return [cause_of(error)]
+
+    thumbnails = np.zeros((len(rows), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
+    cache_keys = [thumbnail_key(images.identity(row)) for row in rows.tolist()]
+    for place, result in outcomes(cache_keys, work, "thumbnails", 1):
+        if isinstance(result, bytes):
+            thumbnails[place] = np.frombuffer(result, np.uint8).reshape(thumbnails.shape[1:])
+    return thumbnails
+
+
+def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Copies:
+    count = len(candidates.keys)
+    strict, is_uniform = _likeness(_sample_without_versions(candidates))
+    if is_uniform:
+        arbitrary = np.arange(min(count // 2, TRIAL_PAIRS) * 2).reshape(-1, 2)
+        passed, _ = _confirm(candidates, arbitrary, strict)
+        if len(passed) > MAX_SHARE_BY_CHANCE * len(arbitrary):
             return Copies(np.arange(count), np.ones(count), ONLY_EXACT)
-    return _grouped(suspects, near, reach, strict)._replace(note=TO_THE_NOISE if strict else "")
+
+    areas = candidates.sizes.prod(1)
+    pairs, mismatches = _confirm(candidates, candidate_pairs(neighbours, reach), strict)
+    while True:
+        copies = join_pairs(count, pairs, mismatches)
+        further = pairs_across_groups(copies.groups, candidates.vectors, areas, neighbours, reach)
+        new_pairs, new_mismatches = _confirm(candidates, further, strict)
+        if not len(new_pairs):
+            return copies._replace(note=TO_THE_NOISE if strict else "")
+        pairs = np.vstack([pairs, new_pairs])
+        mismatches = np.append(mismatches, new_mismatches)
 
 
-def _without_versions(suspects: Suspects) -> np.ndarray:
-    """Some random thumbnails, with one for all the resized or recoded versions of a photo.
+def _likeness(sample: np.ndarray) -> tuple[bool, bool]:
+    """Return whether a set is alike by nature, and whether it is uniform, from some thumbnails."""
+    if len(sample) < MIN_SAMPLE:
+        return False, False
+    is_other = ~np.eye(len(sample), dtype=bool)
+    to_others = _correlations(sample)[is_other].reshape(len(sample), -1)
+    is_alike = np.median(np.quantile(to_others, 0.9, axis=1)) > ALIKE_CORRELATION
+    is_uniform = np.quantile(to_others, 0.1) > UNIFORM_CORRELATION
+    return bool(is_alike), bool(is_uniform)
 
-    Otherwise these would make their set seem alike by nature. A camera's shots of one thing look
-    the same too, but many of them share a size and an encoding.
+
+def _sample_without_versions(candidates: _Candidates) -> np.ndarray:
+    """Return some random thumbnails, with only one for all the versions of a photo.
+
+    Its resized and recompressed versions would otherwise make the set seem alike by nature. A
+    camera's shots of one thing look the same too, but many of them share a size and an encoding.
     """
-    sample = suspects.thumbnails[: duplicate.SAMPLE]
-    twins = duplicate.correlations(sample) > duplicate.TWINS
+    sample = candidates.thumbnails[:MAX_SAMPLE]
+    twins = _correlations(sample) > TWIN_CORRELATION
     np.fill_diagonal(twins, False)
     places = np.flatnonzero(twins.any(1))
     twins = twins[np.ix_(places, places)]
-    encodings = np.array([suspects.encoding(place) for place in places.tolist()], str)
-    saved_alike = (encodings[:, None] == encodings) & ~duplicate.are_resized(suspects.sizes[places])
-    is_shot = (twins & saved_alike).sum(1) >= SHOTS
+    encodings = np.array([candidates.encoding(place) for place in places.tolist()], str)
+    saved_alike = (encodings[:, None] == encodings) & ~_are_resized(candidates.sizes[places])
+    is_shot = (twins & saved_alike).sum(1) >= MIN_SHOT_TWINS
     is_repeat = np.tril(twins & ~saved_alike).any(1)
     return np.delete(sample, places[is_repeat & ~is_shot], axis=0)
 
 
-def _grouped(suspects: Suspects, near: Neighbours, reach: Reach, strict: bool) -> Copies:
-    count = len(suspects.keys)
-    pairs, mismatches = _confirmed(suspects, duplicate.proposed(near, reach), strict)
-    while True:
-        copies = duplicate.grouped(count, pairs, mismatches)
-        more = _across_groups(suspects, copies.groups, near, reach)
-        joined, further = _confirmed(suspects, more, strict)
-        if not len(joined):
-            return copies
-        pairs, mismatches = np.vstack([pairs, joined]), np.append(mismatches, further)
+def _correlations(thumbnails: np.ndarray) -> np.ndarray:
+    rows = thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
+    rows = unit(rows - rows.mean(1, keepdims=True))
+    return rows @ rows.T
 
 
-def _across_groups(
-    suspects: Suspects, groups: np.ndarray, near: Neighbours, reach: Reach
-) -> np.ndarray:
-    """Further pairs to compare, given the groups that were found so far.
-
-    A large group can fall into parts, whose images have only each other nearest. And an image
-    whose neighbours are mostly one group has no background from which those could stand out,
-    so it is compared with more of them, and with their largest.
-    """
-    largest = best_of(groups, [-suspects.sizes.prod(1)])
-    counts = np.bincount(groups)[groups]
-    parts = np.unique(largest[counts > 1])
-    between = parts[duplicate.proposed(nearest(suspects.vectors[parts], BACKGROUND), reach)]
-    closest = near.rows[:, :BACKGROUND]
-    in_large_group = (closest >= 0) & (counts[closest] > reach.neighbours)
-    is_beside = in_large_group[:, : reach.neighbours].any(1) & (counts <= reach.neighbours)
-    rows, ranks = np.nonzero(in_large_group & is_beside[:, None])
-    members = closest[rows, ranks]
-    beside = np.column_stack([np.tile(rows, 2), np.append(members, largest[members])])
-    return np.unique(np.sort(np.vstack([between, beside]), 1), axis=0)
+def _are_resized(sizes: np.ndarray) -> np.ndarray:
+    """Return, for each two of these widths and heights, whether resizing best explains them."""
+    first, second = sizes[:, None].astype(float), sizes[None].astype(float)
+    ratios = first / second
+    rounding = (1 / np.minimum(first, second)).sum(2)
+    same_shape = abs(np.log(ratios[..., 0] / ratios[..., 1])) <= rounding
+    far_apart = abs(np.log(ratios)).max(2) > np.log(MAX_CROP_RATIO)
+    return (ratios != 1).any(2) & (same_shape | far_apart)
 
 
-def _confirmed(
-    suspects: Suspects, pairs: np.ndarray, strict: bool
+def _confirm(
+    candidates: _Candidates, pairs: np.ndarray, strict: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Those that are copies, and their mismatches."""
-    pairs, boxes, mirrored = distributed.broadcast(lambda: _placed(suspects.thumbnails, pairs))
+    """Return those of the pairs that are copies, and their mismatches."""
+    aligned, boxes, mirrored = run_once(lambda: _align(candidates.thumbnails, pairs))
 
     def work(batch: list[int]) -> list[JobResult]:
         results: list[JobResult] = []
-        opened = lru_cache(2)(suspects.open)
-        for at in batch:
-            first, second = pairs[at].tolist()
+        opened = lru_cache(2)(candidates.open)  # Successive pairs often share their first image.
+        for index in batch:
+            first, second = aligned[index].tolist()
+            placement = Placement(boxes[index], mirrored[index])
             try:
-                found = mismatch(opened(first), opened(second), Placement(boxes[at], mirrored[at]))
+                found = mismatch(opened(first), opened(second), placement)
                 results.append(np.array(found, "<f8").tobytes())
             except (Unreadable, NotAnImage) as error:
                 results.append(cause_of(error))
         return results
 
-    keys = [f"{first} {second} {MATCHING}" for first, second in suspects.keys[pairs].tolist()]
-    mismatches = np.full(len(pairs), np.inf)
-    for at, outcome in outcomes(
-        keys, work, "compare", COMPARED, unit="pair", cached=suspects.cached
-    ):
-        if isinstance(outcome, bytes):
-            both = Mismatch(*np.frombuffer(outcome, "<f8"))
-            mismatches[at] = both.strict if strict else both.loose
-    return pairs[mismatches < 1], mismatches[mismatches < 1]
+    hashes = candidates.keys[aligned].tolist()
+    keys = [f"{first} {second} {MATCHING_VERSION}" for first, second in hashes]
+    mismatches = np.full(len(aligned), np.inf)
+    results = outcomes(keys, work, "compare", COMPARE_BATCH, unit="pair", cached=candidates.cached)
+    for index, result in results:
+        if isinstance(result, bytes):
+            both = Mismatch(*np.frombuffer(result, "<f8"))
+            mismatches[index] = both.strict if strict else both.loose
+    is_copy = mismatches < 1
+    return aligned[is_copy], mismatches[is_copy]
 
 
-def _placed(
-    thumbnails: np.ndarray | Thumbnails, pairs: np.ndarray
+def _align(
+    thumbnails: np.ndarray | _LazyThumbnails, pairs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pairs whose thumbnails fit each other, with their boxes and mirroring."""
-    fits, boxes, mirrored = (
-        np.empty(len(pairs)),
-        np.empty((len(pairs), 4)),
-        np.empty(len(pairs), bool),
-    )
+    """Return the pairs whose thumbnails fit each other, with their boxes and their mirroring."""
+    correlations = np.empty(len(pairs))
+    boxes = np.empty((len(pairs), 4))
+    mirrored = np.empty(len(pairs), bool)
 
-    def search(block: slice) -> int:
-        fits[block], boxes[block], mirrored[block] = aligning.search(*thumbnails[pairs[block].T])
-        return len(fits[block])
+    def align(block: slice) -> int:
+        first, second = thumbnails[pairs[block].T]
+        correlations[block], boxes[block], mirrored[block] = aligning.search(first, second)
+        return len(first)
 
     with (
         workers(len(pairs)) as each,
         progress("align", len(pairs), "pair", delay=3, leave=False) as bar,
     ):
-        for count in each(search, blocks(len(pairs), SEARCHED)):
+        for count in each(align, blocks(len(pairs), ALIGN_BATCH)):
             bar.update(count)
-    return pairs[fits > PLACED], boxes[fits > PLACED], mirrored[fits > PLACED]
+    fits = correlations > MIN_CORRELATION
+    return pairs[fits], boxes[fits], mirrored[fits]

@@ -16,7 +16,7 @@ PHOTO = Image.fromarray(load_sample_image("china.jpg")).resize((300, 200))
 
 
 @pytest.mark.parametrize(
-    ("check", "scores", "keeper"),
+    ("check", "scores", "representative"),
     [
         ("damaged", [0.1, 0.9, 0.2], 1),
         ("damaged", [0.1, 1.2, 0.2], 2),
@@ -25,22 +25,24 @@ PHOTO = Image.fromarray(load_sample_image("china.jpg")).resize((300, 200))
         ("off_topic", [0.9, 1.1, 0.9], 1),
     ],
 )
-def test_the_soundest_stays_and_then_the_largest(tmp_path, tiny_backbone, check, scores, keeper):
+def test_the_cleanest_stays_and_then_the_largest(
+    tmp_path, tiny_backbone, check, scores, representative
+):
     for row, side in enumerate((50, 64, 56)):
         Image.fromarray(crops(1)[0]).resize((side, side)).save(tmp_path / f"{row}.png")
-    measured = measure(as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
-    groups = CopyGroups.of(measured, {check: CheckResult(np.array(scores), NONE)})
-    assert groups.keepers.tolist() == [keeper] * 3
-    assert (groups.verdicts.scores > 1).tolist() == [row != keeper for row in range(3)]
+    scanned_set = measure(as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
+    groups = CopyGroups.of(scanned_set, {check: CheckResult(np.array(scores), NONE)})
+    assert groups.representatives.tolist() == [representative] * 3
+    assert (groups.result.scores > 1).tolist() == [row != representative for row in range(3)]
 
 
 @pytest.mark.parametrize("check", ["damaged", "odd_size"])
 def test_an_enlargement_that_hides_a_fault_does_not_stay(tmp_path, tiny_backbone, check):
     for row, side in enumerate((64, 80)):
         Image.fromarray(crops(1)[0]).resize((side, side)).save(tmp_path / f"{row}.png")
-    measured = measure(as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
-    groups = CopyGroups.of(measured, {check: CheckResult(np.array([1.2, 0.9]), NONE)})
-    assert groups.keepers.tolist() == [0, 0]
+    scanned_set = measure(as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
+    groups = CopyGroups.of(scanned_set, {check: CheckResult(np.array([1.2, 0.9]), NONE)})
+    assert groups.representatives.tolist() == [0, 0]
 
 
 def scanned(folder, backbone):
@@ -51,7 +53,8 @@ def scanned(folder, backbone):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
 def test_the_source_stays_among_all_that_was_made_from_it(tmp_path, tiny_backbone, suffix):
-    PHOTO.save(source := tmp_path / f"the source.{suffix}", quality=85)
+    source = tmp_path / f"the source.{suffix}"
+    PHOTO.save(source, quality=85)
     photo = Image.open(source)
     for factor in (0.5, 0.8, 1.25, 2):
         ImageOps.scale(photo, factor).save(tmp_path / f"{factor}.jpg", quality=95)
@@ -63,7 +66,8 @@ def test_the_source_stays_among_all_that_was_made_from_it(tmp_path, tiny_backbon
 
 
 def test_a_file_beats_a_link_to_it_and_a_link_out_of_the_set_is_no_fault(tmp_path, tiny_backbone):
-    (folder := tmp_path / "set").mkdir()
+    folder = tmp_path / "set"
+    folder.mkdir()
     PHOTO.save(tmp_path / "outside.png")
     PHOTO.reduce(2).save(folder / "small.png")
     (folder / "linked.png").symlink_to("../outside.png")
@@ -124,7 +128,9 @@ def test_a_large_image_with_one_pixel_changed_is_no_exact_copy(tmp_path, tiny_ba
     assert scanned(tmp_path, tiny_backbone) == {"a.bmp": "", "bb.bmp": "near copy of a.bmp"}
 
 
-@pytest.mark.parametrize(("count", "kind"), [(12, "resized"), (30, "resized"), (12, "recoded")])
+@pytest.mark.parametrize(
+    ("count", "kind"), [(12, "resized"), (30, "resized"), (12, "recompressed")]
+)
 def test_a_set_of_one_photos_versions_is_one_group(tmp_path, tiny_backbone, count, kind):
     photo = PHOTO.reduce(2)
     photo.save(tmp_path / "source.png")

@@ -14,8 +14,9 @@ from tests.photos import plates
 PHOTO = Image.fromarray(load_sample_image("china.jpg")).reduce(2)
 
 
-def recoded(picture, quality=90):
-    picture.save(file := io.BytesIO(), "JPEG", quality=quality)
+def recompressed(image, quality=90):
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=quality)
     return Image.open(file).convert("RGB")
 
 
@@ -28,9 +29,10 @@ def compared(first, second):
     return mismatch(first, second, placement(first, second))
 
 
-def marked(picture):
-    ImageDraw.Draw(picture := picture.copy()).ellipse((250, 30, 268, 48), "black")
-    return picture
+def marked(image):
+    image = image.copy()
+    ImageDraw.Draw(image).ellipse((250, 30, 268, 48), "black")
+    return image
 
 
 @settings(max_examples=15)
@@ -44,13 +46,13 @@ def test_a_crop_is_placed_where_it_was_cut(margins, mirrored, swapped):
     found, turned = placement(first, ImageOps.mirror(second) if mirrored else second)
     assert turned == mirrored
     for side in (24, 64):
-        found, _ = aligning.refined(first.convert("L"), second.convert("L"), found, side)
+        found, _ = aligning.refine(first.convert("L"), second.convert("L"), found, side)
     assert found == pytest.approx(box, abs=0.003)
 
 
 COPIES = {
     "resized": lambda x: ImageOps.scale(x, 0.6),
-    "recoded": lambda x: recoded(x, 40),
+    "recompressed": lambda x: recompressed(x, 40),
     "cropped": lambda x: ImageOps.crop(x, (17, 12, 25, 16)),
     "mirrored": ImageOps.mirror,
     "brightened": lambda x: ImageEnhance.Brightness(x).enhance(1.2),
@@ -66,8 +68,8 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("kind", [*COPIES, *OTHERS])
-def test_a_copy_matches_either_way_round_and_another_picture_does_not(kind):
-    other = recoded((COPIES | OTHERS)[kind](PHOTO))
+def test_a_copy_matches_either_way_round_and_another_image_does_not(kind):
+    other = recompressed((COPIES | OTHERS)[kind](PHOTO))
     for pair in ((PHOTO, other), (other, PHOTO)):
         assert (compared(*pair).loose < 1) == (kind in COPIES)
 
@@ -77,7 +79,7 @@ def test_a_pan_is_no_crop():
     assert compared(left, right).loose > 1 > compared(left, PHOTO).loose
 
 
-@pytest.mark.parametrize("kind", ["resized", "recoded", "mirrored"])
+@pytest.mark.parametrize("kind", ["resized", "recompressed", "mirrored"])
 def test_a_second_shot_differs_from_a_copy_by_its_noise(kind):
     scene, rng = plates(150, 90, 256, 4)[3], np.random.default_rng(0)
     first, second = (
@@ -85,11 +87,15 @@ def test_a_second_shot_differs_from_a_copy_by_its_noise(kind):
         for _ in range(2)
     )
     first, second = first.convert("RGB"), second.convert("RGB")
-    assert compared(first, second).strict > 1 > compared(first, recoded(COPIES[kind](first))).strict
+    assert (
+        compared(first, second).strict
+        > 1
+        > compared(first, recompressed(COPIES[kind](first))).strict
+    )
 
 
 @given(st.integers(16, 700), st.integers(16, 700), st.integers(0, 255), st.integers(0, 1000))
-def test_any_two_pictures_can_be_compared(width, height, level, seed):
+def test_any_two_images_can_be_compared(width, height, level, seed):
     rng = np.random.default_rng(seed)
     noise = Image.fromarray(rng.integers(0, 256, (*rng.integers(16, 60, 2), 3), np.uint8))
     flat = Image.new("RGB", (width, height), (level,) * 3)

@@ -39,7 +39,8 @@ def saved(image, path, **options):
 @pytest.mark.parametrize("first", ["jpg", "png"])
 @pytest.mark.parametrize("second", ["jpg", "png"])
 def test_a_derived_file_is_told_from_its_source(tmp_path, change, first, second):
-    source = saved(PHOTO, path := tmp_path / f"source.{first}", quality=80)
+    path = tmp_path / f"source.{first}"
+    source = saved(PHOTO, path, quality=80)
     copy = saved(CHANGES[change](Image.open(path)), tmp_path / f"copy.{second}", quality=92)
     assert not is_made_from(source, copy)
     assert is_made_from(copy, source)
@@ -47,7 +48,9 @@ def test_a_derived_file_is_told_from_its_source(tmp_path, change, first, second)
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(("name", "quality"), [("a.png", 0), ("a.jpg", 97), ("a.jpg", 40)])
-def test_a_recoding_is_told_however_its_source_was_turned(tmp_path, orientation, name, quality):
+def test_a_recompression_is_told_however_its_source_was_turned(
+    tmp_path, orientation, name, quality
+):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     source = saved(PHOTO, tmp_path / "source.jpg", quality=75, exif=exif)
@@ -60,7 +63,8 @@ def test_a_recoding_is_told_however_its_source_was_turned(tmp_path, orientation,
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
 def test_a_soft_original_is_no_enlargement_of_its_reduction(tmp_path, suffix):
     soft = PHOTO.filter(ImageFilter.GaussianBlur(2))
-    source = saved(soft, path := tmp_path / f"source.{suffix}", quality=85)
+    path = tmp_path / f"source.{suffix}"
+    source = saved(soft, path, quality=85)
     for factor in (0.3, 0.6):
         copy = saved(ImageOps.scale(Image.open(path), factor), tmp_path / f"a.{suffix}", quality=85)
         assert not is_made_from(source, copy)

@@ -13,9 +13,9 @@ def test_the_groups_do_not_depend_on_the_order(order):
     images = crops(20)
     images = np.concatenate([images, images[:1], images[:2, :, ::-1], images[2:3] // 5 * 4])
     sources = np.r_[:20, 0, 0, 1, 2][order]
-    keepers = among_images(images[order])
-    assert np.array_equal(keepers[:, None] == keepers, sources[:, None] == sources)
-    assert np.array_equal(sources[keepers], sources)
+    representatives = among_images(images[order])
+    assert np.array_equal(representatives[:, None] == representatives, sources[:, None] == sources)
+    assert np.array_equal(sources[representatives], sources)
 
 
 @pytest.mark.parametrize("channels", [2, 4])
