@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from rkm.experiments.contamination import contaminate
-from rkm.experiments.datasets.sources import mnist_5k
+from rkm.experiments.datasets.published import mnist_5k
 
 
 @click.command(help=__doc__)

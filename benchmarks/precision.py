@@ -23,7 +23,7 @@ from rkm import RobustGenRKM, Scanner
 from rkm.experiments.contamination import MIXED as MIXED_KINDS
 from rkm.experiments.contamination import contaminate
 from rkm.experiments.metrics.features import FeatureNetwork
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.experiments.metrics.samples import Moments, frechet_distance
 from rkm.io.sources import as_image_set
 from rkm.repair import fitting, practice
 from rkm.repair.network import RestorationNetwork

@@ -17,7 +17,7 @@ import torch
 from huggingface_hub.constants import HF_HOME
 
 from rkm.experiments.contamination import contaminate
-from rkm.experiments.datasets import fetching
+from rkm.experiments.datasets import published
 from rkm.scan.backbone import Backbone
 
 TORCHRUN = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
@@ -34,7 +34,7 @@ def main(task: str, folder: Path, options: tuple[str, ...], rounds: int) -> None
         if task == "scan":
             Backbone(None, torch.device("cpu"))  # so that no download is timed
         else:
-            digits = fetching.read_images(folder / "train-images-idx3-ubyte.gz")
+            digits = published.read_idx_images(folder / "train-images-idx3-ubyte.gz")
             source = Path(scratch, "digits.npy")
             np.save(source, contaminate(digits, "noise", 0.2, np.random.default_rng(1))[0])
         ratios = []

@@ -8,7 +8,7 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from rkm.experiments.datasets import fetching
+from rkm.experiments.datasets import published
 
 FASHION_FILES = [
     f"{part}-{content}-ubyte.gz"
@@ -94,8 +94,8 @@ def fashion(folder: Path, n_train: int, n_test: int) -> Split:
     """Return the first images of each part of Fashion-MNIST, scaled to [0, 1]."""
 
     def read(images: str, labels: str, count: int) -> Part:
-        X = fetching.read_images(folder / images)[:count].reshape(count, 784)
-        return Part(X / 255, fetching.read_labels(folder / labels)[:count])
+        X = published.read_idx_images(folder / images)[:count].reshape(count, 784)
+        return Part(X / 255, published.read_idx_labels(folder / labels)[:count])
 
     train_images, train_labels, test_images, test_labels = FASHION_FILES
     return read(train_images, train_labels, n_train), read(test_images, test_labels, n_test)

@@ -107,7 +107,7 @@ def gpu() -> Lines:
 
 @cache
 def _mnist() -> Split:
-    from rkm.experiments.datasets.sources import mnist_5k
+    from rkm.experiments.datasets.published import mnist_5k
 
     return mnist_5k()
 

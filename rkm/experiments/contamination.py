@@ -1,32 +1,40 @@
-"""Spoil a share of a set of uint8 images, and say which."""
+"""Corrupting a share of a set of images, and noting which, as ground truth for an experiment.
 
-from typing import NamedTuple
+Images are uint8 of shape (N, H, W, C). A kind of contamination is the name of a corruption in
+`CORRUPTIONS.arrays` or in the user's `plugins/corruptions/`, or one of the three names below.
+`params` holds the keyword arguments of the user's own corruptions.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from rkm.corruptions import CORRUPTIONS
 from rkm.utils import plugins
 from rkm.utils.errors import RKMError
 
-FOREIGN = "foreign"  # replaced by an image of another set
-MIXED = "mixed"  # all of CORRUPTIONS.arrays, and no plug-in, so that adding one changes no result
-SHAPES = "shapes"  # drawn from the set's own pool of outliers, by `mix`
+FOREIGN = "foreign"  # The image is replaced by one from another set.
+MIXED = "mixed"  # All built-in corruptions are used. A plug-in is not, so it changes no result.
+SHAPES = "shapes"  # `mix` draws the outliers from the data set's own pool.
 
-
-def corrupt(images: np.ndarray, kind: str, rng: Generator) -> np.ndarray:
-    """Spoil every image, clipping to the valid range."""
-    spoiled = (CORRUPTIONS.arrays.get(kind) or plugins.load("kinds", kind))(images / 255, rng)
-    if np.shape(spoiled) != images.shape or np.isnan(spoiled).any():
-        raise RKMError(f"The kind {kind} must return numbers in the shape given, {images.shape}.")
-    return (spoiled.clip(0, 1) * 255).round().astype(np.uint8)
+Params = Mapping[str, Any] | None
+Corrupter = Callable[[np.ndarray, Generator], np.ndarray]  # from uint8 images to uint8 images
 
 
 class Planted(NamedTuple):
+    """A contaminated set, with all that is needed to do the same to its full-size originals."""
+
     images: np.ndarray
-    mask: np.ndarray
-    kinds: np.ndarray  # of each image; empty for a clean one
+    mask: np.ndarray  # whether each image was corrupted or replaced
+    kinds: np.ndarray  # the kind for each image, or an empty string for a clean one
     donors: np.ndarray  # for each foreign image, its row in the other set
+    corrupters: dict[str, Corrupter]  # by kind, with their parameters bound
+
+
+def corrupt(images: np.ndarray, kind: str, rng: Generator, params: Params = None) -> np.ndarray:
+    """Return a copy of the images in which every one is corrupted."""
+    return _corrupters([kind], params)[kind](images, rng)
 
 
 def contaminate(
@@ -35,9 +43,11 @@ def contaminate(
     fraction: float,
     rng: Generator,
     foreign: np.ndarray | None = None,
+    params: Params = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A copy of the images with a random `fraction` of them spoiled, and the mask of those."""
-    return plant(images, kind, fraction, rng, foreign)[:2]
+    """Call `plant`, and return only its images and its mask."""
+    planted = plant(images, kind, fraction, rng, foreign, params)
+    return planted.images, planted.mask
 
 
 def plant(
@@ -46,17 +56,24 @@ def plant(
     fraction: float,
     rng: Generator,
     foreign: np.ndarray | None = None,
+    params: Params = None,
 ) -> Planted:
-    """Kinds joined by `+` share the spoiled images evenly, one kind to an image."""
-    kinds = list(CORRUPTIONS.arrays) if kind == MIXED else kind.split("+")
+    """Corrupt a random `fraction` of the images, in a copy.
+
+    Kinds that are joined by `+` share those images evenly, with one kind to an image.
+    """
+    kinds = list(_built_in()) if kind == MIXED else kind.split("+")
+    corrupters = _corrupters([name for name in kinds if name != FOREIGN], params)
     rank = rng.permutation(len(images))
     mask = rank < round(fraction * len(images))
-    dirty, given, donors = images.copy(), np.full(len(images), "", object), np.zeros_like(rank)
+    dirty = images.copy()
+    kind_of_row = np.full(len(images), "", object)
+    donors = np.zeros_like(rank)
     for index, name in enumerate(kinds):
         rows = np.flatnonzero(mask & (rank % len(kinds) == index))
-        given[rows] = name
+        kind_of_row[rows] = name
         if name != FOREIGN:
-            dirty[rows] = corrupt(images[rows], name, rng)
+            dirty[rows] = corrupters[name](images[rows], rng)
         elif foreign is not None and len(foreign) >= len(rows):
             donors[rows] = rng.permutation(len(foreign))[: len(rows)]
             dirty[rows] = foreign[donors[rows]]
@@ -65,13 +82,13 @@ def plant(
                 f"The contamination needs {len(rows)} foreign images. Give at least as many, "
                 "or lower the fraction."
             )
-    return Planted(dirty, mask, given, donors)
+    return Planted(dirty, mask, kind_of_row, donors, corrupters)
 
 
 def mix(
     clean: np.ndarray, outliers: np.ndarray, size: int, fraction: float, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`size` shuffled images, a `fraction` of them outliers, and the mask of those.
+    """Return `size` shuffled images, a `fraction` of them outliers, and the mask of those.
 
     No row of either array is taken twice.
     """
@@ -81,10 +98,40 @@ def mix(
         (~mask, clean, "clean images", "raise"),
         (mask, outliers, "outliers", "lower"),
     ):
-        if (count := rows.sum()) > len(pool):
+        count = rows.sum()
+        if count > len(pool):
             raise RKMError(
                 f"{size} images with a fraction {fraction:g} of outliers need {count} {name}, "
                 f"but the set has {len(pool)}. Lower the size, or {change} the fraction."
             )
         images[rows] = pool[rng.permutation(len(pool))[:count]]
     return images, mask
+
+
+def _built_in() -> Mapping[str, Callable[..., np.ndarray]]:
+    # The corruptions need SciPy, for which a stage that only reads the names above need not wait.
+    from rkm.corruptions import CORRUPTIONS
+
+    return CORRUPTIONS.arrays
+
+
+def _corrupters(kinds: Sequence[str], params: Params) -> dict[str, Corrupter]:
+    own = {kind: plugins.load("corruptions", kind) for kind in kinds if kind not in _built_in()}
+    if params:
+        own = plugins.with_params(own, params, "contaminate.kind_params")
+    functions = {**_built_in(), **own}
+    return {kind: _on_bytes(kind, functions[kind]) for kind in kinds}
+
+
+def _on_bytes(kind: str, corruption: Callable[..., np.ndarray]) -> Corrupter:
+    """Adapt a corruption of floats in [0, 1] to uint8. Its result is checked and clipped."""
+
+    def corrupter(images: np.ndarray, rng: Generator) -> np.ndarray:
+        corrupted = corruption(images / 255, rng)
+        if np.shape(corrupted) != images.shape or np.isnan(corrupted).any():
+            raise RKMError(
+                f"The kind {kind} must return numbers in the shape given, {images.shape}."
+            )
+        return (corrupted.clip(0, 1) * 255).round().astype(np.uint8)
+
+    return corrupter

@@ -29,7 +29,7 @@ def checksum(path, algorithm="md5"):
     return hashlib.new(algorithm, path.read_bytes()).hexdigest()
 
 
-def pictures(side, colours):
+def bars(side, colours):
     """The training and the test images: a bar at a random place, on a plain ground."""
     rng = np.random.default_rng(0)
     images = np.empty((TRAIN + TEST, side, side, colours), np.uint8)
@@ -42,7 +42,7 @@ def pictures(side, colours):
 
 def mnist(folder, url):
     files = []
-    for file, images in zip(published.MNIST, pictures(28, 1), strict=True):
+    for file, images in zip(published.MNIST, bars(28, 1), strict=True):
         content = struct.pack(">4I", 2051, *images.shape[:3]) + images.tobytes()
         (folder / file.name).write_bytes(gzip.compress(content))
         digest = hashlib.sha256(content).hexdigest()
@@ -53,7 +53,8 @@ def mnist(folder, url):
 def cifar10(folder, url):
     from torchvision.datasets import CIFAR10
 
-    (batches := folder / CIFAR10.base_folder).mkdir()
+    batches = folder / CIFAR10.base_folder
+    batches.mkdir()
 
     def write(name, content):
         (batches / name).write_bytes(pickle.dumps(content, protocol=2))
@@ -63,7 +64,7 @@ def cifar10(folder, url):
         planes = np.hstack([images[..., colour].reshape(-1, 1024) for colour in range(3)])
         return write(name, {"data": planes, "labels": [0] * len(images)})
 
-    train, test = pictures(32, 3)
+    train, test = bars(32, 3)
     facts = {
         "url": url + CIFAR10.filename,
         "train_list": [batch(f"data_batch_{n}", p) for n, p in enumerate(np.split(train, 5), 1)],
@@ -81,7 +82,7 @@ def svhn(folder, url):
     from torchvision.datasets import SVHN
 
     files = {}
-    for part, images in zip(("train", "test"), pictures(32, 3), strict=True):
+    for part, images in zip(("train", "test"), bars(32, 3), strict=True):
         path = folder / f"{part}_32x32.mat"
         savemat(path, {"X": np.stack(images, -1), "y": np.full((len(images), 1), 10, np.uint8)})
         files[part] = url + path.name, path.name, checksum(path)
@@ -136,6 +137,11 @@ class Handler(SimpleHTTPRequestHandler):
         self.server.before_answer()
         super().do_GET()
 
+    def copyfile(self, source, outputfile):
+        """Break off after as many bytes as the next of `breaks` says, if there is one."""
+        breaks = self.server.breaks
+        outputfile.write(source.read(breaks.pop(0) if breaks else -1))
+
     def log_message(self, *arguments):
         pass
 
@@ -143,14 +149,15 @@ class Handler(SimpleHTTPRequestHandler):
 @contextmanager
 def serving(folder):
     """A server for the new `folder/served`, with the cache in `folder/cache` and no RKM_DATA."""
-    (served := folder / "served").mkdir(parents=True)
+    served = folder / "served"
+    served.mkdir(parents=True)
     settings = {"XDG_CACHE_HOME": str(folder / "cache"), "RKM_DATA": "", "no_proxy": "*"}
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served)) as server,
         mock.patch.dict(os.environ, settings),
     ):
         server.folder, server.url = served, f"http://127.0.0.1:{server.server_port}/"
-        server.requests, server.before_answer = [], lambda: None
+        server.requests, server.breaks, server.before_answer = [], [], lambda: None
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

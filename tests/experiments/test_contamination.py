@@ -9,7 +9,7 @@ from rkm.experiments.contamination import contaminate, corrupt, mix
 from rkm.utils.errors import RKMError
 
 
-def spoiled(kind, level):
+def corrupted(kind, level):
     return corrupt(np.full((200, 28, 28, 1), level, np.uint8), kind, np.random.default_rng(0))
 
 
@@ -26,17 +26,17 @@ def test_exactly_the_masked_images_change(kind, fraction, colours, seed):
 
 
 def test_noise_has_mean_and_deviation_one_half_before_clipping():
-    pixels = spoiled("noise", 0)
+    pixels = corrupted("noise", 0)
     assert np.median(pixels) == pytest.approx(127.5, abs=2)
     assert (pixels == 0).mean() == pytest.approx(norm.cdf(-1), abs=0.005)
     assert (pixels == 255).mean() == pytest.approx(norm.cdf(-1), abs=0.005)
 
 
 def test_the_other_kinds_have_their_stated_strength():
-    assert (spoiled("mild", 128) / 255).std() == pytest.approx(0.2, abs=0.005)
-    assert (spoiled("salt_pepper", 128) != 128).mean() == pytest.approx(0.1, abs=0.005)
-    assert (spoiled("invert", 55) == 200).all()
-    assert ((spoiled("patch", 0) == 255).sum((1, 2, 3)) == 100).all()
+    assert (corrupted("mild", 128) / 255).std() == pytest.approx(0.2, abs=0.005)
+    assert (corrupted("salt_pepper", 128) != 128).mean() == pytest.approx(0.1, abs=0.005)
+    assert (corrupted("invert", 55) == 200).all()
+    assert ((corrupted("patch", 0) == 255).sum((1, 2, 3)) == 100).all()
 
 
 def test_blur_spreads_a_line_by_two_pixels_within_its_own_image():
@@ -48,7 +48,7 @@ def test_blur_spreads_a_line_by_two_pixels_within_its_own_image():
     assert not blurred[1].any()
 
 
-def test_joined_kinds_share_the_spoiled_images_evenly():
+def test_joined_kinds_share_the_corrupted_images_evenly():
     images, foreign = np.full((100, 8, 8, 1), 10, np.uint8), np.full((20, 8, 8, 1), 99, np.uint8)
     dirty, _ = contaminate(images, "invert+foreign", 0.3, np.random.default_rng(0), foreign)
     levels, counts = np.unique(dirty[:, 0, 0, 0], return_counts=True)

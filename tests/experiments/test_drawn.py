@@ -5,7 +5,7 @@ import pytest
 from matplotlib.colors import rgb_to_hsv
 from scipy.ndimage import center_of_mass
 
-from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.datasets import SOURCES
 
 load = functools.cache(lambda name: SOURCES[name]())
 

@@ -4,9 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -28,19 +25,11 @@ WEIGHTS = inception.FID_WEIGHTS_URL.rpartition("/")[2]
 
 
 @pytest.fixture
-def served(tmp_path, monkeypatch):
+def served(server, tmp_path, monkeypatch):
     """A folder that stands in for the host of Inception's weights, with an empty torch cache."""
-    folder = tmp_path / "served"
-    folder.mkdir()
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}/{WEIGHTS}"
-    monkeypatch.setattr(inception, "FID_WEIGHTS_URL", url)
+    monkeypatch.setattr(inception, "FID_WEIGHTS_URL", server.url + WEIGHTS)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield folder
-    server.shutdown()
-    server.server_close()
+    return server.folder
 
 
 def random_inception_weights(monkeypatch):

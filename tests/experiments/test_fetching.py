@@ -1,8 +1,11 @@
 import gzip
 import hashlib
 import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +32,8 @@ def own(tmp_path, server):
 
     def put(name, content):
         os.environ["RKM_DATA"] = str(tmp_path / "own")  # `server` restores the environment
-        (path := tmp_path / "own" / name).parent.mkdir(parents=True, exist_ok=True)
+        path = tmp_path / "own" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         return path
 
@@ -47,7 +51,7 @@ def test_a_file_is_downloaded_once_with_progress(remote, server, tmp_path, capsy
     assert "images.gz: 100%" in capsys.readouterr().err
 
 
-def test_a_damaged_cache_is_mended(remote):
+def test_a_damaged_cache_is_replaced(remote):
     fetch(remote).write_bytes(PACKED[:-20])
     assert fetch(remote).read_bytes() == PACKED
 
@@ -59,6 +63,38 @@ def test_what_a_killed_download_left_is_cleared(remote, tmp_path):
     (folder / ".partial-mine/images.gz").touch()
     fetch(remote)
     assert kept(tmp_path) == {"images.gz", ".partial-mine"}
+
+
+def test_a_broken_connection_is_tried_again(remote, server, monkeypatch):
+    monkeypatch.setattr(fetching, "RETRIES", 1)
+    server.breaks = [len(PACKED) // 2]
+    assert fetch(remote).read_bytes() == PACKED
+    assert server.requests == ["/images.gz"] * 2
+
+
+def test_the_part_of_a_killed_download_is_never_used_and_is_removed(remote, server, tmp_path):
+    asked, killed = threading.Event(), threading.Event()
+
+    def stall():
+        asked.set()
+        killed.wait()
+
+    server.before_answer, server.handle_error = stall, lambda *_: None
+    code = f"from rkm.experiments.datasets.fetching import Remote, fetch; fetch({remote!r})"
+    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[2]) as process:
+        asked.wait(60)
+        process.kill()
+    killed.set()
+    (part,) = tmp_path.glob("cache/rkm/downloads/*/*")
+    part.write_bytes(b"half of the file")
+    assert fetch(remote).read_bytes() == PACKED
+    assert not list(tmp_path.glob("cache/rkm/downloads/*"))
+
+
+def test_a_download_has_the_permissions_of_any_new_file(remote, tmp_path):
+    """Several users may share one cache."""
+    (tmp_path / "plain").touch()
+    assert fetch(remote).stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_the_next_mirror_is_tried(remote, server):
@@ -80,9 +116,9 @@ def test_a_bad_download_is_explained_and_leaves_nothing(remote, server, tmp_path
 
 
 def test_a_silent_server_is_given_up(remote, server, monkeypatch):
-    monkeypatch.setattr(fetching, "PATIENCE", 0.05)
-    monkeypatch.setattr(fetching, "RETRIES", 0)
-    server.before_answer = (given_up := threading.Event()).wait
+    monkeypatch.setattr(fetching, "TIMEOUT_SECONDS", 0.05)
+    given_up = threading.Event()
+    server.before_answer = given_up.wait
     server.handle_error = lambda *_: None
     try:
         with pytest.raises(RKMError, match=r"timed out.*RKM_DATA"):
@@ -118,14 +154,15 @@ def test_the_users_file_comes_before_the_cache(remote, own, name, content):
 
 
 def test_another_sets_file_is_passed_over_and_left_alone(remote, own, tmp_path):
-    path = own("images.gz", other := gzip.compress(b"other"))
+    other = gzip.compress(b"other")
+    path = own("images.gz", other)
     with pytest.warns(UserWarning, match=f"{path} in RKM_DATA"):
         assert fetch(remote).read_bytes() == PACKED
     assert [file.read_bytes() for file in path.parent.iterdir()] == [other]
     own("toy/images", b"other")
-    sound = own("images", CONTENT)
+    intact = own("images", CONTENT)
     with pytest.warns(UserWarning, match="toy/images in RKM_DATA"):
-        assert fetch(remote) == sound
+        assert fetch(remote) == intact
 
 
 def test_unusable_folders_are_explained(remote, tmp_path):

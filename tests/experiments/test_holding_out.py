@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter
 
-from rkm.experiments.datasets import folder
 from rkm.experiments.datasets.folder import hold_out, with_test_set
+from rkm.scan.duplicates import search
 from rkm.utils.errors import RKMError
 
 
 def recoded(image):
-    image.save(file := io.BytesIO(), "JPEG", quality=80)
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=80)
     return Image.open(file)
 
 
@@ -83,7 +84,7 @@ def test_groups_that_show_only_in_the_cut_parts_do_not_leak_either(groups, size,
         return np.arange(len(some)) if faint and len(some) == len(images) else by_label(some)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(folder, "among_images", finder)
+        patch.setattr(search, "among_images", finder)
         train, test, *_ = hold_out(images, (size, None))
     assert len(train) == size
     assert 2 <= len(test) <= len(images) // 5
@@ -91,6 +92,6 @@ def test_groups_that_show_only_in_the_cut_parts_do_not_leak_either(groups, size,
 
 
 def test_a_set_of_two_large_groups_cannot_be_split(monkeypatch):
-    monkeypatch.setattr(folder, "among_images", by_label)
+    monkeypatch.setattr(search, "among_images", by_label)
     with pytest.raises(RKMError, match="copies of a few"):
         hold_out(labelled([0, 1] * 20))

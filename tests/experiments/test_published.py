@@ -1,6 +1,8 @@
 import gzip
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -8,10 +10,9 @@ import numpy as np
 import pytest
 from torchvision import datasets
 
-from rkm.experiments.datasets import fetching, published
+from rkm.experiments.datasets import SOURCES, published
 from rkm.experiments.datasets import split as protocols
-from rkm.experiments.datasets.fetching import hdf5_rows, npz_rows
-from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.datasets.published import hdf5_rows, npz_rows
 from rkm.utils.errors import RKMError
 from tests.experiments import stand_ins
 
@@ -37,7 +38,7 @@ def listing(folder):
 )
 def test_downloads_give_the_stored_images(name, side, colours, tmp_path):
     train, test, factors, outliers, _ = stand_ins.load(name, tmp_path)
-    for found, stored in zip((train, test), stand_ins.pictures(side, colours), strict=True):
+    for found, stored in zip((train, test), stand_ins.bars(side, colours), strict=True):
         assert_shuffled(found, stored)
     assert factors is outliers is None
 
@@ -101,7 +102,8 @@ def test_rows_are_those_of_the_whole_array(tmp_path):
 
 
 def test_an_array_stored_by_column_is_refused(tmp_path):
-    np.savez(path := tmp_path / "images.npz", imgs=np.ones((4, 3, 2), order="F"))
+    path = tmp_path / "images.npz"
+    np.savez(path, imgs=np.ones((4, 3, 2), order="F"))
     with pytest.raises(RKMError, match="Fortran order"):
         npz_rows(path, np.array([1]), "imgs")
 
@@ -133,13 +135,35 @@ def test_debians_fashion_mnist_is_what_torchvision_reads(server, tmp_path, monke
     monkeypatch.setattr(published, "fetch", published.find_own)  # never download
     os.environ["RKM_DATA"] = str(DEBIAN)
     split = SOURCES["fashion_mnist"]()
-    (raw := tmp_path / "FashionMNIST/raw").mkdir(parents=True)
+    raw = tmp_path / "FashionMNIST/raw"
+    raw.mkdir(parents=True)
     for path in DEBIAN.glob("*.gz"):
         (raw / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
     for found, train, count in ((split.train, True, 60_000), (split.test, False, 10_000)):
         peer = datasets.FashionMNIST(tmp_path, train)
         assert len(found) == count
         assert_shuffled(found, peer.data.numpy()[..., None])
-    assert np.array_equal(fetching.read_labels(DEBIAN / "t10k-labels-idx1-ubyte.gz"), peer.targets)
+    assert np.array_equal(
+        published.read_idx_labels(DEBIAN / "t10k-labels-idx1-ubyte.gz"), peer.targets
+    )
     with pytest.warns(UserWarning, match="not mnist's file"):
         assert published.find_own(published.MNIST[1]) is None
+
+
+def test_mnist_5k_is_a_shuffled_partition_of_the_shipped_digits(mnist):
+    rows, labels = mnist
+    label_of = dict(zip((row.tobytes() for row in rows), labels, strict=True))
+    train, test, *_ = published.mnist_5k()
+    assert (train.shape, test.shape) == ((3000, 28, 28, 1), (2000, 28, 28, 1))
+    assert {image.tobytes() for image in (*train, *test)} == set(label_of)
+    assert len(label_of) == 5000
+    for part in (train[:300], test[:300]):
+        assert np.bincount([label_of[image.tobytes()] for image in part], minlength=10).min() > 15
+
+
+def test_what_the_light_stages_import_loads_no_heavy_library():
+    light = ["contamination", "datasets.folder", "metrics.results", "metrics.samples"]
+    code = "".join(f"import rkm.experiments.{name}; " for name in light)
+    command = [sys.executable, "-c", code + "import sys; print(*sys.modules)"]
+    loaded = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True).split()
+    assert {"torch", "sklearn", "scipy", "h5py", "mlxtend", "pooch"}.isdisjoint(loaded)

@@ -1,4 +1,7 @@
-"""Two sets with known factors that need no download, after dSprites and 3DShapes."""
+"""Two data sets with known factors, drawn here after dSprites and 3DShapes.
+
+They need no download. The rooms are rendered by marching rays through signed distance functions.
+"""
 
 import colorsys
 import itertools
@@ -9,12 +12,21 @@ import numpy as np
 from rkm.experiments.datasets import split
 from rkm.experiments.datasets.split import Split, from_grid
 
-Distance = Callable[[np.ndarray], np.ndarray]  # from points, (..., 3), to a surface
+# Such a function gives the signed distance from points of shape (..., 3) to a surface.
+Distance = Callable[[np.ndarray], np.ndarray]
 
-ROOM_RADIUS, WALL_HEIGHT = 3.5, 2.1
-CAMERA, GAZE, FOCAL_LENGTH = (0, 1.45, 2.9), (0, 0.7, 0), 1.9  # in half image widths
-SUN, AMBIENT = np.array([0.36, 0.8, 0.48]), 0.65
-OVERSAMPLING, STEPS, TOUCHING = 2, 120, 0.01
+SIDE = 64
+ROOM_RADIUS = 3.5
+WALL_HEIGHT = 2.1
+CAMERA = (0, 1.45, 2.9)
+GAZE = (0, 0.7, 0)  # the point that the camera looks at
+FOCAL_LENGTH = 1.9  # in half image widths
+SUN = np.array([0.36, 0.8, 0.48])
+AMBIENT = 0.65  # the share of the light that also reaches the shadows
+SKY = (0.6, 0.88, 0.97)
+OVERSAMPLING = 2
+STEPS = 120  # along each ray
+TOUCHING = 0.01  # A point that is this near to a surface lies on it.
 
 
 def cube(points: np.ndarray) -> np.ndarray:
@@ -27,7 +39,7 @@ def cylinder(points: np.ndarray) -> np.ndarray:
 
 
 def render(solid: Distance, scale: float, degrees: float, side: int) -> np.ndarray:
-    """The light that each pixel gets from floor, wall, solid and sky: (side, side, 4).
+    """Return the light that each pixel gets from floor, wall, solid and sky, as (side, side, 4).
 
     The camera circles the solid by `degrees`.
     """
@@ -54,7 +66,7 @@ def render(solid: Distance, scale: float, degrees: float, side: int) -> np.ndarr
 
 
 def _rays(angle: float, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The camera's place, and a unit direction for each pixel."""
+    """Return the camera's position, and a unit direction for each pixel."""
     cos, sin = np.cos(angle), np.sin(angle)
     right = np.array([cos, 0, -sin])
     camera = np.array(CAMERA) @ np.array([right, (0, 1, 0), (sin, 0, cos)])
@@ -65,37 +77,32 @@ def _rays(angle: float, side: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _march(distance: Distance, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Where the rays meet a surface, or a point far out if they meet none."""
+    """Return where the rays meet a surface, or a point far out if they meet none."""
     for _ in range(STEPS):
         points = points + directions * distance(points).clip(max=1)[..., None]
     return points
 
 
-SIDE = 64
-SKY = (0.6, 0.88, 0.97)
-
-
 def sprites() -> Split:
-    """A small ellipse at 32×32 positions, against larger, turned squares and hearts."""
+    """Draw a small ellipse at 32×32 positions, against larger, turned squares and hearts."""
     protocol = split.dsprites()
-    clean, outliers = (
-        np.array(
-            [_sprite(*index) for index in np.transpose(np.unravel_index(rows, protocol.sizes))]
-        )
-        for rows in (protocol.clean, protocol.outliers)
-    )
-    return from_grid(clean, protocol.grid, outliers)
+
+    def draw(rows: np.ndarray) -> np.ndarray:
+        indices = np.transpose(np.unravel_index(rows, protocol.sizes))
+        return np.array([_sprite(*index) for index in indices])
+
+    return from_grid(draw(protocol.clean), protocol.grid, draw(protocol.outliers))
 
 
 def rooms() -> Split:
-    """A small cube under 10×10×10 hues, against a large cylinder seen from 30° to the side."""
+    """Draw a small cube in 10×10×10 hues, against a large cylinder seen from 30° to the side."""
     clean = _in_every_hue(render(cube, scale=0.75, degrees=0, side=SIDE))
     outliers = _in_every_hue(render(cylinder, scale=1.25, degrees=30, side=SIDE))
     return from_grid(clean, (10, 10, 10), outliers)
 
 
 def _sprite(shape: int, scale: int, angle: int, x: int, y: int) -> np.ndarray:
-    """White on black, from indices on dSprites' grid. A step in position is one pixel."""
+    """Draw white on black, from indices on dSprites' grid. A step in position is one pixel."""
     rows, columns = np.ogrid[:SIDE, :SIDE]
     offset = (columns - 16 - x) + 1j * (16 + y - rows)
     point = offset * np.exp(-2j * np.pi * angle / 39) / (0.5 + scale / 10)

@@ -1,4 +1,7 @@
-"""A user's own images as a data set: their split, their contamination and their truth."""
+"""A user's own images as a data set: their split, their originals and their ground truth.
+
+Only splitting needs torch and SciPy, so it imports them itself, and other stages start quickly.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,33 +11,29 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from rkm.experiments.contamination import FOREIGN, Planted, corrupt
+from rkm.experiments.contamination import FOREIGN, Planted
 from rkm.experiments.datasets.split import Split
 from rkm.io import decoding
 from rkm.io.names import Index
-from rkm.io.pixels import image_hashes
 from rkm.io.sources import as_image_set
 from rkm.io.tables import read_column
-from rkm.scan.duplicates.pairs import BACKGROUND, Reach
-from rkm.scan.duplicates.search import among_images
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 
-MIN_DISTINCT, MAX_HELD_OUT = 27, 2000  # the first leaves the 22 that training needs
-# A missed copy flatters every metric, so each image is compared with all of its nearest.
-EVERY_NEIGHBOUR = Reach(BACKGROUND, np.inf, 0)
+MIN_DISTINCT = 27  # This leaves the 22 different images that training needs.
+MAX_HELD_OUT = 2000
 
-Rows = tuple[np.ndarray, np.ndarray]  # of the training images, and of the test images
+Rows = tuple[np.ndarray, np.ndarray]  # the rows of the training images, and of the test images
 Sizes = tuple[int | None, int | None]  # the most training and test images to return
 
 
 def hold_out(images: np.ndarray, sizes: Sizes = (None, None)) -> Split:
     """Set aside a fifth of the distinct images, at most MAX_HELD_OUT, in whole groups of copies."""
+    from rkm.io.pixels import distinct_rows, image_hashes
+
     hashes = image_hashes(images)
-    distinct = np.unique(hashes, return_index=True)[1]  # in random order
+    distinct = distinct_rows(hashes)  # They come in the order of their hashes, which is random.
     if len(distinct) < MIN_DISTINCT:
         raise RKMError(
             f"Only {len(distinct)} different images were found, too few to train and test on. "
@@ -58,6 +57,8 @@ def hold_out(images: np.ndarray, sizes: Sizes = (None, None)) -> Split:
 
 def with_test_set(images: np.ndarray, test: np.ndarray, sizes: Sizes = (None, None)) -> Split:
     """Train on all the images, but for exact and near copies of a test image."""
+    from rkm.io.pixels import image_hashes
+
     if len(test) < 2:
         raise RKMError("One test image is too few to compare samples with. Give hundreds.")
     order = image_hashes(images).argsort(kind="stable")
@@ -98,15 +99,21 @@ def _without_leaks(images: np.ndarray, divide: Callable[[np.ndarray], Rows], siz
     Among fewer images, fainter copies are found. So the parts are searched again once they are cut,
     and divided anew if a group then spans them.
     """
-    # Where most images go unused, the slow search is spent only on the others.
-    mostly_unused = 3 * ((sizes[0] or len(images)) + (sizes[1] or MAX_HELD_OUT)) < len(images)
-    groups = among_images(images, reach=None if mostly_unused else EVERY_NEIGHBOUR)
+    from rkm.scan.duplicates.pairs import BACKGROUND, Reach
+    from rkm.scan.duplicates.search import among_images
+
+    # A missed copy flatters every metric, so each image is compared with all of its neighbours.
+    every_neighbour = Reach(BACKGROUND, np.inf, 0)
+    # Where most images go unused, that slow search is spent only on the others.
+    most_used = (sizes[0] or len(images)) + (sizes[1] or MAX_HELD_OUT)
+    mostly_unused = 3 * most_used < len(images)
+    groups = among_images(images, reach=None if mostly_unused else every_neighbour)
     while True:
         train, test = (rows[:size] for rows, size in zip(divide(groups), sizes, strict=True))
         used = np.concatenate([train, test])
         if len(used) == len(images) and not mostly_unused:
             return train, test
-        found = used[among_images(images[used], reach=EVERY_NEIGHBOUR)]
+        found = used[among_images(images[used], reach=every_neighbour)]
         if not np.isin(found[: len(train)], found[len(train) :]).any():
             return train, test
         groups = _joined(groups, used, found)
@@ -114,6 +121,9 @@ def _without_leaks(images: np.ndarray, divide: Callable[[np.ndarray], Rows], siz
 
 def _joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Merge the groups of each row in `first` and its partner in `second`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     links = coo_array((np.ones(len(first)), (groups[first], groups[second])), (len(groups),) * 2)
     return connected_components(links, directed=False)[1][groups]
 
@@ -131,39 +141,44 @@ def start_originals(folder: Path) -> None:
 
 
 def write_originals(folder: Path, own: Any, planted: Planted, foreign: Any, rng: Generator) -> None:
-    """Write `<class>/<row>` files, so that no name tells which were spoiled or replaced.
+    """Write the training images at their own sizes, contaminated as their small copies were.
 
-    `own` and `foreign` are paths or arrays.
+    The scan reads these. Each is named `<class>/<row>`, so that no name tells which were corrupted
+    or replaced. `own` and `foreign` are anything that `as_image_set` takes.
     """
-    pictures = as_image_set(own)
+    images = as_image_set(own)
     donors = None if foreign is None else as_image_set(foreign)
-    for row, number in enumerate(pictures.class_numbers()):
-        target, kind = folder / str(number) / str(row), planted.kinds[row]
+    for row, number in enumerate(images.class_numbers()):
+        target = folder / str(number) / str(row)
+        kind = planted.kinds[row]
         target.parent.mkdir(parents=True, exist_ok=True)
         if donors and kind == FOREIGN:
             donors.copy(planted.donors[row], target)
             continue
-        pictures.copy(row, target)
+        images.copy(row, target)
         if kind:
-            with decoding.own_limits(), decoding.decoded(target) as (picture, _, _):
-                pixels = np.atleast_3d(np.asarray(picture))
-            Image.fromarray(corrupt(pixels[None], kind, rng).squeeze()).save(target, "PNG")
+            with decoding.own_limits(), decoding.decoded(target) as opened:
+                pixels = np.atleast_3d(np.asarray(opened.image))
+            corrupted = planted.corrupters[kind](pixels[None], rng)
+            Image.fromarray(corrupted.squeeze()).save(target, "PNG")
 
 
 def list_originals(folder: Path) -> Sequence[Path]:
-    """In the order of the training images."""
+    """Return the files that `write_originals` wrote, in the order of the training images."""
     return sorted(folder.glob("*/*"), key=lambda path: int(path.name))
 
 
 def known_bad(table: Path, images: Path, test_images: Path | None = None) -> set[str]:
-    """The names in `images` that the table's `path` column lists.
+    """Return the names in `images` that the table's `path` column lists.
 
     A row may also name one of `test_images`, and is then left out. Any other row is an error.
     """
-    own, held_out = Index(images), Index(test_images) if test_images else None
+    own = Index(images)
+    held_out = Index(test_images) if test_images else None
     bad, unmatched = set(), []
     for line, cell in read_column(table, "path"):
-        if name := own.only(cell, line, table):
+        name = own.only(cell, line, table)
+        if name:
             bad.add(name)
         elif not (held_out and (held_out.find(cell) or held_out.find(own.place(cell)))):
             unmatched.append((line, cell))

@@ -1,1 +1,1 @@
-"""The measures by which the pipeline judges a model."""
+"""The metrics by which the pipeline compares models."""

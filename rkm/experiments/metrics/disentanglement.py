@@ -8,13 +8,16 @@ from sklearn.preprocessing import StandardScaler
 
 from rkm.utils.errors import RKMError
 
-LASSO_ALPHA, TREES, DEPTH = 0.02, 10, 10  # fixed, so that all methods are judged alike
-TRAINING_SHARE = 0.8  # the regressors have no setting to validate, so all the rest is held out
+# The regressors' settings are fixed, so that all methods are scored alike.
+LASSO_ALPHA = 0.02
+TREES = 10
+DEPTH = 10
+TRAINING_SHARE = 0.8  # No setting needs validating, so all the other rows are held out.
 MIN_ROWS = 10
 
 
 def dci(codes: np.ndarray, factors: np.ndarray, seed: int) -> dict[str, float]:
-    """How well regressors read the factors, (N, K), from the codes, (N, L).
+    """Score how well regressors read the factors, (N, K), from the codes, (N, L).
 
     Disentanglement and completeness lie in [0, 1], and higher is better. Informativeness is the
     held-out error in deviations of the factor: 0 is perfect, and predicting the mean gives 1.
@@ -50,19 +53,20 @@ def dci(codes: np.ndarray, factors: np.ndarray, seed: int) -> dict[str, float]:
 
 
 def disentanglement(importance: np.ndarray) -> float:
-    """How far each code, a row, serves one factor; weighted by the code's total importance."""
+    """Return how far each code (a row) serves one factor, weighted by the code's importance."""
     totals = importance.sum(1)
     return float(np.average(_concentration(importance), weights=totals)) if totals.any() else 0.0
 
 
 def completeness(importance: np.ndarray) -> float:
-    """How far each factor, a column, is read from one code; the plain mean."""
+    """Return how far each factor (a column) is read from one code, as a plain mean."""
     return float(_concentration(importance.T).mean())
 
 
 def _concentration(rows: np.ndarray) -> np.ndarray:
-    """1 − each row's entropy, in the base of its length. A row of zeros scores 0."""
-    used, scores = rows.any(1), np.zeros(len(rows))
+    """Return 1 − each row's entropy, in the base of its length. A row of zeros scores 0."""
+    used = rows.any(1)
+    scores = np.zeros(len(rows))
     scores[used] = 1 - entropy(rows[used], base=max(2, rows.shape[1]), axis=1)
     return scores.clip(0, 1)
 

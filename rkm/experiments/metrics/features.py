@@ -1,4 +1,4 @@
-"""Features of images, in which samples are compared with real ones."""
+"""The pretrained networks in whose features generated samples are compared with real images."""
 
 import hashlib
 from collections.abc import Callable
@@ -23,19 +23,20 @@ RESNET18 = "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf"
 DINOV2 = backbone.DEFAULT
 # The file's name holds the first eight digits.
 INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+BATCH_SIZE = 50
 
 
 def _inception() -> nn.Module:
-    """pytorch-fid's network, which resizes and scales its input itself."""
+    """Load pytorch-fid's network, which resizes and scales its input itself."""
     from pytorch_fid import inception
 
     url = inception.FID_WEIGHTS_URL
     path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
     remedy = f"Fetch {url} and save it as {path}, or use the resnet18 features, which give no FID."
-    # It is a pickle, which pytorch-fid would run unchecked.
+    # The file is a pickle, which pytorch-fid would run unchecked.
     if not path.exists():
         try:
-            written_once(path, _is_inception, partial(download, [url], is_sound=_is_inception))
+            written_once(path, _is_inception, partial(download, [url], is_intact=_is_inception))
         except NotDownloaded as error:
             raise RKMError(
                 f"The Inception weights for FID could not be downloaded from {error}. {remedy}"
@@ -61,7 +62,7 @@ def _resnet18() -> nn.Module:
     name, _, revision = RESNET18.partition("@")
     try:
         weights = hf_hub_download(name, "model.safetensors", revision=revision)
-    except Exception as error:  # of the network, the HTTP client, the Hub or the disk
+    except Exception as error:  # It may be the network's, the HTTP client's, the Hub's or a disk's.
         raise _not_downloaded(RESNET18, error) from error
     network = timm.create_model(
         name.removeprefix("timm/"),
@@ -74,7 +75,7 @@ def _resnet18() -> nn.Module:
 
 
 def _dinov2() -> nn.Module:
-    """The class token of the whole image, at the 224×224 pixels that the network was trained on."""
+    """Load DINOv2, to give the class token of an image at the 224×224 pixels it was trained on."""
     from torchvision.transforms import Normalize
     from transformers import AutoModel, image_utils
 
@@ -102,7 +103,7 @@ def _not_downloaded(pinned: str, error: BaseException) -> RKMError:
 
 
 class _PillowBicubic(nn.Module):
-    """Across, then down, rounding to bytes after each: DINOv2 notices even that."""
+    """Resizes as Pillow does: across and then down, rounding after each. DINOv2 notices that."""
 
     def __init__(self, side: int) -> None:
         super().__init__()
@@ -116,6 +117,8 @@ class _PillowBicubic(nn.Module):
 
 
 class _Item(nn.Module):
+    """Picks one of a network's several outputs."""
+
     def __init__(self, key: int | str) -> None:
         super().__init__()
         self.key = key
@@ -131,10 +134,9 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-BATCH_SIZE = 50
-
-
 class FeatureNetwork:
+    """One of `NETWORKS` on a device. Its weights are downloaded on first use."""
+
     def __init__(self, name: str, device: torch.device) -> None:
         self.name, self.device = name, device
         # In training mode, batch norm would make an image's features depend on its batch.
@@ -142,14 +144,15 @@ class FeatureNetwork:
 
     @property
     def distance_name(self) -> str:
-        """Only Inception's distance is FID."""
+        """The metric's key. Only the Fréchet distance in Inception's features is FID."""
         return "fid" if self.name == "inception" else f"fd_{self.name}"
 
     @torch.no_grad()
     @full_float32()
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        """One row of features for each uint8 (H, W, C) image, grey or RGB."""
-        rows, chunks = [], torch.from_numpy(images).split(BATCH_SIZE)
+        """Return one row of features for each uint8 (H, W, C) image, grey or RGB."""
+        rows = []
+        chunks = torch.from_numpy(images).split(BATCH_SIZE)
         for chunk in progress(self.name, len(chunks), "batch", iterable=chunks):
             batch = to_float(chunk.to(self.device).expand(-1, -1, -1, 3).contiguous())
             rows.append(self.network(batch).cpu())

@@ -1,16 +1,42 @@
-"""Samples against test images: the Fréchet distance, and precision and recall."""
+"""Comparing generated samples with test images by their features.
+
+The measures are the Fréchet distance, and the precision and recall of Kynkäänniemi et al. (2019).
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
-
-NEIGHBOURS = 3  # the paper's; more widen the balls, and raise both measures
-MAX_POINTS = 5000  # the cost grows with the square
+NEIGHBOURS = 3  # This is the paper's. More would widen the balls, and raise both measures.
+MAX_POINTS = 5000  # The cost grows with the square of this.
 CHUNK = 1000
-ROUNDING = 1e-10  # of a squared distance, relative to the squared lengths
+ROUNDING = 1e-10  # the error of a squared distance, relative to the squared lengths
+
+
+class Moments(NamedTuple):
+    """The Gaussian that is fitted to a set of features."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> Self:
+        features = features.astype(np.float64)
+        return cls(features.mean(0), np.cov(features, rowvar=False))
+
+
+def frechet_distance(first: Moments, second: Moments) -> float:
+    """Return ‖μ₁ − μ₂‖² + tr Σ₁ + tr Σ₂ − 2 tr (Σ₁Σ₂)^½.
+
+    With Σ₁ = R Rᵀ, the symmetric RᵀΣ₂R has the eigenvalues of Σ₁Σ₂, so singular covariances need
+    no special care. pytorch-fid's own function fails from SciPy 1.18 on.
+    """
+    values, vectors = np.linalg.eigh(first.covariance)
+    root = vectors * np.sqrt(values.clip(min=0))
+    shared = np.sqrt(np.linalg.eigvalsh(root.T @ second.covariance @ root).clip(min=0)).sum()
+    spread = np.trace(first.covariance) + np.trace(second.covariance) - 2 * shared
+    return max(0.0, float(np.square(first.mean - second.mean).sum() + spread))
 
 
 class Manifold(NamedTuple):
@@ -20,22 +46,24 @@ class Manifold(NamedTuple):
     squared_radii: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Manifold":
-        """From the first MAX_POINTS rows, which must be in random order."""
+    def of(cls, features: np.ndarray) -> Self:
+        """Build it from the first MAX_POINTS rows, which must be in random order."""
         points = features[:MAX_POINTS]
-        rank = min(NEIGHBOURS, len(points) - 1)  # rank 0 is the point itself
+        rank = min(NEIGHBOURS, len(points) - 1)  # Rank 0 is the point itself.
         chunks = _squared_distances(points, points)
         return cls(points, np.concatenate([np.partition(d, rank)[:, rank].copy() for d in chunks]))
 
     def share_inside(self, points: np.ndarray) -> float:
-        slack = ROUNDING * np.square(self.points, dtype=float).sum(1)  # lets a copy count as inside
+        """Return the share of the points that lie within any of the balls."""
+        # This lets a copy of a point count as inside, even if its ball has no radius.
+        slack = ROUNDING * np.square(self.points, dtype=float).sum(1)
         chunks = _squared_distances(points, self.points)
         inside = [(d <= self.squared_radii + slack).any(1) for d in chunks]
         return float(np.concatenate(inside).mean())
 
 
 def precision_and_recall(real: Manifold, generated: Manifold) -> tuple[float, float]:
-    """The share of the samples that look real, and of the real images that the samples cover."""
+    """Return the share of the samples that look real, and of the real images that they cover."""
     return real.share_inside(generated.points), generated.share_inside(real.points)
 
 
@@ -48,7 +76,7 @@ def _squared_distances(rows: np.ndarray, columns: np.ndarray) -> Iterator[np.nda
 
 
 class Reference(NamedTuple):
-    """The test images' features."""
+    """What the samples are compared with: a summary of the test images' features."""
 
     moments: Moments
     manifold: Manifold
@@ -57,22 +85,23 @@ class Reference(NamedTuple):
     @classmethod
     def of(cls, features: np.ndarray, complete: bool = False) -> Self:
         """A `complete` set is the whole distribution, so its moments are exact at any size."""
-        enough = complete or spans(np.unique(features, axis=0))
+        enough = complete or _can_have_full_rank(np.unique(features, axis=0))
         return cls(Moments.of(features), Manifold.of(features), enough)
 
 
-def spans(features: np.ndarray) -> bool:
-    """Whether there are more rows than dimensions, without which the covariance lacks rank."""
+def _can_have_full_rank(features: np.ndarray) -> bool:
+    """Return whether there are more rows than dimensions, as a regular covariance needs."""
     return len(features) > features.shape[1]
 
 
 def compare(reference: Reference, features: np.ndarray) -> dict[str, float | None]:
-    """The Fréchet distance, precision and recall of the samples with these features.
+    """Return the Fréchet distance, precision and recall of the samples with these features.
 
-    The distance needs enough of both sets. Precision counts within balls around the test images
-    and recall within balls around the samples, and the balls of a small set are too wide.
+    A measure is None if a set that it rests on is too small. The distance rests on both sets.
+    Precision counts within balls around the test images, and recall within balls around the
+    samples. The balls of a small set are too wide.
     """
-    enough_samples = spans(features)
+    enough_samples = _can_have_full_rank(features)
     precision, recall = precision_and_recall(reference.manifold, Manifold.of(features))
     distance = None
     if reference.enough and enough_samples:

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist
 from sklearn.metrics import f1_score, roc_auc_score
 
@@ -13,30 +12,6 @@ from rkm.experiments.metrics.errors import (
     nearest_distance,
     squared_error,
 )
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
-
-
-def test_frechet_distance_in_closed_form():
-    first = Moments(np.zeros(2), np.array([[2.0, 1], [1, 2]]))
-    second = Moments(np.array([1.0, 2]), np.diag([1.0, 4]))
-    assert frechet_distance(first, second) == pytest.approx(14 - 2 * np.sqrt(10 + 4 * np.sqrt(3)))
-
-
-@given(st.integers(0, 1000))
-def test_frechet_distance_equals_the_matrix_root_formula(seed):
-    rng = np.random.default_rng(seed)
-    a, b = (Moments.of(rng.normal(size=(60, 8)) @ rng.normal(size=(8, 8))) for _ in range(2))
-    spread = a.covariance + b.covariance - 2 * sqrtm(a.covariance @ b.covariance).real
-    expected = np.square(a.mean - b.mean).sum() + np.trace(spread)
-    assert frechet_distance(a, b) == pytest.approx(expected, rel=1e-6)
-
-
-@given(st.integers(0, 1000), st.floats(0, 3))
-def test_a_shift_costs_its_square_with_fewer_samples_than_features(seed, shift):
-    features = np.random.default_rng(seed).normal(size=(10, 40))
-    distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
-    assert distance >= 0
-    assert distance == pytest.approx(40 * shift**2, abs=1e-4)
 
 
 def test_detection_by_hand():

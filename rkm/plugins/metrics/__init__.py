@@ -1,1 +1,0 @@
-"""Metrics of every method. Each file defines `measure`, from an `Outcome` to named numbers."""
