@@ -11,9 +11,8 @@ from sklearn.utils.validation import validate_data
 
 from rkm.machines.components import REMEDY, fit_components
 from rkm.machines.designs import make_kernel, smaller_design
-from rkm.machines.eigen import check_count, singular_triplets
 from rkm.machines.inputs import Columns, TableEstimator, as_table, check_paired, new_rows
-from rkm.machines.memory import check_memory
+from rkm.machines.linalg import check_count, check_memory, singular_triplets
 from rkm.machines.parameters import check_parameters, one_each
 from rkm.numerics.kernels import KernelChoice
 from rkm.utils.errors import RKMError

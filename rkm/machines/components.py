@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rkm.machines.designs import Design, Projection, centre_gram, gram_matrix, moments
-from rkm.machines.eigen import (
+from rkm.machines.linalg import (
     check_count,
     check_eigen_memory,
     check_rank,
+    chunks,
     positive_eigenpairs,
     signs,
 )
-from rkm.machines.memory import chunks
 
 ROUNDING = 10 * np.finfo(np.float64).eps
 REMEDY = "Fit on a random subset of the rows and apply the fitted model to the rest."

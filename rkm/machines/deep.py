@@ -1,10 +1,12 @@
 """Deep kernel PCA (Tonin, Tao, Patrinos & Suykens 2024) and the deep RKM (Suykens 2017)."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import cho_solve
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
@@ -13,11 +15,11 @@ from rkm.machines.designs import (
     Design,
     Projection,
     Similarities,
+    centre_gram,
     gram_matrix,
     make_kernel,
     smaller_design,
 )
-from rkm.machines.eigen import check_rank, eigenpairs, signs
 from rkm.machines.inputs import (
     TableEstimator,
     decode_classes,
@@ -25,10 +27,10 @@ from rkm.machines.inputs import (
     flatten_single,
     new_rows,
 )
-from rkm.machines.levels import Objective, State, descend, extension
-from rkm.machines.memory import check_memory
+from rkm.machines.least_squares import DualSystem
+from rkm.machines.linalg import check_memory, check_rank, eigenpairs, ridge_factor, signs
 from rkm.machines.parameters import check_parameters, is_sequence, one_each
-from rkm.numerics.kernels import FORMULAS, KernelChoice
+from rkm.numerics.kernels import FORMULAS, Kernel, KernelChoice
 from rkm.utils.errors import RKMError
 
 DEFAULT_SIZES = (20, 15)  # more keep more of the data, and make each step slower
@@ -38,6 +40,10 @@ DEFAULT_MIN_SHARE = 1e-2
 LATER_ETA = 10.0
 
 Sizes = int | Sequence[int | None] | None
+
+# A longer first step is halved more often. At the last, J has stopped falling.
+FIRST_STEP, LAST_STEP = 0.1, 1e-12
+EXTENSION_RIDGE = 1e-3  # more steadies new rows' units, and matches the training rows' less
 
 
 class DeepKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
@@ -161,6 +167,84 @@ class DeepRKMClassifier(ClassifierMixin, TableEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """One of `classes_` per row."""
         return decode_classes(self.decision_function(X), self.classes_)
+
+
+class State(NamedTuple):
+    value: float
+    hidden: list[np.ndarray]
+    grams: list[np.ndarray]  # of every level, uncentred
+    # Level j's term has derivative −FFᵀ/2ηⱼ in Kⱼ: F is Hⱼ centred, or the LS-SVM's H_top.
+    factors: list[np.ndarray]
+    intercept: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Objective:
+    gram: np.ndarray  # K₁
+    kernels: list[Kernel]  # of the later levels, the LS-SVM included
+    etas: list[float]  # of all levels
+    targets: np.ndarray | None = None
+    C: float = 1.0
+
+    def at(self, hidden: list[np.ndarray]) -> State:
+        grams = [self.gram, *(k(h, h) for k, h in zip(self.kernels, hidden, strict=False))]
+        factors = [units - units.mean(0) for units in hidden]
+        terms = zip(factors, grams, self.etas, strict=False)
+        value = -sum(np.vdot(f, gram @ f) / (2 * eta) for f, gram, eta in terms)
+        if self.targets is None:
+            return State(float(value), hidden, grams, factors, None)
+        system = DualSystem(grams[-1] / self.etas[-1], np.ones(len(self.gram)), self.C)
+        top, intercept = system.solve(self.targets)
+        value += np.vdot(self.targets, top) / 2
+        return State(float(value), hidden, grams, [*factors, top], intercept)
+
+    def gradients(self, state: State) -> list[np.ndarray]:
+        """∂J/∂Hⱼ: the pull of its own kernel, and that of the level above."""
+        result = []
+        for level, units in enumerate(state.hidden):
+            own = state.grams[level] @ state.factors[level] / self.etas[level]
+            gradient = own.mean(0) - own
+            if (above := level + 1) < len(state.grams):
+                pull = self.kernels[level].gradient(units, state.grams[above], state.factors[above])
+                gradient -= pull / (2 * self.etas[above])
+            result.append(gradient)
+        return result
+
+
+def descend(
+    objective: Objective, hidden: list[np.ndarray], max_steps: int
+) -> tuple[State, list[float]]:
+    """Projected gradient steps, each halved until J falls. Also returns J after each step."""
+    state, step = objective.at(hidden), FIRST_STEP
+    curve = [state.value]
+    for _ in range(max_steps):
+        pairs = zip(state.hidden, objective.gradients(state), strict=True)
+        moves = [(h, g - h @ (h.T @ g + g.T @ h) / 2) for h, g in pairs]
+        while (
+            trial := objective.at([_polar(h - step * g) for h, g in moves])
+        ).value >= state.value:
+            if (step := step / 2) < LAST_STEP:
+                return state, curve
+        state, step = trial, min(2 * step, FIRST_STEP)
+        curve.append(state.value)
+    return state, curve
+
+
+def _polar(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def extension(design: Design, rows: np.ndarray, hidden: np.ndarray) -> Projection:
+    """x ↦ Hᵀ(K̃ + εI)⁻¹k̃(x). Coupled units are no eigenvectors, so Λ⁻¹Hᵀk̃(x) would not do."""
+    gram = gram_matrix(design, rows)
+    means = centre_gram(gram, np.full(len(rows), 1 / len(rows)))
+    factor = ridge_factor(
+        gram, EXTENSION_RIDGE, "Scale the columns, or use a positive semi-definite kernel."
+    )
+    coef = cho_solve((factor, True), hidden - hidden.mean(0))
+    coef -= coef.mean(0)
+    return Projection(design, coef, -means @ coef)
 
 
 def _settings(model: Any, supervised: bool) -> tuple[list, list, list, list[float]]:

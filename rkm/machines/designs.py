@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rkm.machines.dense import column_products
-from rkm.machines.memory import chunks
+from rkm.machines.linalg import chunks, column_products
 from rkm.numerics.kernels import FORMULAS, Kernel, KernelChoice, mean_squared_distance
 from rkm.utils.errors import RKMError
 

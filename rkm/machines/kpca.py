@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rkm.machines.components import Components, fit_components
 from rkm.machines.designs import make_kernel, smaller_design
-from rkm.machines.distances import distance_inliers
 from rkm.machines.inputs import TableEstimator, check_weights, new_rows
-from rkm.machines.outliers import mcd_inliers
+from rkm.machines.outliers import distance_inliers, mcd_inliers
 from rkm.machines.parameters import COUNT, check_parameters
 from rkm.machines.preimage import Decoder, LinearDecoder, NeighbourDecoder
 from rkm.numerics.kernels import Kernel, KernelChoice

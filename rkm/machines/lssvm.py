@@ -21,8 +21,7 @@ from rkm.machines.inputs import (
     flatten_single,
     new_rows,
 )
-from rkm.machines.landmarks import Nystroem, choose_landmarks
-from rkm.machines.least_squares import solve
+from rkm.machines.least_squares import Nystroem, choose_landmarks, solve
 from rkm.machines.outliers import class_trust, regression_trust
 from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import KernelChoice

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rkm.machines.designs import Design, expansion
-from rkm.machines.memory import chunks
+from rkm.machines.linalg import chunks
 from rkm.numerics.kernels import Kernel
 
 

@@ -21,8 +21,8 @@ from rkm.machines.designs import (
     make_kernel,
     smaller_design,
 )
-from rkm.machines.eigen import check_count, check_eigen_memory, check_rank, eigenpairs
 from rkm.machines.inputs import as_table
+from rkm.machines.linalg import check_count, check_eigen_memory, check_rank, eigenpairs
 from rkm.machines.parameters import COUNT, UP_TO_INFINITY, check_parameters, optional
 from rkm.machines.preimage import Decoder, fit_decoder
 from rkm.machines.views import Mixture, View, fit_evidence, invert

@@ -9,9 +9,8 @@ from sklearn.utils.validation import validate_data
 
 from rkm.machines.components import REMEDY, leading_components
 from rkm.machines.designs import Design, Similarities, expansion, make_kernel, smaller_design
-from rkm.machines.eigen import check_eigen_memory
 from rkm.machines.inputs import TableEstimator, new_rows
-from rkm.machines.memory import chunks
+from rkm.machines.linalg import check_eigen_memory, chunks
 from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import Kernel, KernelChoice, neighbour_squared_distance
 from rkm.utils.errors import RKMError

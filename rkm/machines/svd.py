@@ -9,9 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rkm.machines.components import REMEDY, ROUNDING
 from rkm.machines.designs import FAR
-from rkm.machines.eigen import check_count, check_rank, singular_triplets
 from rkm.machines.inputs import as_table, new_rows
-from rkm.machines.memory import check_memory, chunks
+from rkm.machines.linalg import check_count, check_memory, check_rank, chunks, singular_triplets
 from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import Kernel, KernelChoice
 from rkm.utils.errors import RKMError

@@ -28,7 +28,7 @@ from rkm.machines import (
     LSSVMRegressor,
     MultiViewKernelPCA,
     RecurrentRKM,
-    memory,
+    linalg,
 )
 from rkm.utils.errors import RKMError
 
@@ -181,8 +181,8 @@ def test_a_fitted_model_stands_alone(model, table):
 def test_chunking_changes_nothing(model, table, monkeypatch):
     rows, targets, new = table
     expected = output(fit(few(model), rows, targets), new)
-    monkeypatch.setattr(memory, "CHUNK_VALUES", 1)
-    monkeypatch.setattr(memory, "MIN_CHUNK_ROWS", 7)
+    monkeypatch.setattr(linalg, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(linalg, "MIN_CHUNK_ROWS", 7)
     assert_allclose(output(fit(few(model), rows, targets), new), expected, atol=1e-8)
 
 

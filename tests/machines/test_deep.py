@@ -5,8 +5,8 @@ from sklearn.decomposition import KernelPCA
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 
-from rkm.machines import DeepKernelPCA, DeepRKMClassifier, LSSVMClassifier, levels
-from rkm.machines.levels import Objective, descend
+from rkm.machines import DeepKernelPCA, DeepRKMClassifier, LSSVMClassifier, deep
+from rkm.machines.deep import Objective, descend
 from rkm.numerics.kernels import Kernel
 from rkm.utils.errors import RKMError
 
@@ -45,7 +45,7 @@ def test_gradients_match_finite_differences(kernel, supervised, table, rng, rbf)
 
 def test_before_joint_training_the_first_level_is_kernel_pca(table, monkeypatch, same_up_to_sign):
     X, _, new = table
-    monkeypatch.setattr(levels, "EXTENSION_RIDGE", 1e-8)
+    monkeypatch.setattr(deep, "EXTENSION_RIDGE", 1e-8)
     model = DeepKernelPCA((4, 2), sigma2=2, eta=(1, 1e12), max_iter=0).fit(X)
     peer = KernelPCA(4, kernel="rbf", gamma=1 / 2).fit(X)
     expected = peer.transform(new) / np.sqrt(peer.eigenvalues_)

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.preprocessing import KernelCenterer, scale
 
 from benchmarks.machines.datasets import corrupted_diabetes
-from rkm.machines import LSSVMClassifier, LSSVMRegressor, dense, lssvm
+from rkm.machines import LSSVMClassifier, LSSVMRegressor, linalg, lssvm
 from rkm.machines.outliers import weighted_median
 from rkm.utils.errors import RKMError
 
@@ -173,7 +173,7 @@ def test_landmarks_never_hold_all_the_features(rng):
 def test_the_route_for_large_matrices_agrees(kernel, table, monkeypatch):
     X, y, _ = table
     expected = LSSVMRegressor(kernel=kernel).loo_residuals(X, y)
-    monkeypatch.setattr(dense, "MAX_OPENBLAS_SIZE", 0)
+    monkeypatch.setattr(linalg, "MAX_OPENBLAS_SIZE", 0)
     assert_allclose(LSSVMRegressor(kernel=kernel).loo_residuals(X, y), expected, atol=1e-8)
     with pytest.raises(RKMError, match="not positive definite"):
         LSSVMRegressor(kernel=lambda x, z: -x @ z.T).fit(X, y)

@@ -1,13 +1,56 @@
-"""NumPy's way to the one eigensolver, `rkm.numerics.linalg.top_eigenpairs`."""
+"""Keep work within memory: refuse what cannot fit, and cut the rest into chunks of rows."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy.linalg.lapack import dpotrf
+from sklearn.utils import gen_batches
 
-from rkm.machines.dense import column_products
-from rkm.machines.memory import check_memory
 from rkm.numerics import linalg
 from rkm.numerics.subspace import RANK_TOLERANCE
 from rkm.utils.errors import RKMError
+from rkm.utils.memory import check_room
+
+CHUNK_VALUES = 2**21  # 16 MB
+MIN_CHUNK_ROWS = 256  # matrix products slow down on fewer
+
+MAX_OPENBLAS_SIZE = 10_000
+
+
+def chunks(n_rows: int, width: int) -> Iterator[slice]:
+    return gen_batches(n_rows, max(CHUNK_VALUES // max(width, 1), MIN_CHUNK_ROWS))
+
+
+def check_memory(n_rows: int, n_columns: int, copies: int, remedy: str) -> None:
+    """Refuse, before any is allocated, float64 matrices that would not fit together."""
+    what = f"to solve a {n_rows:,} × {n_columns:,} matrix"
+    check_room(8 * int(n_rows) * int(n_columns) * copies, what, remedy)
+
+
+def column_products(matrix: np.ndarray) -> np.ndarray:
+    """AᵀA."""
+    if matrix.shape[1] <= MAX_OPENBLAS_SIZE:
+        return matrix.T @ matrix
+    tensor = torch.from_numpy(matrix)
+    return (tensor.T @ tensor).numpy()
+
+
+def ridge_factor(symmetric: np.ndarray, ridge: float, remedy: str) -> np.ndarray:
+    """The lower Cholesky factor of symmetric + ridge·I, in the memory of `symmetric`."""
+    symmetric.flat[:: len(symmetric) + 1] += ridge
+    # The transpose is the same matrix in the order that LAPACK can overwrite.
+    factor = symmetric.T
+    if len(factor) <= MAX_OPENBLAS_SIZE:
+        factor, failed = dpotrf(factor, lower=True, overwrite_a=True)
+    else:
+        tensor, failed = torch.from_numpy(factor), torch.zeros((), dtype=torch.int32)
+        torch.linalg.cholesky_ex(tensor, out=(tensor, failed))
+    if failed:
+        raise RKMError(
+            f"The kernel matrix plus {ridge:g} on its diagonal is not positive definite. {remedy}"
+        )
+    return factor
 
 
 def check_eigen_memory(size: int, count: int | None, remedy: str) -> None:
