@@ -1,6 +1,9 @@
 """Least squares support vector machines and restricted kernel machines, as estimators.
 
 Only the classes named here are public. docs/machines.md says which suits which job.
+
+Users pickle fitted machines. So the estimators, and the classes that they hold (in `designs`,
+`inputs`, `preimage`, `recurrent`, `svd` and `views`), keep their modules, names and attributes.
 """
 
 from rkm.machines.cca import KernelCCA

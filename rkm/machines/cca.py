@@ -1,7 +1,7 @@
 """Regularised kernel canonical correlation analysis."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +9,21 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from rkm.machines.components import REMEDY, fit_components
+from rkm.machines.components import MEMORY_REMEDY, fit_components
 from rkm.machines.designs import make_kernel, smaller_design
-from rkm.machines.inputs import Columns, TableEstimator, as_table, check_paired, new_rows
+from rkm.machines.inputs import (
+    SEVERAL_KERNELS_CONSTRAINTS,
+    Columns,
+    TableEstimator,
+    as_table,
+    check_paired,
+    new_rows,
+    one_each,
+)
 from rkm.machines.linalg import check_count, check_memory, singular_triplets
-from rkm.machines.parameters import check_parameters, one_each
 from rkm.numerics.kernels import KernelChoice
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import COUNT, POSITIVE, check_parameters, optional
 
 
 class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
@@ -27,20 +35,29 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         The number of pairs. None keeps all above rounding noise.
     C : float
         One over the ridge on each view. With a large C, an RBF kernel correlates any training
-        data perfectly, so judge by `score` on held-out rows.
+        data perfectly, so choose it by `score` on held-out rows.
     kernel : "rbf", "linear", "poly", "precomputed", a function of two tables, or one per view
+        A function returns the whole matrix of values. With "precomputed", the view is that matrix.
     sigma2 : float or None, or one per view
-        The width in exp(−‖x − z‖²/sigma2). None takes the view's mean squared distance.
-    degree, coef0 : int, float
-        Of the polynomial kernel (coef0 + xᵀz)^degree.
+        The width in the RBF kernel exp(−‖x − z‖²/sigma2). None takes the mean squared distance
+        between the view's rows.
+    degree : int
+        The degree of the polynomial kernel (coef0 + xᵀz)^degree.
+    coef0 : float
+        The constant in that kernel.
 
     Attributes
     ----------
-    correlations_
-        Of shape (n_components,), the regularised correlations on the training rows.
+    correlations_ : ndarray of shape (n_components,)
+        The regularised correlations on the training rows.
     sigma2_
-        Each view's RBF width, or None.
+        Each view's RBF width, or None for another kernel.
     """
+
+    _constraints: ClassVar = SEVERAL_KERNELS_CONSTRAINTS | {
+        "n_components": optional(COUNT),
+        "C": POSITIVE,
+    }
 
     def __init__(
         self,
@@ -52,13 +69,17 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         degree: int = 3,
         coef0: float = 1.0,
     ) -> None:
-        self.n_components, self.C = n_components, C
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+        self.n_components = n_components
+        self.C = C
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to two views of the same samples."""
-        check_parameters(self, sequences=("kernel", "sigma2"))
-        _require(y)
+        check_parameters(self)
+        _check_has_y(y)
         first = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         views = [first, as_table(y, "y")]
         check_paired(views)
@@ -69,7 +90,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         sizes = [design.width for design in designs]
         limit = min(*sizes, len(first) - 1)
         check_count(self.n_components, limit, f"the narrower view has {limit} direction(s)")
-        check_memory(len(first), max(sizes), 9, REMEDY)
+        check_memory(len(first), max(sizes), 9, MEMORY_REMEDY)
 
         # Whitened by (S + 1/C)^(−½), the views' principal scores leave only an SVD to do.
         bases = [
@@ -82,7 +103,8 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         check_count(self.n_components, found, f"the views share {found} direction(s)")
         self._x_scores = bases[0].projection.then(scales[0][:, None] * left)
         self._y_scores = bases[1].projection.then(scales[1][:, None] * right)
-        self._y_columns, self._n_features_out = Columns(y, views[1], "y"), found
+        self._y_columns = Columns(y, views[1], "y")
+        self._n_features_out = found
         self.correlations_ = correlations
         self.sigma2_ = tuple(kernel.sigma2 for kernel in kernels)
         return self
@@ -90,7 +112,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     def transform(
         self, X: ArrayLike, y: ArrayLike | None = None
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """The scores of X, or with `y` the pair of both views' scores."""
+        """Return the scores of X, or with `y` the pair of both views' scores."""
         rows = new_rows(self, X)
         if y is None:
             return self._x_scores(rows)
@@ -99,8 +121,8 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         return self._x_scores(rows), self._y_scores(other)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """The mean correlation of the pairs on these rows. A constant score counts as zero."""
-        _require(y)
+        """Return the mean correlation of the pairs on these rows. A constant score counts as 0."""
+        _check_has_y(y)
         first, second = map(np.asarray, self.transform(X, y))
         if len(first) < 2:
             raise RKMError("A correlation needs at least two rows, and got one. Pass more.")
@@ -114,7 +136,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         return tags
 
 
-def _require(y: ArrayLike | None) -> None:
+def _check_has_y(y: ArrayLike | None) -> None:
     if y is None:
         raise RKMError(
             "KernelCCA requires y to be passed, but the target y is None. Pass the second view."

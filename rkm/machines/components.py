@@ -1,4 +1,4 @@
-"""Weighted kernel PCA in the primal or the dual: the solver under every unsupervised machine."""
+"""Weighted kernel PCA in the primal or the dual, on which every unsupervised machine is built."""
 
 from typing import NamedTuple
 
@@ -15,23 +15,27 @@ from rkm.machines.linalg import (
 )
 
 ROUNDING = 10 * np.finfo(np.float64).eps
-REMEDY = "Fit on a random subset of the rows and apply the fitted model to the rest."
+MEMORY_REMEDY = "Fit on a random subset of the rows and apply the fitted model to the rest."
 
 
 class Components(NamedTuple):
-    """Scores are coordinates along unit directions of feature space: Λ^½ times the codes h."""
+    """The s principal components of N rows.
 
-    eigenvalues: np.ndarray  # (s,)
-    projection: Projection  # rows to scores
+    Scores are coordinates along unit directions of feature space. They are Λ^½ times the hidden
+    units h of a restricted kernel machine.
+    """
+
+    eigenvalues: np.ndarray  # (s,), descending
+    projection: Projection  # maps any rows to their scores
     scores: np.ndarray  # (N, s), of the training rows
-    to_mean: np.ndarray  # (N,), φ(xᵢ)ᵀ·mean(φ)
-    spread: np.ndarray  # (N,), ‖φ(xᵢ) − mean(φ)‖²
+    to_mean: np.ndarray  # (N,): φ(xᵢ)ᵀ·mean(φ)
+    squared_norms: np.ndarray  # (N,): ‖φ(xᵢ) − mean(φ)‖²
 
 
 def fit_components(
     design: Design, rows: np.ndarray, count: int | None, weights: np.ndarray | None = None
 ) -> Components:
-    """Exactly `count` components, or all above rounding noise for None."""
+    """Find exactly `count` components or raise an error. None finds all above rounding noise."""
     used = len(rows) if weights is None else int(np.count_nonzero(weights))
     check_count(count, used - 1, f"centring leaves {used - 1} directions among {used} samples")
     if design.primal:
@@ -44,35 +48,43 @@ def fit_components(
 def leading_components(
     design: Design, rows: np.ndarray, count: int | None, weights: np.ndarray | None = None
 ) -> Components:
-    """At most `count` components. Each one's largest training score is positive."""
-    check_eigen_memory(design.width, count, REMEDY)
+    """Find at most `count` components. Each one's largest training score is positive."""
+    check_eigen_memory(design.width, count, MEMORY_REMEDY)
     weights = np.ones(len(rows)) if weights is None else weights
-    found = (_primal if design.primal else _dual)(design, rows, count, weights)
-    # The scores fix the signs because primal and dual, weighted and repeated rows share them.
+    solve = _primal if design.primal else _dual
+    found = solve(design, rows, count, weights)
+    # The scores fix the signs, since they are equal in the primal and the dual, and for
+    # weighted and repeated rows.
     flips = signs(found.scores[weights > 0])
     projection = Projection(design, found.projection.coef * flips, found.projection.offset * flips)
     return found._replace(projection=projection, scores=found.scores * flips)
 
 
 def _primal(design: Design, rows: np.ndarray, count: int | None, weights: np.ndarray) -> Components:
-    """Φ̃ᵀDΦ̃ = QΛQᵀ."""
+    """Solve Φ̃ᵀDΦ̃ = QΛQᵀ for the centred features Φ̃ and the diagonal D of weights."""
     mean, scatter = moments(design, rows, weights)
-    values, axes = positive_eigenpairs(scatter, count, ROUNDING**2 * weights.sum() * (mean @ mean))
-    scores, (to_mean, spread) = np.empty((len(rows), len(values))), np.empty((2, len(rows)))
+    noise = ROUNDING**2 * weights.sum() * (mean @ mean)
+    values, axes = positive_eigenpairs(scatter, count, noise)
+    scores = np.empty((len(rows), len(values)))
+    to_mean, squared_norms = np.empty((2, len(rows)))
     for chunk in chunks(len(rows), design.width):
         centred = design(rows[chunk]) - mean
         scores[chunk] = centred @ axes
         to_mean[chunk] = centred @ mean + mean @ mean
-        spread[chunk] = np.square(centred).sum(1)
-    return Components(values, Projection(design, axes, -mean @ axes), scores, to_mean, spread)
+        squared_norms[chunk] = np.square(centred).sum(1)
+    return Components(
+        values, Projection(design, axes, -mean @ axes), scores, to_mean, squared_norms
+    )
 
 
 def _dual(design: Design, rows: np.ndarray, count: int | None, weights: np.ndarray) -> Components:
-    """√D K̃ √D = GΛGᵀ and H = √D G, the symmetric form of DK̃H = HΛ."""
-    gram, shares, root = gram_matrix(design, rows), weights / weights.sum(), np.sqrt(weights)
+    """Solve DK̃H = HΛ for the centred kernel matrix K̃, as √D K̃ √D = GΛGᵀ with H = √D G."""
+    gram = gram_matrix(design, rows)
+    shares = weights / weights.sum()
+    root = np.sqrt(weights)
     noise = ROUNDING * weights @ np.abs(gram.diagonal())
     to_mean = centre_gram(gram, shares)
-    spread = gram.diagonal().copy()
+    squared_norms = gram.diagonal().copy()
     weighted = (weights != 1).any()
     if weighted:
         gram *= root
@@ -82,6 +94,6 @@ def _dual(design: Design, rows: np.ndarray, count: int | None, weights: np.ndarr
     coef = root[:, None] * vectors / np.sqrt(values)
     coef -= shares[:, None] * coef.sum(0)
     projection = Projection(design, coef, -to_mean @ coef)
-    # H/v would give the scores too, but not where a weight is zero or tiny.
+    # Dividing H by the weights would give the scores too, but not where one is zero or tiny.
     scores = projection(rows) if weighted else vectors * np.sqrt(values)
-    return Components(values, projection, scores, to_mean, spread)
+    return Components(values, projection, scores, to_mean, squared_norms)

@@ -1,8 +1,13 @@
-"""Deep kernel PCA (Tonin, Tao, Patrinos & Suykens 2024) and the deep RKM (Suykens 2017)."""
+"""Deep kernel PCA (Tonin, Tao, Patrinos & Suykens 2024) and the deep RKM (Suykens 2017).
+
+The levels are trained together on the Stiefel manifold (Tonin, Patrinos & Suykens 2023). They
+minimise J = −∑ⱼ tr(HⱼᵀK̃ⱼHⱼ)/2ηⱼ over hidden units with HⱼᵀHⱼ = I, where Kⱼ is the kernel matrix of
+Hⱼ₋₁. With targets Y, an LS-SVM on the last H adds its cost ½tr(YᵀH_top).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +15,7 @@ from scipy.linalg import cho_solve
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from rkm.machines.components import REMEDY, fit_components, leading_components
+from rkm.machines.components import MEMORY_REMEDY, fit_components, leading_components
 from rkm.machines.designs import (
     Design,
     Projection,
@@ -21,29 +26,39 @@ from rkm.machines.designs import (
     smaller_design,
 )
 from rkm.machines.inputs import (
+    SEVERAL_KERNELS_CONSTRAINTS,
     TableEstimator,
     decode_classes,
     encode_classes,
     flatten_single,
     new_rows,
+    one_each,
 )
 from rkm.machines.least_squares import DualSystem
 from rkm.machines.linalg import check_memory, check_rank, eigenpairs, ridge_factor, signs
-from rkm.machines.parameters import check_parameters, is_sequence, one_each
 from rkm.numerics.kernels import FORMULAS, Kernel, KernelChoice
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import (
+    COUNT,
+    POSITIVE,
+    check_parameters,
+    integer,
+    is_sequence,
+    one_or_more,
+    optional,
+)
 
-DEFAULT_SIZES = (20, 15)  # more keep more of the data, and make each step slower
+DEFAULT_SIZES = (20, 15)  # Larger levels keep more of the data, and make each step slower.
 # Every unit counts equally at the next level, so by default faint directions get none.
 DEFAULT_MIN_SHARE = 1e-2
-# Stronger coupling lets a later level pull the first away from the data.
+# A smaller value couples more strongly, and lets a later level pull the first away from the data.
 LATER_ETA = 10.0
+# A longer first step must be halved more often. At the shortest, J has stopped falling.
+MAX_STEP, MIN_STEP = 0.1, 1e-12
+# A larger ridge steadies the units of new rows, and matches those of the training rows less well.
+EXTENSION_RIDGE = 1e-3
 
 Sizes = int | Sequence[int | None] | None
-
-# A longer first step is halved more often. At the last, J has stopped falling.
-FIRST_STEP, LAST_STEP = 0.1, 1e-12
-EXTENSION_RIDGE = 1e-3  # more steadies new rows' units, and matches the training rows' less
 
 
 class DeepKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
@@ -59,25 +74,33 @@ class DeepKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEsti
     kernel, sigma2 : as in `KernelPCA`, or one per level
         A single value sets the first level; later ones are then RBF with the default width.
         Only the first level can take "precomputed" or a function.
-    degree, coef0 : int, float
-        Of the polynomial kernel (coef0 + xᵀz)^degree.
+    degree : int
+        The degree of the polynomial kernel (coef0 + xᵀz)^degree.
+    coef0 : float
+        The constant in that kernel.
     eta : float or None, or one per level
-        Divides the level's term of the objective: by default 1 for the first level and 10 for the
-        rest. Here too a single value sets the first.
+        The level's term of the objective is divided by this. The default is 1 for the first level
+        and 10 for the rest. Here too a single value sets the first.
     max_iter : int
         The most joint steps. Zero leaves the levels as fitted one after the other.
 
     Attributes
     ----------
     hidden_units_
-        Per level, the orthonormal (n_samples, size) units of the training rows.
+        Each level's orthonormal units of the training rows, with shape (n_samples, size).
     eigenvalues_
-        Per level, descending.
+        Each level's eigenvalues, in descending order.
     loss_curve_, n_iter_
         The objective at the start and after each step, and the steps tried.
     sigma2_
         Each level's RBF width, or None.
     """
+
+    _constraints: ClassVar = SEVERAL_KERNELS_CONSTRAINTS | {
+        "n_components": one_or_more(optional(COUNT)),
+        "eta": one_or_more(optional(POSITIVE)),
+        "max_iter": integer(0),
+    }
 
     def __init__(
         self,
@@ -90,14 +113,20 @@ class DeepKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEsti
         eta: float | Sequence[float | None] | None = None,
         max_iter: int = 100,
     ) -> None:
-        self.n_components, self.eta, self.max_iter = n_components, eta, max_iter
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+        self.n_components = n_components
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
+        self.eta = eta
+        self.max_iter = max_iter
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Train the levels; `y` is ignored."""
+        """Train the levels. `y` is ignored."""
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         objective, state, first = _train(self, rows)
-        self.hidden_units_, self.eigenvalues_ = [], []
+        self.hidden_units_ = []
+        self.eigenvalues_ = []
         # J ignores a rotation of each level, so take the one that makes its multipliers diagonal.
         for units, gradient in zip(state.hidden, objective.gradients(state), strict=True):
             multipliers = -units.T @ gradient
@@ -109,7 +138,7 @@ class DeepKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEsti
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The hidden units of any rows, first level first."""
+        """Return the hidden units of any rows, with those of the first level first."""
         outputs = [new_rows(self, X)]
         for level in self._levels:
             outputs.append(level(outputs[-1]))
@@ -128,8 +157,10 @@ class DeepRKMClassifier(ClassifierMixin, TableEstimator):
     classes_
         The labels, sorted.
     loss_curve_, n_iter_, sigma2_
-        As in `DeepKernelPCA`.
+        These are as in `DeepKernelPCA`.
     """
+
+    _constraints: ClassVar = DeepKernelPCA._constraints | {"C": POSITIVE}
 
     def __init__(
         self,
@@ -143,8 +174,14 @@ class DeepRKMClassifier(ClassifierMixin, TableEstimator):
         eta: float | Sequence[float | None] | None = None,
         max_iter: int = 100,
     ) -> None:
-        self.n_components, self.C, self.eta, self.max_iter = n_components, C, eta, max_iter
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+        self.n_components = n_components
+        self.C = C
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
+        self.eta = eta
+        self.max_iter = max_iter
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train the levels and the classifier."""
@@ -158,18 +195,23 @@ class DeepRKMClassifier(ClassifierMixin, TableEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Scores, not probabilities: (n, classes), or (n,) in favour of the second of two."""
+        """Return a score for each row and class. The scores are not probabilities.
+
+        For two classes there is one score a row, which is positive for the second class.
+        """
         values = new_rows(self, X)
         for level in self._levels:
             values = level(values)
         return flatten_single(values)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """One of `classes_` per row."""
+        """Return one of `classes_` for each row."""
         return decode_classes(self.decision_function(X), self.classes_)
 
 
 class State(NamedTuple):
+    """The value of J at some hidden units, with what its gradient needs."""
+
     value: float
     hidden: list[np.ndarray]
     grams: list[np.ndarray]  # of every level, uncentred
@@ -180,6 +222,8 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
+    """J as a function of every level's hidden units."""
+
     gram: np.ndarray  # K₁
     kernels: list[Kernel]  # of the later levels, the LS-SVM included
     etas: list[float]  # of all levels
@@ -187,7 +231,8 @@ class Objective:
     C: float = 1.0
 
     def at(self, hidden: list[np.ndarray]) -> State:
-        grams = [self.gram, *(k(h, h) for k, h in zip(self.kernels, hidden, strict=False))]
+        later = zip(self.kernels, hidden, strict=False)
+        grams = [self.gram, *(kernel(units, units) for kernel, units in later)]
         factors = [units - units.mean(0) for units in hidden]
         terms = zip(factors, grams, self.etas, strict=False)
         value = -sum(np.vdot(f, gram @ f) / (2 * eta) for f, gram, eta in terms)
@@ -199,12 +244,13 @@ class Objective:
         return State(float(value), hidden, grams, [*factors, top], intercept)
 
     def gradients(self, state: State) -> list[np.ndarray]:
-        """∂J/∂Hⱼ: the pull of its own kernel, and that of the level above."""
+        """Return each ∂J/∂Hⱼ, which has a term from its own level and one from the level above."""
         result = []
         for level, units in enumerate(state.hidden):
             own = state.grams[level] @ state.factors[level] / self.etas[level]
             gradient = own.mean(0) - own
-            if (above := level + 1) < len(state.grams):
+            above = level + 1
+            if above < len(state.grams):
                 pull = self.kernels[level].gradient(units, state.grams[above], state.factors[above])
                 gradient -= pull / (2 * self.etas[above])
             result.append(gradient)
@@ -214,29 +260,38 @@ class Objective:
 def descend(
     objective: Objective, hidden: list[np.ndarray], max_steps: int
 ) -> tuple[State, list[float]]:
-    """Projected gradient steps, each halved until J falls. Also returns J after each step."""
-    state, step = objective.at(hidden), FIRST_STEP
+    """Minimise J by projected gradient steps. Return the last state, and J along the way."""
+    state = objective.at(hidden)
     curve = [state.value]
+    step = MAX_STEP
     for _ in range(max_steps):
         pairs = zip(state.hidden, objective.gradients(state), strict=True)
+        # Each gradient g is projected onto the manifold's tangent space at the units h.
         moves = [(h, g - h @ (h.T @ g + g.T @ h) / 2) for h, g in pairs]
-        while (
-            trial := objective.at([_polar(h - step * g) for h, g in moves])
-        ).value >= state.value:
-            if (step := step / 2) < LAST_STEP:
+        while True:
+            trial = objective.at([_orthonormalise(h - step * g) for h, g in moves])
+            if trial.value < state.value:
+                break
+            step /= 2
+            if step < MIN_STEP:
                 return state, curve
-        state, step = trial, min(2 * step, FIRST_STEP)
+        state = trial
         curve.append(state.value)
+        step = min(2 * step, MAX_STEP)
     return state, curve
 
 
-def _polar(matrix: np.ndarray) -> np.ndarray:
+def _orthonormalise(matrix: np.ndarray) -> np.ndarray:
+    """Return the nearest matrix with orthonormal columns, which is the polar factor."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
 
 
-def extension(design: Design, rows: np.ndarray, hidden: np.ndarray) -> Projection:
-    """x ↦ Hᵀ(K̃ + εI)⁻¹k̃(x). Coupled units are no eigenvectors, so Λ⁻¹Hᵀk̃(x) would not do."""
+def _extension(design: Design, rows: np.ndarray, hidden: np.ndarray) -> Projection:
+    """Return the map x ↦ Hᵀ(K̃ + εI)⁻¹k̃(x), which gives new rows their hidden units.
+
+    Coupled units are not eigenvectors, so kernel PCA's Λ⁻¹Hᵀk̃(x) would not do.
+    """
     gram = gram_matrix(design, rows)
     means = centre_gram(gram, np.full(len(rows), 1 / len(rows)))
     factor = ridge_factor(
@@ -248,8 +303,8 @@ def extension(design: Design, rows: np.ndarray, hidden: np.ndarray) -> Projectio
 
 
 def _settings(model: Any, supervised: bool) -> tuple[list, list, list, list[float]]:
-    """The sizes of the unsupervised levels, and the kernels, widths and etas of all."""
-    check_parameters(model, sequences=("n_components", "kernel", "sigma2", "eta"))
+    """Return the sizes of the unsupervised levels, and the kernels, widths and etas of all."""
+    check_parameters(model)
     sizes = (
         list(model.n_components) if is_sequence(model.n_components) else [model.n_components] * 2
     )
@@ -278,7 +333,7 @@ def _train(
     """Fit level by level, then jointly, and record the training on `model`."""
     sizes, kinds, widths, etas = _settings(model, supervised=targets is not None)
     # The current state and two trials each hold a kernel matrix per level.
-    check_memory(len(rows), len(rows), max(3 * len(kinds) + 1, 6), REMEDY)
+    check_memory(len(rows), len(rows), max(3 * len(kinds) + 1, 6), MEMORY_REMEDY)
     kernels, inputs = [], [rows]
     for level, (kind, width) in enumerate(zip(kinds, widths, strict=True)):
         kernels.append(make_kernel(model, kind, width, inputs[-1]))
@@ -294,6 +349,7 @@ def _train(
 
 
 def _initial_units(design: Design, rows: np.ndarray, size: int | None, level: int) -> np.ndarray:
+    """Return a level's hidden units by kernel PCA alone. A size of None takes the default."""
     if size is None:
         found = leading_components(design, rows, DEFAULT_SIZES[min(level, 1)])
         check_rank(None, len(found.eigenvalues))
@@ -306,6 +362,7 @@ def _initial_units(design: Design, rows: np.ndarray, size: int | None, level: in
 def _extensions(
     first: Design, rows: np.ndarray, objective: Objective, hidden: list[np.ndarray]
 ) -> list[Projection]:
+    """Return each level's map from the units below it to its own."""
     inputs = [rows, *hidden[:-1]]
     designs = [first, *map(Similarities, objective.kernels, inputs[1:])]
-    return list(map(extension, designs, inputs, hidden))
+    return list(map(_extension, designs, inputs, hidden))

@@ -5,6 +5,7 @@ the training rows in the dual. Every fitted machine is an affine map of that mat
 """
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,31 +14,39 @@ from rkm.machines.linalg import chunks, column_products
 from rkm.numerics.kernels import FORMULAS, Kernel, KernelChoice, mean_squared_distance
 from rkm.utils.errors import RKMError
 
-# Loose enough for a kernel matrix that was computed in float32.
+# This is loose enough for a kernel matrix that was computed in float32.
 SYMMETRY_TOLERANCE = 1e-5
-FAR = 1000  # times their range: the distance from the origin at which values lose digits
+FAR = 1000  # Values that lie this many times their range from the origin lose digits.
 
 
 class Design(Protocol):
+    """A map from rows to a matrix of `width` columns, in the primal or in the dual."""
+
     primal: bool
     width: int
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """len(rows) × width. It may be a view of `rows`."""
+        """Return a matrix of shape (len(rows), width). It may be a view of `rows`."""
 
 
 class Features:
+    """The primal design: the explicit features of a linear or polynomial kernel."""
+
     primal = True
 
     def __init__(self, kernel: Kernel, n_columns: int) -> None:
-        self.kernel, self.width = kernel, int(kernel.dimension(n_columns))
+        self.kernel = kernel
+        self.width = int(kernel.dimension(n_columns))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self.kernel.features(rows)
 
 
 class Similarities:
-    """Kernel values against the training rows, or against those at the indices `chosen`."""
+    """The dual design: kernel values against the training rows, or those at indices `chosen`.
+
+    With `centred`, the caller promises that its model ignores a shift of all features.
+    """
 
     primal = False
 
@@ -48,8 +57,8 @@ class Similarities:
         chosen: np.ndarray | slice = slice(None),
         centred: bool = False,
     ) -> None:
-        """`centred` promises that the model ignores a shift of all features."""
-        self.kernel, self.chosen = kernel, chosen
+        self.kernel = kernel
+        self.chosen = chosen
         self.width = len(training[chosen])
         if kernel.kind == "precomputed":
             if training.shape[0] != training.shape[1]:
@@ -60,7 +69,7 @@ class Similarities:
             return
         # Far from the origin, inner products would cancel the digits that tell rows apart.
         shifts = kernel.kind == "rbf" or (centred and kernel.kind == "linear")
-        self.origin = np.median(training[chosen][:: -(-self.width // 100)], 0) if shifts else 0.0
+        self.origin = np.median(thin_out(training[chosen]), 0) if shifts else 0.0
         self.rows = training[chosen] - self.origin
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -71,7 +80,7 @@ class Similarities:
 
 @dataclass(frozen=True)
 class Projection:
-    """rows ↦ design(rows) · coef + offset, in chunks."""
+    """The map rows ↦ design(rows) · coef + offset, which is computed in chunks of rows."""
 
     design: Design
     coef: np.ndarray
@@ -84,9 +93,14 @@ class Projection:
         return result
 
     def then(self, matrix: np.ndarray) -> "Projection":
-        """This map, followed by a product with `matrix`."""
+        """Return this map followed by a product with `matrix`."""
         offset = np.broadcast_to(self.offset, len(matrix))
         return Projection(self.design, self.coef @ matrix, offset @ matrix)
+
+
+def thin_out(rows: np.ndarray) -> np.ndarray:
+    """Return at most 100 evenly spaced rows, which are enough to tell where a table lies."""
+    return rows[:: ceil(len(rows) / 100)]
 
 
 def make_kernel(
@@ -96,13 +110,13 @@ def make_kernel(
     rows: np.ndarray,
     weights: np.ndarray | None = None,
 ) -> Kernel:
-    """A kernel with the estimator's degree and coef0. Only an RBF kernel keeps a width."""
+    """Return a kernel with the estimator's degree and coef0. Only an RBF kernel has a width."""
     width = float(sigma2 or mean_squared_distance(rows, weights)) if kind == "rbf" else None
     return Kernel(kind, width, estimator.degree, estimator.coef0)
 
 
 def smaller_design(kernel: Kernel, training: np.ndarray) -> Design:
-    """The primal if it has fewer features than there are rows, and otherwise the dual."""
+    """Return the primal design if it has fewer features than there are rows, or else the dual."""
     count, n_columns = training.shape
     if kernel.dimension(n_columns) < count:
         return Features(kernel, n_columns)
@@ -110,10 +124,10 @@ def smaller_design(kernel: Kernel, training: np.ndarray) -> Design:
 
 
 def gram_matrix(design: Design, training: np.ndarray) -> np.ndarray:
-    """A dual design on its own training rows, built with no temporary of that size."""
+    """Return a dual design's matrix on its own training rows, with no temporary of that size."""
     gram = np.empty((len(training), len(training)))
     if isinstance(design, Similarities) and design.kernel.kind in FORMULAS:
-        # Symmetric by form, so half the values are enough.
+        # These kernels are symmetric, so only half of the values are computed.
         for chunk in chunks(*gram.shape):
             block = design.kernel(design.rows[chunk], design.rows[: chunk.stop])
             gram[chunk, : chunk.stop] = block
@@ -123,7 +137,7 @@ def gram_matrix(design: Design, training: np.ndarray) -> np.ndarray:
         return gram
     for chunk in chunks(*gram.shape):
         gram[chunk] = design(training[chunk])
-    # A symmetric matrix has one product with a vector from either side, and others almost never.
+    # Only a symmetric matrix gives the same product with a random vector from either side.
     probe = np.random.default_rng(0).standard_normal(len(gram))
     right, left = gram @ probe, probe @ gram
     if np.abs(right - left).max() > SYMMETRY_TOLERANCE * np.abs(right).max():
@@ -135,7 +149,7 @@ def gram_matrix(design: Design, training: np.ndarray) -> np.ndarray:
 
 
 def centre_gram(gram: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Overwrite K with PKPᵀ for P = I − 1mᵀ and m = shares. Returns Km."""
+    """Centre K in place, as PKPᵀ with P = I − 1mᵀ for the rows' `shares` m, and return Km."""
     means = gram @ shares
     gram -= means
     gram -= (means - shares @ means)[:, None]
@@ -143,27 +157,33 @@ def centre_gram(gram: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def expansion(design: Design, training: np.ndarray, dual_coef: np.ndarray) -> Projection:
-    """x ↦ k(x)ᵀ·dual_coef, which the primal reaches through Φᵀ·dual_coef."""
+    """Return the map x ↦ k(x)ᵀ·dual_coef, which the primal reaches through Φᵀ·dual_coef."""
     if not design.primal:
         return Projection(design, dual_coef)
-    parts = (design(training[c]).T @ dual_coef[c] for c in chunks(len(training), design.width))
-    return Projection(design, np.asarray(sum(parts)))
+    slices = chunks(len(training), design.width)
+    coef = sum(design(training[chunk]).T @ dual_coef[chunk] for chunk in slices)
+    return Projection(design, np.asarray(coef))
 
 
 class Moments(NamedTuple):
     mean: np.ndarray
-    scatter: np.ndarray  # about the mean, weighted
+    scatter: np.ndarray  # the weighted sum of outer products about the mean
 
 
 def moments(
     design: Design, rows: np.ndarray, weights: np.ndarray, beside: np.ndarray | None = None
 ) -> Moments:
-    """Of the features, with the columns `beside` appended. One pass; Φ is never held whole."""
+    """Return the weighted moments of the features, with the columns `beside` appended.
+
+    The moments of each chunk are combined, so that the features are never held whole.
+    """
     beside = np.empty((len(rows), 0)) if beside is None else beside
     width = design.width + beside.shape[1]
-    scatter, means, totals = np.zeros((width, width)), [], []
+    scatter = np.zeros((width, width))
+    means, totals = [], []
     for chunk in chunks(len(rows), max(width, rows.shape[1])):
-        if total := weights[chunk].sum():
+        total = weights[chunk].sum()
+        if total:
             block = np.hstack([design(rows[chunk]), beside[chunk]])
             means.append(weights[chunk] @ block / total)
             totals.append(total)

@@ -1,4 +1,4 @@
-"""Checks of the data, made once at the edge, and the coding of class labels."""
+"""What the machines share at their edge: checks of parameters and data, and coding of labels."""
 
 from typing import Any
 
@@ -9,8 +9,33 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rkm.machines.parameters import is_sequence
+from rkm.numerics.kernels import FORMULAS
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import (
+    COUNT,
+    POSITIVE,
+    Constraint,
+    is_sequence,
+    number,
+    one_of,
+    one_or_more,
+    optional,
+)
+
+KERNEL = one_of(*FORMULAS, "precomputed") | Constraint(callable, "a function of two tables")
+POSITIVE_OR_INFINITE = number(lambda value: value > 0, "a number above 0, or infinity")
+# Every machine has these parameters.
+KERNEL_CONSTRAINTS = {
+    "kernel": KERNEL,
+    "sigma2": optional(POSITIVE),
+    "degree": COUNT,
+    "coef0": number(lambda value: 0 <= value < np.inf, "a finite number of 0 or more"),
+}
+# A machine with several views or levels may have a kernel for each.
+SEVERAL_KERNELS_CONSTRAINTS = KERNEL_CONSTRAINTS | {
+    "kernel": one_or_more(KERNEL),
+    "sigma2": one_or_more(optional(POSITIVE)),
+}
 
 
 class TableEstimator(BaseEstimator):
@@ -26,27 +51,41 @@ class TableEstimator(BaseEstimator):
         return tags
 
 
+def one_each(name: str, value: Any, count: int, parts: str) -> list:
+    """Return a parameter's value for each of `count` views or levels, repeating a single one."""
+    if not is_sequence(value):
+        return [value] * count
+    if len(value) != count:
+        raise RKMError(
+            f"{name}={value!r} has {len(value)} entries for {count} {parts}. Give one for each."
+        )
+    return list(value)
+
+
 def new_rows(estimator: BaseEstimator, X: ArrayLike) -> np.ndarray:
-    """Rows for a fitted estimator, with the columns that it was fitted on."""
+    """Return X as float64, after checking that the estimator was fitted on the same columns."""
     check_is_fitted(estimator, "sigma2_")
     return validate_data(estimator, X, dtype=np.float64, reset=False)
 
 
 def as_table(values: ArrayLike, name: str) -> np.ndarray:
-    """A finite float64 table. A vector is one column."""
+    """Return the values as a finite float64 table. A vector becomes one column."""
     table = check_array(values, dtype=np.float64, ensure_2d=False, input_name=name)
     return table.reshape(len(table), -1)
 
 
 class Columns:
-    """Remembers the columns of a view, as scikit-learn does for X alone."""
+    """The columns that a view had in `fit`. scikit-learn remembers those of X only."""
 
     def __init__(self, values: ArrayLike, table: np.ndarray, name: str) -> None:
-        self.name, self.count = name, table.shape[1]
+        self.name = name
+        self.count = table.shape[1]
         self.labels = list(getattr(values, "columns", ()))
 
     def check(self, values: ArrayLike) -> np.ndarray:
-        table, labels = as_table(values, self.name), list(getattr(values, "columns", ()))
+        """Return the values as a table, after checking that they have these columns."""
+        table = as_table(values, self.name)
+        labels = list(getattr(values, "columns", ()))
         if table.shape[1] != self.count:
             raise RKMError(
                 f"{self.name} has {table.shape[1]} columns but had {self.count} in fit. Pass the "
@@ -61,6 +100,7 @@ class Columns:
 
 
 def check_paired(tables: list[np.ndarray]) -> None:
+    """Refuse views that differ in their number of rows."""
     lengths = [len(table) for table in tables]
     if len(set(lengths)) > 1:
         raise RKMError(
@@ -70,6 +110,7 @@ def check_paired(tables: list[np.ndarray]) -> None:
 
 
 def check_weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray:
+    """Return a copy of the weights of `count` rows as float64, or ones for None."""
     if sample_weight is None:
         return np.ones(count)
     weights = np.asarray(sample_weight)
@@ -87,7 +128,7 @@ def check_weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray:
 
 
 def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and a ±1 column for each; two classes share one column."""
+    """Return the classes, and a column of ±1 for each. Two classes share one column."""
     check_classification_targets(y)
     classes, index = np.unique(y, return_inverse=True)
     if len(classes) < 2:
@@ -97,8 +138,10 @@ def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def decode_classes(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the class of each row, from scores for the columns of `encode_classes`."""
     return classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
 
 def flatten_single(columns: np.ndarray) -> np.ndarray:
+    """Return a single column as a vector, and several as they are."""
     return columns[:, 0] if columns.shape[1] == 1 else columns

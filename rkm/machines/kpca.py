@@ -1,6 +1,6 @@
 """Weighted, robust and generative kernel PCA."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,15 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rkm.machines.components import Components, fit_components
 from rkm.machines.designs import make_kernel, smaller_design
-from rkm.machines.inputs import TableEstimator, check_weights, new_rows
+from rkm.machines.inputs import KERNEL_CONSTRAINTS, TableEstimator, check_weights, new_rows
 from rkm.machines.outliers import distance_inliers, mcd_inliers
-from rkm.machines.parameters import COUNT, check_parameters
 from rkm.machines.preimage import Decoder, LinearDecoder, NeighbourDecoder
 from rkm.numerics.kernels import Kernel, KernelChoice
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import BOOLEAN, COUNT, between, check_parameters, optional
 
-MAX_ROUNDS = 5  # of rejection; each is a whole fit, and the rejects may cycle
-MAX_MODES = 10  # more follow the data closer, until samples repeat training rows
+MAX_ROUNDS = 5  # Each round of rejection is a whole fit, and the rejected rows may cycle.
+MAX_MODES = 10  # More modes follow the data more closely, until samples repeat training rows.
 
 
 def _has_rows(estimator: "KernelPCA") -> bool:
@@ -37,12 +37,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     Parameters
     ----------
     n_components : int or None
-        None keeps every component above rounding noise.
+        The number of components. None keeps every component above rounding noise.
     kernel : "rbf", "linear", "poly", "precomputed" or a function of two tables
+        A function returns the whole matrix of values. With "precomputed", X is that matrix.
     sigma2 : float or None
-        The width in exp(−‖x − z‖²/sigma2). None takes the mean squared distance between rows.
-    degree, coef0 : int, float
-        Of the polynomial kernel (coef0 + xᵀz)^degree.
+        The width in the RBF kernel exp(−‖x − z‖²/sigma2). None takes the mean squared distance
+        between rows.
+    degree : int
+        The degree of the polynomial kernel (coef0 + xᵀz)^degree.
+    coef0 : float
+        The constant in that kernel.
     robust : bool
         Reject rows that lie unusually far from their neighbours or from the bulk of the rows.
         A linear kernel rejects by the Minimum Covariance Determinant (MCD) of the scores and by
@@ -51,17 +55,24 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     support_fraction : float
         The share of rows that `robust` assumes to be clean.
     n_neighbors : int
-        The most training rows that one pre-image averages. A linear kernel needs none.
+        The most training rows that one pre-image averages. A linear kernel does not use it.
 
     Attributes
     ----------
-    eigenvalues_
-        Of shape (n_components,), descending.
-    weights_
-        Of shape (n_samples,), `sample_weight`, and zero for rejected rows.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalues, in descending order.
+    weights_ : ndarray of shape (n_samples,)
+        Each row's `sample_weight`, or zero if it was rejected.
     sigma2_
-        The RBF width used, or None.
+        The RBF width that was used, or None for another kernel.
     """
+
+    _constraints: ClassVar = KERNEL_CONSTRAINTS | {
+        "n_components": optional(COUNT),
+        "robust": BOOLEAN,
+        "support_fraction": between(0.5, 1),
+        "n_neighbors": COUNT,
+    }
 
     def __init__(
         self,
@@ -76,12 +87,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         n_neighbors: int = 10,
     ) -> None:
         self.n_components = n_components
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
-        self.robust, self.support_fraction = robust, support_fraction
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
+        self.robust = robust
+        self.support_fraction = support_fraction
         self.n_neighbors = n_neighbors
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the components. A weight of k counts a row k times; `y` is ignored."""
+        """Find the components. A weight of k counts a row k times. `y` is ignored."""
         check_parameters(self)
         by_mcd = self.robust and self.kernel == "linear"
         if by_mcd and self.n_components is None:
@@ -90,7 +105,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
                 "fewer components than rows. Set n_components."
             )
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        weights = given = check_weights(sample_weight, len(rows))
+        given = check_weights(sample_weight, len(rows))
+        weights = given
         if self.robust and not by_mcd:
             kernel = make_kernel(self, self.kernel, self.sigma2, rows, given)
             weights = given * distance_inliers(kernel, rows, given > 0, self.support_fraction)
@@ -101,11 +117,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
                 break
             weights = revised
             kernel, components = self._solve(rows, weights, given)
-        self._projection, self._scores = components.projection, components.scores
+        self._projection = components.projection
+        self._scores = components.scores
         if kernel.kind != "precomputed":
             self._decoder = self._make_decoder(rows, weights, components)
         self._n_features_out = len(components.eigenvalues)
-        self.eigenvalues_, self.weights_ = components.eigenvalues, weights
+        self.eigenvalues_ = components.eigenvalues
+        self.weights_ = weights
         self.sigma2_ = kernel.sigma2
         return self
 
@@ -116,13 +134,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         return self.fit(X, y, sample_weight)._scores.copy()
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """The scores of any rows, (n, n_components)."""
+        """Return the scores of any n rows, with shape (n, n_components)."""
         rows = new_rows(self, X)
         return self._projection(rows)
 
     @available_if(_has_rows)
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """Rows for the given scores. Applied after `transform`, it denoises."""
+        """Return the rows that have the given scores. Applied after `transform`, this denoises."""
         check_is_fitted(self, "sigma2_")
         scores = check_array(X, dtype=np.float64, input_name="X")
         if scores.shape[1] != self._n_features_out:
@@ -140,7 +158,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         n_modes: int | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> np.ndarray:
-        """New rows, decoded from a mixture of `n_modes` Gaussians over the training scores.
+        """Draw new rows, decoded from a mixture of `n_modes` Gaussians over the training scores.
 
         None takes ten modes, or as many as have n_components + 1 distinct rows each.
         """
@@ -157,12 +175,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         if n_modes > distinct:
             raise RKMError(f"n_modes={n_modes} exceeds the {distinct} distinct rows. Lower it.")
         drawn, _ = GaussianMixture(n_modes, random_state=rng).fit(codes).sample(n_samples)
-        # They come sorted by mode.
+        # The draws come sorted by mode, so they are shuffled.
         return self._decoder(rng.permutation(drawn) * scale)
 
     def _solve(
         self, rows: np.ndarray, weights: np.ndarray, given: np.ndarray
     ) -> tuple[Kernel, Components]:
+        """Fit with these weights. An error says if rejection has changed them from the `given`."""
         kernel = make_kernel(self, self.kernel, self.sigma2, rows, weights)
         design = smaller_design(kernel, rows)
         try:
@@ -175,17 +194,20 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
 
     def _make_decoder(self, rows: np.ndarray, weights: np.ndarray, found: Components) -> Decoder:
         if self.kernel == "linear":
-            mean, coef = np.average(rows, 0, weights), found.projection.coef
-            primal = found.projection.design.primal
-            return LinearDecoder(mean, coef.T if primal else coef.T @ (rows - mean))
+            mean = np.average(rows, 0, weights)
+            axes = found.projection.coef.T
+            if not found.projection.design.primal:
+                axes = axes @ (rows - mean)
+            return LinearDecoder(mean, axes)
         kept = weights > 0
         slope = found.scores[kept] - found.projection.offset
         return NeighbourDecoder(rows[kept], found.to_mean[kept], slope, self.n_neighbors)
 
 
 def _resample(weights: np.ndarray) -> np.ndarray:
-    """Row indices in proportion to the weights, which `GaussianMixture` does not take."""
+    """Return row indices in proportion to the weights, which `GaussianMixture` does not take."""
     count = int(np.count_nonzero(weights))
     if np.ptp(weights[weights > 0]):
         count = max(count, 1000)
-    return weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
+    positions = (np.arange(count) + 0.5) / count * weights.sum()
+    return weights.cumsum().searchsorted(positions)

@@ -1,4 +1,8 @@
-"""The LS-SVM linear system, min ½‖w‖² + (C/2)∑vᵢeᵢ², in the primal and in the dual."""
+"""Solving the LS-SVM, min ½‖w‖² + (C/2)∑vᵢeᵢ² for errors e and weights v.
+
+It is solved in the dual, or in the primal on explicit features. For a large table those can be the
+Nyström features of a few landmark rows, which gives the fixed-size LS-SVM.
+"""
 
 from typing import NamedTuple
 
@@ -18,13 +22,13 @@ from rkm.machines.linalg import (
 from rkm.numerics.kernels import Kernel
 from rkm.utils.errors import RKMError
 
-SWAPS_PER_LANDMARK = 5  # more spread them further, and each costs a kernel matrix
+SWAPS_PER_LANDMARK = 5  # More spread the landmarks further, and each costs a kernel matrix.
 
 
 class Solution(NamedTuple):
     predictor: Projection
     residuals: np.ndarray  # (N, outputs)
-    loo_residuals: np.ndarray | None
+    loo_residuals: np.ndarray | None  # the leave-one-out residuals, if they were asked for
 
 
 def solve(
@@ -35,7 +39,7 @@ def solve(
     C: float,
     leave_one_out: bool = False,
 ) -> Solution:
-    """All columns of `targets` share one factorisation."""
+    """Fit every column of `targets`, with one factorisation for all of them."""
     if design.primal:
         check_memory(design.width, design.width, 3, "Set n_landmarks to a few thousand at most.")
         return _primal(design, rows, targets, weights, C, leave_one_out)
@@ -49,11 +53,14 @@ def _factor(symmetric: np.ndarray, C: float) -> np.ndarray:
 
 
 class DualSystem:
-    """A = √D K √D + I/C, factored once. Unlike K + D⁻¹/C, it admits weights of zero."""
+    """The matrix √D K √D + I/C, factored once in the memory of `gram`, which holds K.
+
+    D is the diagonal of weights. Unlike the usual K + D⁻¹/C, this form admits weights of zero.
+    """
 
     def __init__(self, gram: np.ndarray, weights: np.ndarray, C: float) -> None:
-        """Overwrites `gram`."""
-        self.root, self.C = np.sqrt(weights), C
+        self.root = np.sqrt(weights)
+        self.C = C
         if (weights != 1).any():
             gram *= self.root
             gram *= self.root[:, None]
@@ -61,14 +68,14 @@ class DualSystem:
         self.border = cho_solve((self.factor, True), self.root, check_finite=False)
 
     def solve(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """α and b."""
+        """Return the dual coefficients α and the intercept b."""
         root = self.root[:, None]
         intercept = self.border @ (root * targets) / (self.border @ self.root)
         scaled = cho_solve((self.factor, True), root * (targets - intercept), check_finite=False)
         return root * scaled, intercept
 
     def slack(self) -> np.ndarray:
-        """One minus each row's leverage, from the bordered inverse. Overwrites the factor."""
+        """Return one minus each row's leverage. This overwrites the factor."""
         inverse, _ = dtrtri(self.factor, lower=True, overwrite_c=True)
         diagonal = np.einsum("ij,ij->j", inverse, inverse)
         return (diagonal - self.border**2 / (self.border @ self.root)) / self.C
@@ -83,18 +90,19 @@ def _dual(
     residuals = predictor.coef / (C * np.where(unused, 1, weights))[:, None]
     if unused.any():
         residuals[unused] = targets[unused] - predictor(rows[unused])
-    return Solution(predictor, residuals, residuals / system.slack()[:, None] if loo else None)
+    loo_residuals = residuals / system.slack()[:, None] if loo else None
+    return Solution(predictor, residuals, loo_residuals)
 
 
 def _primal(
     design: Design, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, C: float, loo: bool
 ) -> Solution:
-    """(Φ̃ᵀDΦ̃ + I/C)w = Φ̃ᵀDỹ."""
+    """Solve (Φ̃ᵀDΦ̃ + I/C)w = Φ̃ᵀDỹ for the centred features Φ̃ and targets ỹ."""
     size = design.width
     means, scatter = moments(design, rows, weights, beside=targets)
     factor = _factor(scatter[:size, :size].copy(), C)
     coef = cho_solve((factor, True), scatter[:size, size:])
-    predictor = fold(Projection(design, coef, means[size:] - means[:size] @ coef))
+    predictor = _fold_whitening(Projection(design, coef, means[size:] - means[:size] @ coef))
     residuals = targets - predictor(rows)
     if not loo:
         return Solution(predictor, residuals, None)
@@ -106,7 +114,7 @@ def _primal(
 
 
 class Nystroem:
-    """The primal design φ(x) = S^(−½)Uᵀk_Z(x), where K_ZZ = USUᵀ."""
+    """The primal design φ(x) = S^(−½)Uᵀk_Z(x), for landmarks Z with kernel matrix USUᵀ."""
 
     primal = True
 
@@ -118,14 +126,15 @@ class Nystroem:
         gram = gram_matrix(self.similarities, rows)
         values, vectors = positive_eigenpairs(gram, None)
         check_rank(None, len(values))
-        self.whitening, self.width = vectors / np.sqrt(values), len(values)
+        self.whitening = vectors / np.sqrt(values)
+        self.width = len(values)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self.similarities(rows) @ self.whitening
 
 
-def fold(projection: Projection) -> Projection:
-    """The same map with any whitening multiplied into its coefficients, saving M² a row."""
+def _fold_whitening(projection: Projection) -> Projection:
+    """Multiply a Nyström design's whitening into the coefficients, so that no row pays for it."""
     design = projection.design
     if not isinstance(design, Nystroem):
         return projection
@@ -140,7 +149,7 @@ def choose_landmarks(
     selection: str,
     rng: np.random.RandomState,
 ) -> np.ndarray:
-    """`count` of the row indices `candidates`, sorted."""
+    """Return `count` of the row indices `candidates`, sorted, by "uniform" or "entropy"."""
     if count > len(candidates):
         raise RKMError(
             f"n_landmarks={count} exceeds the {len(candidates)} samples with a weight above zero. "
@@ -149,9 +158,10 @@ def choose_landmarks(
     check_eigen_memory(count, None, f"Lower n_landmarks={count} to a few thousand.")
     order = rng.permutation(candidates)
     chosen, rest = order[:count], order[count:]
-    for _ in range(SWAPS_PER_LANDMARK if selection == "entropy" and len(rest) else 0):
-        rng.shuffle(rest)
-        _raise_entropy(kernel, rows, chosen, rest[:count], rng)
+    if selection == "entropy" and len(rest):
+        for _ in range(SWAPS_PER_LANDMARK):
+            rng.shuffle(rest)
+            _raise_entropy(kernel, rows, chosen, rest[:count], rng)
     return np.sort(chosen)
 
 
@@ -159,15 +169,17 @@ def _raise_entropy(
     kernel: Kernel,
     rows: np.ndarray,
     chosen: np.ndarray,
-    rivals: np.ndarray,
+    others: np.ndarray,
     rng: np.random.RandomState,
 ) -> None:
-    """Swap each rival with a random landmark, in place, if that lowers 1ᵀK_ZZ1."""
-    pool = np.concatenate([chosen, rivals])
+    """Swap each other row with a random landmark, in place, if that lowers their kernel's sum."""
+    pool = np.concatenate([chosen, others])
     gram = gram_matrix(Similarities(kernel, rows, pool), rows[pool])
     totals = gram[:, : len(chosen)].sum(1)
-    for old, slot in zip(rng.permutation(len(chosen)), range(len(rivals)), strict=False):
+    for old, slot in zip(rng.permutation(len(chosen)), range(len(others)), strict=False):
         new = len(chosen) + slot
-        if 2 * (totals[new] - gram[new, old]) + gram[new, new] < 2 * totals[old] - gram[old, old]:
+        added = 2 * (totals[new] - gram[new, old]) + gram[new, new]
+        removed = 2 * totals[old] - gram[old, old]
+        if added < removed:
             totals += gram[new] - gram[old]
-            chosen[old], rivals[slot] = rivals[slot], chosen[old]
+            chosen[old], others[slot] = others[slot], chosen[old]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from rkm.machines.designs import make_kernel, smaller_design
 from rkm.machines.inputs import (
+    KERNEL_CONSTRAINTS,
     TableEstimator,
     as_table,
     check_weights,
@@ -22,20 +23,27 @@ from rkm.machines.inputs import (
     new_rows,
 )
 from rkm.machines.least_squares import Nystroem, choose_landmarks, solve
-from rkm.machines.outliers import class_trust, regression_trust
-from rkm.machines.parameters import check_parameters
+from rkm.machines.outliers import class_weights, regression_weights
 from rkm.numerics.kernels import KernelChoice
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import BOOLEAN, COUNT, POSITIVE, check_parameters, one_of, optional
 
-MAX_ROUNDS = 50  # of reweighting; each is a whole fit
-WEIGHT_TOLERANCE = 1e-4  # the change that ends them: the least weight itself
+MAX_ROUNDS = 50  # Each round of reweighting is a whole fit.
+WEIGHT_TOLERANCE = 1e-4  # The rounds end once every weight moves by less than the least weight.
 
 
 class _LSSVM(TableEstimator):
-    """The fit that both share; they differ in how they read y and judge a residual."""
+    """The base of the regressor and the classifier, which differ in y and in robust weights."""
 
     _read: Callable[[ArrayLike, ArrayLike], tuple[np.ndarray, np.ndarray]]
-    _trust: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    _robust_factors: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+    _constraints: ClassVar = KERNEL_CONSTRAINTS | {
+        "C": POSITIVE,
+        "robust": BOOLEAN,
+        "n_landmarks": optional(COUNT),
+        "landmark_selection": one_of("uniform", "entropy"),
+    }
 
     def __init__(
         self,
@@ -50,9 +58,14 @@ class _LSSVM(TableEstimator):
         landmark_selection: str = "uniform",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.C, self.robust = C, robust
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
-        self.n_landmarks, self.landmark_selection = n_landmarks, landmark_selection
+        self.C = C
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
+        self.robust = robust
+        self.n_landmarks = n_landmarks
+        self.landmark_selection = landmark_selection
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -63,9 +76,9 @@ class _LSSVM(TableEstimator):
     def loo_residuals(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
-        """Each row's target minus its prediction by a model fitted without that row.
+        """Return each row's target minus its prediction by a model fitted without that row.
 
-        Exact, at about twice the cost of one fit; this estimator is left as it is. The width,
+        The result is exact, and costs about two fits. This estimator is left as it is. The width,
         the landmarks and any robust weights are those of the fit on all rows. A classifier's
         targets are ±1, shaped like `decision_function`.
         """
@@ -76,29 +89,33 @@ class _LSSVM(TableEstimator):
     ) -> np.ndarray | None:
         check_parameters(self)
         rows, shaped = self._read(X, y)
-        targets, given = shaped.reshape(len(rows), -1), check_weights(sample_weight, len(rows))
+        targets = shaped.reshape(len(rows), -1)
+        given = check_weights(sample_weight, len(rows))
         if leave_one_out and np.count_nonzero(given) < 2:
             raise RKMError("Leaving out the only weighted row leaves nothing to fit. Add rows.")
         kernel = make_kernel(self, self.kernel, self.sigma2, rows, given)
         if self.n_landmarks is None:
-            landmarks, design = None, smaller_design(kernel, rows)
+            landmarks = None
+            design = smaller_design(kernel, rows)
         else:
-            rng, usable = check_random_state(self.random_state), np.flatnonzero(given)
+            rng = check_random_state(self.random_state)
+            usable = np.flatnonzero(given)
             landmarks = choose_landmarks(
                 kernel, rows, usable, self.n_landmarks, self.landmark_selection, rng
             )
             design = Nystroem(kernel, rows, landmarks)
 
-        trust = np.ones(len(rows))
+        factors = np.ones(len(rows))
         solution = solve(design, rows, targets, given, self.C, leave_one_out)
-        for _ in range(MAX_ROUNDS if self.robust else 0):
-            revised = self._trust(solution.residuals, targets, given)
-            if (change := np.abs(revised - trust)[given > 0].max()) < WEIGHT_TOLERANCE:
-                break
-            trust = revised
-            solution = solve(design, rows, targets, given * trust, self.C, leave_one_out)
-        else:
-            if self.robust:
+        if self.robust:
+            for _ in range(MAX_ROUNDS):
+                revised = self._robust_factors(solution.residuals, targets, given)
+                change = np.abs(revised - factors)[given > 0].max()
+                if change < WEIGHT_TOLERANCE:
+                    break
+                factors = revised
+                solution = solve(design, rows, targets, given * factors, self.C, leave_one_out)
+            else:
                 warnings.warn(
                     f"The robust weights still moved by {change:.2g} in round {MAX_ROUNDS}; the "
                     "last ones are used. A smaller C usually lets them settle.",
@@ -106,8 +123,10 @@ class _LSSVM(TableEstimator):
                     stacklevel=3,
                 )
 
-        self._predictor, self._outputs = solution.predictor, shaped.shape[1:]
-        self.weights_, self.landmarks_ = given * trust, landmarks
+        self._predictor = solution.predictor
+        self._outputs = shaped.shape[1:]
+        self.weights_ = given * factors
+        self.landmarks_ = landmarks
         alpha = self.C * self.weights_[:, None] * solution.residuals
         self.dual_coef_ = alpha.reshape(shaped.shape)
         # A linear kernel may have been evaluated about another origin.
@@ -129,12 +148,16 @@ class LSSVMRegressor(MultiOutputMixin, RegressorMixin, _LSSVM):
     Parameters
     ----------
     C : float
-        The weight of the squared errors; 1/alpha in scikit-learn's ridge models.
+        The weight of the squared errors. It is 1/alpha in scikit-learn's ridge models.
     kernel : "rbf", "linear", "poly", "precomputed" or a function of two tables
+        A function returns the whole matrix of values. With "precomputed", X is that matrix.
     sigma2 : float or None
-        The width in exp(−‖x − z‖²/sigma2). None takes the mean squared distance between rows.
-    degree, coef0 : int, float
-        Of the polynomial kernel (coef0 + xᵀz)^degree.
+        The width in the RBF kernel exp(−‖x − z‖²/sigma2). None takes the mean squared distance
+        between rows.
+    degree : int
+        The degree of the polynomial kernel (coef0 + xᵀz)^degree.
+    coef0 : float
+        The constant in that kernel.
     robust : bool
         Weigh down rows with outlying residuals and fit again, until the weights settle.
     n_landmarks : int or None
@@ -142,24 +165,24 @@ class LSSVMRegressor(MultiOutputMixin, RegressorMixin, _LSSVM):
     landmark_selection : "uniform" or "entropy"
         "entropy" spreads the landmarks out by random swaps, which favours outliers.
     random_state : int, RandomState or None
-        Seeds the choice of landmarks.
+        The seed of the choice of landmarks.
 
     Attributes
     ----------
     dual_coef_, intercept_
-        Α, shaped like y, and b.
-    weights_
-        Of shape (n_samples,), `sample_weight` times the robust weights.
+        The dual coefficients α, shaped like y, and the intercept b.
+    weights_ : ndarray of shape (n_samples,)
+        Each row's `sample_weight` times its robust weight.
     landmarks_
         The row indices of the landmarks, or None.
     sigma2_
-        The RBF width used, or None.
+        The RBF width that was used, or None for another kernel.
     """
 
-    _trust = staticmethod(regression_trust)
+    _robust_factors = staticmethod(regression_weights)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """One prediction per row, shaped like the y of `fit`."""
+        """Return one prediction per row, shaped like the y of `fit`."""
         return self._evaluate(X)
 
     def _read(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -174,14 +197,17 @@ class LSSVMClassifier(ClassifierMixin, _LSSVM):
     it weighs down rows that score far below the rest of their class, such as mislabelled ones.
     """
 
-    _trust = staticmethod(class_trust)
+    _robust_factors = staticmethod(class_weights)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Scores, not probabilities: (n, classes), or (n,) in favour of the second of two."""
+        """Return a score for each row and class. The scores are not probabilities.
+
+        For two classes there is one score a row, which is positive for the second class.
+        """
         return self._evaluate(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """One of `classes_` per row."""
+        """Return one of `classes_` for each row."""
         return decode_classes(self._evaluate(X), self.classes_)
 
     def _read(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Multi-view kernel PCA, additive or mixed with the tensor product of the views."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,47 +10,66 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkm.machines.components import fit_components
 from rkm.machines.designs import make_kernel, smaller_design
-from rkm.machines.inputs import Columns, as_table, check_paired
-from rkm.machines.parameters import UP_TO_INFINITY, check_parameters, one_each
+from rkm.machines.inputs import (
+    POSITIVE_OR_INFINITE,
+    SEVERAL_KERNELS_CONSTRAINTS,
+    Columns,
+    as_table,
+    check_paired,
+    one_each,
+)
 from rkm.machines.preimage import fit_decoder
 from rkm.machines.views import Mixture, View, fit_evidence, invert
 from rkm.numerics.kernels import KernelChoice
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import COUNT, POSITIVE, between, check_parameters, one_or_more, optional
 
 Views = Sequence[ArrayLike | None]
 
 
 class MultiViewKernelPCA(BaseEstimator):
-    """One set of components for several views of the same samples; infers missing views.
+    """One set of components for several views of the same samples, which infers missing ones.
 
     Its methods take a list with one table per view. After `fit`, None marks a missing view.
 
     Parameters
     ----------
     n_components : int or None
-        None keeps every component above rounding noise.
+        The number of components. None keeps every component above rounding noise.
     C : float
         One over the ridge used when a view is missing. The default has none and can reproduce
         the training rows' noise; try 1 to 100 for noisy views.
     kernel : "rbf", "linear", "poly", "precomputed", a function of two tables, or one per view
+        A function returns the whole matrix of values. With "precomputed", the view is that matrix.
     sigma2 : float or None, or one per view
-        The width in exp(−‖x − z‖²/sigma2). None takes the view's mean squared distance.
-    degree, coef0 : int, float
-        Of the polynomial kernel (coef0 + xᵀz)^degree.
+        The width in the RBF kernel exp(−‖x − z‖²/sigma2). None takes the mean squared distance
+        between the view's rows.
+    degree : int
+        The degree of the polynomial kernel (coef0 + xᵀz)^degree.
+    coef0 : float
+        The constant in that kernel.
     eta : float, or one per view
-        Divides the view's kernel. Raise it for a view whose scale would dominate the others.
+        The view's kernel is divided by this. Raise it for a view that would dominate the others.
     rho : float
         The kernel is (1 − rho) times the sum of the views' kernels plus rho times their product.
     n_neighbors : int
-        The most training rows that an inferred row averages. A linear view needs none.
+        The most training rows that an inferred row averages. A linear view does not use it.
 
     Attributes
     ----------
-    eigenvalues_
-        Of shape (n_components,), descending.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalues, in descending order.
     sigma2_
-        Each view's RBF width, or None.
+        Each view's RBF width, or None for another kernel.
     """
+
+    _constraints: ClassVar = SEVERAL_KERNELS_CONSTRAINTS | {
+        "n_components": optional(COUNT),
+        "C": POSITIVE_OR_INFINITE,
+        "eta": one_or_more(optional(POSITIVE)),
+        "rho": between(0, 1),
+        "n_neighbors": COUNT,
+    }
 
     def __init__(
         self,
@@ -65,13 +84,19 @@ class MultiViewKernelPCA(BaseEstimator):
         rho: float = 0.0,
         n_neighbors: int = 10,
     ) -> None:
-        self.n_components, self.n_neighbors = n_components, n_neighbors
-        self.C, self.eta, self.rho = C, eta, rho
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+        self.n_components = n_components
+        self.C = C
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
+        self.eta = eta
+        self.rho = rho
+        self.n_neighbors = n_neighbors
 
     def fit(self, views: Views, y: object = None) -> Self:
-        """Find the shared components; `y` is ignored."""
-        check_parameters(self, sequences=("kernel", "sigma2", "eta"), C=UP_TO_INFINITY)
+        """Find the shared components. `y` is ignored."""
+        check_parameters(self)
         given = _present(views)
         if len(given) < max(len(views), 2):
             raise RKMError(
@@ -91,7 +116,8 @@ class MultiViewKernelPCA(BaseEstimator):
         found = fit_components(Mixture(training, self.rho), np.hstack(tables), self.n_components)
         hidden = found.scores / np.sqrt(found.eigenvalues)
 
-        self._projection, self._C = found.projection, self.C
+        self._projection = found.projection
+        self._C = self.C
         self._columns = [Columns(given[i], table, f"view {i}") for i, table in enumerate(tables)]
         self._evidence = [fit_evidence(Mixture([view], 0), view.rows, hidden) for view in training]
         self._decoders = [
@@ -103,13 +129,14 @@ class MultiViewKernelPCA(BaseEstimator):
         # Evidence adds up over views, but a product has to be formed for each subset anew.
         self._factors = None
         if self.rho and len(training) > 2:
-            self._factors = [v._replace(rows=v.rows.copy()) for v in training], self.rho, hidden
+            copies = [view._replace(rows=view.rows.copy()) for view in training]
+            self._factors = copies, self.rho, hidden
         self.eigenvalues_ = found.eigenvalues
         self.sigma2_ = tuple(view.kernel.sigma2 for view in training)
         return self
 
     def transform(self, views: Views) -> np.ndarray:
-        """The scores, (n, n_components), given whichever views are not None."""
+        """Return the scores, of shape (n, n_components), from whichever views are not None."""
         return self._codes(self._observed(views)) * np.sqrt(self.eigenvalues_)
 
     def fit_transform(self, views: Views, y: object = None) -> np.ndarray:
@@ -117,7 +144,7 @@ class MultiViewKernelPCA(BaseEstimator):
         return self.fit(views).transform(views)
 
     def infer(self, views: Views) -> list[np.ndarray]:
-        """The same list of tables, with each None replaced by that view's estimate."""
+        """Return the same list of tables, with each None replaced by that view's estimate."""
         observed = self._observed(views)
         codes = self._codes(observed)
         for index, decoder in enumerate(self._decoders):
@@ -132,6 +159,7 @@ class MultiViewKernelPCA(BaseEstimator):
         return [observed[index] for index in range(len(views))]
 
     def _observed(self, views: Views) -> dict[int, np.ndarray]:
+        """Return the tables of the views that are present by their index, after checking them."""
         check_is_fitted(self, "sigma2_")
         given = _present(views)
         if len(views) != len(self._columns) or not given:
@@ -144,17 +172,20 @@ class MultiViewKernelPCA(BaseEstimator):
         return observed
 
     def _codes(self, observed: dict[int, np.ndarray]) -> np.ndarray:
+        """Return the hidden units that the observed views imply."""
         tables = list(observed.values())
         if len(observed) == len(self._columns):
             return self._projection(np.hstack(tables)) / np.sqrt(self.eigenvalues_)
         evidence = [self._evidence[index] for index in observed]
         if self._factors and len(observed) > 1:
             views, rho, hidden = self._factors
-            views, tables = [views[index] for index in observed], [np.hstack(tables)]
+            views = [views[index] for index in observed]
+            tables = [np.hstack(tables)]
             rows = np.hstack([view.rows for view in views])
             evidence = [fit_evidence(Mixture(views, rho), rows, hidden)]
         pull = sum(each.pull(table) for each, table in zip(evidence, tables, strict=True))
-        return pull @ invert(np.sum([each.precision for each in evidence], axis=0), self._C)
+        precision = np.sum([each.precision for each in evidence], axis=0)
+        return pull @ invert(precision, self._C)
 
 
 def _present(views: Views) -> dict[int, ArrayLike]:

@@ -1,4 +1,10 @@
-"""Which rows to distrust: by their residuals in an LS-SVM, or by MCD in linear PCA."""
+"""Finding the outlying rows that `robust=True` weighs down.
+
+An LS-SVM finds them by their residuals, and linear PCA by the Minimum Covariance Determinant (MCD)
+of their scores. A nonlinear kernel bends even one Gaussian cloud into a curve, so that its scores
+fit no ellipsoid. Kernel PCA therefore uses distances between rows, which assume no shape
+(Ramaswamy, Rastogi & Shim 2000).
+"""
 
 from collections.abc import Iterator
 from math import ceil
@@ -7,7 +13,7 @@ import numpy as np
 from scipy.stats import chi2
 from sklearn.metrics.pairwise import euclidean_distances
 
-from rkm.machines.components import REMEDY, Components
+from rkm.machines.components import MEMORY_REMEDY, Components
 from rkm.machines.designs import Similarities, gram_matrix
 from rkm.machines.linalg import check_memory, chunks
 from rkm.numerics.kernels import FORMULAS, Kernel
@@ -15,27 +21,30 @@ from rkm.numerics.mcd import multistart_mcd
 from rkm.numerics.robust import OUTLIER_WEIGHT
 from rkm.utils.errors import RKMError
 
-GAUSSIAN_MAD = 1.4826
-# Weights fall from 1 to the floor between these many robust deviations (Suykens et al. 2002).
-TRUSTED, REJECTED = 2.5, 3.0
+GAUSSIAN_MAD = 1.4826  # A Gaussian's standard deviation is this times its median deviation.
+# Weights fall from 1 to their floor between these many robust deviations (Suykens et al. 2002).
+INLIER_LIMIT, OUTLIER_LIMIT = 2.5, 3.0
 # Class scores near ±1 scatter little. This floor on their scale keeps any row whose shortfall
 # is within 0.5 of its class's median.
 CLASS_FLOOR = 0.2
-MCD_QUANTILE = 0.975  # the usual one; lower rejects more outliers, and more clean rows
-# Residuals below this share of the signal are rounding noise.
-EXACT = 1e-9
+MCD_QUANTILE = 0.975  # This is the usual one. A lower one rejects more outliers and clean rows.
+ROUNDING_SHARE = 1e-9  # Residuals below this share of the signal are rounding noise.
 
-MAX_REFERENCES = 2000  # rows that all others are compared with, so that the time is linear in N
-NEIGHBOUR = 5  # up to this many outliers side by side are still isolated
-# In median distances between two rows: a row that lies nearer is not isolated, or not remote.
+# Each row is compared with this many others at most, so that the time is linear in their number.
+MAX_REFERENCES = 2000
+NEIGHBOUR = 5  # Up to this many outliers side by side still count as isolated.
+# The next three are in median distances between two rows. A row that lies nearer than the first
+# two is never isolated, or never remote.
 MIN_ISOLATION, MIN_REMOTENESS = 0.2, 1.5
-ALWAYS_REMOTE = 2.5  # likewise; dense and sparse parts together can hide a clump in their spread
-MIN_SPREAD = 0.05  # of log distances, for rows on a grid
-EQUAL = 1e-6  # of a row's median distance; anything nearer is the row itself or a copy
+# A row beyond this is always remote, since dense and sparse parts together can have so wide a
+# spread that it hides a clump.
+ALWAYS_REMOTE = 2.5
+MIN_SPREAD = 0.05  # Log distances get at least this deviation, which rows on a grid would lack.
+EQUAL = 1e-6  # Anything nearer than this share of a row's median distance is itself or a copy.
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    """With whole weights, the median of the values repeated that often."""
+    """Return the median that the values would have if each were repeated by its weight."""
     order = values.argsort()
     mass = weights[order].cumsum()
     low, high = (mass.searchsorted(mass[-1] / 2, side) for side in ("left", "right"))
@@ -43,7 +52,7 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 def deviations(values: np.ndarray, weights: np.ndarray, floor: float) -> np.ndarray:
-    """Signed distances from the median, in robust standard deviations of at least `floor`.
+    """Return signed distances from the median, in robust deviations of at least `floor`.
 
     Measuring from zero instead would reject every row once outliers have moved the intercept.
     """
@@ -53,48 +62,54 @@ def deviations(values: np.ndarray, weights: np.ndarray, floor: float) -> np.ndar
 
 
 def _taper(distances: np.ndarray) -> np.ndarray:
-    return np.clip((REJECTED - distances) / (REJECTED - TRUSTED), OUTLIER_WEIGHT, 1)
+    """Turn robust deviations into weights that fall linearly between the two limits."""
+    return np.clip((OUTLIER_LIMIT - distances) / (OUTLIER_LIMIT - INLIER_LIMIT), OUTLIER_WEIGHT, 1)
 
 
-def regression_trust(residuals: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """One factor per row, set by its worst output."""
+def regression_weights(
+    residuals: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return a factor on each row's weight, which its worst output sets."""
     distances = [
-        np.abs(deviations(errors, weights, _rounding(target, weights)))
+        np.abs(deviations(errors, weights, _rounding_error(target, weights)))
         for errors, target in zip(residuals.T, targets.T, strict=True)
     ]
     return _taper(np.max(distances, axis=0))
 
 
-def _rounding(target: np.ndarray, weights: np.ndarray) -> float:
-    """The signal is the target's variation. Its offset costs only the last digits."""
+def _rounding_error(target: np.ndarray, weights: np.ndarray) -> float:
+    """Return the size of a residual that is mere rounding.
+
+    It follows the target's variation. The target's offset costs only the last digits.
+    """
     offset = weighted_median(target, weights)
-    return EXACT * (weighted_median(np.abs(target - offset), weights) + 1e-3 * abs(offset))
+    return ROUNDING_SHARE * (weighted_median(np.abs(target - offset), weights) + 1e-3 * abs(offset))
 
 
-def class_trust(residuals: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """One factor per row, set by how far its own class's score falls short of the target.
+def class_weights(residuals: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return a factor on each row's weight, by how far its own class's score falls short of 1.
 
     Each class has its own median and scale, or a rare class would be rejected whole.
     """
     if targets.shape[1] == 1:
         residuals, targets = np.hstack([-residuals, residuals]), np.hstack([-targets, targets])
-    trust = np.ones(len(targets))
+    factors = np.ones(len(targets))
     for errors, members in zip(residuals.T, targets.T > 0, strict=True):
         if weights[members].any():
-            trust[members] = _taper(deviations(errors[members], weights[members], CLASS_FLOOR))
-    return trust
+            factors[members] = _taper(deviations(errors[members], weights[members], CLASS_FLOOR))
+    return factors
 
 
 def mcd_inliers(components: Components, usable: np.ndarray, support_fraction: float) -> np.ndarray:
-    """The `usable` rows that lie far out neither within the subspace nor away from it.
+    """Return the `usable` rows that lie far out neither within the subspace nor away from it.
 
     The second test is needed because a rejected row no longer pulls the subspace towards it, so
     it projects near the centre.
     """
-    scores, spread = components.scores[usable], components.spread[usable]
-    misfit = (spread - np.square(scores).sum(1)).clip(min=0)
+    scores, squared_norms = components.scores[usable], components.squared_norms[usable]
+    residuals = (squared_norms - np.square(scores).sum(1)).clip(min=0)
     try:
-        distances = multistart_mcd(scores, support_fraction, misfit).distances(scores)
+        distances = multistart_mcd(scores, support_fraction, residuals).distances(scores)
     except RKMError as error:
         raise RKMError(
             f"robust=True cannot estimate the covariance of {scores.shape[1]} components from "
@@ -104,10 +119,12 @@ def mcd_inliers(components: Components, usable: np.ndarray, support_fraction: fl
         ) from error
     within = distances <= chi2.ppf(MCD_QUANTILE, scores.shape[1])
     # The quantile holds for a Gaussian. Clustered or skewed scores set a wider limit.
-    within |= deviations(np.sqrt(distances), np.ones(len(distances)), EXACT) <= REJECTED
+    within |= (
+        deviations(np.sqrt(distances), np.ones(len(distances)), ROUNDING_SHARE) <= OUTLIER_LIMIT
+    )
     # The cube root of a sum of squares is nearly Gaussian (Wilson and Hilferty).
-    floor = np.cbrt(EXACT * np.median(spread))
-    away = deviations(np.cbrt(misfit), np.ones(len(misfit)), floor) > REJECTED
+    floor = np.cbrt(ROUNDING_SHARE * np.median(squared_norms))
+    away = deviations(np.cbrt(residuals), np.ones(len(residuals)), floor) > OUTLIER_LIMIT
     inliers = usable.copy()
     inliers[usable] = within & ~away
     return inliers
@@ -137,20 +154,22 @@ def distance_inliers(
     typical = np.median(medians)
     if not typical:
         raise RKMError(
-            "robust=True has no scale to judge by, since most rows are equal. "
+            "robust=True has no scale for distances, since most rows are equal. "
             "Remove the duplicate rows, and give their counts as sample_weight."
         )
-    isolated = _unusual(isolation / typical, MIN_ISOLATION)
-    remote = _unusual(remoteness / typical, MIN_REMOTENESS)
+    isolated = _is_unusual(isolation / typical, MIN_ISOLATION)
+    remote = _is_unusual(remoteness / typical, MIN_REMOTENESS)
     remote |= remoteness / typical > ALWAYS_REMOTE
     inliers = usable.copy()
     inliers[chosen] = ~(isolated | remote)
     return inliers
 
 
-def _unusual(distances: np.ndarray, minimum: float) -> np.ndarray:
+def _is_unusual(distances: np.ndarray, minimum: float) -> np.ndarray:
     logs = np.log(distances + EQUAL)
-    return (distances > minimum) & (deviations(logs, np.ones(len(logs)), MIN_SPREAD) > REJECTED)
+    return (distances > minimum) & (
+        deviations(logs, np.ones(len(logs)), MIN_SPREAD) > OUTLIER_LIMIT
+    )
 
 
 def _distances(
@@ -163,10 +182,10 @@ def _distances(
         for block in blocks:
             yield euclidean_distances(rows[block] - origin, rows[references] - origin)
         return
-    check_memory(len(rows), len(rows), 1, REMEDY)
+    check_memory(len(rows), len(rows), 1, MEMORY_REMEDY)
     gram = gram_matrix(Similarities(kernel, rows), rows)
     norms = gram.diagonal()
-    # In the feature space of such a kernel all distant rows are equally far. The log undoes that.
+    # In the feature space of a radial kernel, distant rows are all equally far. A log undoes that.
     radial = np.allclose(norms, norms[0], atol=0) and gram.min() >= 0 and norms[0] > 0
     for block in blocks:
         products = gram[np.ix_(block, references)]

@@ -1,4 +1,4 @@
-"""From codes back to rows (Schreurs & Suykens 2018)."""
+"""Mapping codes back to rows, which is the pre-image problem (Schreurs & Suykens 2018)."""
 
 from dataclasses import dataclass
 
@@ -22,11 +22,11 @@ class LinearDecoder:
 
 @dataclass(frozen=True)
 class NeighbourDecoder:
-    """Averages the training rows most similar to the feature that a code generates."""
+    """A weighted mean of the training rows most similar to the feature that a code generates."""
 
     rows: np.ndarray  # (N, d)
-    base: np.ndarray  # (N,), their similarities at code zero
-    slope: np.ndarray  # (N, s), and the change per unit of code
+    base: np.ndarray  # (N,), their similarities to the feature of code zero
+    slope: np.ndarray  # (N, s), the change of those per unit of code
     n_neighbors: int
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ Decoder = LinearDecoder | NeighbourDecoder
 def fit_decoder(
     kernel: Kernel, design: Design, rows: np.ndarray, hidden: np.ndarray, n_neighbors: int
 ) -> Decoder:
-    """Decodes h as the pre-image of mean(φ) + Φ̃ᵀHh, for any hidden units H."""
+    """Return a decoder that maps h to the pre-image of mean(φ) + Φ̃ᵀHh, for hidden units H."""
     if kernel.kind == "linear":
         return LinearDecoder(rows.mean(0), hidden.T @ (rows - rows.mean(0)))
     coef = np.column_stack([np.full(len(rows), 1 / len(rows)), hidden - hidden.mean(0)])

@@ -1,21 +1,23 @@
 """Kernel spectral clustering (Alzate & Suykens 2010): kernel PCA with inverse-degree weights."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import validate_data
 
-from rkm.machines.components import REMEDY, leading_components
+from rkm.machines.components import MEMORY_REMEDY, leading_components
 from rkm.machines.designs import Design, Similarities, expansion, make_kernel, smaller_design
-from rkm.machines.inputs import TableEstimator, new_rows
+from rkm.machines.inputs import KERNEL_CONSTRAINTS, TableEstimator, new_rows
 from rkm.machines.linalg import check_eigen_memory, chunks
-from rkm.machines.parameters import check_parameters
 from rkm.numerics.kernels import Kernel, KernelChoice, neighbour_squared_distance
 from rkm.utils.errors import RKMError
+from rkm.utils.parameters import COUNT, check_parameters
 
-NEIGHBOUR_RANK = 10  # sets the width; higher merges near clusters, and lower splits off strays
+# The distance to a row's neighbour of this rank sets the default width. A higher rank merges near
+# clusters, and a lower one splits off stray rows.
+NEIGHBOUR_RANK = 10
 # On a separate cluster a score can be zero, and rounding must not decide its sign.
 ZERO = 1e-9
 
@@ -29,23 +31,28 @@ class KernelSpectralClustering(ClusterMixin, TableEstimator):
     Parameters
     ----------
     n_clusters : int
+        The number of clusters.
     kernel : "rbf", "linear", "poly", "precomputed" or a function of two tables
         It must not be negative on the training rows.
     sigma2 : float or None
         The width in exp(−‖x − z‖²/sigma2), to which the result is sensitive. None takes twice the
         mean squared distance to a row's tenth nearest neighbour, or a nearer one in small data.
-    degree, coef0 : int, float
-        Of the polynomial kernel (coef0 + xᵀz)^degree.
+    degree : int
+        The degree of the polynomial kernel (coef0 + xᵀz)^degree.
+    coef0 : float
+        The constant in that kernel.
 
     Attributes
     ----------
-    labels_
-        Of shape (n_samples,), the clusters of the training rows.
-    eigenvalues_
-        Of shape (n_clusters − 1,), near 1 where the clusters are well apart.
+    labels_ : ndarray of shape (n_samples,)
+        The clusters of the training rows.
+    eigenvalues_ : ndarray of shape (n_clusters − 1,)
+        The eigenvalues, which are near 1 where the clusters are well apart.
     sigma2_
-        The RBF width used, or None.
+        The RBF width that was used, or None for another kernel.
     """
+
+    _constraints: ClassVar = KERNEL_CONSTRAINTS | {"n_clusters": COUNT}
 
     def __init__(
         self,
@@ -57,10 +64,13 @@ class KernelSpectralClustering(ClusterMixin, TableEstimator):
         coef0: float = 1.0,
     ) -> None:
         self.n_clusters = n_clusters
-        self.kernel, self.sigma2, self.degree, self.coef0 = kernel, sigma2, degree, coef0
+        self.kernel = kernel
+        self.sigma2 = sigma2
+        self.degree = degree
+        self.coef0 = coef0
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Cluster the rows; `y` is ignored."""
+        """Cluster the rows. `y` is ignored."""
         check_parameters(self)
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         if self.n_clusters > len(rows):
@@ -79,11 +89,12 @@ class KernelSpectralClustering(ClusterMixin, TableEstimator):
             )
         self._codebook = patterns[np.argsort(-frequencies, kind="stable")[: self.n_clusters]]
         self.labels_ = self._assign(training)
-        self.eigenvalues_, self.sigma2_ = found.eigenvalues[:count], kernel.sigma2
+        self.eigenvalues_ = found.eigenvalues[:count]
+        self.sigma2_ = kernel.sigma2
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The cluster of any rows. Those far from all training rows share one cluster."""
+        """Return the cluster of each row. Those far from all training rows share one cluster."""
         rows = new_rows(self, X)
         return self._assign(_sign_patterns(self._projection(rows)))
 
@@ -94,9 +105,9 @@ class KernelSpectralClustering(ClusterMixin, TableEstimator):
     def _design(self, rows: np.ndarray) -> tuple[Kernel, Design]:
         sigma2 = self.sigma2
         if self.kernel == "rbf" and sigma2 is None:
-            check_eigen_memory(len(rows), self.n_clusters, REMEDY)
+            check_eigen_memory(len(rows), self.n_clusters, MEMORY_REMEDY)
             rank = np.clip(len(rows) // (4 * self.n_clusters), 1, NEIGHBOUR_RANK)
-            # Any narrower, and stray rows tend to become clusters of their own.
+            # With a narrower kernel, stray rows tend to become clusters of their own.
             sigma2 = 2 * neighbour_squared_distance(rows, int(rank))
         kernel = make_kernel(self, self.kernel, sigma2, rows)
         design = smaller_design(kernel, rows)
@@ -104,19 +115,22 @@ class KernelSpectralClustering(ClusterMixin, TableEstimator):
         even = kernel.kind == "poly" and kernel.degree % 2 == 0
         if not (design.primal and (even or rows.min() >= 0)):
             design = Similarities(kernel, rows)
-        check_eigen_memory(design.width, self.n_clusters, REMEDY)
+        check_eigen_memory(design.width, self.n_clusters, MEMORY_REMEDY)
         return kernel, design
 
 
 def _degrees(design: Design, rows: np.ndarray) -> np.ndarray:
-    """The row sums of the kernel matrix."""
+    """Return the row sums of the kernel matrix."""
     if design.primal:
-        degrees, least = expansion(design, rows, np.ones(len(rows)))(rows), 0.0
+        degrees = expansion(design, rows, np.ones(len(rows)))(rows)
+        least = 0.0
     else:
-        degrees, least = np.empty(len(rows)), np.inf
+        degrees = np.empty(len(rows))
+        least = np.inf
         for chunk in chunks(len(rows), len(rows)):
             block = design(rows[chunk])
-            degrees[chunk], least = block.sum(1), min(least, block.min())
+            degrees[chunk] = block.sum(1)
+            least = min(least, block.min())
     if least < 0 or degrees.min() <= 0:
         fault = f"goes down to {least:.3g}" if least < 0 else f"is zero on row {degrees.argmin()}"
         raise RKMError(

@@ -1,4 +1,4 @@
-"""Several views under one set of hidden units (Pandey, Schreurs & Suykens 2021)."""
+"""Combining views under one set of hidden units (Pandey, Schreurs & Suykens 2021)."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -14,21 +14,23 @@ from rkm.numerics.subspace import RANK_TOLERANCE
 
 class View(NamedTuple):
     kernel: Kernel
-    rows: np.ndarray  # training
-    eta: float  # divides the kernel
+    rows: np.ndarray  # the training rows
+    eta: float  # The kernel is divided by this.
 
 
 class Mixture:
     """The design of (1 − ρ)∑Kᵥ + ρ∏Kᵥ, on tables that hold the views side by side."""
 
     def __init__(self, views: Sequence[View], rho: float) -> None:
-        widths, count = [view.rows.shape[1] for view in views], len(views[0].rows)
-        self.cuts, self.etas = np.cumsum(widths)[:-1], [view.eta for view in views]
+        widths = [view.rows.shape[1] for view in views]
+        count = len(views[0].rows)
+        self.cuts = np.cumsum(widths)[:-1]  # the columns at which the next view starts
+        self.etas = [view.eta for view in views]
         self.rho = rho if len(views) > 1 else 0
         dimension = sum(view.kernel.dimension(view.rows.shape[1]) for view in views)
         self.primal = not self.rho and dimension < count
         self.width = int(dimension) if self.primal else count
-        # Centring and multiplying do not commute, so factors keep their origin.
+        # Centring and multiplying do not commute, so the factors of a product keep their origin.
         self.parts: list[Design] = [
             Features(view.kernel, width)
             if self.primal
@@ -55,6 +57,7 @@ class Evidence(NamedTuple):
 
 
 def fit_evidence(design: Design, rows: np.ndarray, hidden: np.ndarray) -> Evidence:
+    """Return the evidence of a design on the `hidden` units of its training rows."""
     raw = expansion(design, rows, hidden - hidden.mean(0))
     pulls = raw(rows)
     mean = pulls.mean(0)
@@ -62,5 +65,9 @@ def fit_evidence(design: Design, rows: np.ndarray, hidden: np.ndarray) -> Eviden
 
 
 def invert(precision: np.ndarray, C: float) -> np.ndarray:
-    """A pseudo-inverse, as the observed views may span fewer directions than there are units."""
+    """Return the pseudo-inverse of precision + I/C.
+
+    A true inverse may not exist, since the observed views can span fewer directions than there are
+    hidden units.
+    """
     return pinvh(precision + np.eye(len(precision)) / C, rtol=RANK_TOLERANCE)
