@@ -13,14 +13,15 @@ from sklearn.preprocessing import PolynomialFeatures
 from rkm.utils.errors import RKMError
 
 KernelChoice = str | Callable[[np.ndarray, np.ndarray], np.ndarray]
-FORMULAS = ("linear", "poly", "polynomial", "rbf")
+FORMULAS = ("linear", "poly", "polynomial", "rbf")  # the kinds that are computed here
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """xᵀz, (coef0 + xᵀz)^degree, exp(−‖x − z‖²/sigma2), or a function of two tables.
+    """The kernel xᵀz, (coef0 + xᵀz)^degree or exp(−‖x − z‖²/sigma2), or a function of two tables.
 
-    "precomputed" is only a label: its values are the caller's input.
+    The kind "precomputed" cannot be called, since its values are the caller's input. Users' pickles
+    of the machines hold this class, so it keeps its module, name and fields.
     """
 
     kind: KernelChoice
@@ -29,11 +30,11 @@ class Kernel:
     coef0: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.kind == "polynomial":  # scikit-learn takes both spellings
+        if self.kind == "polynomial":  # scikit-learn takes both spellings.
             object.__setattr__(self, "kind", "poly")
 
     def __call__(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """A new len(rows) × len(others) matrix, which the caller may overwrite."""
+        """Return a new matrix of shape (len(rows), len(others)), which the caller may overwrite."""
         if callable(self.kind):
             matrix = np.array(self.kind(rows, others), dtype=np.float64)
             if matrix.shape != (len(rows), len(others)):
@@ -52,7 +53,7 @@ class Kernel:
         return _finite(matrix)
 
     def dimension(self, n_columns: int) -> float:
-        """The length of φ(x); infinite where no explicit map is known."""
+        """Return the length of φ(x), or infinity where no explicit map is known."""
         if self.kind == "linear":
             return n_columns
         if self.kind == "poly":
@@ -60,7 +61,7 @@ class Kernel:
         return np.inf
 
     def features(self, rows: np.ndarray) -> np.ndarray:
-        """Φ with ΦΦᵀ = K, for a kernel of finite dimension."""
+        """Return the features Φ with ΦΦᵀ = K, for a kernel of finite dimension."""
         if self.kind == "linear":
             return rows
         if self.coef0:
@@ -72,7 +73,7 @@ class Kernel:
             return _finite(np.asarray(monomials.transform(rows)) * np.exp(logs / 2))
 
     def gradient(self, rows: np.ndarray, gram: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        """∂tr(FᵀKF)/∂rows for F = factor, given K = gram of `rows`. Formulas only."""
+        """Return ∂tr(FᵀKF)/∂rows for F = `factor` and K = `gram`. The kind must be in FORMULAS."""
         if self.kind == "linear":
             return 2 * factor @ (factor.T @ rows)
         pull = factor @ factor.T
@@ -85,7 +86,7 @@ class Kernel:
 
 
 def mean_squared_distance(rows: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The mean of ‖x − z‖² over all pairs of rows, in O(N) time; 1 if the rows are equal."""
+    """Return the mean of ‖x − z‖² over all pairs of rows in O(N) time, or 1 if all are equal."""
     weights = np.ones(len(rows)) if weights is None else weights
     shares = weights / weights.sum()
     # Measured from one of the rows, equal rows give exactly zero.
@@ -95,7 +96,7 @@ def mean_squared_distance(rows: np.ndarray, weights: np.ndarray | None = None) -
 
 
 def neighbour_squared_distance(rows: np.ndarray, rank: int) -> float:
-    """The mean of ‖x − z‖² from each distinct row x to its `rank`-th nearest z."""
+    """Return the mean of ‖x − z‖² from each distinct row x to its `rank`-th nearest z."""
     distinct = np.unique(rows, axis=0)
     if len(distinct) == 1:
         return 1.0
@@ -107,7 +108,7 @@ def neighbour_squared_distance(rows: np.ndarray, rank: int) -> float:
 def _finite(matrix: np.ndarray) -> np.ndarray:
     if not np.isfinite(matrix).all():
         raise RKMError(
-            "The kernel gave NaN or infinity. Scale the columns, lower degree, or mend the "
+            "The kernel gave NaN or infinity. Scale the columns, lower degree, or correct the "
             "kernel function."
         )
     return matrix

@@ -1,4 +1,4 @@
-"""Weighted moments and eigenpairs. Samples are rows; callers pass float64."""
+"""Weighted moments, and the eigensolver that all models share. Samples are rows, in float64."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from torch import Tensor
 
 # Up to this many rows a full decomposition takes milliseconds.
 MAX_FULL_SIZE = 500
-# The largest shares of the spectrum for which Lanczos, and LAPACK's partial solver, are quicker.
+# Lanczos and LAPACK's partial solver are quicker for up to these shares of the spectrum.
 LANCZOS_SHARE = 0.02
 PARTIAL_SHARE = 0.2
 
@@ -16,12 +16,12 @@ def weighted_mean(rows: Tensor, weights: Tensor) -> Tensor:
 
 
 def weighted_scatter(centred: Tensor, weights: Tensor) -> Tensor:
-    """Φᵀ D Φ, with D = diag(weights)."""
+    """Return Φᵀ D Φ for the centred rows Φ and D = diag(weights)."""
     return (centred.T * weights) @ centred
 
 
 def column_signs(vectors: Tensor) -> Tensor:
-    """The ±1 per column that makes its entry of largest magnitude positive."""
+    """Return the ±1 per column that makes its entry of largest magnitude positive."""
     peaks = vectors.gather(0, vectors.abs().argmax(0, keepdim=True))[0]
     return torch.ones_like(peaks).copysign(peaks)
 
@@ -29,34 +29,40 @@ def column_signs(vectors: Tensor) -> Tensor:
 def top_eigenpairs(
     symmetric: Tensor, count: int, fixed_signs: bool = True
 ) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues, descending, and their eigenvectors as columns."""
+    """Return the largest eigenvalues, descending, and their eigenvectors as columns.
+
+    With `fixed_signs`, each eigenvector's entry of largest magnitude is positive.
+    """
     pairs = None
     if is_truncated(len(symmetric), count) and symmetric.is_cpu and not symmetric.requires_grad:
         pairs = _truncated_eigenpairs(symmetric.numpy(), count)
     values, vectors = map(torch.from_numpy, pairs) if pairs else torch.linalg.eigh(symmetric)
     vectors = vectors[:, -count:].flip(1)
-    return values[-count:].flip(0), vectors * column_signs(vectors) if fixed_signs else vectors
+    if fixed_signs:
+        vectors = vectors * column_signs(vectors)
+    return values[-count:].flip(0), vectors
 
 
 def is_truncated(size: int, count: int) -> bool:
-    """Whether `top_eigenpairs` leaves the rest of the spectrum uncomputed."""
+    """Return whether `top_eigenpairs` leaves the rest of the spectrum uncomputed."""
     return size > MAX_FULL_SIZE and count <= PARTIAL_SHARE * size
 
 
 def _truncated_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """The top pairs in ascending order, or None where only a full decomposition finds them."""
+    """Return the top pairs in ascending order, or None if they need a full decomposition."""
     from scipy.linalg import eigh
 
     size = len(matrix)
-    if count <= LANCZOS_SHARE * size and (pairs := _lanczos(matrix, count)):
+    pairs = _lanczos(matrix, count) if count <= LANCZOS_SHARE * size else None
+    if pairs:
         return pairs
     values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
-    # LAPACK may return too few pairs when the cut falls among equal eigenvalues.
+    # LAPACK may return too few pairs when the subset ends among equal eigenvalues.
     return (values, vectors) if len(values) == count else None
 
 
 def _lanczos(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """ARPACK's top pairs, or None if it is slow to converge or has passed one over."""
+    """Return ARPACK's top pairs, or None if it is slow to converge or has passed one over."""
     from scipy.linalg import get_blas_funcs
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
@@ -69,11 +75,12 @@ def _lanczos(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | 
     def search(
         known: np.ndarray, wanted: int, start: np.ndarray, tolerance: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The top pairs once the directions `known` are given eigenvalue zero."""
+        """Return the top pairs once the directions `known` are given eigenvalue zero."""
 
         def product(vector: np.ndarray) -> np.ndarray:
             image = symv(1.0, columns, vector)
-            if known.size:  # SciPy's BLAS throughout: NumPy's threads would compete with it
+            if known.size:
+                # This uses SciPy's BLAS too, since NumPy's threads would compete with it.
                 image -= gemv(1.0, known, gemv(1.0, known, image, trans=1))
             return image
 
@@ -103,6 +110,6 @@ def _lanczos(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | 
 
 
 def symmetric_root(covariance: Tensor) -> Tensor:
-    """The symmetric A with A A = covariance. Singular input is fine."""
+    """Return the symmetric A with A A = covariance. The covariance may be singular."""
     values, vectors = torch.linalg.eigh(covariance)
     return (vectors * values.clamp(min=0).sqrt()) @ vectors.T

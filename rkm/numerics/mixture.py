@@ -1,4 +1,4 @@
-"""Gaussian mixtures that stay sound when a component has few members."""
+"""Gaussian mixtures whose covariances stay usable when a component has few members."""
 
 import warnings
 from contextlib import AbstractContextManager
@@ -6,23 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 
 def unfinished_fits_allowed() -> AbstractContextManager[None]:
-    """Rough groups serve as well. The filter is global, so enter this before starting threads."""
+    """Silence scikit-learn's warning of an unconverged fit, since rough clusters serve as well.
+
+    The filter is global, so enter this before starting threads.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+
     return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
 def cluster(points: np.ndarray, count: int, ridge: float, seed: int) -> np.ndarray:
-    """Each point's component in a full-covariance mixture of at most `count`."""
+    """Return each point's component in a mixture of at most `count` full-covariance Gaussians."""
+    # scikit-learn is slow to import, and sampling from a stored mixture does not need it.
+    from sklearn.mixture import GaussianMixture
+
     mixture = GaussianMixture(count, reg_covar=ridge, max_iter=40, random_state=seed)
     with unfinished_fits_allowed():
         return np.unique(mixture.fit_predict(points), return_inverse=True)[1]
 
 
 class Mixture(NamedTuple):
+    """A mixture of K Gaussians in d dimensions."""
+
     shares: np.ndarray  # (K,)
     means: np.ndarray  # (K, d)
     covariances: np.ndarray  # (K, d, d)
@@ -31,20 +39,25 @@ class Mixture(NamedTuple):
     def from_labels(
         cls, points: np.ndarray, labels: np.ndarray, ridge: float, prior: float
     ) -> "Mixture":
-        """One component per label in use, ascending.
+        """Fit one component to each label that is in use, in ascending order of the labels.
 
         Each covariance is shrunk towards the pooled one, as if by `prior` more members.
         """
         groups = [points[labels == label] for label in np.unique(labels)]
         counts = np.array([len(group) for group in groups])
         means = np.array([group.mean(0) for group in groups])
-        scatters = np.array([(g - m).T @ (g - m) for g, m in zip(groups, means, strict=True)])
+        scatters = np.array(
+            [(group - mean).T @ (group - mean) for group, mean in zip(groups, means, strict=True)]
+        )
         pooled = scatters.sum(0) / len(points)
         covariances = (scatters + prior * pooled) / (counts + prior)[:, None, None]
         return cls(counts / len(points), means, covariances + ridge * np.eye(points.shape[1]))
 
     def log_joint(self, points: np.ndarray, freedom: float) -> np.ndarray:
-        """(N, K) logs of share × density, with each component given Student's heavier tails."""
+        """Return the log of share × density for each point and component, with shape (N, K).
+
+        Each component has the heavier tails of Student's t, with `freedom` degrees of freedom.
+        """
         half = (freedom + points.shape[1]) / 2
         constant = gammaln(half) - gammaln(freedom / 2)
         constant -= points.shape[1] / 2 * np.log(freedom * np.pi)

@@ -1,4 +1,4 @@
-"""Which unit vectors lie near each other, in time and memory that grow with their number."""
+"""Finding the nearest neighbours of unit vectors, in sets of up to millions."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,54 +12,60 @@ from rkm.utils.threads import thread_pool
 if TYPE_CHECKING:
     import torch
 
-EXACT = 20_000  # up to this many are compared in full, which takes seconds
-LIST, PROBED = 400, 80  # vectors in a list of the index, and lists searched; more miss fewer
-PROPOSED = 5  # times as many as are wanted
-TRAINING = 40  # vectors for each list
-BLOCK, QUERIES = 20_000, 2000  # vectors at a time, which bounds the memory
-GPU_BLOCK, LEAST_GPU_BLOCK = 16_384, 64  # vectors on each side; the first takes a gigabyte
+MAX_EXACT = 20_000  # A CPU compares up to this many vectors in full, which takes seconds.
+# A larger set goes into an index of lists with this many vectors each, and this many lists are
+# searched. Larger values miss fewer neighbours, and take longer.
+LIST_SIZE, PROBED_LISTS = 400, 80
+CANDIDATES_PER_NEIGHBOUR = 5  # The index proposes this many, and finer codes rank them.
+TRAINING_PER_LIST = 40  # The index is trained on this many vectors for each list.
+BLOCK, QUERY_BLOCK = 20_000, 2000  # Working on this many vectors at a time bounds the memory.
+# A GPU multiplies blocks of this many vectors, which takes a gigabyte. If its memory runs out,
+# they are halved down to the minimum.
+GPU_BLOCK, MIN_GPU_BLOCK = 16_384, 64
 
 
 class Neighbours(NamedTuple):
-    """Of each vector, nearest first. A large set gets most of them, and may have row -1."""
+    """Each vector's neighbours, nearest first, in two arrays of shape (N, count).
+
+    The search of a large set misses a few of them, and gives row −1 where it finds too few.
+    """
 
     cosines: np.ndarray
     rows: np.ndarray
 
 
 def nearest(vectors: np.ndarray, count: int, device: "torch.device | None" = None) -> Neighbours:
-    """Up to `count` others of the same set. A GPU compares any number in full."""
+    """Find up to `count` neighbours of each vector in its own set. A GPU finds them exactly."""
     count = min(count, len(vectors) - 1)
     if count < 1:
         return Neighbours(np.empty((len(vectors), 0), np.float32), np.empty((len(vectors), 0), int))
     if device and device.type != "cpu":
         return by_products(vectors, count, device)
-    if len(vectors) > EXACT:
+    if len(vectors) > MAX_EXACT:
         return _approximate(vectors, count)
     return _exact(vectors, count, None)
 
 
 def nearest_to(queries: np.ndarray, vectors: np.ndarray, count: int) -> Neighbours:
-    """Exactly, in time that grows with the product of their numbers."""
+    """Find each query's neighbours exactly, in time that grows as queries times vectors."""
     best = Neighbours(np.empty((len(queries), 0)), np.empty((len(queries), 0), int))
     for block in blocks(len(vectors)):
         found = _exact(vectors[block], min(count, len(vectors[block])), queries.astype(np.float32))
-        both = (
-            np.hstack([best.cosines, found.cosines]),
-            np.hstack([best.rows, found.rows + block.start]),
-        )
-        order = np.argsort(-both[0], axis=1, kind="stable")[:, :count]
-        best = Neighbours(*(np.take_along_axis(part, order, 1) for part in both))
+        cosines = np.hstack([best.cosines, found.cosines])
+        rows = np.hstack([best.rows, found.rows + block.start])
+        order = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
+        best = Neighbours(np.take_along_axis(cosines, order, 1), np.take_along_axis(rows, order, 1))
     return best
 
 
 def by_products(vectors: np.ndarray, count: int, device: "torch.device") -> Neighbours:
-    """Exactly, a block against a block, so that the device's memory does not follow the set."""
+    """Find the neighbours exactly, block by block, so that a set of any size fits on a GPU."""
     import torch
 
     from rkm.utils.devices import full_float32
 
-    total, side = len(vectors), Shrinking(GPU_BLOCK, LEAST_GPU_BLOCK)
+    total = len(vectors)
+    side = Shrinking(GPU_BLOCK, MIN_GPU_BLOCK)
 
     def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
         queries = torch.tensor(vectors[block], device=device).float()
@@ -67,11 +73,12 @@ def by_products(vectors: np.ndarray, count: int, device: "torch.device") -> Neig
         rows = best.long()
         for other in blocks(total, side.size):
             keys = torch.tensor(vectors[other], device=device).float()
-            # Half precision leaves lengths a little off 1, so these go by distance as the others.
+            # Half precision leaves lengths a little off 1, so this ranks by distance, as a CPU does.
             scores = torch.addmm(keys.square().sum(1), queries, keys.T, beta=-0.5)
             scores.diagonal(block.start - other.start).fill_(-torch.inf)
             found, places = scores.topk(min(count, len(keys)))
-            best, rows = torch.cat([best, found], 1), torch.cat([rows, places + other.start], 1)
+            best = torch.cat([best, found], 1)
+            rows = torch.cat([rows, places + other.start], 1)
             best, order = best.topk(min(count, best.shape[1]))
             rows = rows.gather(1, order)
         cosines = (1 + best - queries.square().sum(1, keepdim=True) / 2).clamp(max=1)
@@ -86,10 +93,12 @@ def by_products(vectors: np.ndarray, count: int, device: "torch.device") -> Neig
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
+    """Return consecutive slices of `count` rows. The last may reach past the end."""
     return (slice(start, start + size) for start in range(0, count, size))
 
 
 def _exact(vectors: np.ndarray, count: int, queries: np.ndarray | None) -> Neighbours:
+    """Search by brute force. Without queries, each vector gets its neighbours but itself."""
     from sklearn.neighbors import NearestNeighbors
 
     index = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(vectors.astype(np.float32))
@@ -98,23 +107,27 @@ def _exact(vectors: np.ndarray, count: int, queries: np.ndarray | None) -> Neigh
 
 
 def _approximate(vectors: np.ndarray, count: int) -> Neighbours:
-    """An inverted file of 4-bit codes proposes, and 8-bit ones rank (Douze et al. 2024)."""
+    """Search an inverted file of 4-bit codes, and rank by 8-bit ones (Douze et al. 2024)."""
     import faiss
 
-    (total, width), pairs = vectors.shape, -(-vectors.shape[1] // 2)
-    layout = f"RR{2 * pairs},IVF{total // LIST},PQ{pairs}x4fs,Refine(SQ8)"
+    total, width = vectors.shape
+    pairs = (width + 1) // 2  # Each 4-bit code stands for a pair of coordinates.
+    layout = f"RR{2 * pairs},IVF{total // LIST_SIZE},PQ{pairs}x4fs,Refine(SQ8)"
     index: Any = faiss.index_factory(width, layout)
-    faiss.extract_index_ivf(index).nprobe, index.k_factor = PROBED, PROPOSED
-    cosines, rows = np.empty((total, count), np.float32), np.empty((total, count), np.int32)
+    faiss.extract_index_ivf(index).nprobe = PROBED_LISTS
+    index.k_factor = CANDIDATES_PER_NEIGHBOUR
+    cosines = np.empty((total, count), np.float32)
+    rows = np.empty((total, count), np.int32)
 
     def build() -> None:
-        index.train(vectors[:: LIST // TRAINING].astype(np.float32))
+        index.train(vectors[:: LIST_SIZE // TRAINING_PER_LIST].astype(np.float32))
         for block in blocks(total):
             index.add(vectors[block].astype(np.float32))
 
     def search(block: slice) -> int:
         squares, found = index.search(vectors[block].astype(np.float32), count + 1)
         own = block.start + np.arange(len(found))
+        # Each vector is dropped from its own results, or else the last result is.
         others = (found == own[:, None]).argsort(axis=1, kind="stable")[:, :count]
         cosines[block] = 1 - np.take_along_axis(squares, others, 1).clip(max=4) / 2
         rows[block] = np.take_along_axis(found, others, 1)
@@ -126,6 +139,6 @@ def _approximate(vectors: np.ndarray, count: int) -> Neighbours:
         progress("neighbours", total, "image", delay=3, leave=False) as bar,
     ):
         pool.apply(build)
-        for done in pool.imap_unordered(search, blocks(total, QUERIES)):
+        for done in pool.imap_unordered(search, blocks(total, QUERY_BLOCK)):
             bar.update(done)
     return Neighbours(cosines, rows)

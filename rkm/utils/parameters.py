@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from rkm.utils.errors import RKMError, parameter, setting
 
@@ -145,6 +144,9 @@ def seed_of(random_state: Seed) -> int:
     if isinstance(random_state, int | np.integer):
         RANDOM_STATE.check("random_state", random_state)
         return int(random_state)
+    # scikit-learn is slow to import, and some commands need nothing else of it.
+    from sklearn.utils import check_random_state
+
     return int(check_random_state(random_state).randint(2**31))
 
 

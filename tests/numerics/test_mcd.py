@@ -57,18 +57,18 @@ def test_multistart_agrees_with_scikit_learn_on_scattered_outliers():
 def test_only_multistart_finds_a_tight_cluster():
     points = gaussian(1000, 10)
     points[:200] = 0.01 * points[:200] + 8 * np.eye(10)[0]
-    cut = chi2.ppf(0.975, 10)
-    assert not (fast_mcd_distances(points, 0.75, 0) > cut)[:200].any()
-    flagged = multistart_mcd_distances(points, 0.75) > cut
+    threshold = chi2.ppf(0.975, 10)
+    assert not (fast_mcd_distances(points, 0.75, 0) > threshold)[:200].any()
+    flagged = multistart_mcd_distances(points, 0.75) > threshold
     assert flagged[:200].all()
     assert flagged[200:].mean() < 0.05
 
 
-def test_misfit_finds_a_cluster_that_no_coordinate_shows():
+def test_residuals_find_a_cluster_that_no_coordinate_shows():
     points = gaussian(1000, 30)
     points[:200] = 0.01 * points[:200] + 1.5
-    misfit = np.arange(1000) < 200
-    assert (multistart_mcd_distances(points, 0.75, misfit) > chi2.ppf(0.975, 30))[:200].all()
+    residuals = np.arange(1000) < 200
+    assert (multistart_mcd_distances(points, 0.75, residuals) > chi2.ppf(0.975, 30))[:200].all()
 
 
 @given(st.integers(0, 1000), st.floats(-8, 8))

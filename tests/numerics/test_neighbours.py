@@ -34,7 +34,7 @@ def test_queries_find_their_nearest_across_blocks():
 def test_the_index_of_a_large_set_finds_most_of_them(monkeypatch):
     vectors = unit(load_digits().data - 4)
     exact = neighbours.nearest(vectors, 10)
-    for name, value in {"EXACT": 100, "LIST": 40, "PROBED": 6}.items():
+    for name, value in {"MAX_EXACT": 100, "LIST_SIZE": 40, "PROBED_LISTS": 6}.items():
         monkeypatch.setattr(neighbours, name, value)
     found = neighbours.nearest(vectors, 10)
     assert 0.95 < (exact.rows[:, :, None] == found.rows[:, None]).any(2).mean() < 1
