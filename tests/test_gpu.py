@@ -12,7 +12,7 @@ from rkm.genrkm.detail import with_detail
 from rkm.genrkm.fitting import reweight
 from rkm.genrkm.models.building import VARIANTS, build_for
 from rkm.genrkm.models.inference import reconstruct
-from rkm.genrkm.outliers.model_detector import Criteria
+from rkm.genrkm.outliers.fitting import Criteria
 from rkm.genrkm.trained import load_trained, train
 from rkm.numerics.neighbours import nearest
 from rkm.training.loop import Schedule, Trainer
@@ -179,7 +179,7 @@ def test_detail_learns_as_on_the_cpu(digits):
     assert (gpu["network.last.weight"] - learnt).norm() < 0.2 * learnt.norm()
 
 
-def test_repair_mends_and_agrees_with_the_cpu(tiny_backbone):
+def test_repair_restores_and_agrees_with_the_cpu(tiny_backbone):
     clean = crops(40)
     noisy = (clean[:4] / 255 + np.random.default_rng(0).normal(0, 0.2, clean[:4].shape)).clip(0, 1)
     repairer = Repairer(steps=300, backbone=tiny_backbone, random_state=0).fit(clean)

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from rkm.utils.errors import RKMError
-from rkm.utils.parameters import is_count, require
+from rkm.utils.parameters import COUNT, optional
 
-NORM_FLOOR = 1e-6  # torch's default of 1e-12 is zero in half precision
+NORM_FLOOR = 1e-6  # torch's default of 1e-12 is zero in half precision.
 
 
 class PrimalAttention(nn.Module):
@@ -45,17 +45,20 @@ class PrimalAttention(nn.Module):
     ) -> None:
         super().__init__()
         rank = _checked_rank(embed_dim, num_heads, rank, n_landmarks)
-        self.embed_dim, self.num_heads = embed_dim, num_heads
-        self.rank, self.n_landmarks = rank, n_landmarks
+        self.embed_dim = embed_dim
+        self.num_heads = num_heads
+        self.rank = rank
+        self.n_landmarks = n_landmarks
         self._query_key = nn.Linear(embed_dim, 2 * embed_dim)
         self._landmark = nn.Linear(embed_dim, embed_dim) if n_landmarks else None
         rows = n_landmarks or embed_dim // num_heads
+        # These are W_e and W_r, one after the other.
         self._directions = nn.Parameter(torch.randn(2, num_heads, rows, rank) / rows**0.5)
-        self._raw_lambda = nn.Parameter(torch.zeros(num_heads, rank))  # Λ is its softplus
+        self._raw_lambda = nn.Parameter(torch.zeros(num_heads, rank))  # Λ is its softplus.
         self._output = nn.Linear(2 * num_heads * rank, embed_dim)
 
     def forward(self, x: Tensor, key_padding_mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The output, shaped like `x`, and J as a mean over the heads and the sequences.
+        """Return the output, shaped like `x`, and J as a mean over the heads and the sequences.
 
         x: (batch, length, embed_dim). key_padding_mask: bool (batch, length), True at padding.
         Padding may lie anywhere and hold anything. Its output is zero, and a sequence of padding
@@ -66,9 +69,9 @@ class PrimalAttention(nn.Module):
         if padding is None:
             padding = x.new_zeros(x.shape[:2], dtype=torch.bool)
         else:
-            x = x.masked_fill(padding[..., None], 0)  # multiplying would let NaN through
+            x = x.masked_fill(padding[..., None], 0)  # Multiplying would let NaN through.
 
-        # Axes: batch, token, side (query or key), head, feature, landmark (n), rank (s).
+        # The axes are batch, token, side (e: query or key), head, feature, landmark (n), rank (s).
         features = self._query_key(x).unflatten(-1, (2, self.num_heads, -1))
         features = normalize(features, dim=-1, eps=NORM_FLOOR)
         if self._landmark is None:
@@ -110,7 +113,10 @@ class PrimalAttention(nn.Module):
 
 
 def _evenly_spaced(x: Tensor, padding: Tensor, count: int) -> Tensor:
-    """The real token in the middle of each of `count` equal stretches. Short sequences repeat."""
+    """Return the real token in the middle of each of `count` equal stretches of each sequence.
+
+    A sequence with fewer real tokens than that gives some of them more than once.
+    """
     seen = (~padding).cumsum(1)
     ranks = (2 * torch.arange(count, device=x.device) + 1) * seen[:, -1:] // (2 * count)
     positions = torch.searchsorted(seen, ranks + 1).clamp(max=x.shape[1] - 1)
@@ -118,10 +124,11 @@ def _evenly_spaced(x: Tensor, padding: Tensor, count: int) -> Tensor:
 
 
 def _checked_rank(embed_dim: int, num_heads: int, rank: int | None, n_landmarks: int | None) -> int:
-    optional = {"rank": rank, "n_landmarks": n_landmarks}
-    given = {name: value for name, value in optional.items() if value is not None}
-    for name, value in ({"embed_dim": embed_dim, "num_heads": num_heads} | given).items():
-        require(is_count(value), name, value, "a whole number, 1 or more")
+    """Check the layer's arguments, and return the rank to use."""
+    COUNT.check("embed_dim", embed_dim)
+    COUNT.check("num_heads", num_heads)
+    optional(COUNT).check("rank", rank)
+    optional(COUNT).check("n_landmarks", n_landmarks)
     if embed_dim % num_heads:
         raise RKMError(
             f"embed_dim={embed_dim} does not split into num_heads={num_heads} equal parts. "

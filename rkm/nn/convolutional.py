@@ -1,4 +1,4 @@
-"""The paper's convolutional encoder and its mirror image."""
+"""The convolutional encoder and decoder of Gen-RKM (Pandey, Schreurs & Suykens 2020)."""
 
 import math
 from dataclasses import dataclass
@@ -11,48 +11,31 @@ from torch.nn import functional
 from rkm.utils.errors import RKMError
 from rkm.utils.precision import while_learning
 
-
-def narrow_product(tall: Tensor, narrow: Tensor) -> Tensor:
-    """`tall @ narrow`. With few columns, a CPU's 1×1 convolution can take a third of the time."""
-    if not tall.is_cpu:
-        return tall @ narrow
-    pixels = tall[None, :, None].permute(0, 3, 1, 2)
-    return functional.conv2d(pixels, narrow.T.contiguous()[:, :, None, None])[0, :, :, 0].T
-
-
-class PReLU(nn.PReLU):
-    """With one slope. On a CPU, torch's own gradient is not vectorised: an eighth of a step."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        if maps.is_cpu and torch.is_grad_enabled():
-            return _Leaky.apply(maps, self.weight)
-        return super().forward(maps)
-
-
-class _Leaky(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, maps: Tensor, slope: Tensor) -> Tensor:
-        context.save_for_backward(maps, slope)
-        return functional.leaky_relu(maps, slope.item())
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-        (maps, slope), (gradient,) = context.saved_tensors, gradients
-        inner = torch.ops.aten.leaky_relu_backward(gradient, maps, slope.item(), False)
-        return inner, maps.clamp(max=0).mul_(gradient).sum().to(slope.dtype)[None]
-
-
-N_FEATURES = 228  # the paper's
-PRELU_SLOPE = 0.2  # at the start; the paper's
-MAX_SIDE = 256  # the largest that `default_channels` has layers for
+# The number of features and the activations' first slope are the paper's.
+N_FEATURES = 228
+PRELU_SLOPE = 0.2
+# For images up to each side. The first two are the paper's, and each doubling adds a layer.
+CHANNELS_BY_SIDE = {
+    32: (32, 64),
+    64: (20, 40, 80),
+    128: (16, 32, 64, 80),
+    256: (16, 32, 48, 64, 80),
+}
+MAX_SIDE = max(CHANNELS_BY_SIDE)
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """The sizes of a model's images, layers, features and latent space.
+
+    `channels` has an entry for each 4×4 convolution, which halves the image. It is empty if the
+    user brings the networks.
+    """
+
     height: int
     width: int
     colours: int
-    channels: tuple[int, ...]  # one 4×4 convolution each; none if the user brings the networks
+    channels: tuple[int, ...]
     n_components: int
     n_features: int = N_FEATURES
 
@@ -65,15 +48,14 @@ class Architecture:
             )
 
     def map_shape(self, depth: int) -> tuple[int, int, int]:
-        """(channels, height, width) after `depth` convolutions."""
+        """Return (channels, height, width) after `depth` convolutions."""
         return (self.colours, *self.channels)[depth], self.height >> depth, self.width >> depth
 
 
 def default_channels(height: int, width: int) -> tuple[int, ...]:
-    """The paper's networks up to 32 and 64 pixels, and one more layer for each doubling."""
-    by_side = {32: (32, 64), 64: (20, 40, 80), 128: (16, 32, 64, 80), 256: (16, 32, 48, 64, 80)}
-    side = min(side for side in by_side if side >= max(height, width))
-    return by_side[side][: _most_layers(height, width)]
+    """Return the layers for images of this size, as many as their shorter edge allows."""
+    side = min(side for side in CHANNELS_BY_SIDE if side >= max(height, width))
+    return CHANNELS_BY_SIDE[side][: _most_layers(height, width)]
 
 
 def _most_layers(height: int, width: int) -> int:
@@ -81,43 +63,48 @@ def _most_layers(height: int, width: int) -> int:
 
 
 class Encoder(nn.Sequential):
+    """The map φ from images to features. It trains in the preferred precision."""
+
     def forward(self, batch: Tensor) -> Tensor:
         with while_learning(self, batch.device):
             return super().forward(batch).to(batch.dtype)
 
 
 class Decoder(nn.Sequential):
+    """The map ψ from features to images. It trains in the preferred precision."""
+
     def forward(self, features: Tensor, weight: Tensor | None = None) -> Tensor:
-        """`weight` stands in for the first layer's."""
+        """Return the images. If `weight` is given, it replaces that of the first layer."""
         first, *others, last = self
         assert isinstance(first, nn.Linear)
+        weight = first.weight if weight is None else weight
         with while_learning(self, features.device):
-            maps = functional.linear(
-                features, first.weight if weight is None else weight, first.bias
-            )
+            maps = functional.linear(features, weight, first.bias)
             for layer in others:
                 maps = layer(maps)
-        # Near white, bfloat16 has no finer steps than the pixels themselves.
+        # The sigmoid runs in full precision: near white, bfloat16 is as coarse as the pixels.
         return last(maps.to(features.dtype))
 
-    def within(self, coordinates: Tensor, axes: Tensor, origin: Tensor | None) -> Tensor:
-        """The images of the features `origin + coordinates @ axes.T`.
+    def within_subspace(self, coordinates: Tensor, axes: Tensor, origin: Tensor | None) -> Tensor:
+        """Return the images of the features `origin + coordinates @ axes.T`.
 
         With few axes, it is quicker to take those through the first layer than all the features.
         """
-        (rows, count), width, first = coordinates.shape, len(axes), self[0]
-        if count * (width + rows) > rows * width / 2:
+        rows, count = coordinates.shape
+        width = len(axes)
+        saves_half_the_work = count * (width + rows) <= rows * width / 2
+        if not saves_half_the_work:
             features = coordinates @ axes.T
             return self(features if origin is None else features + origin)
         if origin is not None:
             axes = torch.cat([axes, origin[:, None]], 1)
             coordinates = functional.pad(coordinates, (0, 1), value=1)
+        first = self[0]
         assert isinstance(first, nn.Linear)
-        return self(coordinates, narrow_product(first.weight, axes))
+        return self(coordinates, _narrow_product(first.weight, axes))
 
 
 def build_encoder(architecture: Architecture) -> Encoder:
-    """φ: images to features."""
     layers: list[nn.Module] = []
     for depth, outputs in enumerate(architecture.channels):
         inputs = architecture.map_shape(depth)[0]
@@ -129,9 +116,10 @@ def build_encoder(architecture: Architecture) -> Encoder:
 def build_decoder(
     architecture: Architecture, mean_pixel: float, bias_spread: float = 0.0
 ) -> Decoder:
-    """ψ: features to images. `bias_spread` is the deviation of the first layer's biases.
+    """Return the encoder's mirror image, which starts out drawing the grey level `mean_pixel`.
 
-    With torch's tiny ones, all that layer's units bend at the middle of the latent space. The
+    `bias_spread`, unless it is 0, is the standard deviation of the first layer's biases. With
+    torch's tiny ones, all that layer's units bend at the middle of the latent space. The
     decoder then tells little but directions apart, and two or three axes are too few for that.
     """
     deepest = architecture.map_shape(len(architecture.channels))
@@ -151,7 +139,7 @@ def build_decoder(
 
 
 class _Flatten(nn.Module):
-    """Flatten in channels-last order, which needs no copy."""
+    """Flattens in channels-last order, which needs no copy."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps.permute(0, 2, 3, 1).flatten(1)
@@ -164,3 +152,37 @@ class _Unflatten(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         return rows.unflatten(1, self.shape).permute(0, 3, 1, 2)
+
+
+def _narrow_product(tall: Tensor, narrow: Tensor) -> Tensor:
+    """Return `tall @ narrow`. On a CPU, a 1×1 convolution can do so in a third of the time."""
+    if not tall.is_cpu:
+        return tall @ narrow
+    pixels = tall[None, :, None].permute(0, 3, 1, 2)
+    return functional.conv2d(pixels, narrow.T.contiguous()[:, :, None, None])[0, :, :, 0].T
+
+
+class PReLU(nn.PReLU):
+    """A PReLU with one slope, and a quicker gradient.
+
+    On a CPU, torch's own gradient is not vectorised, and takes an eighth of a training step.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.is_cpu and torch.is_grad_enabled():
+            return _LeakyReLU.apply(maps, self.weight)
+        return super().forward(maps)
+
+
+class _LeakyReLU(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, maps: Tensor, slope: Tensor) -> Tensor:
+        context.save_for_backward(maps, slope)
+        return functional.leaky_relu(maps, slope.item())
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        maps, slope = context.saved_tensors
+        of_maps = torch.ops.aten.leaky_relu_backward(gradients[0], maps, slope.item(), False)
+        of_slope = maps.clamp(max=0).mul_(gradients[0]).sum()
+        return of_maps, of_slope.to(slope.dtype)[None]

@@ -1,6 +1,7 @@
-"""A small U-Net for a CPU. It starts at half the image's side, and has no normalisation.
+"""A U-Net that is small enough to train on a CPU. Its first level has half the image's side.
 
-So a pixel's result depends on its surroundings alone, and tiles join without seams.
+It has no normalisation, so a pixel's result depends on its surroundings alone, and an image can be
+processed in tiles that join without seams.
 """
 
 import math
@@ -14,24 +15,35 @@ from torch.nn import functional
 from rkm.utils.precision import while_learning
 
 WIDTHS = (32, 48, 64)  # channels at a half, a quarter and an eighth of the side
-FREQUENCIES, TIME_WIDTH = 8, 64  # more resolve the time more finely, with more to learn
+FREQUENCIES = 8  # More resolve the time more finely, with more to learn.
+TIME_WIDTH = 64  # the number of features of the time
 
 
 class UNet(nn.Module):
-    """From (N, inputs, H, W) of any size to (N, outputs, H, W). It starts out giving zeros."""
+    """Maps (N, inputs, H, W) of any size to (N, outputs, H, W). It starts out giving zeros.
+
+    Parameters
+    ----------
+    inputs, outputs
+        The numbers of channels.
+    widths
+        The channels at each level. A level has half the side of the one before.
+    timed
+        Whether `forward` also takes a time from 0 to 1 for each image, as a flow needs.
+    """
 
     def __init__(
         self, inputs: int, outputs: int, widths: Sequence[int] = WIDTHS, timed: bool = False
     ) -> None:
         super().__init__()
         self.widths = tuple(widths)
-        self.clock = _Clock() if timed else None
+        self.clock = _TimeEmbedding() if timed else None
         self.first = nn.Conv2d(inputs, widths[0], 4, 2, 1)
-        self.descent = nn.ModuleList(_Block(width, timed) for width in widths)
+        self.descent = nn.ModuleList(_ResidualBlock(width, timed) for width in widths)
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.ascent = nn.ModuleList(_Block(width, timed) for width in widths[:-1])
-        self.last = _silent(widths[0], 4 * outputs)
+        self.ascent = nn.ModuleList(_ResidualBlock(width, timed) for width in widths[:-1])
+        self.last = _zero_convolution(widths[0], 4 * outputs)
         self.to(memory_format=torch.channels_last)
 
     @property
@@ -45,32 +57,38 @@ class UNet(nn.Module):
         return 6 * self.grid
 
     def matrices(self) -> list[Tensor]:
-        """The weights of the convolutions between hidden layers."""
+        """Return the weights of the convolutions between hidden layers."""
         inner = self.descent, self.shrink, self.enlarge, self.ascent
         return [p for part in inner for p in part.parameters() if p.ndim == 4]
 
     def forward(self, batch: Tensor, times: Tensor | None = None) -> Tensor:
-        clock = self.clock(times) if self.clock else None
+        time_features = self.clock(times) if self.clock else None
         with while_learning(self, batch.device):
-            return self._through(batch, clock).to(batch.dtype)
+            return self._run_levels(batch, time_features).to(batch.dtype)
 
-    def _through(self, batch: Tensor, clock: Tensor | None) -> Tensor:
-        maps = self.first(_even(batch).contiguous(memory_format=torch.channels_last))
-        maps, skips = self.descent[0](maps, clock), []
+    def _run_levels(self, batch: Tensor, time_features: Tensor | None) -> Tensor:
+        maps = self.first(_pad_to_even(batch).contiguous(memory_format=torch.channels_last))
+        maps = self.descent[0](maps, time_features)
+        skips = []
         for level, shrink in enumerate(self.shrink):
             skips.append(maps)
-            maps = self.descent[level + 1](shrink(_even(maps)), clock)
+            maps = self.descent[level + 1](shrink(_pad_to_even(maps)), time_features)
         for level, skip in reversed(list(enumerate(skips))):
-            maps = self.ascent[level](skip + _cut(self.enlarge[level](maps), skip), clock)
-        return _cut(functional.pixel_shuffle(self.last(maps), 2), batch)
+            enlarged = _crop_like(self.enlarge[level](maps), skip)
+            maps = self.ascent[level](skip + enlarged, time_features)
+        return _crop_like(functional.pixel_shuffle(self.last(maps), 2), batch)
 
 
-class _Clock(nn.Sequential):
-    """Features of a time in [0, 1]."""
+class _TimeEmbedding(nn.Sequential):
+    """Learnt features of a time from 0 to 1, on top of its sines and cosines."""
 
     def __init__(self) -> None:
-        layers = nn.Linear(2 * FREQUENCIES, TIME_WIDTH), nn.Linear(TIME_WIDTH, TIME_WIDTH)
-        super().__init__(layers[0], nn.SiLU(), layers[1], nn.SiLU())
+        super().__init__(
+            nn.Linear(2 * FREQUENCIES, TIME_WIDTH),
+            nn.SiLU(),
+            nn.Linear(TIME_WIDTH, TIME_WIDTH),
+            nn.SiLU(),
+        )
 
     def forward(self, times: Tensor) -> Tensor:
         rates = torch.arange(1, FREQUENCIES + 1, device=times.device) * (0.75 * math.pi)
@@ -78,32 +96,33 @@ class _Clock(nn.Sequential):
         return super().forward(torch.cat([angles.sin(), angles.cos()], 1))
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, width: int, timed: bool) -> None:
         super().__init__()
-        self.first, self.second = nn.Conv2d(width, width, 3, padding=1), _silent(width, width)
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = _zero_convolution(width, width)
         self.timing = nn.Linear(TIME_WIDTH, 2 * width) if timed else None
 
-    def forward(self, maps: Tensor, clock: Tensor | None) -> Tensor:
+    def forward(self, maps: Tensor, time_features: Tensor | None) -> Tensor:
         hidden = self.first(maps)
         if self.timing is None:
             return maps + self.second(hidden.relu_())
-        gain, offset = self.timing(clock)[:, :, None, None].chunk(2, 1)
+        gain, offset = self.timing(time_features)[:, :, None, None].chunk(2, 1)
         return maps + self.second(functional.silu(hidden * (1 + gain) + offset))
 
 
-def _silent(inputs: int, outputs: int) -> nn.Conv2d:
+def _zero_convolution(inputs: int, outputs: int) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, 3, padding=1)
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
-def _even(maps: Tensor) -> Tensor:
+def _pad_to_even(maps: Tensor) -> Tensor:
     below, beside = maps.shape[2] % 2, maps.shape[3] % 2
     return functional.pad(maps, (0, beside, 0, below)) if below or beside else maps
 
 
-def _cut(maps: Tensor, like: Tensor) -> Tensor:
+def _crop_like(maps: Tensor, like: Tensor) -> Tensor:
     height, width = like.shape[2:]
     return maps if maps.shape[2:] == (height, width) else maps[:, :, :height, :width]

@@ -1,1 +1,1 @@
-"""The one training loop, and what it leaves."""
+"""The one training loop, with its optimizers, resuming, and the sharing of work under torchrun."""

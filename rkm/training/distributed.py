@@ -1,6 +1,9 @@
-"""The processes that `torchrun` starts for one job. Outside `joined`, the team is this process.
+"""The process group that `torchrun` starts for one job, and its collective operations.
 
-Every function but `size`, `rank` and `span` must be called by all members, in the same order.
+Outside `process_group` there is one process, and no operation communicates. Within it, all the
+processes must call every function but `world_size`, `rank` and `shard` in the same order.
+
+Only `rkm.training` and `rkm.scan.workers` use this module. All others use `rkm.training.job`.
 """
 
 import os
@@ -15,117 +18,105 @@ from torch.nn import functional
 
 from rkm.utils.errors import RKMError, setting
 
-PATIENCE = timedelta(minutes=30)  # for a member that is silent but has not hung up
+# A process that is silent for this long, but has not closed its connection, counts as lost.
+COLLECTIVE_TIMEOUT = timedelta(minutes=30)
+
 Value = TypeVar("Value")
 
-# Not `is_initialized()`: a program's own process group must not draw its fits into one.
-_members = 1
+# torch's `is_initialized()` would not do here. A user's program may have a process group of its
+# own, in which each process fits a different model.
+_world_size = 1
 
 
 def world_size() -> int:
-    return _members
+    """Return the number of processes in the job."""
+    return _world_size
 
 
 def rank() -> int:
-    return distributed.get_rank() if _members > 1 else 0
+    """Return this process's number, counted from 0."""
+    return distributed.get_rank() if _world_size > 1 else 0
 
 
-def shard(count: int, member: int | None = None) -> slice:
-    """A member's share of `count` rows, by default this one's."""
-    member = rank() if member is None else member
-    return slice(count * member // _members, count * (member + 1) // _members)
+def shard(count: int) -> slice:
+    """Return this process's share of `count` rows. The shares follow each other by rank."""
+    return slice(count * rank() // _world_size, count * (rank() + 1) // _world_size)
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
-    """Join the job that `torchrun` describes, if any. Yields this member's own device."""
-    global _members
+def process_group(device: torch.device) -> Iterator[torch.device]:
+    """Join the job that `torchrun` describes, if any, and yield this process's own device."""
+    global _world_size
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield device
         return
     device = _own_device(device)
     # torch has no NCCL on Windows. Gloo takes CUDA tensors too, more slowly.
-    nccl = device.type == "cuda" and distributed.is_nccl_available()
-    backend = "cpu:gloo,cuda:nccl" if nccl else "gloo"
-    with _explain_loss():
-        distributed.init_process_group(backend, timeout=PATIENCE)
-    _members = distributed.get_world_size()
-    # Left alive, Gloo's threads may ask for the interpreter while it shuts down, which aborts it.
-    # But after a failure NCCL would wait for the others.
-    destroy = not nccl
+    uses_nccl = device.type == "cuda" and distributed.is_nccl_available()
+    backend = "cpu:gloo,cuda:nccl" if uses_nccl else "gloo"
+    with _explaining_lost_contact():
+        distributed.init_process_group(backend, timeout=COLLECTIVE_TIMEOUT)
+    _world_size = distributed.get_world_size()
+    succeeded = False
     try:
         yield device
-        destroy = True
+        succeeded = True
     finally:
-        _members = 1
-        if destroy:
+        _world_size = 1
+        # If Gloo's threads outlive the job, they can abort the interpreter as it shuts down.
+        # But destroying an NCCL group after a failure would wait for the other processes.
+        if succeeded or not uses_nccl:
             distributed.destroy_process_group()
 
 
 def all_reduce(tensor: Tensor) -> Tensor:
-    """The sum over the members. Gradients flow back to each of them."""
-    return _Total.apply(tensor) if _members > 1 else tensor
+    """Return the sum of every process's tensor. Gradients flow back to each of them."""
+    return _AllReduce.apply(tensor) if _world_size > 1 else tensor
 
 
-def mean(rows: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean of all the members' rows."""
-    if _members == 1:
-        return weights @ rows / weights.sum()
-    sums = all_reduce(torch.cat([(weights @ rows).reshape(-1), weights.sum()[None]]))
-    return (sums[:-1] / sums[-1]).reshape(rows.shape[1:])
+def all_gather_rows(rows: Tensor) -> Tensor:
+    """Concatenate every process's matrix, of any length. Gradients flow back to each of them."""
+    if _world_size == 1:
+        return rows
+    is_own = torch.arange(_world_size) == rank()
+    lengths = all_reduce(len(rows) * is_own).tolist()
+    before = sum(lengths[: rank()])
+    after = sum(lengths[rank() + 1 :])
+    return all_reduce(functional.pad(rows, (0, 0, before, after)))
 
 
-def stacked(part: Tensor) -> Tensor:
-    """All the members' rows, of which each may have any number. Gradients flow back to each."""
-    if _members == 1:
-        return part
-    counts = all_reduce(len(part) * (torch.arange(_members) == rank())).tolist()
-    return all_reduce(
-        functional.pad(part, (0, 0, sum(counts[: rank()]), sum(counts[rank() + 1 :])))
-    )
-
-
-def gathered(part: Tensor, count: int) -> Tensor:
-    """All `count` rows, from each member's `span` of them."""
-    if _members == 1:
-        return part
-    whole = part.new_empty((count, *part.shape[1:]))
-    whole[shard(count)] = part
-    with _explain_loss():
-        for member in range(_members):
-            distributed.broadcast(whole[shard(count, member)], member)
-    return whole
-
-
-def broadcast(compute: Callable[[], Value]) -> Value:
-    """Computed by the first member alone, so that all have the very same value."""
-    box: list[Any] = [compute() if rank() == 0 else None]
-    if _members > 1:
-        with _explain_loss():
-            distributed.broadcast_object_list(box, device=torch.device("cpu"))
-    return box[0]
-
-
-def all_gather(own: Value) -> list[Value]:
-    """Each member's value, in the order of their ranks."""
-    if _members == 1:
-        return [own]
-    values = []
-    for member in range(_members):
-        box = [own]
-        with _explain_loss():
-            distributed.broadcast_object_list(box, member, device=torch.device("cpu"))
-        values += box
+def all_gather(value: Value) -> list[Value]:
+    """Return every process's picklable value, in the order of their ranks."""
+    values = [value] * _world_size
+    if _world_size > 1:
+        with _explaining_lost_contact():
+            distributed.all_gather_object(values, value)
     return values
 
 
-class _Total(torch.autograd.Function):
+def broadcast(compute: Callable[[], Value]) -> Value:
+    """Call `compute` at rank 0 alone, so that every process returns the very same value."""
+    values: list[Any] = [compute() if rank() == 0 else None]
+    if _world_size > 1:
+        with _explaining_lost_contact():
+            distributed.broadcast_object_list(values, device=torch.device("cpu"))
+    return values[0]
+
+
+def barrier() -> None:
+    """Wait for every process. Unlike torch's own barrier, this leaves the GPUs alone."""
+    all_reduce(torch.zeros(1))
+
+
+class _AllReduce(torch.autograd.Function):
+    """A differentiable sum, which also explains a process that is lost in the backward pass."""
+
     @staticmethod
     def forward(context: Any, tensor: Tensor) -> Tensor:
-        summed = tensor.clone(memory_format=torch.contiguous_format)
-        with _explain_loss():
-            distributed.all_reduce(summed)
-        return summed
+        total = tensor.clone(memory_format=torch.contiguous_format)
+        with _explaining_lost_contact():
+            distributed.all_reduce(total)
+        return total
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Tensor:
@@ -134,11 +125,12 @@ class _Total(torch.autograd.Function):
 
 def _own_device(device: torch.device) -> torch.device:
     if device.type != "cuda":
-        return torch.device("cpu")  # Gloo cannot reach MPS
-    local, present = int(os.environ.get("LOCAL_WORLD_SIZE", "1")), torch.cuda.device_count()
-    if local > present or (local > 1 and device.index is not None):
+        return torch.device("cpu")  # Gloo cannot send tensors that lie on Apple's MPS.
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    gpus = torch.cuda.device_count()
+    if processes > gpus or (processes > 1 and device.index is not None):
         raise RKMError(
-            f"Each of this machine's {local} processes needs a GPU of its own, out of {present}. "
+            f"Each of this machine's {processes} processes needs a GPU of its own, out of {gpus}. "
             f"Use --nproc-per-node gpu with {setting('device', 'cuda')}, "
             f"or {setting('device', 'cpu')}."
         )
@@ -148,7 +140,7 @@ def _own_device(device: torch.device) -> torch.device:
 
 
 @contextmanager
-def _explain_loss() -> Iterator[None]:
+def _explaining_lost_contact() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
@@ -156,3 +148,16 @@ def _explain_loss() -> Iterator[None]:
             f"Lost contact with another process of this job ({str(error).splitlines()[0]}). "
             "See its output for the cause, then run the same command again to go on."
         ) from error
+
+
+# TRANSITION: removed once no caller is left.
+joined = process_group
+stacked = all_gather_rows
+
+
+def gathered(part: Tensor, count: int) -> Tensor:
+    return torch.cat(all_gather(part))
+
+
+def mean(rows: Tensor, weights: Tensor) -> Tensor:
+    return all_reduce(weights @ rows) / all_reduce(weights.sum())

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from rkm.genrkm.models.base import Model
 from rkm.io import checkpoint
 from rkm.io.pixels import image_hashes
 from rkm.training import distributed
-from rkm.training.resuming import PROGRESS, resumable
+from rkm.training.optimizers import load_state_groups, state_groups
+from rkm.training.resuming import PROGRESS_KEYS, read_resume_file
 from rkm.training.step import new_step
 from rkm.training.trainable import History, Trainable
 from rkm.utils.devices import full_float32, repeatable
@@ -22,89 +23,98 @@ from rkm.utils.errors import RKMError, can_set, parameter
 from rkm.utils.progress import progress, say
 from rkm.utils.seeds import derive_seed
 
-
-def shuffled(order: Tensor, size: int, rng: Generator) -> tuple[Tensor, ...]:
-    """Each row once. The remainder is spread: a short last batch could not span the subspace."""
-    order = order[torch.randperm(len(order), generator=rng)]
-    return order.tensor_split(max(1, len(order) // size))
-
-
-def drawn(
-    order: Tensor, weights: Tensor, steps: int, size: int, rng: Generator
-) -> tuple[Tensor, ...]:
-    """Each row as often as its weight deserves, to within one, by systematic sampling."""
-    order, count = order[torch.randperm(len(order), generator=rng)], steps * size
-    ends = weights[order].double().cumsum(0)
-    marks = torch.randperm(count, generator=rng).double() + torch.rand((), generator=rng)
-    return order[torch.searchsorted(ends, marks / count * ends[-1])].split(size)
-
-
 ALL = slice(None)
-STORE_SPACING = 30  # after writing the resume file, train this many times as long as that took
-EPOCH_STEPS, MIN_EPOCHS = 100, 10  # for a budget in steps; the rate falls once an epoch
+# After writing the resume file, train for this many times as long as the writing took.
+STORE_SPACING = 30
+# A budget in steps is divided into epochs, since the rate falls only from one epoch to the next.
+MAX_EPOCH_STEPS = 100
+MIN_EPOCHS = 10
 
-Learner = TypeVar("Learner", bound=Trainable, covariant=True)
+Network = TypeVar("Network", bound=Trainable, covariant=True)
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long and how fast to train.
+
+    With `decay`, the rate falls by equal amounts from `lr` to `lr / epochs`.
+
+    Without `steps`, an epoch shows each row once, and a row's weight says how much it counts. With
+    `steps`, an epoch is that many batches, and a row's weight says how often it is drawn, so that
+    no time goes to flagged rows.
+    """
+
     epochs: int
     lr: float
     batch_size: int
     seed: int
-    decay: bool = False  # whether the rate falls in equal steps, from `lr` to lr / epochs
-    # If given, an epoch is this many batches. The weights then say how often a row is drawn, in
-    # place of how much it counts, so that no time goes to flagged rows.
+    decay: bool = False
     steps: int | None = None
 
     @classmethod
     def of_steps(cls, total: int, lr: float, batch_size: int, seed: int) -> Self:
-        """About `total` steps at a falling rate, however many rows there are."""
-        each = max(1, min(EPOCH_STEPS, total // MIN_EPOCHS))
-        return cls(round(total / each), lr, batch_size, seed, True, each)
+        """Plan about `total` steps at a falling rate, however many rows there are.
+
+        The batch grows if that is needed to give each of several processes a row.
+        """
+        steps = max(1, min(MAX_EPOCH_STEPS, total // MIN_EPOCHS))
+        batch_size = max(batch_size, distributed.world_size())
+        return cls(round(total / steps), lr, batch_size, seed, decay=True, steps=steps)
 
 
-class Trainer(Generic[Learner]):
-    """Trains a model in place, on the model's device, for `schedule.epochs` with a new optimiser.
+class Trainer(Generic[Network]):
+    """Trains a model in place, on the model's device, with new optimizers.
 
-    The images stay where they are, so they may be a memory map. In a team, each member takes its
-    share of every batch, and the batches are those of one process.
+    Under torchrun the batches are those of one process, and each process takes a shard of them.
 
-    `history` holds the epochs that the model has behind it. If `resume_file` is given, the state
-    is written there after whole epochs and read from there at the start; the caller sees to it
-    that one file serves one job.
+    Parameters
+    ----------
+    model
+        The network and its loss.
+    images
+        The stored rows to train on. They stay where they are, so they may be a memory map.
+    schedule
+        The epochs, rate, batch size and seed.
+    history
+        The epochs that the model has behind it.
+    resume_file
+        If given, the state is read from this file at the start, and written to it after whole
+        epochs. The caller must see to it that one file serves only one job.
+    weights
+        Each row's weight, by default 1. The caller may replace them between calls of `run_until`.
     """
 
     def __init__(
         self,
-        model: Learner,
+        model: Network,
         images: Tensor,
         schedule: Schedule,
         history: History,
         resume_file: Path | None,
         weights: Tensor | None = None,
     ) -> None:
-        rows = schedule.batch_size if schedule.steps else min(schedule.batch_size, len(images))
-        if distributed.world_size() > rows:
-            raise RKMError(
-                f"A batch of {rows} images cannot be shared among "
-                f"{distributed.world_size()} processes. "
-                f"Raise {parameter('batch_size')}, or start fewer processes."
-            )
-        self.model, self.images, self.schedule = model, images, schedule
-        own = image_hashes(images[distributed.shard(len(images))]).view("i8").copy()
-        self.hashes = distributed.gathered(torch.from_numpy(own), len(images)).numpy().view("u8")
-        self.canonical = torch.from_numpy(self.hashes.argsort(kind="stable"))
+        _check_batch_can_be_shared(schedule, len(images))
+        self.model = model
+        self.images = images
+        self.schedule = schedule
         self.history = list(history)
         self.weights = torch.ones(len(images)) if weights is None else weights
-        self.settled = False  # whether the weights are final
-        self.epochs_done = 0
-        self.resume_file, self.next_store = resume_file, 0.0
+        self.settled = False  # The caller sets this once the weights are final.
+        self.epochs_done = 0  # of this schedule, whereas `history` has earlier ones too
+
+        own_hashes = image_hashes(images[distributed.shard(len(images))])
+        self.hashes = np.concatenate(distributed.all_gather(own_hashes))
+        # Batches are drawn from this order, so they do not depend on the order of the images.
+        self.rows_by_hash = torch.from_numpy(self.hashes.argsort(kind="stable"))
+
         self.reset_optimizer()
+        self.resume_file = resume_file
+        self._next_store_time = 0.0
         if resume_file:
             self._restore(resume_file)
 
     def reset_optimizer(self) -> None:
+        """Forget the optimizers' moments."""
         self.step = new_step(self.model, self.schedule.lr)
 
     def run_until(self, stop: int, label: str) -> None:
@@ -114,81 +124,119 @@ class Trainer(Generic[Learner]):
         with progress(label, stop, "epoch", initial=self.epochs_done) as bar:
             while self.epochs_done < stop:
                 if self.schedule.decay:
-                    left = 1 - self.epochs_done / self.schedule.epochs
-                    self.step.set_rate(self.schedule.lr * left)
+                    share_left = 1 - self.epochs_done / self.schedule.epochs
+                    self.step.set_rate(self.schedule.lr * share_left)
                 seed = derive_seed(self.schedule.seed, "epoch", len(self.history))
-                with self._explain_divergence(), repeatable(self.model.device, seed):
-                    self.history.append(self._run_epoch(seed))
+                with self._explaining_divergence(), repeatable(self.model.device, seed):
+                    terms = self._run_epoch(seed)
+                self.history.append(terms)
                 self.epochs_done += 1
-                if (
-                    self.resume_file
-                    and distributed.rank() == 0
-                    and time.monotonic() >= self.next_store
-                ):
-                    self._store(self.resume_file)
-                shown = "mse" if "mse" in self.history[-1] else "loss"
-                bar.set_postfix({shown: self.history[-1][shown]}, refresh=False)
+                self._store_if_due()
+                shown = "mse" if "mse" in terms else "loss"
+                bar.set_postfix({shown: terms[shown]}, refresh=False)
                 bar.update()
 
-    def finalize(self: "Trainer[Model]", rows: Tensor | slice = ALL) -> Model:
-        """Solve on these images with the current weights."""
-        with self._explain_divergence(), full_float32():
+    def finalize(self, rows: Tensor | slice = ALL) -> Network:
+        """Call the model's `finalize` on these rows with their weights, and return the model."""
+        with self._explaining_divergence(), full_float32():
             self.model.eval().finalize(self.images[rows], self.weights[rows])
         return self.model
 
     def _run_epoch(self, seed: int) -> dict[str, float]:
+        """Take an epoch's steps, and return the mean of each loss term."""
         rng = torch.Generator().manual_seed(seed)
         weights, size = self.weights, self.schedule.batch_size
         if self.schedule.steps:
-            epoch = drawn(self.canonical, weights, self.schedule.steps, size, rng)
+            batches = sampled_batches(self.rows_by_hash, weights, self.schedule.steps, size, rng)
             weights = torch.ones_like(weights)
         else:
-            epoch = shuffled(self.canonical, size, rng)
-        first = epoch[0][distributed.shard(len(epoch[0]))]
+            batches = shuffled_batches(self.rows_by_hash, size, rng)
+
+        first = batches[0][distributed.shard(len(batches[0]))]
         checks = self.model.eval().begin_epoch(self.images[first], weights[first])
         self.model.train()
         sums = torch.zeros((), device=self.model.device)
-        for rows in epoch:
+        for rows in batches:
             own = distributed.shard(len(rows))
-            noise = torch.randn((len(rows), self.model.noise_width), generator=rng)[own]
+            # All of the noise is drawn, so that a row's does not depend on the number of processes.
+            noise = torch.randn((len(rows), self.model.noise_width), generator=rng)
             stored = self.images.index_select(0, rows[own])
-            sums = sums + self.step(stored, weights[rows[own]], noise)
+            sums = sums + self.step(stored, weights[rows[own]], noise[own])
+
         if not all(tensor.isfinite().all() for tensor in (sums, *self.model.parameters())):
             raise FloatingPointError("the loss or its gradient is not finite")
-        return dict(zip(self.step.terms, (sums / len(epoch)).tolist(), strict=True)) | checks
+        means = (sums / len(batches)).tolist()
+        return dict(zip(self.step.term_names, means, strict=True)) | checks
 
     @contextmanager
-    def _explain_divergence(self) -> Iterator[None]:
+    def _explaining_divergence(self) -> Iterator[None]:
         try:
             yield
         except FloatingPointError as error:
             raise RKMError(
                 f"Training diverged after {len(self.history)} whole epochs: {error}. "
-                f"{self._remedy_for_divergence()}"
+                f"{_remedy_for_divergence(self.schedule.lr)}"
             ) from error
 
-    def _remedy_for_divergence(self) -> str:
-        if can_set("learning_rate"):
-            lr = self.schedule.lr
-            return f"Lower the learning rate, for example from lr={lr:g} to {min(lr / 10, 1e-3):g}."
-        larger_batch = f", or a larger {parameter('batch_size')}" if can_set("batch_size") else ""
-        return f"Try another {parameter('random_state')}{larger_batch}."
-
-    def _store(self, path: Path) -> None:
+    def _store_if_due(self) -> None:
         started = time.monotonic()
+        if not self.resume_file or distributed.rank() > 0 or started < self._next_store_time:
+            return
         groups = {"model": self.model.state_dict(), "images": {"weights": self.weights}}
-        groups |= {f"adam{i}": state for i, state in enumerate(self.step.optimizer.state)}
-        checkpoint.write(path, groups, {name: getattr(self, name) for name in PROGRESS})
-        self.next_store = time.monotonic() + STORE_SPACING * (time.monotonic() - started)
+        groups |= state_groups(self.step.optimizers)
+        settings = {name: getattr(self, name) for name in PROGRESS_KEYS}
+        checkpoint.write(self.resume_file, groups, settings)
+        finished = time.monotonic()
+        self._next_store_time = finished + STORE_SPACING * (finished - started)
 
     def _restore(self, path: Path) -> None:
-        if not (stored := distributed.broadcast(lambda: resumable(path))):
+        stored = distributed.broadcast(lambda: read_resume_file(path))
+        if not stored:
             return
         groups, settings = stored
-        self.history, self.epochs_done, self.settled = (settings[name] for name in PROGRESS)
+        for name in PROGRESS_KEYS:
+            setattr(self, name, settings[name])
         self.weights = groups["images"]["weights"]
         self.model.load_state_dict(groups["model"])
-        for i, state in enumerate(self.step.optimizer.state):
-            for name, tensor in state.items():
-                tensor.copy_(groups[f"adam{i}"][name])
+        load_state_groups(self.step.optimizers, groups)
         say(f"Resuming after epoch {len(self.history)}.")
+
+
+def shuffled_batches(rows: Tensor, size: int, rng: Generator) -> tuple[Tensor, ...]:
+    """Return batches that hold each row once.
+
+    The remainder is spread over the batches, since a short last one could not span a subspace.
+    """
+    rows = rows[torch.randperm(len(rows), generator=rng)]
+    return rows.tensor_split(max(1, len(rows) // size))
+
+
+def sampled_batches(
+    rows: Tensor, weights: Tensor, steps: int, size: int, rng: Generator
+) -> tuple[Tensor, ...]:
+    """Return `steps` batches that hold each row in proportion to its weight, to within one.
+
+    This is systematic sampling: the weights are laid end to end, and probed at equal distances.
+    """
+    rows = rows[torch.randperm(len(rows), generator=rng)]
+    ends = weights[rows].double().cumsum(0)
+    count = steps * size
+    probes = torch.randperm(count, generator=rng).double() + torch.rand((), generator=rng)
+    return rows[torch.searchsorted(ends, probes / count * ends[-1])].split(size)
+
+
+def _check_batch_can_be_shared(schedule: Schedule, count: int) -> None:
+    rows = schedule.batch_size if schedule.steps else min(schedule.batch_size, count)
+    processes = distributed.world_size()
+    if processes > rows:
+        raise RKMError(
+            f"A batch of {rows} images cannot be shared among {processes} processes. "
+            f"Raise {parameter('batch_size')}, or start fewer processes."
+        )
+
+
+def _remedy_for_divergence(lr: float) -> str:
+    if can_set("learning_rate"):
+        return f"Lower the learning rate, for example from lr={lr:g} to {min(lr / 10, 1e-3):g}."
+    larger_batch = f", or a larger {parameter('batch_size')}" if can_set("batch_size") else ""
+    return f"Try another {parameter('random_state')}{larger_batch}."

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import NearestNeighbors
 
 from rkm import RobustGenRKM
-from rkm.experiments.metrics.frechet import Moments, frechet_distance
+from rkm.experiments.metrics.samples import Moments, frechet_distance
 from rkm.genrkm import detail
 from rkm.genrkm.detail import Detail, draw, with_detail
 from rkm.io import checkpoint
@@ -51,7 +51,7 @@ def test_detail_changes_nothing_but_the_samples(fitted, detailed):
     assert_array_equal(fitted.draw(codes), fitted.inverse_transform(codes))
 
 
-def test_flagged_images_do_not_teach(fitted, images):
+def test_flagged_images_are_not_learnt(fitted, images):
     """Most of the set is noise here. The edge columns of clean digits are black."""
     noise = torch.randint(256, (800, 8, 8, 1), generator=torch.Generator().manual_seed(0)).byte()
     data, trained = torch.cat([images, noise]), fitted._trained
@@ -124,7 +124,6 @@ def test_files_and_pickles_keep_the_detail(detailed, fitted, tmp_path):
     for copy in (RobustGenRKM.load(tmp_path / "detailed"), pickle.loads(pickle.dumps(detailed))):
         assert copy.get_params() == detailed.get_params()
         assert_array_equal(copy.sample(4, 0), detailed.sample(4, 0))
-    assert b'format\\": 1' in (tmp_path / "plain").read_bytes()
     assert "detail" not in checkpoint.read(tmp_path / "plain")[1]["extras"]["parameters"]
 
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA, KernelPCA
 
 from rkm.numerics.subspace import (
+    Moments,
     batch_solution,
-    fit_in_chunks,
     fit_subspace,
     objective,
     refined_basis,
@@ -36,7 +36,9 @@ def test_objective_is_zero_at_the_solution(problem):
 
 @given(problems())
 def test_a_steps_basis_projects_as_the_full_solution_does(problem):
-    features, (mean, basis), subspace = problem[0], batch_solution(*problem), fit_subspace(*problem)
+    features = problem[0]
+    mean, basis = batch_solution(*problem)
+    subspace = fit_subspace(*problem)
     assert_allclose(mean, subspace.mean)
     for axis, scaled, codes in zip(
         basis.T, subspace.interconnection.T, subspace.project(features).T, strict=True
@@ -112,9 +114,8 @@ def test_missing_directions_give_zero_codes(rows):
 def test_chunks_give_the_whole_problems_solution_far_from_the_origin(problem, size):
     features, weights, count = problem
     whole = fit_subspace(features, weights, count)
-    chunked = fit_in_chunks(
-        zip((features + 1e6).split(size), weights.split(size), strict=True), count
-    )
+    parts = map(Moments.of, (features + 1e6).split(size), weights.split(size))
+    chunked = Moments.combined(parts).solve(count)
     assert_allclose(chunked.mean - 1e6, whole.mean, atol=1e-7)
     assert_allclose(chunked.eigenvalues, whole.eigenvalues, rtol=1e-6, atol=1e-8)
     assert_allclose(chunked.interconnection, whole.interconnection, atol=1e-5)

@@ -1,16 +1,19 @@
 """Real Gloo processes on loopback. Run as a script, this file is one of them."""
 
+import errno
 import os
 import pickle
-import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from copy import deepcopy
 from pathlib import Path
 from types import SimpleNamespace
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -22,7 +25,7 @@ from rkm.genrkm.detail import with_detail
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.gen_rkm import GenRKM
 from rkm.io.resizing import read_images
-from rkm.training import distributed, sharing
+from rkm.training import distributed, job
 from rkm.training.loop import Schedule, Trainer
 from rkm.utils.errors import RKMError
 
@@ -30,30 +33,50 @@ ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
 TORCHRUN += ["--local-addr", "127.0.0.1", "--nproc-per-node"]
-COUNT, EPOCHS, STEPS = 503, 12, 20  # neither the images nor the batches divide evenly
+COUNT, EPOCHS, STEPS = 503, 12, 20  # Neither the images nor the batches divide evenly.
 SETS = [(name, None) for name in ("folder", "packed.npz", "floats.npy", "turned.npy", "plain.npy")]
 SETS += [("plain.npy", 12)]
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
 
 def one_epoch_of_each_model(images):
-    """Plain descent in place of Adam, which would hide a wrongly scaled gradient."""
-    weights, results = torch.linspace(0.1, 2, len(images)), {}
-    for name in ("gen_rkm", "tracked", "stiefel"):
+    """Plain descent replaces Adam, which would hide a wrongly scaled gradient."""
+    weights = torch.linspace(0.1, 2, len(images))
+    results = {}
+    for name in ("gen_rkm", "tracked", "stiefel", "vae"):
         GenRKM.tracks = name == "tracked"
-        kind, options = (name, {"sigma": 0.5}) if name == "stiefel" else ("gen_rkm", {})
+        kind = "gen_rkm" if name == "tracked" else name
+        options = {"sigma": 0.5} if name == "stiefel" else {}
         model = build_for(images, kind, [8, 16], 3, 0, **options)
         trainer = Trainer(model, images, Schedule(1, 1, 50, 0), [], None, weights)
-        rate = 0.01 if name == "stiefel" else 1
-        trainer.step.optimizer = torch.optim.SGD(model.parameters(), rate)
+        rate = 1 if kind == "gen_rkm" else 0.01
+        trainer.step.optimizers = [torch.optim.SGD(model.parameters(), rate)]
         trainer.run_until(1, "")
-        results[name] = trainer.finalize().state_dict(), trainer.history
+        # With fewer images than features, the subspace comes from the dual problem.
+        of_few = deepcopy(trainer.finalize(slice(101)).state_dict())
+        results[name] = of_few, trainer.finalize().state_dict(), trainer.history
     return results
 
 
 def read_shared(folder, name, side):
-    read = sharing.once_a_machine(name, lambda: read_images(folder / name, side))
-    return {"file": read.images.filename, "images": np.array(read.images), "names": read.names}
+    read = job.resize(job.open_images(folder / name), side)
+    mapped = read.images if isinstance(read.images, np.memmap) else read.images.base
+    return {
+        "file": str(mapped.filename),
+        "images": np.array(read.images),
+        "names": read.names,
+        "unreadable": read.unreadable,
+    }
+
+
+def work_as_one_process_of_the_job(folder):
+    with job.started(torch.device("cpu")):
+        images = job.open_images(np.load(folder / "images.npy")).images
+        results = {
+            "models": one_epoch_of_each_model(torch.from_numpy(images)),
+            "sets": [read_shared(folder, name, side) for name, side in SETS],
+        }
+        (folder / str(distributed.rank())).write_bytes(pickle.dumps(results))
 
 
 def fit_command(folder, images="images.npy"):
@@ -63,14 +86,18 @@ def fit_command(folder, images="images.npy"):
 
 
 def start_apart(commands):
-    """As on separate machines, where no launcher sees all the processes."""
+    """Start the processes as on separate machines, where no launcher sees all the processes."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(len(commands))}
+    variables = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+        "WORLD_SIZE": str(len(commands)),
+    }
     return [
         subprocess.Popen(
             [sys.executable, *command],
-            env=ENVIRONMENT | job | {"RANK": str(rank), "OMP_NUM_THREADS": "1"},
+            env=ENVIRONMENT | variables | {"RANK": str(rank), "OMP_NUM_THREADS": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -98,18 +125,36 @@ def images(dirty_digits):
 
 @pytest.fixture(scope="module")
 def shared(images, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("team")
+    folder = tmp_path_factory.mktemp("job")
     np.save(folder / "images.npy", images)
     return folder, torchrun(2, fit_command(folder))
 
 
-def test_gradients_and_subspace_are_those_of_one_process(images, tmp_path, monkeypatch):
-    torch.save(images, tmp_path / "images")
-    torchrun(2, [__file__, str(tmp_path)])
-    first, second = (torch.load(tmp_path / str(rank)) for rank in (0, 1))
-    assert_close(first, second, rtol=0, atol=0)
+@pytest.fixture(scope="module")
+def results_of_two(images, tmp_path_factory):
+    """A folder with the images in several forms, and what each of two processes made of it."""
+    folder = tmp_path_factory.mktemp("sets")
+    np.save(folder / "images.npy", images)
+    grey = images.numpy()[:40]
+    (folder / "folder").mkdir()
+    (folder / "temporary").mkdir()
+    for row, image in enumerate(grey):
+        Image.fromarray(image[..., 0]).save(folder / f"folder/{row:02}.png")
+    (folder / "folder/05b.png").touch()
+    (folder / "folder/06b.png").write_bytes((folder / "folder/06.png").read_bytes()[:60])
+    np.savez_compressed(folder / "packed.npz", labels=np.arange(40), images=grey)
+    np.save(folder / "floats.npy", grey / 255)
+    np.save(folder / "turned.npy", np.asfortranarray(grey))
+    np.save(folder / "plain.npy", grey)
+    torchrun(2, [__file__, str(folder)], TMPDIR=str(folder / "temporary"))
+    return folder, *(pickle.loads((folder / str(rank)).read_bytes()) for rank in (0, 1))
+
+
+def test_gradients_and_subspace_are_those_of_one_process(results_of_two, images, monkeypatch):
+    _, first, second = results_of_two
+    assert_close(first["models"], second["models"], rtol=0, atol=0)
     monkeypatch.setattr(GenRKM, "tracks", False)
-    assert_close(first, one_epoch_of_each_model(images), rtol=1e-4, atol=1e-4)
+    assert_close(first["models"], one_epoch_of_each_model(images), rtol=1e-4, atol=1e-4)
 
 
 def test_two_processes_give_the_model_and_flags_of_one(shared, images):
@@ -122,9 +167,9 @@ def test_two_processes_give_the_model_and_flags_of_one(shared, images):
     assert -two.score_samples(images) == pytest.approx(two.outlier_scores_, abs=1e-3)
     drawn = [each.inverse_transform(each.transform(images)) for each in (one, two)]
     assert np.abs(drawn[0] - drawn[1]).mean() < 0.02
-    team = two._trained.detail["network.last.weight"]  # which starts at zero
+    together = two._trained.detail["network.last.weight"]  # which starts at zero
     alone = with_detail(two._trained, images, STEPS, 0).detail["network.last.weight"]
-    assert (team - alone).norm() < 0.02 * alone.norm()
+    assert (together - alone).norm() < 0.02 * alone.norm()
 
 
 def test_a_killed_worker_ends_the_job_and_a_rerun_goes_on(shared, images, tmp_path):
@@ -154,52 +199,37 @@ def test_processes_with_different_images_are_refused(images, tmp_path):
     assert "find different images" in outputs[1]
 
 
-def test_a_machine_reads_each_kind_of_set_once_and_maps_it(images, tmp_path):
-    grey = images.numpy()[:40]
-    (tmp_path / "folder").mkdir()
-    (tmp_path / "temporary").mkdir()
-    for row, image in enumerate(grey):
-        Image.fromarray(image[..., 0]).save(tmp_path / f"folder/{row:02}.png")
-    (tmp_path / "folder/05b.png").touch()
-    np.savez_compressed(tmp_path / "packed.npz", labels=np.arange(40), images=grey)
-    np.save(tmp_path / "floats.npy", grey / 255)
-    np.save(tmp_path / "turned.npy", np.asfortranarray(grey))
-    np.save(tmp_path / "plain.npy", grey)
-    torchrun(2, [__file__, str(tmp_path), "read"], TMPDIR=str(tmp_path / "temporary"))
-    first, second = (pickle.loads((tmp_path / str(rank)).read_bytes()) for rank in (0, 1))
-    for (name, side), own, other in zip(SETS, first, second, strict=True):
+def test_a_machine_reads_each_kind_of_set_once_and_maps_it(results_of_two):
+    folder, first, second = results_of_two
+    for (name, side), own, other in zip(SETS, first["sets"], second["sets"], strict=True):
         assert own["file"] == other["file"]
-        assert (Path(own["file"]) == tmp_path / name) == ((name, side) == ("plain.npy", None))
-        alone = read_images(tmp_path / name, side)
+        is_mapped_in_place = Path(own["file"]) == folder / name
+        assert is_mapped_in_place == ((name, side) == ("plain.npy", None))
+        alone = read_images(folder / name, side)
         assert own["names"] == other["names"] == alone.names
+        assert own["unreadable"] == other["unreadable"] == alone.unreadable
         assert np.array_equal(own["images"], alone.images)
         assert np.array_equal(other["images"], alone.images)
-    assert not list((tmp_path / "temporary").glob("rkm-*"))
+    assert not list((folder / "temporary").glob("rkm-*"))
 
 
-def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=99))
-    with pytest.raises(RKMError, match="Set TMPDIR"):
-        sharing._store(lambda: sharing.empty_images((10, 10)), tmp_path)
-    np.savez(tmp_path / "sound.npz", np.zeros((2, 8, 8), np.uint8))
-    with pytest.raises(RKMError, match="Set TMPDIR"):
-        sharing._store(lambda: read_images(tmp_path / "sound.npz"), tmp_path)
+def test_a_full_temporary_folder_is_named_and_cleared(monkeypatch, tmp_path):
+    def dump(value, path):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(joblib, "dump", dump)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(RKMError, match="TMPDIR"):
+        job._load_once_per_machine("a set", lambda: np.zeros(10))
+    assert not list(tmp_path.iterdir())
 
 
 def test_more_processes_than_rows_in_a_batch_are_refused(images, monkeypatch):
     model = build_for(images, "gen_rkm", [4], 3, 0)
-    monkeypatch.setattr(distributed, "_members", 64)
+    monkeypatch.setattr(distributed, "_world_size", 64)
     with pytest.raises(RKMError, match="among 64 processes"):
         Trainer(model, images, Schedule(1, 1e-3, 50, 0), [], None)
-
-
-if __name__ == "__main__":
-    with distributed.joined(torch.device("cpu")):
-        target = Path(sys.argv[1], str(distributed.rank()))
-        if sys.argv[2:]:
-            target.write_bytes(pickle.dumps([read_shared(target.parent, *x) for x in SETS]))
-        else:
-            torch.save(one_epoch_of_each_model(torch.load(target.parent / "images")), target)
 
 
 @pytest.mark.parametrize(("has_nccl", "backend"), [(True, "cpu:gloo,cuda:nccl"), (False, "gloo")])
@@ -209,10 +239,15 @@ def test_gpus_ask_for_nccl_only_where_torch_has_it(monkeypatch, has_nccl, backen
         is_nccl_available=lambda: has_nccl,
         init_process_group=lambda backend, timeout: asked.append(backend),
         get_world_size=lambda: 2,
+        get_rank=lambda: 0,
         destroy_process_group=lambda: None,
     )
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr(distributed, "distributed", stand_in)
     monkeypatch.setattr(distributed, "_own_device", lambda device: device)
-    with distributed.joined(torch.device("cuda")):
+    with job.started(torch.device("cuda")):
         assert asked == [backend]
+
+
+if __name__ == "__main__":
+    work_as_one_process_of_the_job(Path(sys.argv[1]))

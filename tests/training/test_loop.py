@@ -2,13 +2,15 @@ import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rkm.genrkm.fitting import reweight
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.inference import reconstruct
-from rkm.genrkm.outliers.model_detector import Criteria
+from rkm.genrkm.outliers.fitting import Criteria
 from rkm.genrkm.trained import train
-from rkm.training.loop import Schedule, Trainer
+from rkm.training.loop import Schedule, Trainer, sampled_batches
 from rkm.utils.errors import RKMError
 
 kinds = pytest.mark.parametrize("kind", ["gen_rkm", "vae"])
@@ -116,10 +118,29 @@ def test_images_of_weight_zero_change_nothing(digits, kind):
         images = torch.cat([digits[:150], torch.full_like(digits[:50], filler)])
         trainer = Trainer(small(digits, kind), images, Schedule(2, 1e-3, 100, 0), [], None)
         trainer.weights = torch.tensor([1.0] * 150 + [0.0] * 50)
-        trainer.canonical = torch.arange(200)  # the same batches, whatever the filler
+        trainer.rows_by_hash = torch.arange(200)  # the same batches, whatever the filler
         if kind == "gen_rkm":
             trainer.weights += 1e-20  # J divides by the weights
         trainer.run_until(2, "")
         return reconstruct(trainer.finalize(), digits)
 
     torch.testing.assert_close(fitted(0), fitted(255))
+
+
+@given(
+    st.lists(st.sampled_from([1e-4, 0.3, 1.0]), min_size=1, max_size=50),
+    st.integers(1, 20),
+    st.integers(1, 8),
+)
+def test_a_row_is_drawn_as_often_as_its_weight_says(weights, steps, size):
+    weights, rng = torch.tensor(weights), torch.Generator().manual_seed(0)
+    epoch = sampled_batches(torch.arange(len(weights)).flip(0), weights, steps, size, rng)
+    assert [len(batch) for batch in epoch] == [size] * steps
+    counts = torch.cat(epoch).bincount(minlength=len(weights))
+    assert (counts - steps * size * weights / weights.sum()).abs().max() <= 1
+
+
+@given(st.integers(1, 10**6))
+def test_a_budget_in_steps_is_kept(total):
+    schedule = Schedule.of_steps(total, 1e-3, 8, 0)
+    assert abs(schedule.epochs * schedule.steps - total) <= 0.05 * total

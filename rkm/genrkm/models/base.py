@@ -1,7 +1,7 @@
-"""What the training loop and the other callers need from a model."""
+"""What every generative model offers to its callers."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -9,20 +9,32 @@ from rkm.io.pixels import chunk_size
 from rkm.nn.convolutional import Architecture
 from rkm.training.trainable import Trainable
 
-GPU_CHUNKS = 8  # a GPU takes this many of a CPU's chunks at once
-MIN_IMAGES = 20  # distinct ones, for any model to train on
+GPU_CHUNKS = 8  # A GPU takes this many times as many images at once as a CPU.
+MIN_IMAGES = 20  # No model trains on fewer different images than this.
 
 
 class Model(Trainable):
-    """An encoder and a decoder around a latent space."""
+    """An encoder and a decoder around a latent space.
+
+    A subclass writes `encode`, `decode` and `loss`, and names itself in `kind`. A saved model is
+    built again from its `kind`, its `architecture` and its `options`.
+
+    Parameters
+    ----------
+    architecture
+        The sizes of the images, the features and the latent space.
+    encoder, decoder
+        The networks from a batch of images to their features, and back.
+    """
 
     kind: ClassVar[str]
 
     def __init__(self, architecture: Architecture, encoder: nn.Module, decoder: nn.Module) -> None:
         super().__init__()
         self.architecture = architecture
-        self.options: dict[str, float] = {}  # the subclass's constructor arguments
-        self.encoder, self.decoder = encoder, decoder
+        self.options: dict[str, Any] = {}  # the further arguments of the subclass's constructor
+        self.encoder = encoder
+        self.decoder = decoder
 
     @property
     def chunk_rows(self) -> int:
@@ -30,17 +42,15 @@ class Model(Trainable):
         rows = chunk_size(self.architecture.height, self.architecture.width)
         return rows * GPU_CHUNKS if self.device.type == "cuda" else rows
 
-    def finalize(self, images: Tensor, weights: Tensor) -> None:
-        """Fit whatever is solved on all the uint8 images at once, ahead of `encode`."""
-
     @abstractmethod
     def encode(self, batch: Tensor) -> Tensor:
-        """Latent codes, (N, n_components)."""
+        """Return the latent codes, (N, n_components), of float images of shape (N, C, H, W)."""
 
     @abstractmethod
     def decode(self, codes: Tensor) -> Tensor:
-        """A batch of images in [0, 1]."""
+        """Return the images of latent codes, as floats from 0 to 1 of shape (N, C, H, W)."""
 
 
 def fewest_images(n_components: int) -> int:
+    """Return how many different images a model with this many latent dimensions needs."""
     return max(MIN_IMAGES, 2 * n_components + 2)

@@ -1,4 +1,7 @@
-"""A trained model applied to any number of (N, H, W, C) images: uint8 in, floats out on the CPU."""
+"""Applying a trained model to any number of images, in memory that stays flat.
+
+Images have the shape (N, H, W, C). They come in as uint8, and go out as floats on the CPU.
+"""
 
 from collections.abc import Callable
 
@@ -13,12 +16,12 @@ from rkm.utils.progress import progress
 
 @torch.no_grad()
 def in_chunks(model: Model, task: Callable[[Tensor], Tensor], rows: Tensor, label: str) -> Tensor:
-    """Apply `task` on the model's device to a few rows at a time, so that memory stays flat."""
+    """Apply `task` on the model's device to a few rows at a time, and concatenate the results."""
     parts = Shrinking(model.chunk_rows).parts(lambda at: task(rows[at].to(model.device)), len(rows))
     results = torch.empty(0)
     with full_float32(), progress(label, len(rows), "image", delay=2, leave=False) as bar:
         for at, result in parts:
-            if not at.start:
+            if at.start == 0:
                 results = torch.empty((len(rows), *result.shape[1:]), dtype=result.dtype)
             results[at] = result
             bar.update(len(result))
@@ -26,7 +29,7 @@ def in_chunks(model: Model, task: Callable[[Tensor], Tensor], rows: Tensor, labe
 
 
 def as_stored(batch: Tensor) -> Tensor:
-    """A decoder's output as (N, H, W, C) in [0, 1]."""
+    """Return a decoder's output in the shape (N, H, W, C), clipped to [0, 1]."""
     return batch.clamp(0, 1).permute(0, 2, 3, 1)
 
 
@@ -39,5 +42,5 @@ def decode(model: Model, codes: Tensor) -> Tensor:
 
 
 def reconstruct(model: Model, images: Tensor) -> Tensor:
-    """Eq. 8, then eq. 7. On noisy images this is the paper's denoising by projection."""
+    """Encode and decode. On noisy images this is the paper's denoising by projection."""
     return decode(model, encode(model, images))

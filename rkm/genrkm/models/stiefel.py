@@ -10,19 +10,29 @@ from torch.nn.utils.parametrizations import orthogonal
 from rkm.genrkm.models.gen_rkm import GenRKM
 from rkm.nn.convolutional import Architecture
 from rkm.nn.losses import squared_errors
-from rkm.training import distributed
 
 
 class StiefelRKM(GenRKM):
-    """Adam learns the subspace, as a matrix U with orthonormal columns.
+    """A Gen-RKM whose subspace Adam learns, as a matrix U with orthonormal columns.
 
-    With `sigma` = 0 the loss is the deterministic one. Otherwise it is the noisy one or, with
-    `split`, the split one. `accuracy` is the paper's λ. As in Gen-RKM, the finished model's
-    subspace is solved on all the images.
+    As in Gen-RKM, the finished model's subspace is solved on all the images.
+
+    Parameters
+    ----------
+    architecture, encoder, decoder, ssim, restore_mean, nested_dropout
+        These are as for `GenRKM`.
+    sigma
+        The standard deviation σ of the noise that is added to the codes. Zero gives the paper's
+        deterministic loss, and any other value its noisy one.
+    split
+        Whether to use the paper's split loss. It reconstructs from the codes as they are, and adds
+        the squared distance to the decoding of the noisy ones.
+    accuracy
+        The weight λ of the reconstruction error.
     """
 
     kind = "stiefel"
-    capturable = False  # the parametrisation's gradient waits for the device
+    capturable = False  # The parametrisation's gradient makes the host wait.
 
     def __init__(
         self,
@@ -44,38 +54,46 @@ class StiefelRKM(GenRKM):
 
     @property
     def basis(self) -> Tensor:
-        """The solved U: the top eigenvectors of the features' covariance."""
+        """The solved U, which holds the top eigenvectors of the features' covariance."""
         return self.interconnection / self.eigenvalues.sqrt()
 
     def begin_epoch(self, stored: Tensor, weights: Tensor) -> dict[str, float]:
+        """Do nothing, since no step solves an eigenproblem."""
         return {}
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        """tr C − tr UᵀCU + λ‖x − ψ(UUᵀφ + σUε)‖², each image counted by its weight."""
-        features, basis = self.encoder(batch), self._learnt_basis()
-        mean = distributed.mean(features, weights)
+        """Return tr C − tr UᵀCU + λ‖x − ψ(UUᵀφ + σUε)‖², with each image counted by its weight.
+
+        C is the covariance of the features, so the traces leave their variance outside of U.
+        """
+        features = self.encoder(batch)
+        basis = self._learnt_basis()
+        mean = self.batch_mean(features, weights)
         centred = features - mean
         codes = centred @ basis
         outside = (centred - codes @ basis.T).square().sum(1)
-        codes, sigma = self._truncate(codes, noise), self.options["sigma"]
-        shaken = codes + sigma * noise[:, : codes.shape[1]] if sigma else codes
-        split = self.options["split"]
-        reconstruction = self._draw_within(codes if split else shaken, basis, mean)
+
+        sigma, split = self.options["sigma"], self.options["split"]
+        codes = self._drop_trailing_axes(codes, noise)
+        noisy_codes = codes + sigma * noise[:, : codes.shape[1]] if sigma else codes
+        reconstruction = self._decode_coordinates(codes if split else noisy_codes, basis, mean)
         losses, squares = self.errors(batch, reconstruction)
         if split:
-            losses = losses + squared_errors(reconstruction, self._draw_within(shaken, basis, mean))
+            from_noisy_codes = self._decode_coordinates(noisy_codes, basis, mean)
+            losses = losses + squared_errors(reconstruction, from_noisy_codes)
+        # The paper sums the error over an image's pixels.
         losses = outside + self.options["accuracy"] * batch[0].numel() * losses
         return {
             "loss": (weights * losses).mean(),
-            "mse": distributed.mean(squares.detach(), weights),
-            "outside": distributed.mean(outside.detach(), weights),
+            "mse": self.batch_mean(squares.detach(), weights),
+            "outside": self.batch_mean(outside.detach(), weights),
         }
 
     def encode(self, batch: Tensor) -> Tensor:
         return (self.encoder(batch) - self.mean) @ self.basis
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self._draw(codes @ self.basis.T, self.mean)
+        return self._decode_features(codes @ self.basis.T, self.mean)
 
     def _learnt_basis(self) -> Tensor:
         """Apply the Cayley map, which solves a linear system.

@@ -6,11 +6,18 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from rkm.genrkm.models.base import Model
 from rkm.nn.convolutional import Architecture
 from rkm.nn.losses import squared_errors, structure_errors
-from rkm.numerics.linalg import weighted_mean
 
 
 class VAE(Model):
-    """Two linear layers stand where Gen-RKM has its subspace."""
+    """A variational autoencoder. Two linear layers stand where Gen-RKM has its subspace.
+
+    Parameters
+    ----------
+    architecture, encoder, decoder, ssim
+        These are as for `GenRKM`. The decoder's last layer must be a sigmoid.
+    beta
+        The weight β of the Kullback–Leibler divergence.
+    """
 
     kind = "vae"
     decoder: nn.Sequential
@@ -30,23 +37,25 @@ class VAE(Model):
         self.lift = nn.Linear(architecture.n_components, architecture.n_features)
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        """The negative evidence lower bound per image: Bernoulli pixels, and β times the KL."""
+        """Return the negative evidence lower bound per image, for Bernoulli pixels."""
         mean, log_variance = self.posterior(self.encoder(batch)).chunk(2, dim=1)
-        # The likelihood is steadier on the logits, before the decoder's last layer.
-        logits = self.decoder[:-1](self.lift(mean + noise * (log_variance / 2).exp()))
-        surprise = binary_cross_entropy_with_logits(logits, batch, reduction="none").sum((1, 2, 3))
-        # In step with Gen-RKM's term: near mid-grey a pixel's surprise is twice its squared error.
+        codes = mean + noise * (log_variance / 2).exp()
+        # The likelihood is more stable on the logits, which come before the decoder's last layer.
+        logits = self.decoder[:-1](self.lift(codes))
+        nll = binary_cross_entropy_with_logits(logits, batch, reduction="none").sum((1, 2, 3))
+        # Near mid-grey, a pixel's negative log-likelihood grows by twice its squared error. So the
+        # factor 2 gives SSIM the same weight as in Gen-RKM.
         structure = structure_errors(batch, logits.sigmoid(), self.options["ssim"])
-        surprise = surprise + 2 * batch[0].numel() * structure
+        nll = nll + 2 * batch[0].numel() * structure
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
         return {
-            "loss": (weights * (surprise + self.options["beta"] * divergence)).mean(),
-            "mse": weighted_mean(squared_errors(batch, logits.detach().sigmoid()), weights),
-            "kl": weighted_mean(divergence.detach(), weights),
+            "loss": (weights * (nll + self.options["beta"] * divergence)).mean(),
+            "mse": self.batch_mean(squared_errors(batch, logits.detach().sigmoid()), weights),
+            "kl": self.batch_mean(divergence.detach(), weights),
         }
 
     def encode(self, batch: Tensor) -> Tensor:
-        """The posterior mean."""
+        """Return the posterior's mean."""
         return self.posterior(self.encoder(batch)).chunk(2, dim=1)[0]
 
     def decode(self, codes: Tensor) -> Tensor:

@@ -26,12 +26,12 @@ class WindowInputs(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("side", [16, 19])
-@pytest.mark.parametrize("name", ["mender", "detail", "vae", *VARIANTS])
+@pytest.mark.parametrize("name", ["restoration", "detail", "vae", *VARIANTS])
 def test_no_slice_is_pooled_or_convolved(name, side):
     rng = torch.Generator().manual_seed(0)
-    shape = 12, side, side, 6 if name == "mender" else 3
+    shape = 12, side, side, 6 if name == "restoration" else 3
     images = torch.randint(256, shape, generator=rng, dtype=torch.uint8)
-    if name == "mender":
+    if name == "restoration":
         model = RestorationNetwork()
     elif name == "detail":
         base = build_for(images, "gen_rkm", [4, 4], 2, 0)

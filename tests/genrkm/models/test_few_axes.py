@@ -55,7 +55,7 @@ def test_a_cut_row_is_decoded_from_the_leading_components(digits, monkeypatch, t
 def test_the_share_that_is_cut_is_spread_evenly_over_the_lengths(share, axes):
     model, _ = on_pixels("gen_rkm", axes, nested_dropout=share)
     noise = torch.tensor(norm.ppf((np.arange(1000) + 0.5) / 1000)).float()[:, None]
-    lengths = model._truncate(torch.ones(1000, axes), noise).sum(1).long()
+    lengths = model._drop_trailing_axes(torch.ones(1000, axes), noise).sum(1).long()
     expected = [0, *[share / (axes - 1)] * (axes - 1), 1 - share] if axes > 1 else [0, 1]
     assert_allclose(np.bincount(lengths, minlength=axes + 1) / 1000, expected, atol=2e-3)
 

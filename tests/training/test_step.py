@@ -13,7 +13,6 @@ from rkm.genrkm.models.gen_rkm import GenRKM
 from rkm.genrkm.models.inference import reconstruct
 from rkm.genrkm.trained import train
 from rkm.training.loop import Schedule
-from rkm.training.optimizers import Adam
 from rkm.training.step import GraphedStep, Step, new_step
 from rkm.utils.errors import RKMError
 
@@ -28,7 +27,7 @@ def test_a_step_reads_no_value_and_mixes_no_devices(digits, monkeypatch, kind, o
     batch = digits[:50], torch.ones(50), torch.zeros(50, model.noise_width)
     if kind == "gen_rkm":
         with pytest.raises(NotImplementedError, match="meta"):
-            Step(model, 1e-3)(*batch)  # the exact solve does read them
+            Step(model, 1e-3)(*batch)  # The exact solve does read them.
         monkeypatch.setattr(GenRKM, "tracks", True)
     assert Step(model, 1e-3)(*batch).is_meta
     assert all(parameter.grad.is_meta for parameter in model.parameters())
@@ -60,11 +59,14 @@ def test_only_cuda_gets_copies_that_do_not_block(digits, monkeypatch):
 
 @pytest.mark.parametrize("fails_at", ["start", "end"])
 def test_a_failed_recording_loses_and_repeats_no_step(digits, monkeypatch, fails_at):
+    def record_step(adam):
+        assert adam.param_groups[0]["capturable"]
+
     @contextmanager
     def graph(*arguments, **options):
         if fails_at == "end":
-            with monkeypatch.context() as recording:  # in which no kernel runs
-                recording.setattr(Adam, "step", lambda self: None)
+            with monkeypatch.context() as recording:  # No kernel runs while recording.
+                recording.setattr(torch.optim.Adam, "step", record_step)
                 yield
         raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
 
@@ -73,9 +75,11 @@ def test_a_failed_recording_loses_and_repeats_no_step(digits, monkeypatch, fails
     monkeypatch.setattr(torch.cuda, "graph", graph)
 
     def trained(make):
-        step = make(model := build_for(digits, "gen_rkm", [4], 3, 0), 1e-2)
+        model = build_for(digits, "gen_rkm", [4], 3, 0)
+        step = make(model, 1e-2)
         for rows in digits[:200].clone().split(50):
             step(rows, torch.ones(50), torch.empty(50, 0))
+        assert not step.optimizers[0].param_groups[0]["capturable"]
         return model.state_dict()
 
     with pytest.warns(UserWarning, match="not permitted.*RKM_CUDA_GRAPHS=0") as caught:
