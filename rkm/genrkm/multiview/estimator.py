@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,55 +13,65 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from rkm.genrkm import fitting
+from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.inference import in_chunks
 from rkm.genrkm.multiview.fitting import Fitted, fit, load_fitted
 from rkm.genrkm.multiview.model import MultiView
 from rkm.genrkm.multiview.packing import check_trainable, fit_views, pack
 from rkm.genrkm.multiview.views import Labels
-from rkm.genrkm.sampling import fit_sampler
+from rkm.io.arrays import MIN_SIDE
+from rkm.nn.convolutional import MAX_SIDE
 from rkm.numerics.mixture import Mixture
 from rkm.numerics.robust import hard_weights
 from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError
 from rkm.utils.parameters import (
+    CONTAMINATION,
     COUNT,
+    LEARNING_RATE,
+    RANDOM_STATE,
     Seed,
     as_codes,
-    check_shared_parameters,
+    check_parameters,
     contamination_of,
-    is_count,
+    integer,
+    optional,
     plain_parameters,
-    require,
     seed_of,
 )
 from rkm.utils.precision import preferring
 from rkm.utils.progress import showing
 
 Views = Sequence[Any]
-SAVED_PARAMETERS = ("contamination", "epochs", "learning_rate", "random_state")
+SAVED_PARAMETERS = ("size", "contamination", "epochs", "learning_rate", "random_state")
 
 
 class MultiViewGenRKM(BaseEstimator):
     """Learns one latent space for paired views, and finds the samples whose views disagree.
 
-    `views` is a list with an entry per view, each with one row per sample: images as for
-    `RobustGenRKM`, numeric vectors (N, d), or labels (N,). After `fit`, None marks a missing view.
+    `views` is a list with an entry for each view, and each entry holds the samples in the same
+    order. It may be numeric vectors of shape (N, d), labels of shape (N,), or images: a folder,
+    paths, an array or tensor, Pillow images, or a torch or Hugging Face data set. A folder's images
+    are in the order of their sorted paths. After `fit`, None marks a missing view.
 
     Parameters
     ----------
     n_components
         The number of latent dimensions. Allow one per class, and some more for style.
+    size
+        The longer edge, in pixels, that images are stretched to. With None an array keeps its size,
+        and other images get their median size, shrunk to at most 64.
     contamination
-        The share of mismatched samples, from 0 to 0.5, if you know it. "auto" sets its own cut, and
-        0 trains without weights.
+        The share of mismatched samples, from 0 to 0.5, if you know it. "auto" flags the scores
+        above 1, and 0 trains without weights.
     epochs
-        Passes over the samples, in all. None chooses from the number of samples.
+        The number of passes over the samples. None chooses it from the number of samples.
     learning_rate
-        Adam's rate.
+        Adam's learning rate.
     device
         "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     precision
-        The networks': "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
+        The type that the networks train in: "float32", "bfloat16", or "auto" for the quicker one.
     verbose
         Whether to show progress bars.
     random_state
@@ -70,17 +80,27 @@ class MultiViewGenRKM(BaseEstimator):
     Attributes
     ----------
     outlier_scores_
-        Per training sample; the higher, the more its views disagree.
+        A score for each training sample, which is higher the more its views disagree.
     outlier_mask_
-        Per training sample, whether it is flagged.
+        Whether each training sample is flagged.
     weights_
-        Per training sample, 1 if kept and 1e-4 if flagged.
+        Each training sample's weight, which is 1e-4 if it is flagged and otherwise 1.
     """
+
+    _constraints: ClassVar = {
+        "n_components": COUNT,
+        "size": optional(integer(MIN_SIDE, MAX_SIDE)),
+        "contamination": CONTAMINATION,
+        "epochs": optional(COUNT),
+        "learning_rate": LEARNING_RATE,
+        "random_state": RANDOM_STATE,
+    }
 
     def __init__(
         self,
         n_components: int = 20,
         *,
+        size: int | None = None,
         contamination: float | str = "auto",
         epochs: int | None = None,
         learning_rate: float = fitting.LEARNING_RATE,
@@ -90,6 +110,7 @@ class MultiViewGenRKM(BaseEstimator):
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
+        self.size = size
         self.contamination = contamination
         self.epochs = epochs
         self.learning_rate = learning_rate
@@ -100,29 +121,31 @@ class MultiViewGenRKM(BaseEstimator):
 
     def fit(self, views: Views, y: object = None) -> Self:
         """Train on complete samples and flag the mismatched ones. Labels are a view, not `y`."""
-        check_shared_parameters(self)
-        components, seed = int(self.n_components), seed_of(self.random_state)
-        device, kinds = resolve_device(str(self.device)), fit_views(views)
-        stored, _ = pack(kinds, views)
-        check_trainable(kinds, stored, components)
-        epochs, lr = self.epochs, self.learning_rate
-        schedule = fitting.schedule_for(len(stored), components, epochs, lr, seed)
+        check_parameters(self)
+        components = int(self.n_components)
+        seed = seed_of(self.random_state)
+        device = resolve_device(str(self.device))
         with showing(bool(self.verbose)), preferring(self.precision), torch.enable_grad():
-            model = MultiView(kinds, components, seed).to(device)
+            fitted_views, stored = fit_views(views, int(self.size) if self.size else None)
+            check_trainable(fitted_views, stored, components)
+            schedule = fitting.schedule_for(
+                len(stored), components, self.epochs, self.learning_rate, seed
+            )
+            model = MultiView(fitted_views, components, seed).to(device)
             return self._adopt(fit(model, stored, contamination_of(self), schedule))
 
     def transform(self, views: Views) -> np.ndarray:
-        """Latent codes, (N, n_components), from whichever views are not None."""
+        """Return latent codes, (N, n_components), from whichever views are not None."""
         return self._codes(views)
 
     def inverse_transform(self, codes: ArrayLike) -> list[np.ndarray]:
-        """All the views of latent codes."""
+        """Return all the views of latent codes."""
         model = self._model()
         rows = as_codes(codes, model.architecture.n_components)
         return self._decode(rows, range(len(model.views)))
 
     def infer(self, views: Views, random_state: Seed = None) -> list[Any]:
-        """The same list, with each None replaced by that view's estimate.
+        """Return the same list, with each None replaced by that view's estimate.
 
         If only labels are given, each row is a new random draw of a sample with those labels.
         """
@@ -132,21 +155,22 @@ class MultiViewGenRKM(BaseEstimator):
         return [next(estimates) if values is None else values for values in views]
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> list[np.ndarray]:
-        """All the views of new samples, like the training samples that were not flagged."""
+        """Return all the views of new samples, which are like the unflagged training samples."""
         check_is_fitted(self)
-        require(is_count(n_samples), "n_samples", n_samples, COUNT)
+        COUNT.check("n_samples", n_samples)
         sampler = self._sampler([], [])
         assert sampler
         rng = np.random.default_rng(seed_of(random_state))
         return self.inverse_transform(sampler.sample(n_samples, rng))
 
     def interpolate(self, views: Views, n_steps: int = 10) -> list[np.ndarray]:
-        """All the views at `n_steps` even steps in the latent space from one sample to another.
+        """Return all the views at `n_steps` even steps from one sample's code to another's.
 
         `views` holds those two samples, which are the first and the last step.
         """
-        require(is_count(n_steps) and n_steps > 1, "n_steps", n_steps, "a whole number, 2 or more")
-        if len(codes := self.transform(views)) != 2:
+        integer(2).check("n_steps", n_steps)
+        codes = self.transform(views)
+        if len(codes) != 2:
             raise RKMError(
                 f"A path has two ends, but the views hold {len(codes)} samples. Pass two, "
                 "such as [images[[0, 5]], None]."
@@ -167,15 +191,15 @@ class MultiViewGenRKM(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_fitted"):
-            self._fitted.model.cpu()  # so that the pickle opens without a GPU
+            self._fitted.model.cpu()  # The pickle must open without a GPU.
         return super().__getstate__()
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
         self._samplers: dict[tuple[int, ...], Mixture | None] = {}
         self.outlier_scores_ = fitted.scores.numpy().copy()
-        self.outlier_mask_ = self.outlier_scores_ > fitted.cut
-        self.weights_ = hard_weights(self.outlier_scores_, fitted.cut).astype(np.float32)
+        self.outlier_mask_ = self.outlier_scores_ > fitted.threshold
+        self.weights_ = hard_weights(self.outlier_scores_, fitted.threshold).astype(np.float32)
         return self
 
     def _model(self) -> MultiView:
@@ -183,21 +207,27 @@ class MultiViewGenRKM(BaseEstimator):
         return self._fitted.model.to(resolve_device(str(self.device)))
 
     def _codes(self, views: Views, rng: np.random.Generator | None = None) -> np.ndarray:
-        """By least squares; for labels alone, the mean of their samples, or with `rng` a draw."""
+        """Return the codes that best fit the given views, by least squares.
+
+        Labels alone do not fix a code. They get the mean code of the training samples with those
+        labels or, with `rng`, a random draw from the distribution of those codes.
+        """
         model = self._model()
-        stored, given = pack(model.views, views)
         with showing(bool(self.verbose)):
+            stored, given = pack(model.views, views)
             encode = partial(model.encode_given, given=given)
             codes = in_chunks(model, encode, stored, "encode").numpy()
-        labelled = np.array([isinstance(view, Labels) for view in model.views])
-        if labelled[given].all():
-            columns = np.flatnonzero(np.array(given)[labelled])
-            wanted = model.classes(stored).numpy()[:, columns]
-            for classes in np.unique(wanted, axis=0):
-                rows = (wanted == classes).all(1)
-                if mixture := self._sampler(columns.tolist(), classes.tolist()):
-                    mean = mixture.shares @ mixture.means
-                    codes[rows] = mixture.sample(rows.sum(), rng) if rng else mean
+        is_label = np.array([isinstance(view, Labels) for view in model.views])
+        if not is_label[given].all():
+            return codes
+        columns = np.flatnonzero(np.array(given)[is_label])
+        wanted = model.classes(stored).numpy()[:, columns]
+        for classes in np.unique(wanted, axis=0):
+            rows = (wanted == classes).all(1)
+            mixture = self._sampler(columns.tolist(), classes.tolist())
+            if mixture:
+                mean = mixture.shares @ mixture.means
+                codes[rows] = mixture.sample(rows.sum(), rng) if rng else mean
         return codes
 
     def _decode(self, codes: np.ndarray, wanted: Sequence[int]) -> list[np.ndarray]:
@@ -209,10 +239,14 @@ class MultiViewGenRKM(BaseEstimator):
         return [model.views[i].present(part) for i, part in zip(wanted, decoded, strict=True)]
 
     def _sampler(self, columns: list[int], classes: list[int]) -> Mixture | None:
-        """Of the kept samples that have these classes in these label views, if there are any."""
-        if (key := (*columns, *classes)) not in self._samplers:
+        """Return a mixture of the unflagged samples with these classes in these views of labels.
+
+        The result is None if there are no such samples.
+        """
+        key = (*columns, *classes)
+        if key not in self._samplers:
             fitted = self._fitted
             alike = (fitted.classes.numpy()[:, columns] == classes).all(1)
-            codes = fitted.codes.numpy()[alike & (fitted.scores.numpy() <= fitted.cut)]
+            codes = fitted.codes.numpy()[alike & (fitted.scores.numpy() <= fitted.threshold)]
             self._samplers[key] = fit_sampler(codes) if len(codes) else None
         return self._samplers[key]

@@ -1,4 +1,4 @@
-"""Training in rounds that weigh down disagreeing samples, the result, and its file."""
+"""Training a multi-view model in rounds that weigh down mismatched samples, and saving it."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -22,26 +22,26 @@ from rkm.training.loop import Schedule, Trainer
 from rkm.training.trainable import History
 from rkm.utils.errors import RKMError
 
-CUT = 1.0
-DEVIATIONS = 3  # fewer flag more mismatches, and more samples that are merely hard
-FLOOR = 1e-12
+THRESHOLD = 1.0  # Each kind of score is scaled so that this is its threshold.
+DEVIATIONS = 3  # Fewer flag more mismatches, and more samples that are merely hard.
+FLOOR = 1e-12  # This keeps logarithms and quotients finite.
 
 
 def disagreement(model: MultiView, stored: Tensor) -> np.ndarray:
-    """Per row, the worst score of a view against its estimate from the others."""
-    scorers = {
-        index: _label_scores if isinstance(model.views[index], Labels) else _error_scores
-        for index in model.inferable
-    }
-    scores = [scorer(model, stored, index) for index, scorer in scorers.items()]
+    """Return for each row the worst score of a view against its estimate from the others."""
+    scores = []
+    for index in model.inferable:
+        score = _label_scores if isinstance(model.views[index], Labels) else _error_scores
+        scores.append(score(model, stored, index))
     return np.max(scores, axis=0).astype(float)
 
 
 def _label_scores(model: MultiView, stored: Tensor, index: int) -> np.ndarray:
-    """log₂(the label's mean probability over all rows / its probability in this row).
+    """Return log₂(the label's mean probability over all rows / its probability in this row).
 
-    It passes `CUT` once the other views halve the label's chance. Judged against its frequency
-    instead, a rare class that is not yet learnt would be flagged whole, and so never be learnt.
+    This passes the threshold once the other views halve the label's probability. If it were
+    compared with the label's frequency, a rare class that is not yet learnt would be flagged whole,
+    and so never be learnt.
     """
     totals = torch.zeros(model.views[index].n_outputs, dtype=torch.float64)
 
@@ -50,16 +50,16 @@ def _label_scores(model: MultiView, stored: Tensor, index: int) -> np.ndarray:
         totals.add_(logits.cpu().double().softmax(1).sum(0))
         return torch.stack([labels.float(), cross_entropy(logits, labels, reduction="none")], 1)
 
-    labels, surprise = in_chunks(model, measure, stored, "score").T
-    chances = (totals / len(stored)).clamp(min=FLOOR)[labels.long()]
-    return ((surprise + chances.log()) / np.log(2)).numpy()
+    labels, nll = in_chunks(model, measure, stored, "score").T
+    mean_probabilities = (totals / len(stored)).clamp(min=FLOOR)[labels.long()]
+    return ((nll + mean_probabilities.log()) / np.log(2)).numpy()
 
 
 def _error_scores(model: MultiView, stored: Tensor, index: int) -> np.ndarray:
-    """The root mean squared error, scaled so that the median is 0 and the limit is `CUT`.
+    """Return the root mean squared error, scaled so that the median is 0 and the threshold is 1.
 
-    The limit lies `DEVIATIONS` robust deviations above the median, and at least halfway to the
-    error of guessing without the other views.
+    The threshold lies `DEVIATIONS` robust standard deviations above the median, and at least
+    halfway to the error of guessing without the other views.
     """
 
     def measure(chunk: Tensor) -> Tensor:
@@ -69,23 +69,26 @@ def _error_scores(model: MultiView, stored: Tensor, index: int) -> np.ndarray:
         return torch.stack([model.views[index].errors(batch, guess)[1] for guess in guesses], 1)
 
     errors, blind = in_chunks(model, measure, stored, "score").sqrt().T.numpy()
-    typical, spread = np.median(errors), median_abs_deviation(errors, scale="normal")
+    typical = np.median(errors)
+    spread = median_abs_deviation(errors, scale="normal")
     return (errors - typical) / max(DEVIATIONS * spread, (np.median(blind) - typical) / 2, FLOOR)
 
 
 def _held_out(model: MultiView, stored: Tensor, index: int) -> tuple[Tensor, Tensor]:
-    """A view as given, and as decoded from the others."""
+    """Return a view as it was given, and as decoded from the others."""
     codes = model.encode_given(stored, [i != index for i in range(len(model.views))])
     return list(model.encoder.unpack(stored))[index], model.decode_view(index, codes)
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained model, with what it found for each training sample."""
+
     model: MultiView
     history: History
-    cut: float  # a sample is flagged if its score is above this
+    threshold: float  # A sample is flagged if its score is above this.
     codes: Tensor
-    classes: Tensor  # (N, label views)
+    classes: Tensor  # with a column for each view of labels
     scores: Tensor
 
     def save(self, path: Path, parameters: dict[str, Any]) -> None:
@@ -94,20 +97,21 @@ class Fitted:
             "kind": self.model.kind,
             "views": [{"kind": view.kind, **asdict(view)} for view in self.model.views],
             "history": self.history,
-            "cut": self.cut,
+            "cut": self.threshold,
             "parameters": parameters,
         }
         checkpoint.write(path, {"model": self.model.state_dict(), "samples": samples}, settings)
 
 
 def load_fitted(path: Path) -> tuple[Fitted, dict[str, Any]]:
-    """The model, on the CPU, and the parameters saved with it."""
+    """Return the model, on the CPU, and the parameters saved with it."""
     groups, settings = checkpoint.read(path)
     if settings.get("kind") != MultiView.kind:
         raise RKMError(
             f"{path} holds no multi-view model. Open a model of images with RobustGenRKM.load."
         )
-    if unknown := {view["kind"] for view in settings["views"]} - KINDS.keys():
+    unknown = {view["kind"] for view in settings["views"]} - KINDS.keys()
+    if unknown:
         raise RKMError(f"{path} has a view of {min(unknown)}, new to this release. Upgrade rkm.")
     views = [KINDS[view.pop("kind")](**view) for view in settings["views"]]
     codes, classes, scores = in_order("per_sample", groups["samples"])
@@ -129,23 +133,25 @@ def fit(
     schedule = replace(schedule, batch_size=2 * schedule.batch_size)
     trainer = Trainer(model, stored, schedule, [], None)
     warm_up = max(1, round(schedule.epochs * fitting.WARM_UP_SHARE))
-    rounds = []
+    scores_by_round = []
 
-    def judged() -> tuple[np.ndarray, float]:
+    def score_again() -> tuple[np.ndarray, float]:
         trainer.finalize()
-        rounds.append(disagreement(model, stored))
-        scores = np.mean(rounds, axis=0)
-        return scores, CUT if contamination is None else threshold_at_rate(
-            scores, contamination, CUT
-        )
+        scores_by_round.append(disagreement(model, stored))
+        scores = np.mean(scores_by_round, axis=0)
+        if contamination is None:
+            return scores, THRESHOLD
+        return scores, threshold_at_rate(scores, contamination, THRESHOLD)
 
     def weigh() -> Weighed:
-        scores, cut = judged()
-        return torch.from_numpy(hard_weights(scores, cut)).float(), int((scores > cut).sum())
+        scores, threshold = score_again()
+        weights = torch.from_numpy(hard_weights(scores, threshold)).float()
+        return weights, int((scores > threshold).sum())
 
     trainer.run_until(warm_up, "train")
     if schedule.epochs > warm_up:
         in_rounds(trainer, weigh, first=warm_up, settles=False)
-    scores, cut = judged()
-    codes, classes = encode(model, stored), model.classes(stored)
-    return Fitted(model, trainer.history, cut, codes, classes, torch.from_numpy(scores))
+    scores, threshold = score_again()
+    codes = encode(model, stored)
+    classes = model.classes(stored)
+    return Fitted(model, trainer.history, threshold, codes, classes, torch.from_numpy(scores))

@@ -15,12 +15,13 @@ from rkm.numerics.linalg import weighted_mean
 from rkm.numerics.subspace import refined_basis
 from rkm.training.trainable import initialising
 
-DOUBLINGS = 8  # more recover fainter directions, and amplify their noise
-MIN_CHUNK_WIDTH = 1024  # a narrow row still passes through layers about this wide
+DOUBLINGS = 8  # More recover fainter directions, and amplify their noise.
+# When chunks are sized, a row counts as at least this wide, since the hidden layers are.
+MIN_CHUNK_WIDTH = 1024
 
 
 def completed(features: Tensor, basis: Tensor, given: Tensor) -> Tensor:
-    """The least-squares coordinates (Q_OᵀQ_O)⁺Q_Oᵀφ_O of rows of which only features O are known.
+    """Return the least-squares coordinates (Q_OᵀQ_O)⁺Q_Oᵀφ_O, given only the features in O.
 
     features: (n, d), centred. basis: Q, (d, s), orthonormal. given: (d,), 1 in O and 0 elsewhere.
 
@@ -33,16 +34,20 @@ def completed(features: Tensor, basis: Tensor, given: Tensor) -> Tensor:
     coordinates = features @ known
     power = torch.eye(basis.shape[1], device=basis.device) - known.T @ known
     for _ in range(DOUBLINGS):
-        coordinates, power = coordinates + coordinates @ power, power @ power
+        coordinates = coordinates + coordinates @ power
+        power = power @ power
     return coordinates
 
 
 class _Encoders(nn.ModuleList):
+    """Maps packed rows to the features of all the views, side by side."""
+
     def __init__(self, views: Sequence[View], networks: Sequence[nn.Module]) -> None:
         super().__init__(networks)
         self.views = views
 
     def unpack(self, stored: Tensor) -> Iterator[Tensor]:
+        """Return each view's batch, as its encoder takes it."""
         parts = stored.split([view.n_bytes for view in self.views], 1)
         return (view.prepare(part) for view, part in zip(self.views, parts, strict=True))
 
@@ -52,6 +57,8 @@ class _Encoders(nn.ModuleList):
 
 
 class _Decoders(nn.ModuleList):
+    """Maps those features to the decoded rows of all the views, side by side."""
+
     def __init__(self, views: Sequence[View], networks: Sequence[nn.Module]) -> None:
         super().__init__(networks)
         self.views = views
@@ -65,13 +72,23 @@ class _Decoders(nn.ModuleList):
 
 
 class MultiView(GenRKM):
-    """A `batch` is the packed bytes, which each view unpacks. Decoded rows lie side by side too."""
+    """The model behind `MultiViewGenRKM`. Its batches are rows of packed bytes.
+
+    Parameters
+    ----------
+    views
+        The views, in the order in which a row holds their bytes.
+    n_components
+        The number of latent dimensions.
+    seed
+        The seed of the networks' first weights.
+    """
 
     kind = "multiview"
     encoder: _Encoders
     decoder: _Decoders
-    owners: Tensor  # (d,), each feature's view
-    rehearsed: Tensor  # (subsets, d), the features given in each subset of views in training
+    owners: Tensor  # (d,): the view that each feature belongs to
+    subset_masks: Tensor  # (subsets, d): the features of each subset of views that training tries
 
     def __init__(self, views: Sequence[View], n_components: int, seed: int = 0) -> None:
         with initialising(seed):
@@ -83,28 +100,30 @@ class MultiView(GenRKM):
         self.views = views
         self.register_buffer("owners", torch.repeat_interleave(widths), persistent=False)
         # Labels alone fix no more than a class's mean, so they are never the only evidence.
-        rich = {index for index, view in enumerate(views) if not isinstance(view, Labels)}
+        informative = {index for index, view in enumerate(views) if not isinstance(view, Labels)}
         everything = range(len(views))
-        self.inferable = [index for index in everything if rich - {index}]
-        subsets = {tuple(i == index for i in everything) for index in rich}
+        self.inferable = [index for index in everything if informative - {index}]
+        # Training tries each informative view alone, and all the views but each inferable one.
+        subsets = {tuple(i == index for i in everything) for index in informative}
         subsets |= {tuple(i != index for i in everything) for index in self.inferable}
         masks = torch.stack([self.mask(subset) for subset in sorted(subsets)])
-        self.register_buffer("rehearsed", masks, persistent=False)
+        self.register_buffer("subset_masks", masks, persistent=False)
         self.to(memory_format=torch.channels_last)
 
     @property
     def tracks(self) -> bool:
+        """This model tracks its basis on any device, since the gradient passes through it."""
         return True
 
     def mask(self, given: Sequence[bool]) -> Tensor:
-        """(d,): 1 at the features of the given views."""
+        """Return a vector of length d that is 1 at the features of the given views, and else 0."""
         return torch.tensor(given, device=self.owners.device)[self.owners].float()
 
     def prepare(self, stored: Tensor) -> Tensor:
         return stored
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        """Gen-RKM's loss, plus the error of the views as decoded from a subset of them.
+        """Return Gen-RKM's loss, plus the error of the views as decoded from a subset of them.
 
         Without the second term, which the paper lacks, each decoder could rely on its own view's
         features, and nothing would make one view tell about another.
@@ -112,9 +131,14 @@ class MultiView(GenRKM):
         features = self.encoder(batch)
         centred = features - weighted_mean(features, weights)
         # Each half is inferred through the other's basis: its own would give the answer away.
-        halves = centred.tensor_split(2)
-        bases = list(map(self._refined, halves, weights.tensor_split(2)))
-        inferred = torch.cat(list(map(self._rehearse, halves, reversed(bases))))
+        first, second = centred.tensor_split(2)
+        first_weights, second_weights = weights.tensor_split(2)
+        first_basis = self._refined(first, first_weights)
+        second_basis = self._refined(second, second_weights)
+        inferred = torch.cat(
+            [self._from_subsets(first, second_basis), self._from_subsets(second, first_basis)]
+        )
+
         basis = self._refined(centred, weights)
         self.tracked.copy_(basis.detach())
         losses, squares = self.errors(batch, self.decoder(centred @ basis @ basis.T))
@@ -125,21 +149,21 @@ class MultiView(GenRKM):
         return {"loss": (weights * losses).mean(), "mse": weighted_mean(squares.detach(), weights)}
 
     def errors(self, batch: Tensor, reconstruction: Tensor) -> tuple[Tensor, Tensor]:
-        parts = zip(self.views, self.encoder.unpack(batch), self.split(reconstruction), strict=True)
-        losses, squares = zip(*(view.errors(*pair) for view, *pair in parts), strict=True)
+        outputs = reconstruction.split([view.n_outputs for view in self.views], 1)
+        parts = zip(self.views, self.encoder.unpack(batch), outputs, strict=True)
+        errors = [view.errors(given, decoded) for view, given, decoded in parts]
+        losses, squares = zip(*errors, strict=True)
         return torch.stack(losses).sum(0), torch.stack(squares).mean(0)
 
-    def split(self, decoded: Tensor) -> Sequence[Tensor]:
-        return decoded.split([view.n_outputs for view in self.views], 1)
-
     def classes(self, stored: Tensor) -> Tensor:
-        """(n, label views): each label's number."""
+        """Return the number of each row's class, with a column for each view of labels."""
         parts = zip(self.views, stored.split([view.n_bytes for view in self.views], 1), strict=True)
         columns = [view.prepare(part)[:, None] for view, part in parts if isinstance(view, Labels)]
-        return torch.cat([stored[:, :0].long(), *columns], 1)
+        no_columns = stored[:, :0].long()  # There may be no such view.
+        return torch.cat([no_columns, *columns], 1)
 
     def encode_given(self, stored: Tensor, given: Sequence[bool]) -> Tensor:
-        """Codes from some of the views. With all of them, this is eq. 8."""
+        """Return codes from some of the views. With all of them, this is eq. 8."""
         lengths = self.eigenvalues.sqrt()
         basis = self.interconnection / lengths
         return completed(self.encoder(stored) - self.mean, basis, self.mask(given)) / lengths
@@ -148,17 +172,19 @@ class MultiView(GenRKM):
         return self.decoder.one(index, self.subspace.lift(codes))
 
     def _refined(self, centred: Tensor, weights: Tensor) -> Tensor:
-        """The tracked basis after one iteration on these rows, with its gradient.
+        """Return the tracked basis after one iteration on these rows, with its gradient.
 
         Held constant, it would reward a view for growing, although the next basis undoes the
         gain. The features of images then swamp those of labels.
         """
-        parts = self.tracked, centred, weights
-        device = "cpu" if centred.device.type == "mps" else centred.device  # for float64
-        basis = refined_basis(*(part.to(device) for part in parts))
+        device = "cpu" if centred.device.type == "mps" else centred.device  # MPS has no float64.
+        basis = refined_basis(self.tracked.to(device), centred.to(device), weights.to(device))
         return basis.float().to(centred.device)
 
-    def _rehearse(self, centred: Tensor, basis: Tensor) -> Tensor:
-        """All features from those of a subset of views. Rows are shuffled, so each meets all."""
-        shares = zip(centred.tensor_split(len(self.rehearsed)), self.rehearsed, strict=True)
+    def _from_subsets(self, centred: Tensor, basis: Tensor) -> Tensor:
+        """Estimate all the features of each row from those of one subset of the views.
+
+        The subsets share the rows. Batches are shuffled, so over time a row meets every subset.
+        """
+        shares = zip(centred.tensor_split(len(self.subset_masks)), self.subset_masks, strict=True)
         return torch.cat([completed(rows, basis, given) for rows, given in shares]) @ basis.T

@@ -1,4 +1,4 @@
-"""The kinds of view: how each is stored as bytes, encoded, decoded and given back."""
+"""The kinds of view, and how each is stored as bytes, encoded, decoded and given back."""
 
 import ast
 import math
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from rkm.io.arrays import as_images, check_full_range, has_channel_axis, like_fitted
+from rkm.io.arrays import like_fitted
 from rkm.io.pixels import to_float
 from rkm.nn.convolutional import (
     MAX_SIDE,
@@ -26,76 +26,19 @@ from rkm.nn.convolutional import (
 from rkm.nn.losses import SSIM, squared_errors, structure_errors
 from rkm.utils.errors import RKMError
 
-
-def as_array(values: Any) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise RKMError("The rows differ in size. Bring them to one size first.") from error
-    if not array.ndim or not array.size:
-        raise RKMError(
-            f"Expected a dense array or a list with one entry per sample, but got {values!r:.60}. "
-            "Wrap a single sample in a list."
-        )
-    return array
-
-
-def as_table(values: Any) -> np.ndarray:
-    array = as_array(values)
-    try:
-        if array.ndim != 2 or array.dtype.kind not in "buifO":
-            raise TypeError
-        table = array.astype(float)
-    except (TypeError, ValueError) as error:
-        raise RKMError(
-            f"Expected real vectors of shape (N, d), but got {array.dtype} data of shape "
-            f"{array.shape}. Wrap one vector as vector[None]; give labels a view of their own."
-        ) from error
-    if len(bad := np.flatnonzero(~np.isfinite(table).all(1))):
-        raise RKMError(f"Vector {bad[0]} has NaN or infinite entries. Remove or fill them in.")
-    return table
-
-
-def as_labels(values: Any) -> list[Hashable]:
-    # A list is taken as it is, since NumPy would turn [1, "a"] into strings.
-    if not isinstance(values, list | tuple) or not values:
-        values = as_array(values).tolist()
-    labels = list(map(_plain, values))
-    for index, label in enumerate(labels):
-        if not isinstance(label, str | bytes | int | float | tuple) or label != label:
-            raise RKMError(
-                f"Label {index} is {label!r:.60}. Give each sample one string, integer or tuple, "
-                "and remove the samples whose label is missing."
-            )
-    return labels
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    if isinstance(value, np.generic | Tensor) and not value.ndim:
-        return value.item()
-    return value
-
-
-def literal(label: Hashable) -> str:
-    try:
-        ast.literal_eval(text := repr(label))
-    except (ValueError, SyntaxError) as error:
-        raise RKMError(f"The label {label!r} is not plain data. Convert it with str.") from error
-    return text
-
-
-# Wider layers hold more classes or columns, and learn mismatches by heart sooner.
-LABEL_FEATURES, VECTOR_FEATURES, HIDDEN = 32, 64, 128
-# Beside an image's error, which is about 0.05 in a trained model.
-LABEL_WEIGHT, VECTOR_WEIGHT = 0.05, 0.1
-MAX_DEVIATIONS = 1e6  # a wilder value is clipped, so that float32 squares stay finite
+# Wider layers hold more classes or columns, but memorise mismatches sooner.
+LABEL_FEATURES = 32
+VECTOR_FEATURES = 64
+HIDDEN = 128
+# These weigh the errors against an image's, which is about 0.05 in a trained model.
+LABEL_WEIGHT = 0.05
+VECTOR_WEIGHT = 0.1
+MAX_DEVIATIONS = 1e6  # A wilder value is clipped, so that its square is finite in float32.
 
 
 @dataclass(frozen=True)
 class View(ABC):
-    """The fields of a subclass are plain settings, which a saved model holds as JSON."""
+    """One aspect of the samples. A subclass's fields are plain settings, saved as JSON."""
 
     kind: ClassVar[str]
     n_features: ClassVar[int]
@@ -112,42 +55,53 @@ class View(ABC):
 
     @abstractmethod
     def store(self, values: Any) -> np.ndarray:
-        """The user's values, checked, as an array whose bytes are the stored rows."""
+        """Check the values, and return an array whose bytes are the stored rows."""
 
     @abstractmethod
     def prepare(self, stored: Tensor) -> Tensor:
-        """What the encoder takes."""
+        """Turn stored rows into the batch that the encoder takes."""
 
     @abstractmethod
     def networks(self) -> tuple[nn.Module, nn.Module]:
-        """A new encoder, and a decoder to (N, n_outputs)."""
+        """Return a new encoder, and a decoder to (N, n_outputs)."""
 
     @abstractmethod
     def errors(self, batch: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Per row, the error that is minimised and the mean squared error."""
+        """Return for each row the error that is minimised, and the mean squared error."""
 
     @abstractmethod
     def present(self, outputs: Tensor) -> np.ndarray:
-        """Decoded rows in the user's terms."""
+        """Return decoded rows in the form in which the user gave the view."""
 
 
 @dataclass(frozen=True)
 class Images(View):
-    kind, n_features = "images", N_FEATURES
+    """Images of one shape, stored as uint8."""
+
+    kind = "images"
+    n_features = N_FEATURES
+
     shape: list[int]  # (H, W, C)
-    channel_axis: bool
-    channels: list[int]
+    channel_axis: bool  # False if results have the shape (N, H, W)
+    channels: list[int]  # of the encoder's convolutions
     mean_pixel: float
+    # Whether the training images went through resizing. If not, later arrays must match `shape`.
+    resizes: bool = False
+    bit_depth: int | None = None  # of 16-bit files that declare none, as found in training
 
     @classmethod
-    def fit(cls, values: Any) -> "Images":
-        images = as_images(values)
-        check_full_range(images)
+    def fit(
+        cls, images: np.ndarray, channel_axis: bool, resizes: bool, bit_depth: int | None
+    ) -> "Images":
+        """Describe uint8 training images of shape (N, H, W, C)."""
         _, height, width, colours = images.shape
         if max(height, width) > MAX_SIDE:
-            raise RKMError(f"The images are over {MAX_SIDE} pixels on a side. Shrink them.")
-        channels, mean_pixel = default_channels(height, width), float(images.mean()) / 255
-        return cls([height, width, colours], has_channel_axis(values), list(channels), mean_pixel)
+            raise RKMError(
+                f"The images are over {MAX_SIDE} pixels on a side. Shrink them, as with size=64."
+            )
+        shape = [height, width, colours]
+        channels = list(default_channels(height, width))
+        return cls(shape, channel_axis, channels, float(images.mean()) / 255, resizes, bit_depth)
 
     @property
     def n_bytes(self) -> int:
@@ -167,7 +121,7 @@ class Images(View):
         height, width, colours = self.shape
         architecture = Architecture(height, width, colours, tuple(self.channels), 0)
         decoder = build_decoder(architecture, self.mean_pixel)
-        return build_encoder(architecture), decoder.append(_Pixels())
+        return build_encoder(architecture), decoder.append(_FlatPixels())
 
     def errors(self, batch: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         images = outputs.unflatten(1, self.shape).permute(0, 3, 1, 2)
@@ -181,7 +135,12 @@ class Images(View):
 
 @dataclass(frozen=True)
 class Labels(View):
-    kind, n_features, n_bytes = "labels", LABEL_FEATURES, 4
+    """One class for each sample, stored as its number in int32."""
+
+    kind = "labels"
+    n_features = LABEL_FEATURES
+    n_bytes = 4
+
     literals: list[str]  # each class as Python source, since JSON has no tuples or bytes
 
     @classmethod
@@ -193,9 +152,10 @@ class Labels(View):
         if 2 * len(classes) > len(labels):
             raise RKMError(
                 f"There are {len(classes)} classes among {len(labels)} labels, too many to learn. "
-                "Merge classes, or pass a measurement as floats of shape (N, 1)."
+                "Merge classes, or pass a measurement as floats of shape (N, 1). If these are "
+                "paths of images, check that the files exist."
             )
-        return cls(sorted(map(literal, classes)))
+        return cls(sorted(map(_literal, classes)))
 
     @property
     def n_outputs(self) -> int:
@@ -206,7 +166,9 @@ class Labels(View):
         try:
             return np.array([positions[label] for label in as_labels(values)], "<i4")
         except KeyError as error:
-            known = ", ".join(self.literals[:10]) + ", …" * (len(self.literals) > 10)
+            known = ", ".join(self.literals[:10])
+            if len(self.literals) > 10:
+                known += ", …"
             raise RKMError(
                 f"The label {error} was not among those of fit. Use one of: {known}."
             ) from error
@@ -223,15 +185,19 @@ class Labels(View):
 
     def present(self, outputs: Tensor) -> np.ndarray:
         classes = [ast.literal_eval(text) for text in self.literals]
-        table = np.fromiter(classes, object)
-        if len(types := set(map(type, classes))) == 1 and types < {bool, int, float, str}:
-            table = np.array(classes)
+        types = set(map(type, classes))
+        has_numpy_type = len(types) == 1 and types < {bool, int, float, str}
+        table = np.array(classes) if has_numpy_type else np.fromiter(classes, object)
         return table[outputs.argmax(1).numpy()]
 
 
 @dataclass(frozen=True)
 class Vectors(View):
-    kind, n_features = "vectors", VECTOR_FEATURES
+    """Rows of numbers, stored as standard scores in float32."""
+
+    kind = "vectors"
+    n_features = VECTOR_FEATURES
+
     means: list[float]
     deviations: list[float]  # zero for a constant column
 
@@ -252,12 +218,13 @@ class Vectors(View):
         return len(self.means)
 
     def store(self, values: Any) -> np.ndarray:
-        table, deviations = as_table(values), np.array(self.deviations)
+        table = as_table(values)
         if table.shape[1] != self.n_outputs:
             raise RKMError(
                 f"The model was fitted on vectors of {self.n_outputs} numbers, but these have "
                 f"{table.shape[1]}. Pass the same columns."
             )
+        deviations = np.array(self.deviations)
         standard = (table - self.means) / np.where(deviations > 0, deviations, np.inf)
         return standard.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype("<f4", order="C")
 
@@ -265,8 +232,8 @@ class Vectors(View):
         return _reinterpret(stored, torch.float32)
 
     def networks(self) -> tuple[nn.Module, nn.Module]:
-        sizes = self.n_outputs, self.n_features
-        return _perceptron(*sizes), _perceptron(*reversed(sizes))
+        encoder = _perceptron(self.n_outputs, self.n_features)
+        return encoder, _perceptron(self.n_features, self.n_outputs)
 
     def errors(self, batch: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         squares = (batch - outputs).square().mean(1)
@@ -279,31 +246,74 @@ class Vectors(View):
 KINDS: dict[str, Any] = {view.kind: view for view in (Images, Labels, Vectors)}
 
 
-def fit_view(values: Any) -> View:
-    """Tell the kind from the values: three or four axes, two numeric axes, or one."""
-    if isinstance(values, list | tuple) and set(map(type, values)) == {tuple}:
-        if all(isinstance(part, int | float) for value in values for part in value):
-            raise RKMError(
-                "Tuples of numbers could be labels or vectors. Pass numpy.array(values) for "
-                "vectors, or numpy.fromiter(values, object) for labels."
-            )
-        return Labels.fit(values)
-    array = as_array(values)
-    if array.ndim > 2:
-        return Images.fit(values)
-    if array.ndim == 2 and (array.shape[1] > 1 or array.dtype.kind == "f"):
-        return Vectors.fit(values)
-    if array.ndim == 2 or all(isinstance(label, float) for label in as_labels(values)):
+def as_array(values: Any) -> np.ndarray:
+    """Return the user's values as an array with at least one row."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise RKMError("The rows differ in size. Bring them to one size first.") from error
+    if not array.ndim or not array.size:
         raise RKMError(
-            f"{array.dtype} data of shape {array.shape} could be labels or a measurement. Pass "
-            "labels with shape (N,), as integers or strings, and a measurement as floats of "
-            "shape (N, 1)."
+            f"Expected a dense array or a list with one entry per sample, but got {values!r:.60}. "
+            "Wrap a single sample in a list."
         )
-    return Labels.fit(values)
+    return array
+
+
+def as_table(values: Any) -> np.ndarray:
+    """Return the user's vectors as finite floats of shape (N, d)."""
+    array = as_array(values)
+    message = (
+        f"Expected real vectors of shape (N, d), but got {array.dtype} data of shape "
+        f"{array.shape}. Wrap one vector as vector[None]; give labels a view of their own."
+    )
+    if array.ndim != 2 or array.dtype.kind not in "buifO":
+        raise RKMError(message)
+    try:
+        table = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise RKMError(message) from error
+    bad = np.flatnonzero(~np.isfinite(table).all(1))
+    if len(bad):
+        raise RKMError(f"Vector {bad[0]} has NaN or infinite entries. Remove or fill them in.")
+    return table
+
+
+def as_labels(values: Any) -> list[Hashable]:
+    """Return the user's labels as plain Python values."""
+    # A list is taken as it is, since NumPy would turn [1, "a"] into strings.
+    if not isinstance(values, list | tuple) or not values:
+        values = as_array(values).tolist()
+    labels = list(map(_plain, values))
+    for index, label in enumerate(labels):
+        is_plain = isinstance(label, str | bytes | int | float | tuple)
+        if not is_plain or label != label:  # Only NaN differs from itself.
+            raise RKMError(
+                f"Label {index} is {label!r:.60}. Give each sample one string, integer or tuple, "
+                "and remove the samples whose label is missing."
+            )
+    return labels
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, np.generic | Tensor) and not value.ndim:
+        return value.item()
+    return value
+
+
+def _literal(label: Hashable) -> str:
+    text = repr(label)
+    try:
+        ast.literal_eval(text)
+    except (ValueError, SyntaxError) as error:
+        raise RKMError(f"The label {label!r} is not plain data. Convert it with str.") from error
+    return text
 
 
 def _reinterpret(stored: Tensor, dtype: torch.dtype) -> Tensor:
-    """The copy aligns the bytes, which may start anywhere in a row."""
+    """Read bytes as numbers. The copy aligns them, since they may start anywhere in a row."""
     return stored.clone(memory_format=torch.contiguous_format).view(dtype)
 
 
@@ -318,7 +328,7 @@ def _perceptron(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class _Embedding(nn.Module):
-    """A product with one-hot rows, whose gradient is repeatable on a GPU."""
+    """An embedding as a product with one-hot rows, so that its gradient is repeatable on a GPU."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
@@ -328,6 +338,6 @@ class _Embedding(nn.Module):
         return _one_hot(classes, len(self.table)) @ self.table
 
 
-class _Pixels(nn.Module):
+class _FlatPixels(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return images.permute(0, 2, 3, 1).flatten(1)

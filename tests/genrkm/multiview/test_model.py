@@ -7,15 +7,15 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import KernelPCA
 
 from rkm.genrkm.multiview.model import MultiView, completed
-from rkm.genrkm.multiview.packing import fit_views, pack
+from rkm.genrkm.multiview.packing import fit_views
 
 
 @pytest.fixture
 def untrained(digits):
     rng = np.random.default_rng(0)
     data = [digits[:60].numpy(), rng.integers(3, size=60), rng.normal(size=(60, 2))]
-    views = fit_views(data)
-    return MultiView(views, 4), pack(views, data)[0]
+    views, stored = fit_views(data)
+    return MultiView(views, 4), stored
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
@@ -16,7 +17,7 @@ from rkm import MultiViewGenRKM, RobustGenRKM
 from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 NAMES = np.array(["zero", "one", "two", "three", "four"])
 DIGITS = load_digits(n_class=5)
 ORDER = np.random.default_rng(0).permutation(len(DIGITS.target))
@@ -40,7 +41,7 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def judge():
+def classify():
     classifier = SVC().fit(IMAGES.reshape(-1, 64), LABELS)
     return lambda images: classifier.predict(images.reshape(-1, 64))
 
@@ -59,10 +60,10 @@ def test_swapped_labels_are_found_and_weighed_down(model):
     assert_allclose(model.weights_, np.where(model.outlier_mask_, 1e-4, 1))
 
 
-def test_draws_for_a_label_are_varied_repeatable_and_of_that_label(model, judge):
+def test_draws_for_a_label_are_varied_repeatable_and_of_that_label(model, classify):
     asked = np.tile(NAMES, 40)
     drawn, again, other = (model.infer([None, asked], seed)[0] for seed in (0, 0, 1))
-    assert np.mean(judge(drawn) == asked) > 0.9  # about 0.95, by the processor; chance is 0.2
+    assert np.mean(classify(drawn) == asked) > 0.9  # about 0.95, by the processor; chance is 0.2
     assert drawn[asked == "two"].var(0).sum() > 0.3 * IMAGES[LABELS == "two"].var(0).sum()
     assert_array_equal(drawn, again)
     assert np.abs(drawn - other).max() > 0.3
@@ -74,11 +75,11 @@ def test_the_code_of_a_label_alone_is_the_mean_of_its_kept_samples(model):
     assert_allclose(model.transform([None, ["one"]])[0], expected, atol=1e-5)
 
 
-def test_sampled_views_belong_together(model, judge):
+def test_sampled_views_belong_together(model, classify):
     images, labels = model.sample(200, random_state=0)
     assert (images.shape, images.dtype) == ((200, 8, 8), np.float32)
     assert set(labels) == set(NAMES)
-    assert np.mean(judge(images) == labels) > 0.95
+    assert np.mean(classify(images) == labels) > 0.95
 
 
 def test_a_path_leads_gradually_from_one_sample_to_the_other(model):
@@ -159,6 +160,23 @@ def test_a_saved_or_pickled_model_behaves_the_same(model, tmp_path):
         assert_array_equal(copy.infer([None, NAMES], 0)[0], model.infer([None, NAMES], 0)[0])
 
 
+def test_a_folder_trains_the_model_of_its_array_and_later_images_are_resized(tmp_path):
+    pixels = (IMAGES[:60] * 255).astype(np.uint8)
+    (tmp_path / "digits").mkdir()
+    for row, image in enumerate(pixels):
+        Image.fromarray(image).save(tmp_path / f"digits/{row:02}.png")
+    of_array = MultiViewGenRKM(3, epochs=2, random_state=0).fit([pixels, LABELS[:60]])
+    of_folder = clone(of_array).fit([tmp_path / "digits", LABELS[:60]])
+    assert_array_equal(of_folder.outlier_scores_, of_array.outlier_scores_)
+
+    clone(of_array).set_params(size=12).fit([pixels, LABELS[:60]]).save(tmp_path / "model")
+    enlarged = MultiViewGenRKM.load(tmp_path / "model")
+    assert enlarged.size == 12
+    assert enlarged.sample(2)[0].shape == (2, 12, 12)
+    codes = enlarged.transform([pixels, None])
+    assert_array_equal(enlarged.transform([tmp_path / "digits", None]), codes)
+
+
 def test_each_estimator_points_to_the_other_for_its_files():
     with pytest.raises(RKMError, match=r"MultiViewGenRKM\.load"):
         RobustGenRKM.load(FIXTURES / "multiview1.safetensors")
@@ -188,6 +206,7 @@ def test_the_stored_model_of_format_1_gives_its_recorded_results():
         ({"n_components": 161}, "more than the 160 features"),
         ({"n_components": 30}, "only 50 different samples. Give at least 62"),
         ({"contamination": 0.7}, "contamination=0.7"),
+        ({"size": 4}, "size=4"),
         ({"epochs": 1.5}, "epochs=1.5"),
         ({"learning_rate": -1}, "learning_rate=-1"),
         ({"device": "abacus"}, "device='abacus'"),
