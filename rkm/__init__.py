@@ -8,19 +8,44 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rkm.experiments.diagnosis import check_device, describe_installation
     from rkm.genrkm.estimator import RobustGenRKM
     from rkm.genrkm.multiview.estimator import MultiViewGenRKM
+    from rkm.io.sources import as_image_set
     from rkm.nn.attention import PrimalAttention
     from rkm.repair.repairer import Repairer
+    from rkm.review.export.exporting import export_clean_set
+    from rkm.review.export.summary import ExportSummary, IncompleteExportError
+    from rkm.review.page.server import serve_review
     from rkm.scan.scanner import Scanner
 
-__all__ = ["MultiViewGenRKM", "PrimalAttention", "Repairer", "RobustGenRKM", "Scanner"]
+__all__ = [
+    "ExportSummary",
+    "IncompleteExportError",
+    "MultiViewGenRKM",
+    "PrimalAttention",
+    "Repairer",
+    "RobustGenRKM",
+    "Scanner",
+    "as_image_set",
+    "check_device",
+    "describe_installation",
+    "export_clean_set",
+    "serve_review",
+]
 _MODULES = {
+    "ExportSummary": "review.export.summary",
+    "IncompleteExportError": "review.export.summary",
     "MultiViewGenRKM": "genrkm.multiview.estimator",
     "PrimalAttention": "nn.attention",
     "Repairer": "repair.repairer",
     "RobustGenRKM": "genrkm.estimator",
     "Scanner": "scan.scanner",
+    "as_image_set": "io.sources",
+    "check_device": "experiments.diagnosis",
+    "describe_installation": "experiments.diagnosis",
+    "export_clean_set": "review.export.exporting",
+    "serve_review": "review.page.server",
 }
 __path__.append(str(Path(__file__).parent / "legacy" / "moved"))  # for users' pickles
 

@@ -21,7 +21,7 @@ CHECKS = ["damaged", "off_topic", "duplicate", "wrong_label", "defect"]
 HEADER = ["path", "score", "flagged", "reason", "findings", *CHECKS, "width", "height", "hash"]
 HEADER += ["label", "suggested_label", "duplicate_of", "heat_map"]
 MARKUP = "cat/<img src=x onerror=alert(1)>.png"
-# Worst first: the path, its finding and that one's score, and other cells.
+# These come worst first. Each has its path, its finding, the score for that, and other cells.
 FLAGGED = [
     ("dog/broken.png", "unreadable", None, {"reason": "unreadable: the file is empty"}),
     (MARKUP, "damaged", 3.0, {"reason": "<b>blurred</b>"}),
@@ -38,7 +38,8 @@ def write_scanned_set(root):
     images, rng, rows = root / "my images", np.random.default_rng(0), []
     clean = [(name, "", 0.9 - at / 25, {}) for at, name in enumerate(CLEAN)]
     for name, finding, score, more in FLAGGED + clean:
-        (path := images / name).parent.mkdir(parents=True, exist_ok=True)
+        path = images / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(0, 256, (30, 40, 3), np.uint8)).save(path)
         row = {"path": f"./{name}" if name[0] == "=" else name, "flagged": bool(finding)}
         if finding == "unreadable":
@@ -49,7 +50,8 @@ def write_scanned_set(root):
         row |= {"findings": finding, "reason": finding and f"looks {finding}"}
         rows.append(row | {"hash": digest(path), "label": name.rpartition("/")[0]} | more)
     (root / "maps").mkdir()
-    (text := PngImagePlugin.PngInfo()).add_text("rkm heat map", rows[4]["hash"])
+    text = PngImagePlugin.PngInfo()
+    text.add_text("rkm heat map", rows[4]["hash"])
     Image.new("RGB", (20, 15), "red").save(root / "maps/scratched.png", pnginfo=text)
     write_rows(root / "scan.csv", rows)
     return SimpleNamespace(
@@ -69,7 +71,7 @@ def write_rows(path, rows, header=HEADER, **dialect):
 
 
 def read_rows(path):
-    """Below the header, and none if there is no file."""
+    """Return the rows below the header, or none if there is no file."""
     if not path.exists():
         return []
     with path.open(encoding="utf-8", newline="") as file:
@@ -77,20 +79,25 @@ def read_rows(path):
 
 
 def read_decided(path):
-    """The path, decision and label of each row of a file of decisions."""
+    """Return the path, decision and label of each row of a decisions file."""
     return [row[:3] for row in read_rows(path)]
 
 
 def contents(folder):
-    """Without the manifest of an export."""
+    """Return the bytes of each file below the folder, but for an export's manifest."""
     files = (x for x in folder.rglob("*") if x.is_file() and x.name != ".rkm-export.json")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
-@contextmanager
 def reviewing(*arguments, **options):
-    """The command in a process of its own, which has its `address`."""
-    command = [sys.executable, "-m", "rkm", "review", "--no-browser", *map(str, arguments)]
+    """Run `rkm review` with these arguments, as `serving` does."""
+    return serving("-m", "rkm", "review", "--no-browser", *arguments, **options)
+
+
+@contextmanager
+def serving(*arguments, **options):
+    """Run Python with these arguments, and yield its process with the `address` that it prints."""
+    command = [sys.executable, *map(str, arguments)]
     paths = filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
     options.setdefault("env", os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
     # If the tests are a shell's background job, Ctrl+C is ignored, and a child would inherit that.
@@ -105,7 +112,7 @@ def reviewing(*arguments, **options):
 
 
 def ask(server, path, body=None, **headers):
-    """The status and the content. A path with a slash in front goes without the token."""
+    """Return a response's status and content. A path that starts with a slash gets no token."""
     address = urlsplit(server.address)
     connection = http.client.HTTPConnection(address.netloc, timeout=30)
     whole = path if path.startswith("/") else address.path + path

@@ -1,24 +1,11 @@
 """`rkm review`: serve the page until the user stops it."""
 
-import threading
-import webbrowser
 from pathlib import Path
 
 import click
 
 from rkm.cli import options
-from rkm.cli.decisions import command_line, decisions_file
 from rkm.cli.group import Command
-from rkm.io.decisions import finding
-from rkm.io.decoding import own_limits
-from rkm.review.page.app import create_app
-from rkm.review.page.gallery import Gallery
-from rkm.review.page.server import Server, listen
-from rkm.review.page.similar import Similar
-from rkm.review.page.state import ReviewState
-from rkm.review.reviewed_set import ReviewedSet
-from rkm.review.store import DecisionStore
-from rkm.utils.progress import plural
 
 
 @click.command("review", cls=Command, example="rkm review photos scan.csv")
@@ -55,38 +42,14 @@ def command(
     TABLE is what `rkm scan` or `rkm outliers` wrote for IMAGES. Each decision is saved at once, and
     no image is changed. The page is served to this machine only, and works offline.
     """
-    with listen(port) as listener:
-        audit = ReviewedSet(images, table)
-        path = decisions_file(table, decisions)
-        board = ReviewState(audit, DecisionStore(path, audit.index))
-        finding.record_review(images, path)
-        audit.warn_of_missing()
-        about = {
-            "title": click.format_filename(images.absolute().name or images),
-            "table": click.format_filename(table),
-            "decisions": click.format_filename(path),
-            "export": command_line("export", images, table, decisions) + " -o clean",
-        }
-        similar = Similar(audit.table, backbone)
-        app = create_app(board, Gallery(audit, bit_depth), similar, about)
-        server = Server(app, listener)
-        click.echo(
-            f"{plural(len(audit), 'image')}, {audit.table.flagged.sum():,} flagged, "
-            f"{(board.states > 0).sum():,} decided. Decisions are saved to {about['decisions']}.\n"
-            + _about_lost(board.ledger)
-            + f"Open {server.address}\n"
-            "Press Ctrl+C to stop."
-        )
-        if not no_browser:  # some browsers do not return until they are closed
-            threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
-        with own_limits():
-            server.run()
-        similar.wait()
-    click.echo(f"\nStopped. Next, write the clean set: {about['export']}")
+    from rkm import serve_review
 
-
-def _about_lost(ledger: DecisionStore) -> str:
-    if not ledger.lost:
-        return ""
-    count = plural(len(ledger.lost), "decision")
-    return f"Another program has saved over {count}. The page offers to restore them.\n"
+    serve_review(
+        images,
+        table,
+        decisions=decisions,
+        port=port,
+        open_browser=not no_browser,
+        backbone=backbone,
+        bit_depth=bit_depth,
+    )

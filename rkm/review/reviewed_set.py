@@ -1,141 +1,77 @@
-"""A table together with the images that it is about, wherever those lie now."""
+"""A scan's table together with the images that it describes, wherever those lie now."""
 
+import math
+import os
 import posixpath
+import shlex
 import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from click import format_filename
 
+from rkm.io.image_set import Rows
 from rkm.io.labels import SPLIT, Folder, Folders
 from rkm.io.listing import list_files
 from rkm.io.names import CLOSED, MISSING, Index, Record, folded, follow
+from rkm.io.sources import as_image_set
 from rkm.io.tables import unmangled
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
 from rkm.utils.progress import plural
 
+PathLike = str | os.PathLike[str]
 
-class StatedFolders(Folders):
-    """With folders that are splits because the table says so, whatever lies beside them."""
-
-    def __init__(self, names: Iterable[str], splits: set[Folder]) -> None:
-        super().__init__(names)
-        self._splits |= splits
-
-
-class Classes:
-    """`scanned` are the rows' names in the table, and `names` those that their images have now."""
-
-    def __init__(
-        self, labels: Sequence[str] | None, scanned: Sequence[str], names: Sequence[str]
-    ) -> None:
-        splits = _splits_by_labels(labels or [], scanned)
-        self.folders = StatedFolders(names, splits)
-        by_folder = then = _folder_labels(self.folders, names)
-        if scanned != names:
-            then = _folder_labels(StatedFolders(scanned, splits), scanned)
-        given = then if labels is None else labels
-        pairs = set(zip(given, then, strict=True))
-        # Whether the classes came from the user's table, and not from the folders.
-        self.are_own = any(label and _key(label) != _key(folder) for label, folder in pairs)
-        is_by_folder = any(given) and not self.are_own
-        self.labels = by_folder if is_by_folder else [sys.intern(x.strip()) for x in given]
-        self.existing = {*self.labels, *by_folder} - {""}
-        self._spellings = defaultdict(list)
-        for label in self.existing:
-            self._spellings[_key(label)].append(label)
-
-    def spelt(self, label: str) -> str:
-        """The one existing class that differs only in spaces, case or the coding of accents."""
-        if not label or label in self.existing:
-            return label
-        alike = self._spellings.get(_key(label), [])
-        return alike[0] if len(alike) == 1 else label.strip()
-
-    def of_unlisted(self, name: str) -> str:
-        """The class of an image that the table lacks."""
-        return "" if self.are_own else self.folders.label_of(name)
-
-    def placed(self, name: str, label: str, new_label: str) -> str:
-        """Where a relabelled image belongs. It stays if its folder did not name its class."""
-        folder = self.folders.label_of(name)
-        by_folder = not self.are_own or (folder != "" and _key(folder) == _key(label))
-        if by_folder and new_label not in ("", folder):
-            return self.folders.relabelled(name, new_label)
-        return name
-
-
-def _splits_by_labels(labels: Sequence[str], names: Sequence[str]) -> set[Folder]:
-    """The folders with a split's name that a label skips, as `cat` does for `train/cat/1.jpg`."""
-    splits = set()
-    for label, parent in set(zip(labels, map(posixpath.dirname, names), strict=False)):
-        folder = tuple(parent.split("/"))
-        for depth, name in enumerate(folder if label else ()):
-            rest = "/".join(folder[:depth] + folder[depth + 1 :])
-            if SPLIT.fullmatch(name) and _key(rest) == _key(label):
-                splits.add(folder[: depth + 1])
-                break
-    return splits
-
-
-def _folder_labels(folders: Folders, names: Iterable[str]) -> list[str]:
-    @lru_cache(None)
-    def label_of(parent: str) -> str:
-        return folders.label_of(f"{parent}/_" if parent else "_")
-
-    return [label_of(name.rpartition("/")[0]) for name in names]
-
-
-def _key(label: str) -> str:
-    """Equal for a class and for what a table or a spreadsheet makes of its name."""
-    parts = [folded(unmangled(part)).strip() for part in label.split("/")]
-    return "/".join(part.lstrip("0") or "0" if part.isdigit() else part for part in parts)
-
-
-CHANGED = "changed"
-PROBES = 50  # files, evenly spread. If none of them has changed, a review trusts the table's hashes
+CHANGED = "changed"  # the fault of a file whose hash is no longer the table's
+# A review hashes this many files, evenly spread. If none has changed, it trusts the table's hashes.
+PROBED_FILES = 50
 RESCAN = "Give the one that was scanned, or scan this one."
 
 
 class ReviewedSet:
-    """Only a name that the listing of the folder holds is ever opened, whatever the table says.
+    """The rows of a scan's table, each matched to its image in a folder or an array.
 
-    If it is `thorough`, every image is hashed at once. Otherwise a file is taken to have the hash
-    that the table records, until `fault` or the index reads it.
+    A row follows its image if that was renamed or moved since the scan. Only a name that the
+    folder's listing holds is ever opened, whatever the table says.
+
+    With `hash_all`, every image is hashed at once. Otherwise a file is taken to have the hash that
+    the table records, until `fault` or the index reads it.
     """
 
-    def __init__(self, images: Path, table: Path, thorough: bool = False) -> None:
+    def __init__(self, images: Path, table: Path, hash_all: bool = False) -> None:
         if not images.exists():
             raise RKMError(f"{images} does not exist. Give the folder or array that was scanned.")
         if table.is_dir():
             raise RKMError(f"{table} is a folder. Give the images first, and then their table.")
-        self.images, self.table = images, read_table(table)
-        self.array: np.ndarray | None = None  # as stored images
-        self.closed_folders: dict[str, str] = {}  # that cannot be listed, each with its cause
+        self.images = images
+        self.table = read_table(table)
         self.hashes = [digest.decode() for digest in self.table.hashes.tolist()]
+        self.array: np.ndarray | None = None  # the uint8 pixels, if the set is an array
+        self.closed_folders: dict[str, str] = {}  # the cause for each folder that cannot be listed
         if images.is_dir():
             self.files = list_files(images, self.closed_folders, [])
             self.index = Index(images, self.files)
         else:
-            from rkm.io.image_set import Rows
-            from rkm.io.sources import as_image_set
-
             rows = as_image_set(images)
             assert isinstance(rows, Rows)
-            self.files, self.array = rows.names, rows.images
+            self.files = rows.names
+            self.array = rows.images
             self.index = Index(images, self.files)
             self.index.row_hashes = dict(zip(rows.names, rows.hashes, strict=True))
-        self.names, self.present = _spelt_as_files(self.table.names, self.index)
-        self._check_level()
-        scanned = list(self.names)
-        self._follow_images(thorough or self.array is not None)
-        self._check_set()
-        self._list_absent_images(scanned)
-        self.classes = Classes(self.table.labels, scanned, self.names)
+
+        # `names` holds each row's name today, and `present` whether the set has such a file.
+        self.names, self.present = _match_names(self.table.names, self.index)
+        self._check_folder_level()
+        scanned_names = list(self.names)
+        self._hash_images(hash_all or self.array is not None)
+        self._follow_moved_images()
+        self._check_same_set()
+        self._tell_index(scanned_names)
+        self.classes = Classes(self.table.labels, scanned_names, self.names)
         self.labels = self.classes.labels
 
     def __len__(self) -> int:
@@ -146,82 +82,107 @@ class ReviewedSet:
         return self.images / self.names[row]
 
     def fault(self, row: int) -> str | None:
-        """As `known_fault`, after reading the image once more."""
+        """Hash the row's image again, and return its `known_fault`."""
         if self.present[row]:
             self.index.read([self.names[row]])
         return self.known_fault(row)
 
     def known_fault(self, row: int) -> str | None:
-        """MISSING, CLOSED, or CHANGED since the table was written, as far as that has hashes."""
-        name, wanted = self.names[row], self.hashes[row]
+        """Return MISSING, CLOSED, CHANGED or None, as of the last time that the image was read.
+
+        Only a table with hashes can show that an image has changed.
+        """
+        name = self.names[row]
         if not self.present[row]:
-            return CLOSED if self._is_in_closed_folder(name) else MISSING
+            closed = tuple(folder.removeprefix("./") for folder in self.closed_folders)
+            return CLOSED if name.startswith(closed) else MISSING
         if name in self.index.faults:
             return self.index.faults[name]
-        return CHANGED if wanted and self.index.known[name] != wanted else None
+        if self.hashes[row] and self.index.known[name] != self.hashes[row]:
+            return CHANGED
+        return None
+
+    def known_faults(self) -> list[str | None]:
+        return [self.known_fault(row) for row in range(len(self))]
 
     def warn_of_missing(self) -> None:
         for folder, cause in self.closed_folders.items():
-            warnings.warn(f"{self.images / folder}: {cause}. Check its rights.", stacklevel=2)
+            warnings.warn(f"{self.images / folder}: {cause}. Check its rights.", stacklevel=3)
         absent = np.flatnonzero(~self.present).tolist()
-        gone = [row for row in absent if self.known_fault(row) == MISSING]
-        if gone:
+        missing = [row for row in absent if self.known_fault(row) == MISSING]
+        if missing:
             warnings.warn(
-                f"{self.images} lacks {plural(len(gone), 'image')} of {self.table.path}, such as "
-                f"{self.names[gone[0]]!r}. Scan it again to bring the table up to date.",
-                stacklevel=2,
+                f"{self.images} lacks {plural(len(missing), 'image')} of {self.table.path}, such "
+                f"as {self.names[missing[0]]!r}. Scan it again to bring the table up to date.",
+                stacklevel=3,
             )
 
-    def _is_in_closed_folder(self, name: str) -> bool:
-        return name.startswith(tuple(x.removeprefix("./") for x in self.closed_folders))
+    def command_line(self, command: str, decisions: Path | None) -> str:
+        """Return `rkm review` or `rkm export` for this set, in a form that is safe to paste."""
+        words = ["rkm", command, _as_argument(self.images), _as_argument(self.table.path)]
+        if decisions:
+            words += ["--decisions", _as_argument(decisions)]
+        return shlex.join(words)
 
-    def _follow_images(self, thorough: bool) -> None:
+    def _hash_images(self, hash_all: bool) -> None:
+        """Give the index the table's hashes, and read the true ones if they may differ."""
+        rows = np.flatnonzero(self.present).tolist()
+        self.index.known |= {self.names[row]: self.hashes[row] for row in rows if self.hashes[row]}
+        step = max(1, math.ceil(len(rows) / PROBED_FILES))
+        if hash_all or any(self.fault(row) == CHANGED for row in rows[::step]):
+            self.index.read([self.names[row] for row in rows])
+
+    def _follow_moved_images(self) -> None:
         """Give each row whose image has been renamed or moved that image's new name."""
-        index, rows = self.index, np.flatnonzero(self.present).tolist()
-        index.known |= {self.names[row]: self.hashes[row] for row in rows if self.hashes[row]}
-        probes = [] if thorough else rows[:: -(-len(rows) // PROBES) or 1]
-        if thorough or any(self.fault(row) == CHANGED for row in probes):
-            index.read([self.names[row] for row in rows])
-        faults = [self.known_fault(row) for row in range(len(self))]
-        waiting = {
-            Record(self.names[row], self.hashes[row]): row
-            for row, fault in enumerate(faults)
-            if fault in (MISSING, CHANGED) and self.hashes[row] and _is_within(self.names[row])
-        }
-        if not waiting:
+        sought = {}
+        for row, fault in enumerate(self.known_faults()):
+            # A path that leads out of the folder was never one of its images.
+            is_inside = not self.names[row].startswith(("/", "../"))
+            if fault in (MISSING, CHANGED) and self.hashes[row] and is_inside:
+                sought[Record(self.names[row], self.hashes[row])] = row
+        if not sought:
             return
-        settled = set(self.names) - {record.path for record in waiting}
-        free = [name for name in index.images if name not in settled]
-        found = follow(waiting, dict(zip(free, index.hashes(free), strict=True)))
+        settled = set(self.names) - {record.path for record in sought}
+        free = [name for name in self.index.images if name not in settled]
+        found = follow(sought, dict(zip(free, self.index.hashes(free), strict=True)))
         taken = set(found.values())
-        for record, row in waiting.items():
+        for record, row in sought.items():
             if record in found:
-                self.names[row], self.present[row] = found[record], True
-            elif record.path in taken:  # its image is gone, and another of the table has its name
-                self.names[row], self.present[row] = f"{record.path} (as scanned)", False
+                self.names[row] = found[record]
+                self.present[row] = True
+            elif record.path in taken:
+                # This row's image is gone, and another image of the table now has its name.
+                self.names[row] = f"{record.path} (as scanned)"
+                self.present[row] = False
 
-    def _list_absent_images(self, scanned: list[str]) -> None:
-        """Decisions on images that are gone still belong to their rows, and to no other file."""
-        pairs = zip(scanned, self.names, strict=True)
-        self.index.moved = {then: now for then, now in pairs if then != now}
-        rows = np.flatnonzero(~self.present).tolist()
-        self.index.add_absent({self.names[row]: self.hashes[row] for row in rows})
+    def _tell_index(self, scanned_names: list[str]) -> None:
+        """Tell the index which images have moved and which are gone.
 
-    def _check_level(self) -> None:
-        """Refuse a folder one level too high or too low."""
+        A decision on an image that is gone then stays with its row, and passes to no other file.
+        """
+        pairs = zip(scanned_names, self.names, strict=True)
+        self.index.moved = {old: new for old, new in pairs if old != new}
+        absent = np.flatnonzero(~self.present).tolist()
+        self.index.add_absent({self.names[row]: self.hashes[row] for row in absent})
+
+    def _check_folder_level(self) -> None:
+        """Refuse a folder that lies above or below the scanned one, and suggest that one."""
         if self.present.any() or self.array is not None:
             return
-        name, above = self.names[0], self.images.resolve()
-        meant = [self.images / x.removesuffix(name) for x in self.files if x.endswith(f"/{name}")]
-        if any(name.startswith(f"{above.name}/") for name in self.names):
-            meant.append(above.parent)
-        if meant:
-            raise self._other_set(f"none of its paths is there. Did you mean {meant[0]}?")
+        first = self.names[0]
+        deeper = [name for name in self.files if name.endswith(f"/{first}")]
+        suggestions = [self.images / name.removesuffix(first) for name in deeper]
+        folder = self.images.resolve()
+        if any(name.startswith(f"{folder.name}/") for name in self.names):
+            suggestions.append(folder.parent)
+        if suggestions:
+            raise self._other_set(f"none of its paths is there. Did you mean {suggestions[0]}?")
 
-    def _check_set(self) -> None:
-        faults = [self.known_fault(row) for row in range(len(self))]
+    def _check_same_set(self) -> None:
+        """Refuse a table of which no image is there as it was scanned."""
         if self.array is not None and not any(self.hashes) and not self.present.all():
             raise self._other_set(f"that has only {plural(len(self.files), 'row')}. {RESCAN}")
+        faults = self.known_faults()
         if None in faults:
             return
         if CLOSED in faults:
@@ -240,18 +201,127 @@ class ReviewedSet:
         )
 
 
-def _is_within(name: str) -> bool:
-    """A path that leads out of the folder was never one of its images."""
-    return not name.startswith(("/", "../"))
+class Classes:
+    """The class of each row, and where an image belongs once it has another.
+
+    Classes come from the images' folders, or from a table of labels that the user gave to the scan.
+    Those that come from folders follow a folder that was renamed since the scan.
+
+    `labels` is the scan table's column, if it has one. `scanned_names` are the rows' names in that
+    table, and `names` are those that their images have now.
+    """
+
+    def __init__(
+        self, labels: Sequence[str] | None, scanned_names: Sequence[str], names: Sequence[str]
+    ) -> None:
+        splits = _splits_shown_by_labels(labels or [], scanned_names)
+        self.folders = _FoldersWithSplits(names, splits)
+        by_folder = _folder_labels(self.folders, names)
+        by_scanned_folder = by_folder
+        if scanned_names != names:
+            scanned_folders = _FoldersWithSplits(scanned_names, splits)
+            by_scanned_folder = _folder_labels(scanned_folders, scanned_names)
+        given = by_scanned_folder if labels is None else labels
+
+        pairs = set(zip(given, by_scanned_folder, strict=True))
+        self.from_table = any(label and _key(label) != _key(folder) for label, folder in pairs)
+        if any(given) and not self.from_table:
+            self.labels = by_folder
+        else:
+            self.labels = [sys.intern(label.strip()) for label in given]
+        self.existing = {*self.labels, *by_folder} - {""}
+        self._spellings = defaultdict(list)
+        for label in self.existing:
+            self._spellings[_key(label)].append(label)
+
+    def canonical(self, label: str) -> str:
+        """Return the existing class that a typed label means, or else the label itself.
+
+        A label means a class if that is the only one that differs from it in nothing but spaces,
+        case or the encoding of accents.
+        """
+        if not label or label in self.existing:
+            return label
+        alike = self._spellings.get(_key(label), [])
+        return alike[0] if len(alike) == 1 else label.strip()
+
+    def of_unlisted(self, name: str) -> str:
+        """Return the class of an image that the scan's table lacks."""
+        return "" if self.from_table else self.folders.label_of(name)
+
+    def new_path(self, name: str, label: str, new_label: str) -> str:
+        """Return where a relabelled image belongs. It moves only if its folder named its class."""
+        folder = self.folders.label_of(name)
+        is_by_folder = not self.from_table or (folder != "" and _key(folder) == _key(label))
+        if is_by_folder and new_label not in ("", folder):
+            return self.folders.relabelled(name, new_label)
+        return name
 
 
-def _spelt_as_files(listed: list[str], index: Index) -> tuple[list[str], np.ndarray]:
-    """Each row's name as the files spell it, and whether one does."""
-    names = list(listed)
+class _FoldersWithSplits(Folders):
+    """Folders of which some are known to be splits, whatever lies beside them."""
+
+    def __init__(self, names: Iterable[str], splits: set[Folder]) -> None:
+        super().__init__(names)
+        self._splits |= splits
+
+
+def as_path(name: str, value: object) -> Path:
+    """Return the argument of this name as a path, and refuse data that are only in memory."""
+    if not isinstance(value, str | os.PathLike):
+        raise RKMError(
+            f"{name} must be a path, but its type is {type(value).__name__}. A review and an "
+            "export work on files, so save it first."
+        )
+    return Path(value)
+
+
+def _as_argument(path: Path) -> str:
+    """Return the path as text that no command takes for an option."""
+    text = format_filename(path)
+    return f"./{text}" if text.startswith("-") else text
+
+
+def _match_names(table_names: list[str], index: Index) -> tuple[list[str], np.ndarray]:
+    """Return each row's name as the files spell it, and whether there is such a file."""
+    names = list(table_names)
     present = np.array([name in index.exact for name in names])
-    taken = set(names) if not present.all() else set()
+    taken = set() if present.all() else set(names)
     for row in np.flatnonzero(~present).tolist():
-        if len(free := [name for name in index.find(names[row]) if name not in taken]) == 1:
-            names[row], present[row] = free[0], True
+        free = [name for name in index.find(names[row]) if name not in taken]
+        if len(free) == 1:
+            names[row] = free[0]
+            present[row] = True
             taken.add(free[0])
     return names, present
+
+
+def _splits_shown_by_labels(labels: Sequence[str], names: Sequence[str]) -> set[Folder]:
+    """Return the splits that the labels skip, as `cat` skips `train` in `train/cat/1.jpg`."""
+    splits = set()
+    for label, parent in set(zip(labels, map(posixpath.dirname, names), strict=False)):
+        if not label:
+            continue
+        folder = tuple(parent.split("/"))
+        for depth, name in enumerate(folder):
+            rest = "/".join(folder[:depth] + folder[depth + 1 :])
+            if SPLIT.fullmatch(name) and _key(rest) == _key(label):
+                splits.add(folder[: depth + 1])
+                break
+    return splits
+
+
+def _folder_labels(folders: Folders, names: Iterable[str]) -> list[str]:
+    """Return each image's class by its folder. A folder is looked up once, for speed."""
+
+    @cache
+    def label_of(parent: str) -> str:
+        return folders.label_of(posixpath.join(parent, "any.jpg"))
+
+    return [label_of(name.rpartition("/")[0]) for name in names]
+
+
+def _key(label: str) -> str:
+    """Return a key that is equal for a class and for what a spreadsheet makes of its name."""
+    parts = [folded(unmangled(part)).strip() for part in label.split("/")]
+    return "/".join((part.lstrip("0") or "0") if part.isdigit() else part for part in parts)

@@ -1,4 +1,7 @@
-"""The file of decisions while it is being changed. It alone is the truth, whoever writes it."""
+"""Changing a decisions file while other programs may change it too.
+
+The file alone is the truth. What is in memory is read again whenever the file or an image changes.
+"""
 
 import os
 from collections import defaultdict
@@ -8,7 +11,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from rkm.io.decisions.history import History, State, lost_file, rescue_lost, write_lost
+from rkm.io.decisions.history import Change, History, State, lost_file, rescue_lost, write_lost
 from rkm.io.decisions.matching import (
     Matched,
     check_same_set,
@@ -28,75 +31,85 @@ from rkm.io.decisions.table import (
 )
 from rkm.io.names import Index, Record
 from rkm.utils.atomic import atomic_path
-from rkm.utils.errors import RKMError
+from rkm.utils.errors import RKMError, parameter
 from rkm.utils.paths import try_writing, writing
 
-Changes = Mapping[str, Decision | None]  # None takes a decision back
+Changes = Mapping[str, Decision | None]  # by the image's name; None takes its decision back
 
 
 class DecisionStore:
-    """For one thread at a time. Other processes are kept apart by a lock beside the file."""
+    """The decisions in one file on the images of one index.
+
+    The rows of other sets and the user's own columns are preserved. A store serves one thread at a
+    time, and a lock beside the file keeps other processes apart.
+    """
 
     def __init__(self, path: Path, index: Index) -> None:
-        self.path, self.index = path, index
+        self.path = path
+        self.index = index
         self.decisions: dict[str, Decision] = {}
-        self.unmatched: list[Row] = []  # that decide on no image of this set
-        self.lost: dict[str, Decision | None] = {}  # that an older copy of the file overwrote
-        self.readings = 0  # how often the file has been read
+        self.unmatched: list[Row] = []  # the rows that decide on no image of this set
+        self.lost: dict[str, Decision | None] = {}  # what an older copy of the file overwrote
+        self.load_count = 0  # how often the file has been read
         self._history = History(path)
         self._last_line = 0
         self._empty_notes: list[str] = []  # a cell for each of the user's own columns
-        self._stamp: tuple[object, ...] = ()
-        self._copies: tuple[int, dict[str, list[str]]] = (-1, {})
+        self._loaded_stamps: tuple[object, ...] = ()
+        self._copies: dict[str, list[str]] = {}
+        self._copies_revision = -1
+
         real = Path(os.path.realpath(path))
         if real.exists() and not real.is_file():
-            raise RKMError(f"{path} is no file. Give --decisions a file's name.")
-        with self._writing():
+            raise RKMError(f"{path} is no file. Give {parameter('decisions')} a file's name.")
+        with self._explaining_errors():
             try_writing(real.parent)
         matched = self._load()
         check_same_set(matched, path, index, shared=True)
         warn_of_unmatched(matched, path, index)
 
     def refresh(self) -> bool:
-        """Read the file again if it or an image has changed, and say whether that was so."""
-        if changed := self._stamp != self._stamped():
+        """Read the file again if it or an image has changed, and return whether that was so."""
+        has_changed = self._loaded_stamps != self._stamps()
+        if has_changed:
             self._load()
-        return changed
+        return has_changed
 
     def change(self, choose: Callable[[], Changes]) -> dict[str, Decision | None]:
-        """Put on disk what `choose` gives, and return what that replaced.
+        """Save the changes that `choose` returns, and return the decisions that they replaced.
 
-        It is called once `decisions` is up to date and no other process can write.
+        `choose` is called once `decisions` is up to date and no other process can write.
         """
-        with self._writing(), self._history.lock:
+        with self._explaining_errors(), self._history.lock:
             self.refresh()
             chosen = choose()
-            changes = {name: x for name, x in chosen.items() if x != self.decisions.get(name)}
+            changes = {name: new for name, new in chosen.items() if new != self.decisions.get(name)}
             replaced = {name: self.decisions.get(name) for name in changes}
             try:
                 if changes:
                     self._save(self._edit(changes))
                 self._forget_lost(chosen.keys() & self.lost.keys())
             except BaseException:
+                # The rows in memory have been edited, but the file has not.
                 with suppress(RKMError, OSError):
-                    self._load()  # what is in memory has gone ahead of the disk
+                    self._load()
                 raise
         return replaced
 
     def discard_lost(self) -> None:
-        with self._writing(), self._history.lock:
+        """Accept that the overwritten decisions on this set were removed on purpose."""
+        with self._explaining_errors(), self._history.lock:
             self.refresh()
             self._forget_lost(set(self.lost))
 
-    def _edit(self, changes: Changes) -> dict[Record, tuple[State, State]]:
-        """Change the rows in memory, and return what the history must know of that."""
-        edits: dict[Record, tuple[State, State]] = {}
+    def _edit(self, changes: Changes) -> Change:
+        """Change the rows in memory, and return the entry for the file's history."""
+        entry: dict[Record, tuple[State, State]] = {}
         records = list(map(Record, changes, self.index.hashes(list(changes))))
         for record, decided in zip(records, changes.values(), strict=True):
             earlier = self._rows_of(record.path)
             before = {row.record: row.decided for row in earlier if row.decided}
-            edits |= {old: (state, None) for old, state in before.items()}
-            edits[record] = (before.get(record), decided)
+            entry |= {old: (state, None) for old, state in before.items()}
+            entry[record] = (before.get(record), decided)
             self._put(record, decided, earlier)
             if decided:
                 self.decisions[record.path] = decided
@@ -108,7 +121,7 @@ class DecisionStore:
         for record in records:
             if record.hash not in copies:
                 self._remove_if_empty(record.path)
-        return edits
+        return entry
 
     def _list_all_or_none(self, copies: list[str], digest: str) -> None:
         """Give each of these exact copies a row, even an undecided one, if any is decided.
@@ -127,10 +140,10 @@ class DecisionStore:
         return [self._rows[line] for line in self._lines_of.get(name, ())]
 
     def _put(self, record: Record, decided: Decision | None, earlier: list[Row]) -> None:
-        """Make this the image's one row, in the place and with the notes of its earlier ones."""
+        """Make this the image's only row. It takes the place and the notes of the earlier ones."""
         notes = list(earlier[0].notes if earlier else self._empty_notes)
-        notes += [note for row in earlier[1:] for note in row.notes if note]
         for row in earlier[1:]:
+            notes += [note for note in row.notes if note]
             del self._rows[row.line], self._text[row.line]
         line = earlier[0].line if earlier else self._last_line + 1
         self._last_line = max(self._last_line, line)
@@ -139,51 +152,60 @@ class DecisionStore:
         self._lines_of[record.path] = [line]
 
     def _remove_if_empty(self, name: str) -> None:
+        """Remove the image's rows if they hold neither a decision nor a note."""
         if not any(row.decided or any(row.notes) for row in self._rows_of(name)):
             for line in self._lines_of.pop(name, ()):
                 del self._rows[line], self._text[line]
 
-    def _save(self, edits: dict[Record, tuple[State, State]]) -> None:
+    def _save(self, entry: Change) -> None:
         check_row_count(len(self._text), self.path)
-        if not (self.path.exists() and self.path.stat().st_size):  # the user has started afresh
+        # A user who has deleted or emptied the file wants to start afresh.
+        if not (self.path.exists() and self.path.stat().st_size):
             self._history.path.unlink(missing_ok=True)
         content = as_bytes(self._head, self._text.values())
         with atomic_path(self.path) as scratch:
             scratch.write_bytes(content)
-            written = _stamp(scratch)
-        self._history.append(edits, content)
-        self._stamp = (written, *self._stamp[1:])
+            written_stamp = _stamp(scratch)
+        self._history.append(entry, content)
+        self._loaded_stamps = (written_stamp, *self._loaded_stamps[1:])
 
     def _forget_lost(self, names: set[str]) -> None:
-        """Remove these images' rows from the file of lost decisions, and any that are back."""
-        if not lost_file(self.path).exists():
+        """Remove these images from the file of lost decisions, and any whose decision is back."""
+        path = lost_file(self.path)
+        if not path.exists():
             return
         self.lost = {name: decided for name, decided in self.lost.items() if name not in names}
-        rows = read_contents(lost_file(self.path)).rows
-        own = match_rows(rows, self.index, lost_file(self.path)).names
-        left = [row for row in rows if row.line not in own or own[row.line] in self.lost]
-        if len(left) < len(rows):
-            write_lost(self.path, left)
+        rows = read_contents(path).rows
+        matched = match_rows(rows, self.index, path).names
+        remaining = [x for x in rows if x.line not in matched or matched[x.line] in self.lost]
+        if len(remaining) < len(rows):
+            write_lost(self.path, remaining)
 
     def _exact_copies(self) -> dict[str, list[str]]:
-        """The names that share each hash, where several do."""
-        if self._copies[0] != self.index.revision:
-            names = defaultdict(list)
+        """Return the names of the images for each hash that several images share."""
+        if self._copies_revision != self.index.revision:
+            by_hash = defaultdict(list)
             images = self.index.images
             for name, digest in zip(images, self.index.hashes(images), strict=True):
-                names[digest].append(name)
-            shared = {digest: each for digest, each in names.items() if digest and len(each) > 1}
-            self._copies = self.index.revision, shared
-        return self._copies[1]
+                if digest:
+                    by_hash[digest].append(name)
+            self._copies = {digest: names for digest, names in by_hash.items() if len(names) > 1}
+            self._copies_revision = self.index.revision
+        return self._copies
 
     def _load(self) -> Matched:
-        with self._writing():
-            before = self._stamped()
+        with self._explaining_errors():
+            # The file's stamp is taken first, so that a write during the load causes another.
+            file_stamp = _stamp(self.path)
             rescue_lost(self.path, self._history)
-            stamp = (before[0], *self._stamped()[1:])
+            stamps = (file_stamp, *self._stamps()[1:])
         self._head, rows = read_contents(self.path)
         matched = match_rows(rows, self.index, self.path)
         self.lost = read_lost(self.path, self.index, matched.decisions)
+        self.decisions = matched.decisions
+        self.unmatched = matched.unmatched
+        self._unmatched_hashes: set[str] = {row.record.hash for row in self.unmatched}
+
         # Each row is also kept as text, so that a decision costs no more than writing the bytes.
         self._rows = {row.line: row for row in rows}
         self._text = {row.line: as_line(row.cells) for row in rows}
@@ -192,22 +214,23 @@ class DecisionStore:
         self._lines_of: dict[str, list[int]] = {}
         for line, name in sorted(matched.names.items()):
             self._lines_of.setdefault(name, []).append(line)
-        self.decisions, self.unmatched, self._stamp = matched.decisions, matched.unmatched, stamp
-        self._unmatched_hashes: set[str] = {row.record.hash for row in self.unmatched}
-        self.readings += 1
+        self._loaded_stamps = stamps
+        self.load_count += 1
         return matched
 
-    def _stamped(self) -> tuple[object, ...]:
+    def _stamps(self) -> tuple[object, ...]:
+        """Return values that change with the file, with its lost decisions, and with the images."""
         return _stamp(self.path), _stamp(lost_file(self.path)), self.index.revision
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
+        """Refuse a read-only file, and give a failure to write within the block its remedy."""
+        option = parameter("decisions")
         if self.path.exists() and not os.access(self.path, os.W_OK):
             raise RKMError(
-                f"{self.path} is read-only. Make it writable, or name another place with "
-                "--decisions."
+                f"{self.path} is read-only. Make it writable, or name another place with {option}."
             )
-        with writing(self.path, "--decisions"):
+        with writing(self.path, option):
             try:
                 yield
             except Timeout as error:
@@ -215,6 +238,7 @@ class DecisionStore:
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
+    """Return numbers that change whenever the file is written, or None if there is no file."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):

@@ -1,3 +1,5 @@
+"""What `rkm export` writes, what it reports, and what it leaves alone."""
+
 import errno
 import os
 import shutil
@@ -8,7 +10,7 @@ from filelock import FileLock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rkm.review.export import writing
+from rkm.review.export import destination, writing
 from tests.leftovers import left_by_a_kill
 from tests.reviews import CLEAN, FLAGGED, contents, digest, read_rows, write_rows, write_scanned_set
 
@@ -35,8 +37,9 @@ def decide(scanned, *rows):
 
 
 def add(scanned, name, source="cat/00.png", **cells):
-    """Another image, which the table knows."""
-    (path := scanned.images / name).parent.mkdir(parents=True, exist_ok=True)
+    """Add an image to the folder and to the table."""
+    path = scanned.images / name
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes((scanned.images / source).read_bytes() + name.encode())
     scanned.rows.append(scanned.rows[-1] | {"path": name, "hash": digest(path), **cells})
     write_rows(scanned.table, scanned.rows)
@@ -52,7 +55,8 @@ def add(scanned, name, source="cat/00.png", **cells):
     st.sampled_from(["copy", "link"]),
 )
 def test_decisions_outrank_flags(rkm, tmp_path_factory, decisions, excluded, mode):
-    scanned = write_scanned_set(root := tmp_path_factory.mktemp("export"))
+    root = tmp_path_factory.mktemp("export")
+    scanned = write_scanned_set(root)
     decide(scanned, *(f"{name},{cells}" for name, cells in decisions.items()))
     options = [] if excluded is None else ["--exclude", ",".join(excluded) or "none"]
     rkm("export", scanned.images, scanned.table, "-o", root / "clean", "--mode", mode, *options)
@@ -72,7 +76,7 @@ def test_decisions_outrank_flags(rkm, tmp_path_factory, decisions, excluded, mod
     assert {(root / "clean" / name).is_symlink() for name in written} == {mode == "link"}
 
 
-def test_companions_follow_their_image_to_a_free_name(scanned, export, tmp_path):
+def test_sidecars_follow_their_image_to_a_free_name(scanned, export, tmp_path):
     add(scanned, "train/cat/1.png", label="cat")
     add(scanned, "train/dog/1.JPG", label="dog")
     for name in ("train/cat/1.txt", "train/cat/1.png.xmp", "train/dog/1.txt", "dog/dark.xml"):
@@ -127,7 +131,7 @@ def test_an_interrupted_run_goes_on(scanned, export, tmp_path, monkeypatch):
         assert "No space left" in export(succeeds=False)
     first = (tmp_path / "clean/cat/00.png").stat().st_ino
     left_by_a_kill(tmp_path / "clean/dog/05.png")
-    with FileLock(tmp_path / "clean" / writing.LOCK):
+    with FileLock(tmp_path / "clean" / destination.LOCK):
         assert "Another export is writing" in export(succeeds=False)
     assert "An earlier run had written" in export()
     assert (tmp_path / "clean/cat/00.png").stat().st_ino == first
@@ -136,7 +140,8 @@ def test_an_interrupted_run_goes_on(scanned, export, tmp_path, monkeypatch):
 
 
 def test_the_users_own_files_are_never_touched(scanned, export, tmp_path):
-    (mine := tmp_path / "clean/dog/03.png").parent.mkdir(parents=True)
+    mine = tmp_path / "clean/dog/03.png"
+    mine.parent.mkdir(parents=True)
     mine.write_text("mine")
     assert "'dog/03.png'. Nothing was written" in export(succeeds=False)
     assert contents(tmp_path / "clean") == {"dog/03.png": b"mine"}
@@ -156,7 +161,8 @@ def test_the_users_own_files_are_never_touched(scanned, export, tmp_path):
 
 
 def test_nothing_leads_out_of_the_folder(scanned, export, tmp_path):
-    (outside := tmp_path / "outside").mkdir()
+    outside = tmp_path / "outside"
+    outside.mkdir()
     secret = shutil.copy(scanned.images / "cat/00.png", tmp_path / "secret.png")
     for name in ("../secret.png", str(secret)):
         scanned.rows.append(scanned.rows[7] | {"path": name, "label": ""})
@@ -207,7 +213,8 @@ def test_the_export_of_another_set_survives(rkm, export, tmp_path):
     export("--mode", "list", output="list.csv")
     before, other = contents(tmp_path / "clean"), write_scanned_set(tmp_path / "other")
     for row in other.rows:
-        (path := other.images / row["path"]).write_bytes(path.read_bytes() + b"other")
+        path = other.images / row["path"]
+        path.write_bytes(path.read_bytes() + b"other")
         row["hash"] = digest(path)
     write_rows(other.table, other.rows[:-1])
     arguments = "export", other.images, other.table, "-o"
@@ -232,13 +239,11 @@ def test_the_last_copy_of_an_image_is_never_deleted(scanned, export, tmp_path):
 
 
 def test_a_folder_that_cannot_be_listed_fails_the_export(rkm, scanned, tmp_path, monkeypatch):
-    arguments, scandir = (
-        ("export", scanned.images, scanned.table, "-o", tmp_path / "clean"),
-        os.scandir,
-    )
+    arguments = "export", scanned.images, scanned.table, "-o", tmp_path / "clean"
+    scandir = os.scandir
     rkm(*arguments)
 
-    def refusing(path):  # since rights do not bind root
+    def refusing(path):  # Permissions would not bind root.
         if path == str(scanned.images / "dog"):
             raise PermissionError(errno.EACCES, "Permission denied", path)
         return scandir(path)
@@ -257,7 +262,7 @@ def test_a_link_from_the_source_into_the_output_is_refused(scanned, export, tmp_
     assert "a part of the source" in export(output="shared/clean", succeeds=False)
 
 
-def test_a_caption_goes_with_the_picture_but_coordinates_do_not(scanned, export, tmp_path):
+def test_a_caption_goes_with_the_image_but_coordinates_do_not(scanned, export, tmp_path):
     files = {"copy.txt": "a cat", "copy.png.xmp": "5 stars", "copy.xml": "<bndbox>…</bndbox>"}
     for name, text in files.items():
         (scanned.images / "cat" / name).write_text(text, "utf-8")

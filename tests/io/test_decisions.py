@@ -1,3 +1,5 @@
+"""Reading a decisions file, and matching its rows to the images of a set."""
+
 import csv
 import hashlib
 import io
@@ -42,7 +44,8 @@ def test_as_people_type_and_spreadsheets_save_it(read, encoding, delimiter, open
         ["", "later", "b/x.jpg", ""],
         ["b", "", "caf\\udce9.jpg", "reject"],
     ]
-    csv.writer(text := io.StringIO(newline=""), delimiter=delimiter).writerows(rows)
+    text = io.StringIO(newline="")
+    csv.writer(text, delimiter=delimiter).writerows(rows)
     assert read(text.getvalue().encode().decode(opened_as).encode(encoding)) == {
         "=1.jpg": ("reject", ""),
         "a/1.jpg": ("keep", "007"),
@@ -127,7 +130,7 @@ def write_set(folder, files):
 
 
 def hashed(*rows):
-    """From each row's path, decision and content."""
+    """Return a file with hashes, given each row's path, decision and image content."""
     lines = [f"{x},{word},,{hashlib.sha256(text.encode()).hexdigest()}" for x, word, text in rows]
     return "\n".join(["path,decision,label,hash", *lines])
 

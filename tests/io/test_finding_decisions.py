@@ -1,3 +1,5 @@
+"""`decisions_for` finds the reviews of a set, however the set is given and wherever it lies."""
+
 import shutil
 
 import numpy as np

@@ -29,8 +29,9 @@ def test_scan_review_export(album, tiny_backbone, tmp_path, monkeypatch):
         group = [each["row"] for each in answer(f"api/details/{copy}")["copies"]]
         assert group[0] == original
         assert copy in group
-        while "loading" in (similar := answer(f"api/similar/{copy}")):
+        while "loading" in answer(f"api/similar/{copy}"):
             time.sleep(0.1)
+        similar = answer(f"api/similar/{copy}")
         cosines = np.load("e.npy") @ np.load("e.npy")[copy]
         np.testing.assert_allclose(cosines[similar["rows"]], np.sort(cosines)[-2:-11:-1], atol=2e-3)
         answer("api/decide", {"action": "prefer", "rows": [copy]})

@@ -31,7 +31,7 @@ def server(scanned):
 
 @pytest.fixture
 def tab(browser):
-    """Opens an address. No page may fail, ask for anything elsewhere, or run a name as script."""
+    """Open the page. It must not fail, ask for anything elsewhere, or run a name as script."""
     context, faults = browser.new_context(viewport={"width": 1280, "height": 650}), []
 
     def tab(server, view=""):
@@ -54,7 +54,7 @@ def press(page, *keys):
 
 
 def boxes(page, selector):
-    """Found and measured at once, since the viewer is redrawn whenever an answer arrives."""
+    """Find and measure elements in one step, since any answer redraws the viewer."""
     script = """selector => {
       const all = [...document.querySelectorAll(selector)].map(x => x.getBoundingClientRect());
       return all.length && all.every(box => box.width) && all.map(box => box.toJSON());
@@ -71,7 +71,7 @@ def saved(page, scanned):
 
 
 def shows(page, names):
-    expect(page.locator("#sheet .name")).to_have_text(names)
+    expect(page.locator("#grid-content .name")).to_have_text(names)
 
 
 def test_the_overview_leads_to_filters(server, tab):
@@ -83,7 +83,7 @@ def test_the_overview_leads_to_filters(server, tab):
     assert cats.all_inner_texts() == ["cat", "13", "3", "3", "0"]
     page.get_by_role("link", name="Damaged").click()
     shows(page, [MARKUP, "dog/dark.png"])
-    expect(page.locator("#sheet .reason").first).to_have_text("<b>blurred</b>")
+    expect(page.locator("#grid-content .reason").first).to_have_text("<b>blurred</b>")
     page.get_by_label("Finding").select_option("Flagged (7)")
     shows(page, NAMES)
     page.locator("#filters").get_by_label("Class").select_option("cat")
@@ -105,7 +105,7 @@ def test_by_keyboard_alone(scanned, server, tab):
     press(page, "x", "k", "s", "l")
     page.keyboard.type("=kitten")
     press(page, "Enter")
-    expect(page.locator("#sheet .badge")).to_have_text(
+    expect(page.locator("#grid-content .badge")).to_have_text(
         ["✕ Rejected", "✓ Kept", "✓ Now dog", "✓ Now =kitten"]
     )
     made = dict(zip(NAMES, ["reject", "keep", "keep dog", "keep ./=kitten"], strict=False))
@@ -128,7 +128,7 @@ def test_by_keyboard_alone(scanned, server, tab):
 
 def test_by_mouse_alone(scanned, server, tab):
     page = tab(server, "#images?finding=flagged&decision=undecided")
-    cards, actions = page.locator("#sheet .card"), page.locator("#actions")
+    cards, actions = page.locator("#grid-content .card"), page.locator("#actions")
     cards.nth(0).hover()
     cards.nth(0).get_by_title("Reject").click()
     cards.nth(1).hover()
@@ -136,7 +136,7 @@ def test_by_mouse_alone(scanned, server, tab):
     cards.nth(3).click(modifiers=["Shift"])
     actions.get_by_role("button", name="Relabel").click()
     page.locator("#choices").get_by_role("button", name="dog").click()
-    expect(page.locator("#sheet .badge")).to_have_count(4)
+    expect(page.locator("#grid-content .badge")).to_have_count(4)
     made = {NAMES[0]: "reject"} | dict.fromkeys(NAMES[1:4], "keep dog")
     assert saved(page, scanned) == made
     actions.get_by_role("button", name="Select all").click()
@@ -150,7 +150,7 @@ def test_by_mouse_alone(scanned, server, tab):
 def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab):
     page = tab(server, "#images?finding=flagged")
     page.route("**/api/similar/*", lambda route: route.fulfill(json={"rows": [8, 7]}))
-    page.locator("#sheet .card").nth(2).click()
+    page.locator("#grid-content .card").nth(2).click()
     expect(page.locator("#reason")).to_have_text("looks wrong_label")
     expect(page.locator(".suggestion")).to_contain_text("Labelled cat. Suggested: dog")
     expect(page.locator("#facts .scores")).to_contain_text("Wrong label2.50")
@@ -178,7 +178,7 @@ def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab)
     }
 
 
-def test_the_cut_is_dragged(scanned, server, tab):
+def test_the_threshold_is_dragged(scanned, server, tab):
     page = tab(server, "#scores")
     page.get_by_label("Score", exact=True).select_option("Damaged score")
     expect(page.locator("#above .name")).to_have_text(["dog/dark.png", MARKUP])
@@ -193,7 +193,7 @@ def test_the_cut_is_dragged(scanned, server, tab):
     expect(page.locator("#above .badge")).to_have_count(4)
     assert saved(page, scanned) == dict.fromkeys([*CLEAN[:2], "dog/dark.png", MARKUP], "reject")
     press(page, "z")
-    page.locator("#cut").fill("2")
+    page.locator("#threshold").fill("2")
     page.get_by_role("button", name="Keep 1 flagged").click()
     expect(page.locator("#below .badge")).to_have_text(["✓ Kept"])
     assert saved(page, scanned) == {"dog/dark.png": "keep"}
@@ -206,13 +206,13 @@ def test_a_second_tab_and_a_spreadsheet(scanned, server, tab):
     press(first, "x")
     press(second, "ArrowRight", "k")
     for page in (first, second):
-        expect(page.locator("#sheet .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
+        expect(page.locator("#grid-content .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
     scanned.decisions.write_text("path;decision\ndog/dark.png;maybe\n")
     press(first, "k")
     expect(first.locator("#alarm")).to_contain_text(re.compile("Not saved: keep.*'maybe' is no"))
     assert "maybe" in scanned.decisions.read_text()
     scanned.decisions.write_text("path;decision;label\ndog/dark.png;Keep;<i>wolf\n", "utf-16")
-    expect(second.locator("#sheet .badge")).to_have_text(["✓ Now <i>wolf"])
+    expect(second.locator("#grid-content .badge")).to_have_text(["✓ Now <i>wolf"])
 
 
 def test_nothing_shows_as_decided_until_it_is_saved(scanned, server, tab):
@@ -223,15 +223,15 @@ def test_nothing_shows_as_decided_until_it_is_saved(scanned, server, tab):
         press(page, "x")
     with page.expect_response("**/api/totals"):
         pass
-    assert page.locator("#sheet .badge").count() == 0
+    assert page.locator("#grid-content .badge").count() == 0
     held[0].continue_()
-    expect(page.locator("#sheet .badge")).to_have_count(1)
+    expect(page.locator("#grid-content .badge")).to_have_count(1)
     server.kill()
     assert read_decided(scanned.decisions) == [(NAMES[0], "reject", "")]
     expect(page.locator("#alarm")).to_contain_text("The server is gone")
     press(page, "k")
     expect(page.locator("#alarm")).to_contain_text("Not saved: keep 1 image")
-    assert page.locator("#sheet .badge").count() == 1
+    assert page.locator("#grid-content .badge").count() == 1
     press(page, "Enter")
     expect(page.locator("#viewer #alarm")).to_be_visible()
 
@@ -241,7 +241,7 @@ def test_missing_and_changed_files(scanned, server, tab):
     (scanned.images / "cat/wrong.png").unlink()
     (scanned.images / MARKUP).write_bytes(before["cat/00.png"])
     page = tab(server, "#images?finding=flagged")
-    frames = page.locator("#sheet .frame")
+    frames = page.locator("#grid-content .frame")
     for at, text in enumerate(["the file is empty", "Changed since the scan", "missing"]):
         expect(frames.nth(at)).to_contain_text(text)
     frames.nth(1).click()
@@ -258,14 +258,14 @@ def test_a_grid_taller_than_a_browser_allows(scanned, tab):
         expect(page.get_by_text("59999", exact=True)).to_be_in_viewport(ratio=1)
         press(page, "End", "PageUp", "ArrowUp")
         expect(page.locator(".cursor")).to_be_in_viewport(ratio=0.99)
-        assert page.locator("#sheet .card").count() < 20
+        assert page.locator("#grid-content .card").count() < 20
         assert page.evaluate("document.documentElement.scrollWidth") == 370
 
 
 def test_a_group_of_copies_always_shows_which_one_stays(scanned, server, tab):
     page = tab(server, "#images?group=7")
     shows(page, ["cat/copy.png", "cat/00.png"])
-    badges = page.locator("#sheet .badge")
+    badges = page.locator("#grid-content .badge")
     press(page, "End", "x")
     expect(badges).to_have_text(["Stays for its group", "✕ Rejected"])
     expect(page.locator("#toast")).to_contain_text("Its copy cat/copy.png takes its place")

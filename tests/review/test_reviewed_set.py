@@ -35,17 +35,20 @@ def test_the_columns(scanned, spreadsheet, monkeypatch):
     assert list(map(table.findings_of, range(len(table)))) == found
     np.testing.assert_equal(table.scores["score"][:4], [np.nan, 3, 2.5, 2])
     assert table.scores["defect"][4] == 1.6
-    assert [NAMES[row] for row in np.flatnonzero(table.keepers == 7)] == ["cat/copy.png", CLEAN[0]]
+    assert [NAMES[row] for row in np.flatnonzero(table.representatives == 7)] == [
+        "cat/copy.png",
+        CLEAN[0],
+    ]
     assert (table.suggestions[2], table.sizes[2].tolist()) == ("dog", [40, 30])
 
 
 @pytest.mark.parametrize(("last", "finding"), [("hash", "damaged"), ("reason", "outlier")])
 def test_earlier_tables_and_those_of_outliers(scanned, last, finding):
     write_rows(scanned.table, scanned.rows, HEADER[: HEADER.index(last) + 1])
-    audit = ReviewedSet(scanned.images, scanned.table)
-    assert [audit.table.findings_of(row) for row in (0, 1, 9)] == [["unreadable"], [finding], []]
-    assert audit.labels[:3] == ["dog", "cat", "cat"]
-    assert not audit.classes.are_own
+    reviewed = ReviewedSet(scanned.images, scanned.table)
+    assert [reviewed.table.findings_of(row) for row in (0, 1, 9)] == [["unreadable"], [finding], []]
+    assert reviewed.labels[:3] == ["dog", "cat", "cat"]
+    assert not reviewed.classes.from_table
 
 
 def test_a_flag_that_was_edited_by_hand_holds(scanned):
@@ -89,9 +92,9 @@ def test_names_as_another_system_spells_them(scanned):
     scanned.rows[2]["path"] = "CAT\\wrong.png"
     scanned.rows.append(scanned.rows[3] | {"path": "cat/COPY.png"})  # a second file, now gone
     write_rows(scanned.table, scanned.rows)
-    audit = ReviewedSet(scanned.images, scanned.table)
-    assert audit.names == [*NAMES, "cat/COPY.png"]
-    assert audit.present.tolist() == [True] * len(NAMES) + [False]
+    reviewed = ReviewedSet(scanned.images, scanned.table)
+    assert reviewed.names == [*NAMES, "cat/COPY.png"]
+    assert reviewed.present.tolist() == [True] * len(NAMES) + [False]
 
 
 def test_the_table_of_another_folder(scanned, tmp_path):
@@ -108,18 +111,18 @@ def test_the_table_of_another_folder(scanned, tmp_path):
         ReviewedSet(scanned.table, scanned.images)
 
 
-@pytest.mark.parametrize("thorough", [False, True])
-def test_rows_follow_their_images(scanned, thorough):
+@pytest.mark.parametrize("hash_all", [False, True])
+def test_rows_follow_their_images(scanned, hash_all):
     (scanned.images / "dog").rename(scanned.images / "hound")
     (scanned.images / "cat/01.png").unlink()
     for number in range(2, 10):
         (scanned.images / f"cat/{number:02}.png").rename(
             scanned.images / f"cat/{number - 1:02}.png"
         )
-    audit = ReviewedSet(scanned.images, scanned.table, thorough)
+    reviewed = ReviewedSet(scanned.images, scanned.table, hash_all)
     gone = NAMES.index("cat/01.png")
-    assert np.flatnonzero(~audit.present).tolist() == [gone]
-    for row in np.flatnonzero(audit.present):
-        assert digest(audit.file(row)) == scanned.rows[row]["hash"]
-    assert set(audit.labels) == {"", "cat", "hound"}
-    assert not audit.classes.are_own
+    assert np.flatnonzero(~reviewed.present).tolist() == [gone]
+    for row in np.flatnonzero(reviewed.present):
+        assert digest(reviewed.file(row)) == scanned.rows[row]["hash"]
+    assert set(reviewed.labels) == {"", "cat", "hound"}
+    assert not reviewed.classes.from_table

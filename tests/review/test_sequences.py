@@ -1,6 +1,6 @@
 """Renames, deletions, replacements, decisions, scans and exports, in any order.
 
-The test knows which picture each file shows, and what was decided on it, by its own bookkeeping.
+The test knows which scene each file shows, and what was decided on it, by its own bookkeeping.
 """
 
 import io
@@ -29,33 +29,34 @@ from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.store import DecisionStore
 from tests.reviews import contents
 
-SPLITS, CLASSES, PICTURES = ("train", "val"), ("cat", "dog"), 8
-ANY = st.integers(0, 99)  # which picks from whatever there is to choose from
+SPLITS, CLASSES, SCENES = ("train", "val"), ("cat", "dog"), 8
+ANY = st.integers(0, 99)  # This picks one of whatever there is to choose from.
 ACTIONS = ["keep", "reject", "clear", "relabel", "prefer", "keep_too", "reject_group"]
 
 
 @cache
-def encoded(picture, side):
-    coarse = np.random.default_rng(picture).integers(0, 256, (12, 12, 3), np.uint8)
+def encoded(scene, side):
+    coarse = np.random.default_rng(scene).integers(0, 256, (12, 12, 3), np.uint8)
     image = Image.fromarray(coarse).resize((96, 96), Image.Resampling.NEAREST)
-    image.resize((side, side), Image.Resampling.LANCZOS).save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    image.resize((side, side), Image.Resampling.LANCZOS).save(file, "PNG")
     return file.getvalue()
 
 
 @dataclass(eq=False)
 class File:
     name: str
-    picture: int
+    scene: int
     side: int = 96
     caption: bool = False
     decision: str = ""
-    label: str = ""  # that a decision has given it
+    label: str = ""  # the class that a decision has given it
     is_scanned: bool = False
     has_moved: bool = False
 
     @property
     def content(self):
-        return encoded(self.picture, self.side)
+        return encoded(self.scene, self.side)
 
 
 class Workflow(RuleBasedStateMachine):
@@ -89,11 +90,11 @@ class Workflow(RuleBasedStateMachine):
         )
     )
     def make_the_set(self, copies):
-        for picture in range(PICTURES):
-            name = f"{SPLITS[picture // 2 % 2]}/{CLASSES[picture % 2]}/{picture // 4}.png"
-            self.add(File(name, picture, caption=picture % 3 == 1))
-        for picture, side, split, label, caption in copies:
-            self.add(File(f"{split}/{label}/{next(self.numbers)}.png", picture, side, caption))
+        for scene in range(SCENES):
+            name = f"{SPLITS[scene // 2 % 2]}/{CLASSES[scene % 2]}/{scene // 4}.png"
+            self.add(File(name, scene, caption=scene % 3 == 1))
+        for scene, side, split, label, caption in copies:
+            self.add(File(f"{split}/{label}/{next(self.numbers)}.png", scene, side, caption))
         self.scan()
 
     @rule()
@@ -113,7 +114,7 @@ class Workflow(RuleBasedStateMachine):
 
     @rule(which=ANY)
     def renumber_a_folder(self, which):
-        """Each file gets the name of the next."""
+        """Give each file of a folder the name of the next."""
         folder = Path(self.pick(which).name).parent
         members = [file for file in self.files if Path(file.name).parent == folder]
         names = [file.name for file in members]
@@ -143,27 +144,28 @@ class Workflow(RuleBasedStateMachine):
     @rule(decisions=st.lists(st.tuples(ANY, st.sampled_from(ACTIONS)), min_size=1, max_size=4))
     def review(self, decisions):
         for which, action in decisions:
-            if (file := self.pick(which)).is_scanned:
+            file = self.pick(which)
+            if file.is_scanned:
                 self.decide_on(file, action)
 
     def open_review(self):
         """Exact copies may swap decisions if several have moved, as nothing tells them apart."""
-        audit = ReviewedSet(self.images, self.table)
-        board = ReviewState(audit, DecisionStore(self.root / "decisions.csv", audit.index))
+        reviewed = ReviewedSet(self.images, self.table)
+        state = ReviewState(reviewed, DecisionStore(self.root / "decisions.csv", reviewed.index))
         for content in {file.content for file in self.files}:
             twins = [file for file in self.files if file.content == content and file.has_moved]
-            found = [board.ledger.decisions.get(file.name, ("", "")) for file in twins]
+            found = [state.store.decisions.get(file.name, ("", "")) for file in twins]
             assert sorted(found) == sorted((file.decision, file.label) for file in twins)
             for file, decided in zip(twins, found, strict=True):
                 file.decision, file.label = decided
-        return board
+        return state
 
     def decide_on(self, file, action):
-        board = self.open_review()
-        audit = board.audit
-        others = [x for x in self.files if x.picture == file.picture and x is not file]
-        staying = [x for x in others if board.chosen[audit.names.index(x.name)]]
-        board.decide(action, [audit.names.index(file.name)], "bird")
+        state = self.open_review()
+        reviewed = state.reviewed
+        others = [x for x in self.files if x.scene == file.scene and x is not file]
+        staying = [x for x in others if state.chosen[reviewed.names.index(x.name)]]
+        state.decide(action, [reviewed.names.index(file.name)], "bird")
         if action in ("keep", "relabel") and file.decision != "keep":
             for other in others:
                 if other.decision == "keep":
@@ -188,14 +190,14 @@ class Workflow(RuleBasedStateMachine):
             return
         assert result.exit_code == 0 or self.has_lost_files, result.output
         written = contents(self.root / "clean")
-        for picture in {file.picture for file in self.files}:
-            self.check_group([file for file in self.files if file.picture == picture], written)
+        for scene in {file.scene for file in self.files}:
+            self.check_group([file for file in self.files if file.scene == scene], written)
         if result.exit_code == 0:
             assert set(written.values()) <= set(source.values())
             assert not any(x.is_symlink() and not x.exists() for x in self.root.rglob("*"))
 
     def check_group(self, group, written):
-        versions = {encoded(group[0].picture, side) for side in (96, 72)}
+        versions = {encoded(group[0].scene, side) for side in (96, 72)}
         there = {file.content for file in group}
         found = {name: content for name, content in written.items() if content in versions}
         if self.has_lost_files:  # the last export of a deleted file may stay until the next scan
@@ -213,16 +215,17 @@ class Workflow(RuleBasedStateMachine):
             assert not places
         if found and any(file.caption for file in group):
             captions = [written.get(name.replace(".png", ".txt")) for name in found]
-            assert b"picture %d" % group[0].picture in captions
+            assert b"scene %d" % group[0].scene in captions
 
     def pick(self, which):
         return self.files[-1 - which % len(self.files)]
 
     def add(self, file):
-        (path := self.images / file.name).parent.mkdir(parents=True, exist_ok=True)
+        path = self.images / file.name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(file.content)
         if file.caption:
-            path.with_suffix(".txt").write_text(f"picture {file.picture}")
+            path.with_suffix(".txt").write_text(f"scene {file.scene}")
         self.files.append(file)
 
     def remove(self, file):

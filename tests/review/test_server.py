@@ -19,8 +19,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rkm.cli import main
-from rkm.review.page.server import Server
-from rkm.review.page.similar import nearest
+from rkm.review.page.queries import nearest
 from tests.reviews import (
     HEADER,
     ask,
@@ -40,7 +39,7 @@ def answer(server, path, body=None):
     return json.loads(content)
 
 
-def picture(server, path):
+def fetch_image(server, path):
     status, content = ask(server, path)
     assert status == 200, content
     return np.asarray(Image.open(io.BytesIO(content)))
@@ -48,14 +47,16 @@ def picture(server, path):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """On a set in which much is amiss. Its `row` finds a path's."""
-    scanned = write_scanned_set(root := tmp_path_factory.mktemp("served"))
+    """Serve a set with many faults. `server.row(path)` gives the row of a path."""
+    root = tmp_path_factory.mktemp("served")
+    scanned = write_scanned_set(root)
     images, secret = scanned.images, shutil.copy(scanned.images / "dog/00.png", root / "secret.png")
     (images / "notes.txt").write_text("private")
     for name in ("linked.png", "sneaky.png"):
         (images / name).symlink_to(secret)
     pixels = np.arange(30 * 40 * 3, dtype=np.uint8).reshape(30, 40, 3)
-    (turned := Image.Exif())[0x0112] = 6
+    turned = Image.Exif()
+    turned[0x0112] = 6
     Image.fromarray(pixels).save(images / "turned.tif", exif=turned)
     Image.new("RGB", (1800, 900), "blue").save(images / "large.jpg", exif=turned)
     typical = scanned.rows[-1]
@@ -127,9 +128,9 @@ def test_originals(server):
         content = (server.scanned.images / name).read_bytes()
         assert ask(server, f"original/{server.row(name)}") == (200, content)
     for kind in ("original", "thumbnail"):
-        shown = picture(server, f"{kind}/{server.row('turned.tif')}")
+        shown = fetch_image(server, f"{kind}/{server.row('turned.tif')}")
         np.testing.assert_array_equal(shown, np.rot90(server.pixels, -1))
-    assert picture(server, f"thumbnail/{server.row('large.jpg')}").shape == (360, 180, 3)
+    assert fetch_image(server, f"thumbnail/{server.row('large.jpg')}").shape == (360, 180, 3)
 
 
 def test_missing_changed_and_unreadable_files_are_named(server):
@@ -202,11 +203,13 @@ def test_an_array_with_the_table_of_outliers(tmp_path):
     rows = [{"path": row, "score": 3 * row, "flagged": row > 9} for row in range(11, -1, -1)]
     write_rows(tmp_path / "t.csv", rows, HEADER[:4])
     with reviewing(tmp_path / "x.npy", tmp_path / "t.csv", "--decisions", tmp_path / "d") as server:
-        np.testing.assert_array_equal(picture(server, "original/9"), images[2])
+        np.testing.assert_array_equal(fetch_image(server, "original/9"), images[2])
         answer(server, "api/decide", {"action": "reject", "rows": [9]})
         histogram = answer(server, "api/histogram/score")
         assert (sum(histogram["flagged"]), sum(histogram["unflagged"])) == (2, 10)
-        assert answer(server, f"api/cut/score?at={histogram['cut']}")["above"]["rows"] == [1, 0]
+        assert answer(server, f"api/threshold/score?at={histogram['threshold']}")["above"][
+            "rows"
+        ] == [1, 0]
         assert "rkm scan" in answer(server, "api/similar/0")["note"]
     assert read_decided(tmp_path / "d") == [("02", "reject", "")]
 
@@ -232,16 +235,17 @@ def test_a_port_in_use(scanned):
 def test_the_browser_is_opened_at_the_printed_address(scanned, monkeypatch):
     opened = queue.Queue()
     monkeypatch.setattr("webbrowser.open", opened.put)
-    monkeypatch.setattr(Server, "run", lambda _: None)
+    monkeypatch.setattr("rkm.review.page.server._run", lambda app, listener: None)
     result = CliRunner().invoke(main, ["review", str(scanned.images), str(scanned.table)])
     assert f"Open {opened.get(timeout=30)}\n" in result.output
 
 
-def test_neither_command_waits_for_torch():
-    code = "import sys, rkm.cli.review, rkm.cli.export; print(*sys.modules)"
+def test_neither_review_nor_export_waits_for_torch_or_sklearn():
+    code = "import sys; from rkm import export_clean_set, serve_review; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "flask" in loaded
     assert "torch" not in loaded
+    assert "sklearn" not in loaded
 
 
 def test_a_photo_that_replaced_a_copy_is_not_decided_with_its_group(scanned):

@@ -22,7 +22,7 @@ DECISIONS = st.sampled_from([None, REJECTED, *(Decision("keep", label) for label
 
 
 def through_a_spreadsheet(path):
-    """As Excel does: what looks like a number, date or formula is lost."""
+    """Save the file as Excel does, which rewrites what looks like a number, date or formula."""
 
     def saved(cell):
         assert not cell.startswith(("=", "+", "-", "@"))
@@ -38,14 +38,14 @@ def through_a_spreadsheet(path):
 
 @given(st.lists(st.dictionaries(st.sampled_from(NAMES), DECISIONS, min_size=1), max_size=4))
 def test_the_file_always_says_what_was_decided(tmp_path_factory, steps):
-    path = tmp_path_factory.mktemp("ledger") / "decisions.csv"
+    path = tmp_path_factory.mktemp("store") / "decisions.csv"
     index, expected = Index(path.parent, NAMES), {}
-    ledger = DecisionStore(path, index)
+    store = DecisionStore(path, index)
     for changes in [{"a.png": KEPT}, *steps]:
-        if not ledger.change(changes.copy):
+        if not store.change(changes.copy):
             continue
         expected = {name: decided for name, decided in (expected | changes).items() if decided}
-        assert read_decisions(path, index) == ledger.decisions == expected
+        assert read_decisions(path, index) == store.decisions == expected
         through_a_spreadsheet(path)
         assert read_decisions(path, index) == expected
 
@@ -57,8 +57,8 @@ def test_the_users_own_rows_and_columns_survive(tmp_path):
         "torn;gone.png;reject\nunsure;a.png;keep\nagain;a.png;\nTotal: 2\n"
     )
     with pytest.warns(UserWarning, match="'gone.png'"):
-        ledger = DecisionStore(path, Index(tmp_path, NAMES))
-    ledger.change(lambda: {"a.png": None, "A.png": REJECTED})
+        store = DecisionStore(path, Index(tmp_path, NAMES))
+    store.change(lambda: {"a.png": None, "A.png": REJECTED})
     assert path.read_text().splitlines() == [
         "My review",
         "path,decision,label,hash,note",
@@ -73,9 +73,9 @@ def test_writers_at_once_lose_nothing(tmp_path):
     names, path = [f"{number}.png" for number in range(40)], tmp_path / "decisions.csv"
 
     def write(own):
-        ledger = DecisionStore(path, Index(tmp_path, names))
+        store = DecisionStore(path, Index(tmp_path, names))
         for name in own:
-            ledger.change({name: KEPT}.copy)
+            store.change({name: KEPT}.copy)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, [names[start::4] for start in range(4)]))
@@ -83,8 +83,9 @@ def test_writers_at_once_lose_nothing(tmp_path):
 
 
 def test_a_failed_write_changes_nothing(tmp_path, monkeypatch):
-    ledger = DecisionStore(path := tmp_path / "decisions.csv", Index(tmp_path, NAMES))
-    ledger.change(lambda: {"a.png": KEPT})
+    path = tmp_path / "decisions.csv"
+    store = DecisionStore(path, Index(tmp_path, NAMES))
+    store.change(lambda: {"a.png": KEPT})
 
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -92,18 +93,18 @@ def test_a_failed_write_changes_nothing(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", full)
         with pytest.raises(RKMError, match=r"Cannot write .* No space"):
-            ledger.change(lambda: {"a.png": REJECTED})
-    assert ledger.decisions == {"a.png": KEPT}
-    ledger.change(lambda: {"A.png": KEPT})
+            store.change(lambda: {"a.png": REJECTED})
+    assert store.decisions == {"a.png": KEPT}
+    store.change(lambda: {"A.png": KEPT})
     assert read_decided(path) == [("a.png", "keep", ""), ("A.png", "keep", "")]
 
 
 def test_a_read_only_folder_is_refused_at_the_start(tmp_path, monkeypatch):
-    def refuse(*_):  # since rights do not bind root
+    def refuse(*_):  # Permissions would not bind root.
         raise OSError(errno.EROFS, "Read-only file system")
 
     monkeypatch.setattr("rkm.utils.paths.scratch_folder", refuse)
-    with pytest.raises(RKMError, match=r"Read-only file system.*--decisions"):
+    with pytest.raises(RKMError, match=r"Read-only file system.*another place with decisions"):
         DecisionStore(tmp_path / "decisions.csv", Index(tmp_path, NAMES))
 
 
@@ -120,19 +121,19 @@ def test_two_sets_with_the_same_names_share_a_file(tmp_path):
     DecisionStore(path, Index(first)).change(lambda: {"a.png": REJECTED, "b.png": KEPT})
     theirs = path.read_bytes()
     with pytest.warns(UserWarning, match=r"2 rows .* 'a.png' \(line 2\), 'b.png' \(line 3\)"):
-        ledger = DecisionStore(path, Index(second))
-    assert ledger.decisions == {}
-    ledger.change(lambda: {"a.png": KEPT, "b.png": None})
+        store = DecisionStore(path, Index(second))
+    assert store.decisions == {}
+    store.change(lambda: {"a.png": KEPT, "b.png": None})
     assert path.read_bytes() == theirs + f"a.png,keep,,{digest(second / 'a.png')}\r\n".encode()
 
 
 def test_deleting_a_rejected_copy_does_not_reject_the_other(tmp_path):
     path, folder = tmp_path / "decisions.csv", write_set(tmp_path / "set", a="x", b="x", c="y")
-    ledger = DecisionStore(path, Index(folder))
-    ledger.change(lambda: {"b.png": REJECTED})
-    ledger.change(lambda: {"b.png": None})
+    store = DecisionStore(path, Index(folder))
+    store.change(lambda: {"b.png": REJECTED})
+    store.change(lambda: {"b.png": None})
     assert read_rows(path) == []
-    ledger.change(lambda: {"b.png": REJECTED})
+    store.change(lambda: {"b.png": REJECTED})
     (folder / "b.png").unlink()
     with pytest.warns(UserWarning, match="'b.png'"):
         assert read_decisions(path, Index(folder)) == {}
@@ -146,43 +147,41 @@ STEPS = st.lists(
 @given(STEPS, STEPS, st.booleans(), st.booleans())
 def test_an_older_copy_erases_nothing_unnoticed(tmp_path_factory, before, after, edits, is_open):
     root = tmp_path_factory.mktemp("older")
-    path, folder = (
-        root / "decisions.csv",
-        write_set(root / "set", a="1", b="2", c="3", d="4", e="5"),
-    )
-    ledger = DecisionStore(path, Index(folder))
+    path = root / "decisions.csv"
+    folder = write_set(root / "set", a="1", b="2", c="3", d="4", e="5")
+    store = DecisionStore(path, Index(folder))
     for changes in [{"d.png": KEPT}, *before]:
-        ledger.change(changes.copy)
-    older, then = path.read_bytes(), dict(ledger.decisions)
+        store.change(changes.copy)
+    older, then = path.read_bytes(), dict(store.decisions)
     for changes in after:
-        ledger.change(changes.copy)
+        store.change(changes.copy)
     typed = {"e.png": REJECTED} if edits else {}
-    expected = ledger.decisions | typed
+    expected = store.decisions | typed
     path.write_bytes(older + b"e.png,reject,,\r\n" * edits)
     through_a_spreadsheet(path)
     if is_open:
-        ledger.refresh()
+        store.refresh()
     if then | typed != expected:
         for _ in range(2):
             with pytest.raises(RKMError, match=r"has lost .*decisions.lost.csv"):
                 read_decisions(path, Index(folder))
-    ledger = ledger if is_open else DecisionStore(path, Index(folder))
-    ledger.change(ledger.lost.copy)
+    store = store if is_open else DecisionStore(path, Index(folder))
+    store.change(store.lost.copy)
     assert read_decisions(path, Index(folder)) == expected
     assert not (root / "decisions.lost.csv").exists()
 
 
 def test_edits_of_an_up_to_date_copy_hold(tmp_path):
     path, folder = tmp_path / "decisions.csv", write_set(tmp_path / "set", a="1", b="2", c="3")
-    ledger = DecisionStore(path, Index(folder))
+    store = DecisionStore(path, Index(folder))
     for name in ("a.png", "b.png", "c.png"):
-        ledger.change({name: REJECTED}.copy)
+        store.change({name: REJECTED}.copy)
     header, _, second, third = path.read_text().splitlines()
     path.write_text("\n".join([header, second.replace("reject", "keep"), third]))
     assert read_decisions(path, Index(folder)) == {"b.png": KEPT, "c.png": REJECTED}
     # Removing the last decision looks like an older copy, so the user is asked once.
     path.write_text("\n".join([header, second.replace("reject", "keep")]))
-    ledger.refresh()
-    assert ledger.lost == {"c.png": REJECTED}
-    ledger.discard_lost()
+    store.refresh()
+    assert store.lost == {"c.png": REJECTED}
+    store.discard_lost()
     assert read_decisions(path, Index(folder)) == {"b.png": KEPT}

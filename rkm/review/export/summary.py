@@ -1,164 +1,226 @@
-"""What `rkm export` tells the user."""
+"""What an export tells the user: a summary, warnings, and what keeps it from being complete."""
 
-import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import click
+from click import format_filename
 
 from rkm.io.names import CLOSED, MISSING
-from rkm.review.export.choice import UNKNOWN, Choice, LeftOut
-from rkm.review.export.layout import OF_A_COPY, OTHER, Layout
-from rkm.review.export.writing import Plan, Written, aside_of
+from rkm.review.export.destination import removed_folder
+from rkm.review.export.layout import NOT_AN_IMAGE, OF_A_COPY, Layout
+from rkm.review.export.writing import Written
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
-from rkm.utils.errors import RKMError
+from rkm.review.selection import NOT_IN_TABLE, Choice, LeftOut
+from rkm.utils.errors import RKMError, setting
 from rkm.utils.progress import plural
 
-SHOWN = 5  # names in a line, and groups of copies of each kind
-REMEDIES = {
+MAX_SHOWN = 5  # names in a line, and groups of copies in a warning
+LEFT_OUT_NOTES = {
     MISSING: "no longer there",
     CLOSED: "check the rights to read them",
     CHANGED: "changed since the scan; scan again",
-    UNKNOWN: "the table does not know them; scan again",
-    OTHER: "named after no image",
+    NOT_IN_TABLE: "the table does not know them; scan again",
+    NOT_AN_IMAGE: "named after no image",
     OF_A_COPY: "named after a dropped copy; the one that stays has its own, or other coordinates",
 }
-CAUSES = {
+UNDELIVERED_CAUSES = {
     MISSING: "no longer in the source, such as {!r}. If that is meant, scan again.",
     CLOSED: "not readable, such as {!r}. Check your rights to read them, and their disk.",
     CHANGED: "changed since the scan, such as {!r}. Scan again.",
 }
 
 
-def listed(verdicts: Choice, output: Path) -> None:
-    click.echo(f"Listed {_count(verdicts)} in {click.format_filename(output)}.")
-    if output.suffix.lower() == ".txt" and any(each.new_label for each in verdicts.chosen):
-        warnings.warn("A .txt list has no labels. One in .csv has your new ones.", stacklevel=1)
+@dataclass(frozen=True, repr=False)
+class ExportSummary:
+    """What `export_clean_set` has written. Printing it gives the text of `rkm export`.
+
+    Attributes
+    ----------
+    output : Path
+        The folder or list that was written.
+    exported : dict
+        The class of each exported image, by the image's name in the source. It is empty for an
+        image that has no class.
+    left_out : list of named tuples
+        The `path`, `why` and `reason` of each file that is not in the clean set.
+    undecided : int
+        How many flagged images were left out without a decision on them.
+    decisions : Path or None
+        The file whose decisions were used, if any were.
+    """
+
+    output: Path
+    exported: dict[str, str]
+    left_out: list[LeftOut]
+    undecided: int
+    decisions: Path | None
+    _lines: list[str] = field(compare=False)
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines)
 
 
-def copied(
-    audit: ReviewedSet, verdicts: Choice, layout: Layout, plan: Plan, written: Written, output: Path
-) -> None:
-    folder, companions = click.format_filename(output), len(layout.sources) - len(layout.labels)
-    beside = f", with {plural(companions, 'file')} named after them" if companions > 0 else ""
-    click.echo(f"{'Linked' if plan.link else 'Copied'} {_count(verdicts)} to {folder}{beside}.")
-    if written.earlier:
-        click.echo(f"  An earlier run had written {plural(written.earlier, 'file')}.")
+class IncompleteExportError(RKMError):
+    """The output is not the clean set, although all that could be written was.
+
+    The message names the files that it lacks or should not have. `summary` is the `ExportSummary`
+    of what was written.
+    """
+
+    summary: ExportSummary
+
+
+def list_line(choice: Choice, output: Path) -> str:
+    return f"Listed {_image_count(choice)} in {format_filename(output)}."
+
+
+def folder_lines(
+    reviewed: ReviewedSet,
+    choice: Choice,
+    layout: Layout,
+    written: Written,
+    output: Path,
+    link: bool,
+) -> Iterator[str]:
+    """Yield the lines that say what was written to the folder, and what became of its files."""
+    sidecars = len(layout.sources) - len(layout.labels)
+    with_sidecars = f", with {plural(sidecars, 'file')} named after them" if sidecars > 0 else ""
+    verb = "Linked" if link else "Copied"
+    yield f"{verb} {_image_count(choice)} to {format_filename(output)}{with_sidecars}."
+    if written.unchanged:
+        yield f"  An earlier run had written {plural(written.unchanged, 'file')}."
     if written.removed:
         count = plural(len(written.removed), "file")
-        click.echo(f"  Removed {count} of an earlier run: {_some(written.removed)}.")
+        yield f"  Removed {count} of an earlier run: {_some(written.removed)}."
     if written.set_aside:
-        click.echo(
+        yield (
             f"  Moved {plural(len(written.set_aside), 'file')} that the source no longer has to "
-            f"{click.format_filename(aside_of(output))}: {_some(written.set_aside)}."
+            f"{format_filename(removed_folder(output))}: {_some(written.set_aside)}."
         )
-    if relabelled := [each for each in verdicts.chosen if each.new_label]:
-        new = sorted({each.new_label for each in relabelled} - set(audit.labels))
-        fresh = f" New classes: {_some(new)}." if new else ""
-        click.echo(f"  Relabelled {len(relabelled):,}.{fresh}")
-    for old, new_name in list(layout.renamed.items())[:1]:
-        click.echo(
+    new_labels = [image.new_label for image in choice.chosen if image.new_label]
+    if new_labels:
+        new_classes = sorted(set(new_labels) - set(reviewed.labels))
+        note = f" New classes: {_some(new_classes)}." if new_classes else ""
+        yield f"  Relabelled {len(new_labels):,}.{note}"
+    if layout.renamed:
+        old, new = next(iter(layout.renamed.items()))
+        yield (
             f"  Renamed {len(layout.renamed):,} whose name was taken in the new class, such as "
-            f"{old!r} to {new_name!r}."
+            f"{old!r} to {new!r}."
         )
     if layout.empty_folders:
-        click.echo(
+        yield (
             f"  So that the splits have the same classes, {len(layout.empty_folders):,} of their "
             f"folders stay empty: {_some(layout.empty_folders)}. torchvision's ImageFolder then "
             "needs allow_empty=True."
         )
-    for name in plan.made.keys() - {audit.images.name}:
-        also = "" if audit.array is None else ", and its number in the source"
-        click.echo(f"  {name} there has each image's label{also}.")
+    for name in layout.generated.keys() - {reviewed.images.name}:
+        also = "" if reviewed.array is None else ", and its number in the source"
+        yield f"  {name} there has each image's label{also}."
     if written.foreign:
         count = plural(len(written.foreign), "file")
-        click.echo(f"  It also holds {count} of your own, untouched: {_some(written.foreign)}.")
+        yield f"  It also holds {count} of your own, untouched: {_some(written.foreign)}."
 
 
-def groups_and_classes(audit: ReviewedSet, verdicts: Choice, layout: Layout) -> None:
-    if audit.index.moved:
-        then, now = next(iter(audit.index.moved.items()))
-        count = plural(len(audit.index.moved), "image")
-        click.echo(f"  Followed {count} renamed since the scan, such as {then!r} to {now!r}.")
-    for copy, original in list(verdicts.substitutes.items())[:1]:
-        click.echo(
-            f"  In {plural(len(verdicts.substitutes), 'group')} of copies another took the place "
-            f"of the scan's choice, such as {copy!r} that of {original!r}."
+def replacement_lines(reviewed: ReviewedSet, choice: Choice) -> Iterator[str]:
+    """Yield the lines on images that were exported from another file than the scan named."""
+    if reviewed.index.moved:
+        old, new = next(iter(reviewed.index.moved.items()))
+        count = plural(len(reviewed.index.moved), "image")
+        yield f"  Followed {count} renamed since the scan, such as {old!r} to {new!r}."
+    if choice.substitutes:
+        copy, representative = next(iter(choice.substitutes.items()))
+        yield (
+            f"  In {plural(len(choice.substitutes), 'group')} of copies another took the place "
+            f"of the scan's choice, such as {copy!r} that of {representative!r}."
         )
+
+
+def left_out_lines(left_out: list[LeftOut], table: Path | None) -> Iterator[str]:
+    """Yield a line for each cause, the findings first. `table` lists the files, if it is given."""
+    if not left_out:
+        return
+    yield f"Left out {plural(len(left_out), 'file')}:"
+    paths = _by_cause(left_out)
+    for why in sorted(paths, key=lambda why: (why in LEFT_OUT_NOTES, -len(paths[why]))):
+        note = f" ({LEFT_OUT_NOTES[why]})" if why in LEFT_OUT_NOTES else ""
+        yield f"  {why:<12} {len(paths[why]):>7,}  {_some(paths[why], 1)}{note}"
+    if table:
+        yield f"{format_filename(table)} lists them."
+    else:
+        yield f"{setting('left_out', 'FILE.csv')} lists them all."
+
+
+def warnings_for(reviewed: ReviewedSet, choice: Choice, layout: Layout) -> Iterator[str]:
+    """Yield a warning for each thing in the clean set that the user may not have meant."""
     if layout.lost_classes:
-        warnings.warn(
+        yield (
             f"No image is left of {len(layout.lost_classes):,} of the classes: "
-            f"{_some(layout.lost_classes)}. Trainers will number the others anew.",
-            stacklevel=1,
+            f"{_some(layout.lost_classes)}. Trainers will number the others anew."
         )
     spanning = defaultdict(list)
-    for group in verdicts.doubled:
-        if len({audit.classes.folders.split_of(each.name).lower() for each in group} - {""}) > 1:
-            spanning["a leak between splits"].append(group)
-        if len({each.new_label or each.label for each in group} - {""}) > 1:
-            spanning["a conflict between classes"].append(group)
+    for group in choice.by_group.values():
+        names = [image.name for image in group]
+        splits = {reviewed.classes.folders.split_of(name).lower() for name in names}
+        if len(splits - {""}) > 1:
+            spanning["a leak between splits"].append(names)
+        if len({image.final_label for image in group} - {""}) > 1:
+            spanning["a conflict between classes"].append(names)
     for what, groups in spanning.items():
-        lines = [f"\n  {_some([each.name for each in group])}" for group in groups[:SHOWN]]
-        warnings.warn(
-            f"The clean set holds {what}, in {plural(len(groups), 'group')} of copies:"
-            + "".join(lines)
-            + "\n  …" * (len(groups) > SHOWN),
-            stacklevel=1,
-        )
-    if verdicts.changed:
-        warnings.warn(
-            f"Exported {plural(len(verdicts.changed), 'image')} that you kept and that changed "
-            f"since the scan, such as {verdicts.changed[0]!r}. Scan again.",
-            stacklevel=1,
+        lines = [f"The clean set holds {what}, in {plural(len(groups), 'group')} of copies:"]
+        lines += map(_some, groups[:MAX_SHOWN])
+        if len(groups) > MAX_SHOWN:
+            lines.append("…")
+        yield "\n  ".join(lines)
+    if choice.changed:
+        yield (
+            f"Exported {plural(len(choice.changed), 'image')} that you kept and that changed "
+            f"since the scan, such as {choice.changed[0]!r}. Scan again."
         )
 
 
-def left_out(left: list[LeftOut], table: Path | None) -> None:
-    if not left:
-        return
-    click.echo(f"Left out {plural(len(left), 'file')}:")
-    names = _by_cause(left)
-    for why in sorted(names, key=lambda why: (why in REMEDIES, -len(names[why]))):
-        remedy = f" ({REMEDIES[why]})" if why in REMEDIES else ""
-        click.echo(f"  {why:<12} {len(names[why]):>7,}  {_some(names[why], 1)}{remedy}")
-    where = click.format_filename(table) if table else None
-    click.echo(f"{where} lists them." if where else "--left-out FILE.csv lists them all.")
-
-
-def raise_if_incomplete(undelivered: list[LeftOut], written: Written | None, output: Path) -> None:
-    lines = [
-        f"It lacks {plural(len(names), 'file')} that it should have: {CAUSES[why].format(names[0])}"
-        for why, names in _by_cause(undelivered).items()
-    ]
+def raise_if_incomplete(
+    summary: ExportSummary, undelivered: list[LeftOut], written: Written | None
+) -> None:
+    """Raise an error if the output lacks files of the clean set, or holds wrong ones."""
+    problems = []
+    for why, paths in _by_cause(undelivered).items():
+        cause = UNDELIVERED_CAUSES[why].format(paths[0])
+        problems.append(f"It lacks {plural(len(paths), 'file')} that it should have: {cause}")
     if written and written.edited:
-        lines.append(
+        problems.append(
             f"It has {plural(len(written.edited), 'file')} that changed since an export wrote "
             f"them, which were left as they are: {_some(written.edited)}. Move them into the "
             "source, or remove them."
         )
     if written and written.unwanted:
-        lines.append(
+        problems.append(
             f"It also holds {plural(len(written.unwanted), 'image')} that should not be there: "
             f"{_some(written.unwanted)}. rkm removes only what it wrote and is unchanged. Remove "
-            "them, or give -o a new folder."
+            "them, or export to a new folder."
         )
-    if lines:
-        head = f"{output} is not the clean set, though all else was written."
-        raise RKMError("\n  ".join([head, *lines]))
+    if problems:
+        headline = f"{summary.output} is not the clean set, though all else was written."
+        error = IncompleteExportError("\n  ".join([headline, *problems]))
+        error.summary = summary
+        raise error
 
 
-def _by_cause(left: list[LeftOut]) -> dict[str, list[str]]:
-    names = defaultdict(list)
-    for each in left:
-        names[each.why].append(each.name)
-    return names
+def _by_cause(left_out: list[LeftOut]) -> dict[str, list[str]]:
+    paths = defaultdict(list)
+    for file in left_out:
+        paths[file.why].append(file.path)
+    return paths
 
 
-def _count(verdicts: Choice) -> str:
-    total = len(verdicts.chosen) + len(verdicts.left_out)
-    return f"{len(verdicts.chosen):,} of {plural(total, 'image')}"
+def _image_count(choice: Choice) -> str:
+    total = len(choice.chosen) + len(choice.left_out)
+    return f"{len(choice.chosen):,} of {plural(total, 'image')}"
 
 
-def _some(names: Sequence[str], most: int = SHOWN) -> str:
-    return ", ".join(map(repr, names[:most])) + ", …" * (len(names) > most)
+def _some(names: Sequence[str], most: int = MAX_SHOWN) -> str:
+    """Return the first few names, and an ellipsis if there are more."""
+    shown = ", ".join(map(repr, names[:most]))
+    return f"{shown}, …" if len(names) > most else shown

@@ -1,26 +1,21 @@
-"""The page's requests. An image is asked for by its row, and never by a path."""
+"""The routes of the review page. An image is asked for by its row, and never by a path."""
 
 import mimetypes
-import re
-import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 
-from rkm.review.page.gallery import THUMBNAIL, Gallery, Picture, Unavailable
-from rkm.review.page.queries import Json, Queries
-from rkm.review.page.similar import Similar
-from rkm.review.page.state import Done, ReviewState
+from rkm.review.page.gallery import THUMBNAIL_SIDE, EncodedImage, Gallery, Unavailable
+from rkm.review.page.queries import Json, Neighbours, Queries
+from rkm.review.page.state import ActionResult, ReviewState
 from rkm.review.reviewed_set import CHANGED
 from rkm.utils.errors import RKMError
 
-# Any port, so that a tunnel works. It is the name that keeps another site's DNS from reaching us.
-LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
-HEADERS = {
+MAX_REQUEST_BYTES = 2**25  # This holds the number of every row of the largest table.
+SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'",
@@ -30,63 +25,45 @@ HEADERS = {
 }
 
 
-def guarded(application: WSGIApplication, token: str) -> WSGIApplication:
-    """The application below `/token/`. A cookie would also go to every other port of this host."""
-
-    def serve(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
-        host = environ.get("HTTP_HOST", "")
-        given, slash, rest = environ.get("PATH_INFO", "").removeprefix("/").partition("/")
-        if not LOOPBACK.fullmatch(host):
-            refusal = "This server answers only at 127.0.0.1."
-        elif environ.get("HTTP_ORIGIN", f"http://{host}") != f"http://{host}":
-            refusal = "This server answers only its own page."
-        elif not secrets.compare_digest(given.encode(), token.encode()):
-            refusal = "This address lacks the right token, which is new at each start."
-        else:
-            return application(
-                environ | {"SCRIPT_NAME": f"/{token}", "PATH_INFO": slash + rest}, start
-            )
-        text = f"{refusal} Open the whole address that `rkm review` printed.\n"
-        return Response(text, 403, HEADERS, "text/plain")(environ, start)
-
-    return serve
-
-
-MAX_REQUEST = 2**25  # bytes; the number of every row of the largest table
-
-
 def create_app(
-    board: ReviewState, gallery: Gallery, similar: Similar, about: Mapping[str, str]
+    state: ReviewState, gallery: Gallery, neighbours: Neighbours, about: Mapping[str, str]
 ) -> Flask:
-    """`about` is shown as it is: the names of the files, and the command that comes next."""
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
-    app, audit, queries = Flask(__name__), board.audit, Queries(board)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST
+    """Return the application, which does not itself check who is asking.
+
+    `about` has the texts that the page shows as they are: the names of the files, and the command
+    that exports the set.
+    """
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise.
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]
+    reviewed = state.reviewed
+    queries = Queries(state)
 
-    def current(answer: Callable[[], Json]) -> Json:
-        """With the decisions as the file has them now."""
-        with board.lock:
-            board.refresh()
-            return answer() | {"version": board.version}
+    def up_to_date(answer: Callable[[], Json]) -> Json:
+        """Compute an answer under the lock, from the decisions that the file has now."""
+        with state.lock:
+            state.refresh()
+            return answer() | {"version": state.version}
 
-    def told(done: Done) -> Json:
-        """With the totals, and of the copies that it affected only their number and the first."""
-        copies = {"entered": done.entered, "left": done.left}
-        brief = {key: {"count": len(x), "first": x[0] if x else ""} for key, x in copies.items()}
-        return done._asdict() | brief | queries.totals()
+    def with_totals(result: ActionResult) -> Json:
+        """Describe an action's result. Each list of copies becomes its count and first name."""
+        answer = result._asdict()
+        for key in ("entered", "left"):
+            names = answer[key]
+            answer[key] = {"count": len(names), "first": names[0] if names else ""}
+        return answer | queries.totals()
 
-    def checked(rows: Any) -> list[int]:
-        count = len(audit)
-        if not (isinstance(rows, list) and all(type(x) is int and 0 <= x < count for x in rows)):
+    def checked_rows(rows: list[Any]) -> list[int]:
+        count = len(reviewed)
+        if not all(type(row) is int and 0 <= row < count for row in rows):
             abort(404, "The table has no such row.")
         return rows
 
-    def field(name: str, kind: type, default: Any = None) -> Any:
-        value = body.get(name, default) if isinstance(body := request.get_json(), dict) else None
-        if not isinstance(value, kind):
-            abort(400, f"The request lacks its {name}.")
-        return value
+    @app.url_value_preprocessor
+    def check_row_in_path(endpoint: str | None, values: Json | None) -> None:
+        if values and "row" in values:
+            checked_rows([values["row"]])
 
     @app.get("/")
     def page() -> Response:
@@ -94,85 +71,84 @@ def create_app(
 
     @app.get("/api/about")
     def describe() -> Json:
-        offers = {
-            "suggests": any(audit.table.suggestions),
-            "hasCopies": bool(len(board.selection.best_first)),
+        return {
+            **about,
+            "scores": list(queries.scores),
+            "hasSuggestions": any(reviewed.table.suggestions),
+            "hasCopies": len(state.selection.best_first) > 0,
         }
-        return {**about, "scores": list(queries.scores), **offers}
 
     @app.get("/api/totals")
     def totals() -> Json:
-        return current(queries.totals)
+        return up_to_date(queries.totals)
 
     @app.get("/api/overview")
     def overview() -> Json:
-        return current(queries.overview)
+        return up_to_date(queries.overview)
 
     @app.get("/api/rows")
     def rows() -> Response:
-        found = current(lambda: {"rows": queries.rows(request.args)})["rows"]
+        found = up_to_date(lambda: {"rows": queries.rows(request.args)})["rows"]
         return Response(found.tobytes(), mimetype="application/octet-stream")
 
     @app.get("/api/cards")
     def cards() -> Json:
-        wanted = checked(request.args.getlist("row", int))
-        return current(lambda: {"cards": queries.cards(wanted)})
+        wanted = checked_rows(request.args.getlist("row", int))
+        return up_to_date(lambda: {"cards": queries.cards(wanted)})
 
     @app.get("/api/histogram/<score>")
     def histogram(score: str) -> Json:
         return queries.histogram(score)
 
-    @app.get("/api/cut/<score>")
-    def cut(score: str) -> Json:
-        return current(lambda: queries.cut(score, request.args.get("at", "")))
-
-    @app.url_value_preprocessor
-    def check_row(endpoint: str | None, values: Json | None) -> None:
-        checked([values["row"]] if values and "row" in values else [])
+    @app.get("/api/threshold/<score>")
+    def threshold(score: str) -> Json:
+        return up_to_date(lambda: queries.around_threshold(score, request.args.get("at", "")))
 
     @app.get("/api/details/<int:row>")
     def details(row: int) -> Json:
-        on_disk = {"fault": audit.fault(row), "heatMap": bool(gallery.heat_map(row))}
-        return current(lambda: queries.details(row)) | on_disk
+        on_disk = {"fault": reviewed.fault(row), "heatMap": bool(gallery.heat_map(row))}
+        return up_to_date(lambda: queries.details(row)) | on_disk
 
     @app.get("/api/similar/<int:row>")
-    def similar_to(row: int) -> Json:
-        return similar.to(row)
+    def similar(row: int) -> Json:
+        return neighbours.of(row)
 
     @app.post("/api/decide")
     def decide() -> Json:
-        action, chosen = field("action", str), checked(field("rows", list))
-        label = field("label", str, "")
+        action = _field("action", str)
+        chosen = checked_rows(_field("rows", list))
+        label = _field("label", str, "")
         if not chosen:
             abort(400, "No image is chosen.")
-        return current(lambda: told(board.decide(action, chosen, label)))
+        return up_to_date(lambda: with_totals(state.decide(action, chosen, label)))
 
     @app.post("/api/undo")
     def undo() -> Json:
-        number = field("number", int)
-        return current(lambda: told(board.undo(number)))
+        number = _field("number", int)
+        return up_to_date(lambda: with_totals(state.undo(number)))
 
     @app.post("/api/lost")
     def lost() -> Json:
-        settle = board.restore_lost if field("restore", bool) else board.discard_lost
-        return current(lambda: told(settle()))
+        resolve = state.restore_lost if _field("restore", bool) else state.discard_lost
+        return up_to_date(lambda: with_totals(resolve()))
 
     @app.get("/thumbnail/<int:row>")
     def thumbnail(row: int) -> Response:
-        response = _sent(gallery.picture(row, THUMBNAIL))
-        response.headers["X-Changed"] = str(int(audit.fault(row) == CHANGED))
+        response = _send(gallery.image(row, THUMBNAIL_SIDE))
+        response.headers["X-Changed"] = str(int(reviewed.fault(row) == CHANGED))
         response.headers["Cache-Control"] = "private, max-age=60"
         return response
 
     @app.get("/original/<int:row>")
     def original(row: int) -> Response:
-        return _sent(gallery.picture(row, None))
+        return _send(gallery.image(row, None))
 
     @app.get("/heat-map/<int:row>")
     def heat_map(row: int) -> Response:
-        if not (path := gallery.heat_map(row)):
+        path = gallery.heat_map(row)
+        if not path:
             raise Unavailable("This image has no heat map. `rkm scan --heat-maps DIR` writes them.")
-        return _sent(Picture(path, "image/png"))
+        return _send(EncodedImage(path, "image/png"))
 
     @app.errorhandler(RKMError)
     def refused(error: RKMError) -> tuple[Json, int]:
@@ -192,14 +168,24 @@ def create_app(
 
     @app.after_request
     def protect(response: Response) -> Response:
-        response.headers.update(HEADERS)
+        response.headers.update(SECURITY_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     return app
 
 
-def _sent(picture: Picture) -> Response:
-    if isinstance(picture.content, Path):  # opened here, so that its name enters no header
-        return send_file(picture.content.open("rb"), picture.media_type)
-    return Response(picture.content, mimetype=picture.media_type)
+def _field(name: str, kind: type, default: Any = None) -> Any:
+    """Return a field of the request's JSON body, which must be of this type."""
+    body = request.get_json()
+    value = body.get(name, default) if isinstance(body, dict) else None
+    if not isinstance(value, kind):
+        abort(400, f"The request lacks its {name}.")
+    return value
+
+
+def _send(image: EncodedImage) -> Response:
+    if isinstance(image.content, Path):
+        # The file is opened here, so that its name enters no header.
+        return send_file(image.content.open("rb"), image.media_type)
+    return Response(image.content, mimetype=image.media_type)

@@ -1,4 +1,7 @@
-"""The only bytes of the user's that the server gives out: images and heat maps, by their row."""
+"""The images and heat maps of a set, in a form that a browser can show.
+
+These are the only bytes of the user's files that the server gives out.
+"""
 
 import io
 import re
@@ -15,15 +18,18 @@ from rkm.io.bit_depth import DEPTHS, choose_depth
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.formats.opening import upright
 from rkm.io.formats.samples import FULL
-from rkm.io.names import MISSING
 from rkm.review.reviewed_set import ReviewedSet
-from rkm.scan.columns import HEAT_MAP_KEY
+from rkm.scan.table import HEAT_MAP_KEY
 from rkm.utils.errors import RKMError
 from rkm.utils.threads import thread_pool
 
-THUMBNAIL = 360  # pixels; a card's width on a dense screen
-SMALL_FILE = 300_000  # bytes; such a file, if hardly larger than a thumbnail, serves as one
-IN_BROWSERS = {
+THUMBNAIL_SIDE = 360  # This is a card's width in pixels on a dense screen.
+# A file within these limits serves as its own thumbnail.
+SMALL_FILE_SIDE = 1.5 * THUMBNAIL_SIDE
+SMALL_FILE_BYTES = 300_000
+MAX_LOSSLESS_SIDE = 128  # The thumbnail of an image with a shorter edge up to this is a PNG.
+# The formats that every browser shows, with the bytes that their files start with.
+BROWSER_FORMATS = {
     "image/jpeg": rb"\xff\xd8\xff",
     "image/png": rb"\x89PNG",
     "image/gif": rb"GIF8",
@@ -32,98 +38,121 @@ IN_BROWSERS = {
 
 
 class Unavailable(Exception):
-    """The message says why there is no picture, and what to do."""
+    """An image cannot be shown. The message says why, and what to do."""
 
 
-class Picture(NamedTuple):
+class EncodedImage(NamedTuple):
     content: bytes | Path
     media_type: str
 
 
 class Gallery:
-    def __init__(self, audit: ReviewedSet, bit_depth: int | None) -> None:
-        self.audit, self.bit_depth = audit, bit_depth
-        self._root = audit.images.resolve()
-        self._one_large_at_a_time = threading.Lock()
-        self._finding_depth = threading.Lock()
-        self._knows_depth = bit_depth is not None
+    """The images of a reviewed set by their rows. Several threads may ask at once.
 
-    def picture(self, row: int, side: int | None) -> Picture:
-        """About `side` pixels long, or else the original, recoded if no browser reads it."""
-        if self.audit.array is not None:
-            image = decoding.from_pixels(self.audit.array[int(self.audit.names[row])])
-            return _coded(decoding.as_shown(image), side)
+    `bit_depth` is that of 16-bit files which declare none. None shows them as the scan read them.
+    """
+
+    def __init__(self, reviewed: ReviewedSet, bit_depth: int | None) -> None:
+        self.reviewed = reviewed
+        self._root = reviewed.images.resolve()
+        self._one_large_at_a_time = threading.Lock()
+        self._bit_depth = bit_depth
+        self._knows_depth = bit_depth is not None
+        self._depth_lock = threading.Lock()
+
+    def image(self, row: int, side: int | None) -> EncodedImage:
+        """Return a thumbnail of about `side` pixels or, without a side, the image at full size."""
+        if self.reviewed.array is not None:
+            pixels = self.reviewed.array[int(self.reviewed.names[row])]
+            return _encode(decoding.as_shown(decoding.from_pixels(pixels)), side)
         path = self._file(row)
         try:
-            return self._of_file(path, side)
+            return self._read(path, side)
         except NotAnImage:
             raise Unavailable("This file is no image.") from None
         except Unreadable as error:
             raise Unavailable(f"This file cannot be shown: {error}.") from None
 
     def heat_map(self, row: int) -> Path | None:
-        """Only a file that says it is this very image's, so a table cannot name any other."""
-        table = self.audit.table
-        path, wanted = table.path.parent / table.heat_maps[row], table.hashes[row].decode()
-        if not (table.heat_maps[row] and wanted):
+        """Return the row's heat map, or None if it has none.
+
+        The file must carry this image's hash, so that a table cannot expose any other file.
+        """
+        table = self.reviewed.table
+        image_hash = self.reviewed.hashes[row]
+        if not (table.heat_maps[row] and image_hash):
             return None
+        path = table.path.parent / table.heat_maps[row]
         with (
             suppress(Unreadable, NotAnImage),
             decoding.reading(path) as file,
             Image.open(file, formats=["PNG"]) as image,
         ):
-            return path if image.info.get(HEAT_MAP_KEY) == wanted else None
+            return path if image.info.get(HEAT_MAP_KEY) == image_hash else None
         return None
 
     def _file(self, row: int) -> Path:
-        audit = self.audit
-        if not (audit.present[row] and (path := audit.file(row)).is_file()):
+        """Return the row's file, if it lies within the folder or has the hash in the table."""
+        reviewed = self.reviewed
+        if not (reviewed.present[row] and reviewed.file(row).is_file()):
             raise Unavailable(
-                f"This file is {MISSING}: it is not in the folder. Scan again to update the table."
+                "This file is missing: it is not in the folder. Scan again to update the table."
             )
-        inside = path.resolve().is_relative_to(self._root)
-        if not inside and (not audit.table.hashes[row] or audit.fault(row)):
+        path = reviewed.file(row)
+        is_inside = path.resolve().is_relative_to(self._root)
+        if not is_inside and (not reviewed.hashes[row] or reviewed.fault(row)):
             raise Unavailable(
                 "This is a link out of the folder, and the table has no hash that matches it. "
                 "Review a new table of `rkm scan`."
             )
         return path
 
-    def _of_file(self, path: Path, side: int | None) -> Picture:
+    def _read(self, path: Path, side: int | None) -> EncodedImage:
+        """Return the file itself where a browser shows that as the scan saw it, or else recode."""
         with decoding.opened(path) as source:
-            small = max(source.size) <= 1.5 * THUMBNAIL and path.stat().st_size <= SMALL_FILE
-            if (small or not side) and not source.deep and source.is_srgb():
-                with path.open("rb") as file:
-                    head = file.read(12)
-                for kind, signature in IN_BROWSERS.items():
-                    turns = source.orientation == 1 or kind == "image/jpeg"
-                    if turns and re.match(signature, head, re.DOTALL):
-                        return Picture(path.read_bytes() if small else path, kind)
+            is_small = (
+                max(source.size) <= SMALL_FILE_SIDE and path.stat().st_size <= SMALL_FILE_BYTES
+            )
+            if (is_small or not side) and not source.deep and source.is_srgb():
+                media_type = _browser_format(path)
+                # Browsers reliably apply the EXIF orientation only to a JPEG.
+                if media_type and (source.orientation == 1 or media_type == "image/jpeg"):
+                    return EncodedImage(path.read_bytes() if is_small else path, media_type)
             depth = self._depth_of_set() if source.deep else None
-            large = source.size[0] * source.size[1] > decoding.LARGE_PIXELS
-            with self._one_large_at_a_time if large else nullcontext():
+            is_large = source.size[0] * source.size[1] > decoding.LARGE_PIXELS
+            with self._one_large_at_a_time if is_large else nullcontext():
                 image = decoding.as_shown(source.load(side), depth)
-                return _coded(image, side, source.orientation)
+                return _encode(image, side, source.orientation)
 
     def _depth_of_set(self) -> int | None:
-        """The depth that the scan read at. It is sought only once a deep file is to be shown."""
-        with self._finding_depth:
+        """Return the depth that the scan read at. It is sought only once a file needs it."""
+        with self._depth_lock:
             if not self._knows_depth:
-                recorded = _recorded_depth(self.audit.table.path)
-                self.bit_depth = recorded or choose_depth(self._deep_files(), None)[0]
+                recorded = _recorded_depth(self.reviewed.table.path)
+                self._bit_depth = recorded or choose_depth(self._deep_files(), None)[0]
                 self._knows_depth = True
-        return self.bit_depth
+        return self._bit_depth
 
     def _deep_files(self) -> list[Path]:
-        """In the order of their names, as the scan had them."""
-        paths = sorted(map(self.audit.file, np.flatnonzero(self.audit.present).tolist()), key=str)
+        """Return the files with more than 8 bits a sample, in the order that the scan had them."""
+        rows = np.flatnonzero(self.reviewed.present).tolist()
+        paths = sorted(map(self.reviewed.file, rows), key=str)
         with thread_pool() as pool:
             deep = pool.map(_is_deep, paths)
         return [path for path, is_deep in zip(paths, deep, strict=True) if is_deep]
 
 
+def _browser_format(path: Path) -> str | None:
+    with path.open("rb") as file:
+        head = file.read(12)
+    for media_type, start in BROWSER_FORMATS.items():
+        if re.match(start, head, re.DOTALL):
+            return media_type
+    return None
+
+
 def _recorded_depth(table: Path) -> int | None:
-    """From the column `bit_depth`, which only the table of a set with deep files has."""
+    """Return the table's `bit_depth`. Only the table of a set with 16-bit files has that column."""
     with suppress(RKMError, OSError, ValueError), tables.open_sheet(table, ["bit_depth"]) as sheet:
         cells = (row[sheet.places["bit_depth"]] for _, row in sheet.rows)
         depth = float(next(filter(str.strip, cells), ""))
@@ -138,11 +167,11 @@ def _is_deep(path: Path) -> bool:
         return False
 
 
-def _coded(image: Image.Image, side: int | None, orientation: int = 1) -> Picture:
-    """Lossless, but for the thumbnail of a photograph."""
-    size, file = image.size, io.BytesIO()
+def _encode(image: Image.Image, side: int | None, orientation: int = 1) -> EncodedImage:
+    """Return the image upright and without loss, except that a photo's thumbnail is a JPEG."""
+    kind = "jpeg" if side and min(image.size) > MAX_LOSSLESS_SIDE else "png"
     if side:
         image.thumbnail((side, side))
-    kind = "jpeg" if side and min(size) > 128 else "png"
+    file = io.BytesIO()
     upright(image, orientation).save(file, kind, quality=85, compress_level=1, icc_profile=None)
-    return Picture(file.getvalue(), f"image/{kind}")
+    return EncodedImage(file.getvalue(), f"image/{kind}")

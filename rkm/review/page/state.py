@@ -1,4 +1,4 @@
-"""The decisions of a review, row by row, and the changes that can be undone."""
+"""The state of a review: each row's decision and class, the reviewer's actions, and their undo."""
 
 import itertools
 import threading
@@ -8,216 +8,255 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkm.io.decisions.table import KEEP, REJECT, Decision, checked_label, checked_new_label
-from rkm.review.reviewed_set import CHANGED, ReviewedSet
-from rkm.review.selection import STATES, Selection
+from rkm.io.decisions.table import KEEP, REJECTED, Decision, checked_label, checked_new_label
+from rkm.review.reviewed_set import ReviewedSet
+from rkm.review.selection import NO_GROUP, STATES, UNDECIDED, Selection, availability
 from rkm.review.store import Changes, DecisionStore
 from rkm.utils.errors import RKMError
 
-REMEMBERED = 5_000_000  # images, over all the changes that can be undone
+ACTIONS = (
+    "keep",  # Keep the images, each instead of any copy of it that was kept.
+    "reject",
+    "clear",  # Make the images undecided.
+    "relabel",  # Keep the images under a given label.
+    "accept",  # Keep the images under the labels that the scan suggests.
+    "prefer",  # Keep one image, and reject all its copies.
+    "keep_too",  # Keep the images, and also the copies that stand for their groups now.
+    "reject_group",  # Reject the images with all their copies.
+)
+MAX_UNDO_IMAGES = 5_000_000  # The oldest changes are forgotten once all hold more than this.
 # Up to this many images are hashed anew when they are decided on. A larger decision is about the
 # table's findings, and so about the content that the scan saw or the page has shown since.
-REHASHED = 1_000
-ACTIONS = ("keep", "reject", "clear", "relabel", "accept", "prefer", "keep_too", "reject_group")
-REJECTED = Decision(REJECT, "")
+MAX_REHASHED = 1_000
 
 
-class Change(NamedTuple):
+class UndoStep(NamedTuple):
     before: Changes
     after: Changes
-    hashes: dict[str, str]  # of the images at that time
+    hashes: dict[str, str]  # the content that each image had when it was decided on
 
 
-class Done(NamedTuple):
-    number: int | None  # by which it is undone; None if nothing changed
-    changed: int
-    passed_over: int = 0  # images that an undo left, since they were decided on again
-    entered: Sequence[str] = ()  # copies that have taken the place of one that was decided on
+class ActionResult(NamedTuple):
+    number: int | None  # the number by which the change is undone, or None if nothing changed
+    changed: int  # how many images have another decision now
+    passed_over: int = 0  # how many images an undo left alone, since they were decided on again
+    entered: Sequence[str] = ()  # copies that have taken the place of an image that was decided on
     left: Sequence[str] = ()  # copies that have left the clean set in favour of a kept one
 
 
 class ReviewState:
-    """Its callers hold `lock`."""
+    """The decisions of a store as arrays over the table's rows. Every caller must hold `lock`.
 
-    def __init__(self, audit: ReviewedSet, ledger: DecisionStore) -> None:
-        self.audit, self.ledger, self.lock = audit, ledger, threading.Lock()
-        self.version = 0  # rises with each change, whoever made it
-        self.codes = {label: code for code, label in enumerate(sorted({*audit.labels}))}
-        self.selection = Selection(audit)
-        self._own = np.array([self.codes[label] for label in audit.labels], np.int32)
-        self._rows = {name: row for row, name in enumerate(audit.names)}
-        self._members = defaultdict(list)  # of each group of copies, the best first
+    `states` has each row's value in `STATES`, `classes` the code of its class after any
+    relabelling, and `chosen` whether it is in the clean set.
+    """
+
+    def __init__(self, reviewed: ReviewedSet, store: DecisionStore) -> None:
+        self.reviewed = reviewed
+        self.store = store
+        self.lock = threading.Lock()
+        self.version = 0  # This rises with each change, whoever made it.
+        self.selection = Selection(reviewed)
+        self.class_codes = {label: code for code, label in enumerate(sorted(set(reviewed.labels)))}
+        codes = [self.class_codes[label] for label in reviewed.labels]
+        self._original_classes = np.array(codes, np.int32)
+        self._row_of = {name: row for row, name in enumerate(reviewed.names)}
+        self._members = defaultdict(list)  # the rows of each group of copies, the best first
         for row in self.selection.best_first.tolist():
             self._members[self.selection.groups[row]].append(row)
-        self._unopened: set[str] = set()  # the names that could not be read, when last mirrored
-        self._changes: dict[int, Change] = {}
+        self._unreadable: set[str] = set()  # the files that had a fault at the last rebuild
+        self._undo_steps: dict[int, UndoStep] = {}
         self._numbers = itertools.count(1)
-        self._mirror_all()
+        self._rebuild_arrays()
 
     def refresh(self) -> None:
-        if self.ledger.refresh() or self._unopened != self.audit.index.faults.keys():
-            self._mirror_all()
+        """Catch up with what other programs have done to the decisions file or the images."""
+        if self.store.refresh() or self._unreadable != self.reviewed.index.faults.keys():
+            self._rebuild_arrays()
 
     def decided(self, row: int) -> Decision | None:
-        return self.ledger.decisions.get(self.audit.names[row])
+        return self.store.decisions.get(self.reviewed.names[row])
 
     def relabelled(self) -> np.ndarray:
-        return self.classes != self._own
+        return self.classes != self._original_classes
 
     def substitutes(self) -> np.ndarray:
-        """Whether each row is an undecided copy that takes the place of the scan's choice."""
+        """Return whether each row is an undecided copy that stands in for its representative."""
         groups = self.selection.groups
-        is_copy = (groups >= 0) & (groups != np.arange(len(groups)))
-        return self.chosen & is_copy & (self.states == 0)
+        is_copy = (groups != NO_GROUP) & (groups != np.arange(len(groups)))
+        return self.chosen & is_copy & (self.states == UNDECIDED)
 
     def group(self, row: int) -> list[int]:
-        """Its group of copies, the scan's choice first; empty if it has none.
+        """Return the row's group of copies, with the representative first, or an empty list.
 
         A file that has changed since the scan is no longer known to be a copy.
         """
-        members = [] if self._changed[row] else self._members.get(self.selection.groups[row], [])
+        if self._changed[row]:
+            return []
+        members = self._members.get(self.selection.groups[row], [])
         return [copy for copy in members if not self._changed[copy]]
 
-    def decide(self, action: str, rows: Sequence[int], label: str = "") -> Done:
+    def decide(self, action: str, rows: Sequence[int], label: str = "") -> ActionResult:
+        """Apply one of the `ACTIONS` to these rows, and save it. Only "relabel" takes a label."""
         if action not in ACTIONS:
             raise RKMError(f"{action!r} is no action. There are: {', '.join(ACTIONS)}.")
         if action == "relabel" and not label.strip():
             raise RKMError("The label is empty. Type a class.")
         if action == "accept":
-            rows = [row for row in rows if self.audit.table.suggestions[row]]
-        names = self.audit.names
-        if len(rows) <= REHASHED:
+            rows = [row for row in rows if self.reviewed.table.suggestions[row]]
+        names = self.reviewed.names
+        if len(rows) <= MAX_REHASHED:
             copies = [copy for group in self._groups(rows) for copy in group]
-            self.audit.index.read([names[row] for row in {*rows, *copies[:REHASHED]}])
+            self.reviewed.index.read([names[row] for row in {*rows, *copies[:MAX_REHASHED]}])
             self.refresh()
-        was_chosen, targets = self.chosen, set(rows)
 
-        def choose() -> Changes:
-            return {names[row]: each for row, each in self._decisions(action, rows, label).items()}
+        def changes() -> Changes:
+            by_row = self._decisions_for(action, rows, label)
+            return {names[row]: decided for row, decided in by_row.items()}
 
-        done = self._apply(choose)
-        if action in ("prefer", "reject_group") or done.number is None:
-            return done
-        others = [row for row in np.flatnonzero(was_chosen != self.chosen) if row not in targets]
-        changed = self._changes[done.number].after
-        return done._replace(
-            changed=sum(names[row] in changed for row in targets) or done.changed,
-            entered=[names[row] for row in others if self.chosen[row]],
-            left=[names[row] for row in others if not self.chosen[row]],
+        was_chosen = self.chosen
+        result = self._apply(changes)
+        if action in ("prefer", "reject_group") or result.number is None:
+            return result
+        # The other actions are about the given rows, so their effect on copies is told apart.
+        targets = set(rows)
+        copies = [row for row in np.flatnonzero(was_chosen != self.chosen) if row not in targets]
+        changed = self._undo_steps[result.number].after
+        return result._replace(
+            changed=sum(names[row] in changed for row in targets) or result.changed,
+            entered=[names[row] for row in copies if self.chosen[row]],
+            left=[names[row] for row in copies if not self.chosen[row]],
         )
 
-    def undo(self, number: int) -> Done:
-        """Its own number redoes it. What has been decided since, as in another tab, stands."""
-        if not (change := self._changes.get(number)):
+    def undo(self, number: int) -> ActionResult:
+        """Undo the change with this number. Undoing the result's own number redoes it.
+
+        An image is left alone if it has been decided on since, as in another tab, or has changed.
+        """
+        step = self._undo_steps.get(number)
+        if not step:
             raise RKMError("That change is too long ago to undo. Decide on its images again.")
 
-        def back() -> Changes:
-            now, hashes = self.ledger.decisions, self.audit.index.known
+        def changes() -> Changes:
+            decisions = self.store.decisions
+            hashes = self.reviewed.index.known
             return {
                 name: decided
-                for name, decided in change.before.items()
-                if now.get(name) == change.after[name] and hashes[name] == change.hashes[name]
+                for name, decided in step.before.items()
+                if decisions.get(name) == step.after[name] and hashes[name] == step.hashes[name]
             }
 
-        done = self._apply(back)
-        self._changes.pop(number, None)
-        return done._replace(passed_over=len(change.before) - done.changed)
+        result = self._apply(changes)
+        self._undo_steps.pop(number, None)
+        return result._replace(passed_over=len(step.before) - result.changed)
 
-    def restore_lost(self) -> Done:
+    def restore_lost(self) -> ActionResult:
         """Bring back the decisions that an older copy of their file has overwritten."""
-        return self._apply(lambda: dict(self.ledger.lost))
+        return self._apply(lambda: dict(self.store.lost))
 
-    def discard_lost(self) -> Done:
-        self.ledger.discard_lost()
-        self._mirror_all()
-        return Done(None, 0)
+    def discard_lost(self) -> ActionResult:
+        self.store.discard_lost()
+        self._rebuild_arrays()
+        return ActionResult(None, 0)
 
-    def _decisions(
+    def _decisions_for(
         self, action: str, rows: Sequence[int], label: str
     ) -> dict[int, Decision | None]:
-        if action in ("reject", "clear"):
-            return dict.fromkeys(rows, REJECTED if action == "reject" else None)
+        """Return the new decision on every row that the action affects, copies included."""
+        if action == "reject":
+            return dict.fromkeys(rows, REJECTED)
+        if action == "clear":
+            return dict.fromkeys(rows, None)
+        if action == "prefer":
+            return {**dict.fromkeys(self.group(rows[0]), REJECTED), rows[0]: self._kept(rows[0])}
         copies = {copy for group in self._groups(rows) for copy in group}
         if action == "reject_group":
             return dict.fromkeys(sorted({*rows, *copies}), REJECTED)
-        if action == "prefer":
-            return {**dict.fromkeys(self.group(rows[0]), REJECTED), rows[0]: self._kept(rows[0])}
         if action == "keep_too":
             staying = [copy for copy in sorted(copies) if self.chosen[copy]]
             return {row: self._kept(row) for row in (*rows, *staying)}
+
         # Keeping a copy means that one, so the others of its group are no longer kept.
-        rows = self._one_of_each_group(rows)
         decisions: dict[int, Decision | None] = {}
-        for row in rows:
+        for row in self._one_of_each_group(rows):
             if not self._is_kept(row):
                 decisions |= {copy: None for copy in self.group(row) if self._is_kept(copy)}
             if action == "keep":
                 decisions[row] = self._kept(row)
             else:
-                new_label = label if action == "relabel" else self.audit.table.suggestions[row]
-                decisions[row] = self._relabelled(row, new_label)
+                new_label = label if action == "relabel" else self.reviewed.table.suggestions[row]
+                decisions[row] = self._kept_as(row, new_label)
         return decisions
 
     def _groups(self, rows: Sequence[int]) -> list[list[int]]:
-        """Each group of copies that has one of these rows."""
+        """Return each group of copies that holds one of these rows."""
         examples = {self.selection.groups[row]: row for row in rows if not self._changed[row]}
-        return [self.group(row) for group, row in examples.items() if group >= 0]
+        return [self.group(row) for group, row in examples.items() if group != NO_GROUP]
 
     def _one_of_each_group(self, rows: Sequence[int]) -> list[int]:
-        """Of several copies among these rows: those that are kept already, or else the best."""
-        wanted, spare = set(rows), set()
+        """Return the rows, but of several copies only those that are kept, or else the best."""
+        given = set(rows)
+        spare = set()
         for group in self._groups(rows):
-            copies = [row for row in group if row in wanted]
+            copies = [row for row in group if row in given]
             best = min(copies, key=lambda row: (not self.chosen[row], self.states[row]))
             kept = {row for row in copies if self._is_kept(row)}
             spare |= set(copies) - (kept or {best})
         return [row for row in rows if row not in spare]
 
     def _is_kept(self, row: int) -> bool:
-        return (decided := self.decided(row)) is not None and decided.decision == KEEP
+        decided = self.decided(row)
+        return decided is not None and decided.decision == KEEP
 
     def _kept(self, row: int) -> Decision:
-        return Decision(KEEP, earlier.label if (earlier := self.decided(row)) else "")
+        """Return the decision that keeps the row, with any new label that it has been given."""
+        decided = self.decided(row)
+        return Decision(KEEP, decided.label if decided else "")
 
-    def _relabelled(self, row: int, label: str) -> Decision:
-        classes = self.audit.classes
-        label = classes.spelt(label)
-        if label == self.audit.labels[row]:
+    def _kept_as(self, row: int, label: str) -> Decision:
+        """Return the decision that keeps the row under this label, which must suit a folder."""
+        classes = self.reviewed.classes
+        label = classes.canonical(label)
+        if label == self.reviewed.labels[row]:
             return Decision(KEEP, "")
         check = checked_label if label in classes.existing else checked_new_label
         return Decision(KEEP, check(label))
 
-    def _apply(self, choose: Callable[[], Changes]) -> Done:
-        readings = self.ledger.readings
+    def _apply(self, changes: Callable[[], Changes]) -> ActionResult:
+        """Save the changes, bring the arrays up to date, and remember how to undo it."""
+        load_count = self.store.load_count
         try:
-            before = self.ledger.change(choose)
+            before = self.store.change(changes)
         finally:
-            if self.ledger.readings != readings:
-                self._mirror_all()
-        self._mirror(after := {name: self.ledger.decisions.get(name) for name in before})
+            if self.store.load_count != load_count:
+                self._rebuild_arrays()
+        after = {name: self.store.decisions.get(name) for name in before}
+        self._update_arrays(after)
         if not before:
-            return Done(None, 0)
-        hashes = {name: self.audit.index.known[name] for name in before}
-        self._changes[number := next(self._numbers)] = Change(before, after, hashes)
-        while sum(len(change.before) for change in self._changes.values()) > REMEMBERED:
-            del self._changes[min(self._changes)]
-        return Done(number, len(before))
+            return ActionResult(None, 0)
 
-    def _mirror_all(self) -> None:
-        audit = self.audit
-        self._unopened = set(audit.index.faults)
-        faults = [audit.known_fault(row) for row in range(len(audit))]
-        self._changed = np.array([fault == CHANGED for fault in faults])
-        self._available = self._changed | np.array([fault is None for fault in faults])
-        self.states, self.classes = np.zeros(len(audit), np.int8), self._own.copy()
-        self._mirror(self.ledger.decisions)
+        number = next(self._numbers)
+        hashes = {name: self.reviewed.index.known[name] for name in before}
+        self._undo_steps[number] = UndoStep(before, after, hashes)
+        while sum(len(step.before) for step in self._undo_steps.values()) > MAX_UNDO_IMAGES:
+            del self._undo_steps[min(self._undo_steps)]
+        return ActionResult(number, len(before))
 
-    def _mirror(self, changes: Changes) -> None:
+    def _rebuild_arrays(self) -> None:
+        self._unreadable = set(self.reviewed.index.faults)
+        self._available, self._changed = availability(self.reviewed.known_faults())
+        self.states = np.full(len(self.reviewed), UNDECIDED, np.int8)
+        self.classes = self._original_classes.copy()
+        self._update_arrays(self.store.decisions)
+
+    def _update_arrays(self, changes: Changes) -> None:
         for name, decided in changes.items():
-            if (row := self._rows.get(name)) is not None:
-                self.states[row] = STATES[decided.decision] if decided else 0
-                given = self.audit.classes.spelt(decided.label) if decided else ""
-                label = given or self.audit.labels[row]
-                self.classes[row] = self.codes.setdefault(label, len(self.codes))
+            row = self._row_of.get(name)
+            if row is None:
+                continue
+            self.states[row] = STATES[decided.decision] if decided else UNDECIDED
+            new_label = self.reviewed.classes.canonical(decided.label) if decided else ""
+            label = new_label or self.reviewed.labels[row]
+            self.classes[row] = self.class_codes.setdefault(label, len(self.class_codes))
         self.chosen: np.ndarray = self.selection.chosen(self.states, self._available, self._changed)
         self.version += 1

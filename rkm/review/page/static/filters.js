@@ -1,37 +1,41 @@
-// The grid's filter, which lives in the address, so that Back and a reload keep it.
+// The grid's filter and its menus. The filter lives in the address, so Back and a reload keep it.
 
 import { $, fill, findingName, link, make, number } from "./dom.js";
-import { get, known } from "./server.js";
+import { get, server } from "./server.js";
 
-const TYPING = 150; // ms
+const TYPING_DELAY_MS = 150;
+// These parts of a filter have no menu. Links set them, and one button removes them.
 const EXTRAS = ["score", "above", "below", "alone", "group"];
 const form = $("#filters");
 const { finding, label, decision, name } = form.elements;
 let typing;
-let listed = null; // what the menus hold
+let listedClasses = null; // The menus are rebuilt only when the classes change.
 
 export const currentFilter = () =>
   Object.fromEntries(new URLSearchParams(location.hash.split("?")[1]));
 
+/** Sets the menus to the filter in the address. */
 export async function showFilter() {
   const { findings, classes } = await get("overview");
   const filter = currentFilter();
   const option = (value, text) => make("option", { value }, text);
   const labels = new Set(classes.map((each) => each.name));
   if ("label" in filter) labels.add(filter.label);
-  if (listed !== (listed = JSON.stringify([...labels].sort()))) {
+  const classesNow = JSON.stringify([...labels].sort());
+  if (classesNow !== listedClasses) {
+    listedClasses = classesNow;
     fill(
       finding,
       option("", "All images"),
-      option("flagged", `Flagged (${number(known.totals.flagged.total)})`),
+      option("flagged", `Flagged (${number(server.totals.flagged.total)})`),
       findings.map((each) =>
         option(each.name, `${findingName(each.name)} (${number(each.total)})`),
       ),
-      known.about.hasCopies && option("substitute", "Stays for its group"),
+      server.about.hasCopies && option("substitute", "Stays for its group"),
       option("unflagged", "Not flagged"),
-      known.totals.missing > 0 && option("missing", `Missing (${number(known.totals.missing)})`),
+      server.totals.missing > 0 && option("missing", `Missing (${number(server.totals.missing)})`),
     );
-    // A mark in front tells the images without a class from all classes.
+    // A value starts with "=", so that "(no class)" differs from "Any class".
     const sorted = [...labels].sort(new Intl.Collator(undefined, { numeric: true }).compare);
     fill(
       label,
@@ -51,6 +55,7 @@ export async function showFilter() {
   Object.assign($("#extra"), { hidden: !extra, textContent: `${extra} ✕` });
 }
 
+/** Changes these parts of the filter. A null removes one. */
 function change(changes) {
   const entries = Object.entries({ ...currentFilter(), ...changes });
   location.hash = link(
@@ -69,7 +74,7 @@ label.onchange = () => change({ label: label.value ? label.value.slice(1) : null
 decision.onchange = () => change({ decision: decision.value || null });
 name.oninput = () => {
   clearTimeout(typing);
-  typing = setTimeout(search, TYPING);
+  typing = setTimeout(search, TYPING_DELAY_MS);
 };
 $("#extra").onclick = () => change(Object.fromEntries(EXTRAS.map((key) => [key, null])));
 form.onsubmit = (event) => event.preventDefault();

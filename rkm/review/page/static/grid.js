@@ -1,35 +1,115 @@
 // The images of a filter, with a cursor and a selection. A decided image stays in its place until
-// the filter is applied again, so that nothing moves under the hand.
+// the filter is applied again, so that nothing moves while the user is deciding.
 
 import { card } from "./cards.js";
-import { decide, settled } from "./deciding.js";
+import { decide, settled } from "./decisions.js";
 import { $, $$, clamp, fill, make, number, plural } from "./dom.js";
 import { currentFilter, showFilter } from "./filters.js";
-import { getRows, known } from "./server.js";
-import { Sheet } from "./sheet.js";
+import { getRows, server } from "./server.js";
 import { openViewer } from "./viewer.js";
 
-const OF_COPIES = ["duplicate", "leak", "conflict", "substitute"];
+const COPY_FILTERS = ["duplicate", "leak", "conflict", "substitute"];
+// These sizes are in pixels.
+const CARD_WIDTH = 176;
+const CAPTION_HEIGHT = 48;
+const GAP = 12;
+const MAX_HEIGHT = 8_000_000; // Browsers limit the height of an element.
 const grid = $("#grid");
-const sheet = new Sheet(create);
-const selected = new Set(); // places
+const content = $("#grid-content");
+
+/** A scrolling grid of any length, of which only the cards in sight exist. */
+class VirtualGrid {
+  cards = new Map(); // by position
+  length = 0;
+
+  /** `create` returns the card for a position. */
+  constructor(create) {
+    this.create = create;
+    grid.addEventListener("scroll", () => this.draw(), { passive: true });
+    new ResizeObserver(() => this.measure()).observe(grid);
+  }
+
+  reset(length) {
+    this.length = length;
+    this.cards.clear();
+    content.replaceChildren();
+    grid.scrollTop = 0;
+    this.measure();
+  }
+
+  /** Fits the columns to the window. A grid over MAX_HEIGHT scrolls faster than its scroll bar. */
+  measure() {
+    if (!grid.clientWidth) return;
+    const room = grid.clientWidth - GAP;
+    this.columns = Math.max(1, Math.floor(room / (CARD_WIDTH + GAP)));
+    this.cellWidth = room / this.columns;
+    this.cellHeight = Math.round((this.cellWidth - GAP) * 0.75) + CAPTION_HEIGHT + GAP;
+    this.page = this.columns * Math.max(1, Math.floor(grid.clientHeight / this.cellHeight));
+    const whole = Math.ceil(this.length / this.columns) * this.cellHeight + GAP;
+    const height = Math.min(whole, MAX_HEIGHT);
+    this.scale =
+      whole > MAX_HEIGHT ? (whole - grid.clientHeight) / (height - grid.clientHeight) : 1;
+    content.style.height = `${this.length ? height : 0}px`;
+    content.style.setProperty("--width", `${this.cellWidth - GAP}px`);
+    content.style.setProperty("--height", `${this.cellHeight - GAP}px`);
+    this.draw();
+  }
+
+  /** Creates and places the cards in sight, with one line to spare, and removes the others. */
+  draw() {
+    if (!this.columns) return;
+    const top = grid.scrollTop * this.scale;
+    const shift = grid.scrollTop - top;
+    const startOf = (line) => clamp(line * this.columns, 0, this.length);
+    const first = startOf(Math.floor(top / this.cellHeight) - 1);
+    const end = startOf(Math.ceil((top + grid.clientHeight) / this.cellHeight) + 1);
+    for (const [at, element] of this.cards) {
+      if (at >= first && at < end) continue;
+      element.remove();
+      this.cards.delete(at);
+    }
+    for (let at = first; at < end; at++) {
+      if (!this.cards.has(at)) this.cards.set(at, content.appendChild(this.create(at)));
+      const { style } = this.cards.get(at);
+      style.left = `${GAP + (at % this.columns) * this.cellWidth}px`;
+      style.top = `${Math.round(GAP + Math.floor(at / this.columns) * this.cellHeight + shift)}px`;
+    }
+  }
+
+  /** Scrolls as little as brings this position into sight. */
+  reveal(at) {
+    const above = Math.floor(at / this.columns) * this.cellHeight;
+    const below = above + this.cellHeight + GAP - grid.clientHeight;
+    const top = grid.scrollTop * this.scale;
+    if (top > above) grid.scrollTop = Math.floor(above / this.scale);
+    else if (top < below) grid.scrollTop = Math.ceil(below / this.scale);
+    this.draw();
+  }
+}
+
+const layout = new VirtualGrid(createCard);
+const selected = new Set(); // positions in `rows`
 let rows = new Int32Array();
 let cursor = 0;
-let anchor = 0; // where a range starts
+let anchor = 0; // the position at which a selected range starts
 let loading = null;
+let selecting = null; // A key pressed right after A waits for this, and acts on all images.
 
+/** Lists the filter's images. With `again`, the cursor stays if they turn out to be the same. */
 export function showGrid(again = false) {
-  const task = (loading = load(again, () => loading === task).finally(() => {
-    if (loading !== task) return;
+  const isLatest = () => loading === task;
+  const task = load(again, isLatest).finally(() => {
+    if (!isLatest()) return;
     loading = null;
     grid.ariaBusy = "false";
-  }));
+  });
+  loading = task;
   return task;
 }
 
 async function load(again, isLatest) {
   const filter = currentFilter();
-  const isOfCopies = "group" in filter || OF_COPIES.includes(filter.finding);
+  const isOfCopies = "group" in filter || COPY_FILTERS.includes(filter.finding);
   for (const button of $$("#actions .for-copies")) button.hidden = !isOfCopies;
   grid.ariaBusy = "true";
   if (!again) $("#count").textContent = "Loading…";
@@ -47,7 +127,7 @@ async function load(again, isLatest) {
   selected.clear();
   if (!same) {
     cursor = anchor = 0;
-    sheet.reset(rows.length);
+    layout.reset(rows.length);
   }
   $("#count").textContent = failure
     ? ""
@@ -57,27 +137,36 @@ async function load(again, isLatest) {
   mark();
 }
 
+/** Returns a heading and a sentence on why the grid is empty. */
+function whyEmpty(filter, failure) {
+  const { total, undecided } = server.totals.flagged;
+  if (failure) return ["These images could not be listed", failure.message];
+  if (filter.finding === "flagged" && !total) {
+    return [
+      "Nothing is flagged",
+      "The images nearest to the threshold come first among all images.",
+    ];
+  }
+  if (filter.finding === "flagged" && filter.decision === "undecided" && !undecided) {
+    return [
+      "Every flagged image is decided",
+      "The overview has the command that writes the clean set.",
+    ];
+  }
+  return ["No image matches", "Loosen a filter, or clear them all."];
+}
+
 function explainEmpty(filter, failure) {
-  const onlyOpen = filter.finding === "flagged" && !known.totals.flagged.undecided;
-  const [title, text] = failure
-    ? ["These images could not be listed", failure.message]
-    : onlyOpen && !known.totals.flagged.total
-      ? ["Nothing is flagged", "The images nearest to the cut come first among all images."]
-      : onlyOpen && filter.decision === "undecided"
-        ? [
-            "Every flagged image is decided",
-            "The overview has the command that writes the clean set.",
-          ]
-        : ["No image matches", "Loosen a filter, or clear them all."];
+  const [title, text] = whyEmpty(filter, failure);
   const all = make("a.button", { href: "#images" }, "Show all images");
   fill($("#empty"), make("h2", {}, title), make("p", {}, text), all);
 }
 
-function create(at) {
+function createCard(at) {
   const filter = currentFilter();
   const score =
-    filter.score ?? (known.about.scores.includes(filter.finding) ? filter.finding : "score");
-  const element = Object.assign(card(rows[at], score), { id: `place-${at}`, role: "option" });
+    filter.score ?? (server.about.scores.includes(filter.finding) ? filter.finding : "score");
+  const element = Object.assign(card(rows[at], score), { id: `position-${at}`, role: "option" });
   const button = (action, title, sign) =>
     make(`button.${action}`, { title, tabIndex: -1, value: action }, sign);
   element.append(
@@ -105,9 +194,10 @@ function markCard(element, at) {
   element.classList.toggle("cursor", at === cursor);
 }
 
+/** Shows the cursor and the selection. */
 function mark() {
-  sheet.cards.forEach(markCard);
-  grid.setAttribute("aria-activedescendant", `place-${cursor}`);
+  layout.cards.forEach(markCard);
+  grid.setAttribute("aria-activedescendant", `position-${cursor}`);
   grid.classList.toggle("selecting", selected.size > 0);
   fill(
     $("#select-all"),
@@ -115,20 +205,20 @@ function mark() {
       ? ["Select none ", make("kbd", {}, "Esc")]
       : ["Select all ", make("kbd", {}, "A")]),
   );
-  const place = rows.length ? `Image ${number(cursor + 1)} of ${number(rows.length)}` : "";
-  $("#target").textContent = selected.size ? `${number(selected.size)} selected` : place;
+  const position = rows.length ? `Image ${number(cursor + 1)} of ${number(rows.length)}` : "";
+  $("#target").textContent = selected.size ? `${number(selected.size)} selected` : position;
   for (const button of $$("#actions button")) button.disabled = !rows.length;
 }
 
 function moveTo(at, extending = false) {
-  const span = (end, visit) => {
+  const visitRange = (end, visit) => {
     for (let each = Math.min(anchor, end); each <= Math.max(anchor, end); each++) visit(each);
   };
-  if (extending) span(cursor, (each) => selected.delete(each));
+  if (extending) visitRange(cursor, (each) => selected.delete(each));
   cursor = clamp(at, 0, rows.length - 1);
-  if (extending) span(cursor, (each) => selected.add(each));
+  if (extending) visitRange(cursor, (each) => selected.add(each));
   else anchor = cursor;
-  sheet.reveal(cursor);
+  layout.reveal(cursor);
   mark();
 }
 
@@ -137,7 +227,7 @@ function toggle() {
   mark();
 }
 
-/** The filter is applied again first, or "undecided" would take in what was just decided. */
+/** Applies the filter again first, or "undecided" would take in the images just decided on. */
 async function selectAll() {
   await showGrid(true);
   rows.forEach((_, at) => selected.add(at));
@@ -153,8 +243,7 @@ function open() {
   openViewer(rows, cursor, moveTo);
 }
 
-let selecting = null; // so that a key pressed right after A acts on the whole selection
-
+/** Decides on the selection or, without one, on the image under the cursor. */
 export async function actInGrid(action) {
   if (selecting || loading) await (selecting ?? loading);
   if (!rows.length) return;
@@ -169,15 +258,15 @@ function startSelecting() {
   selecting = selectAll().finally(() => (selecting = null));
 }
 
-/** Whether the key was one of the grid's. */
+/** Handles a key, and returns whether it was one of the grid's. */
 export function gridKey(key, event) {
   const steps = {
     arrowleft: -1,
     arrowright: 1,
-    arrowup: -sheet.columns,
-    arrowdown: sheet.columns,
-    pageup: -sheet.page,
-    pagedown: sheet.page,
+    arrowup: -layout.columns,
+    arrowdown: layout.columns,
+    pageup: -layout.page,
+    pagedown: layout.page,
     home: -Infinity,
     end: Infinity,
   };

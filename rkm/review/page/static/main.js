@@ -1,15 +1,15 @@
-// Which view is shown, and which of them a key or a button is meant for.
+// The page's entry point. It shows the view that the address names, and passes keys and buttons on.
 
-import { revert } from "./deciding.js";
+import { revert } from "./decisions.js";
 import { $, $$, number } from "./dom.js";
 import { actInGrid, gridKey, showGrid } from "./grid.js";
 import { showOverview } from "./overview.js";
 import { showScores, showSides } from "./scores.js";
-import { events, known, watch } from "./server.js";
+import { events, server, watch } from "./server.js";
 import { actInViewer, closeViewer, viewerIsOpen, viewerKey } from "./viewer.js";
 
 const VIEWS = { overview: showOverview, images: showGrid, scores: showScores };
-const ACTIONS = {
+const ACTION_KEYS = {
   k: "keep",
   x: "reject",
   delete: "reject",
@@ -19,7 +19,7 @@ const ACTIONS = {
   b: "keep_too",
   g: "reject_group",
 };
-const PLACES = { o: "overview", i: "images", t: "scores" };
+const VIEW_KEYS = { o: "overview", i: "images", t: "scores" };
 let view = null;
 
 async function route() {
@@ -30,7 +30,7 @@ async function route() {
   for (const tab of $$("nav a")) {
     const shown = tab.dataset.view === view;
     tab.ariaCurrent = shown ? "page" : null;
-    if (shown) tab.href = location.hash || "#overview"; // to come back to the same filter
+    if (shown) tab.href = location.hash || "#overview"; // The tab returns to this filter.
     $(`#${tab.dataset.view}`).hidden = !shown;
   }
   if (view === "images" && earlier !== view) $("#grid").focus();
@@ -39,7 +39,7 @@ async function route() {
 }
 
 function showTotals() {
-  const { total, undecided } = known.totals.flagged;
+  const { total, undecided } = server.totals.flagged;
   $("#progress").textContent = total
     ? `${number(total - undecided)} of ${number(total)} flagged decided`
     : "";
@@ -53,7 +53,7 @@ function act(action) {
   else if (view === "images") actInGrid(action);
 }
 
-/** Whether the key was used. */
+/** Handles a key, and returns whether it was used. */
 function press(event) {
   const key = event.key.toLowerCase();
   const { target } = event;
@@ -62,11 +62,11 @@ function press(event) {
   if (target.matches("button, a") && (key === "enter" || key === " ")) return false;
   if ((event.ctrlKey || event.metaKey) && !"azy".includes(key)) return false;
   if (key === "z" || key === "y") act(key === "y" || event.shiftKey ? "redo" : "undo");
-  else if (key in ACTIONS)
-    event.repeat || act(ACTIONS[key]); // a held key decides once
-  else if (key === "?") $("#help").showModal();
+  else if (key in ACTION_KEYS) {
+    if (!event.repeat) act(ACTION_KEYS[key]); // A key that is held down decides once.
+  } else if (key === "?") $("#help").showModal();
   else if (viewerIsOpen()) return viewerKey(key);
-  else if (key in PLACES) $(`nav [data-view=${PLACES[key]}]`).click();
+  else if (key in VIEW_KEYS) $(`nav [data-view=${VIEW_KEYS[key]}]`).click();
   else if (view === "images" && key === "/") $("#filters [name=name]").select();
   else return view === "images" && gridKey(key, event);
   return true;
@@ -74,14 +74,14 @@ function press(event) {
 
 events.addEventListener("totals", showTotals);
 await watch();
-document.title = `${known.about.title}: rkm review`;
-$("#title").textContent = known.about.title;
-$("#actions [data-do=accept]").hidden = !known.about.suggests;
+document.title = `${server.about.title}: rkm review`;
+$("#title").textContent = server.about.title;
+$("#actions [data-do=accept]").hidden = !server.about.hasSuggestions;
 $("#show-help").onclick = () => $("#help").showModal();
 for (const button of $$("[data-do]")) button.onclick = () => act(button.dataset.do);
 addEventListener("keydown", (event) => {
   if (press(event)) event.preventDefault();
 });
 addEventListener("hashchange", route);
-events.addEventListener("back", () => viewerIsOpen() || route());
+events.addEventListener("reconnected", () => viewerIsOpen() || route());
 route();

@@ -1,8 +1,8 @@
-// The counts by finding and by class, each of which leads to its images.
+// The overview shows the counts by finding and by class. Each count leads to its images.
 
 import { cardButton } from "./cards.js";
 import { $, fill, findingName, latestOnly, link, make, number, plural } from "./dom.js";
-import { get, known } from "./server.js";
+import { get, server } from "./server.js";
 import { openViewer } from "./viewer.js";
 
 const CLASSES_AT_FIRST = 30;
@@ -42,7 +42,7 @@ const count = (value, filter) =>
   value ? make("a", { href: link("images", filter) }, number(value)) : make("span.muted", {}, "0");
 
 function headline() {
-  const { all, flagged, missing, substitutes } = known.totals;
+  const { all, flagged, missing, substitutes } = server.totals;
   const [title, action, filter] = flagged.undecided
     ? [
         `${plural(flagged.undecided, "flagged image")} to decide on`,
@@ -65,7 +65,7 @@ function headline() {
       make(
         "p.muted",
         {},
-        `${known.about.table} flags ${number(flagged.total)} of ${plural(all.total, "image")}.`,
+        `${server.about.table} flags ${number(flagged.total)} of ${plural(all.total, "image")}.`,
       ),
       missing > 0 &&
         make("p.warning", {}, "The folder lacks ", gone, " of the table. Scan again to update it."),
@@ -74,7 +74,11 @@ function headline() {
           "p",
           {},
           "In ",
-          make("a", { href: link("images", { finding: "substitute" }) }, plural(substitutes, "group")),
+          make(
+            "a",
+            { href: link("images", { finding: "substitute" }) },
+            plural(substitutes, "group"),
+          ),
           " of copies another stays, since the scan's choice is rejected, flagged or gone.",
         ),
     ),
@@ -83,7 +87,7 @@ function headline() {
 }
 
 function tiles() {
-  const { all, flagged, relabelled } = known.totals;
+  const { all, flagged, relabelled } = server.totals;
   const tile = (value, text, filter, tone) =>
     make(`a.panel.${tone}`, { href: link("images", filter) }, make("b", {}, number(value)), text);
   return make(
@@ -166,7 +170,7 @@ function classesPanel(classes, classCount) {
 }
 
 function unmatchedPanel(rows) {
-  const { unmatched } = known.totals;
+  const { unmatched } = server.totals;
   const lines = rows.map(({ line, path, decision }) => [
     make("span.name", {}, path),
     decision,
@@ -175,7 +179,7 @@ function unmatchedPanel(rows) {
   return make(
     "div.panel",
     { id: "unmatched" },
-    make("h3", {}, `Rows of ${known.about.decisions} that match no image: ${number(unmatched)}`),
+    make("h3", {}, `Rows of ${server.about.decisions} that match no image: ${number(unmatched)}`),
     make(
       "p.muted",
       {},
@@ -188,7 +192,7 @@ function unmatchedPanel(rows) {
 }
 
 function nextStep() {
-  const { clean, flagged } = known.totals;
+  const { clean, flagged } = server.totals;
   const rest = flagged.undecided ? ", and leaves out the flagged ones that are undecided" : "";
   return make(
     "div.panel",
@@ -197,8 +201,8 @@ function nextStep() {
     make(
       "p",
       {},
-      `Each decision is saved to ${known.about.decisions}. This writes ${plural(clean, "image")}${rest}:`,
+      `Each decision is saved to ${server.about.decisions}. This writes ${plural(clean, "image")}${rest}:`,
     ),
-    make("code.command", {}, known.about.export),
+    make("code.command", {}, server.about.export),
   );
 }

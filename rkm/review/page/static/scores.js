@@ -1,20 +1,20 @@
-// A score's histogram, with a cut to drag and the images nearest to it on each side.
+// A score's histogram, with a threshold to drag and the images nearest to it on each side.
 
 import { cardButton } from "./cards.js";
-import { decide } from "./deciding.js";
+import { decide } from "./decisions.js";
 import { $, clamp, fill, findingName, latestOnly, link, make, number, plural } from "./dom.js";
 import { currentFilter } from "./filters.js";
-import { get, getRows, known } from "./server.js";
+import { get, getRows, server } from "./server.js";
 import { openViewer } from "./viewer.js";
 
 const TICKS = 5;
-const [menu, slider, field] = [$("#score"), $("#slider"), $("#cut")];
+const [menu, slider, field] = [$("#score"), $("#slider"), $("#threshold")];
 let score;
 let histogram;
-let cut;
+let threshold;
 
 export async function showScores() {
-  const { scores } = known.about;
+  const { scores } = server.about;
   $("#no-scores").hidden = scores.length > 0;
   $("#chart").hidden = $("#sides").hidden = !scores.length;
   if (!scores.length) return;
@@ -29,10 +29,12 @@ export async function showScores() {
   if (menu.value !== wanted) return;
   [score, histogram] = [wanted, answer];
   drawBars();
-  setCut(Number.isFinite(Number(filter.cut)) ? Number(filter.cut) : histogram.cut);
+  setThreshold(
+    Number.isFinite(Number(filter.threshold)) ? Number(filter.threshold) : histogram.threshold,
+  );
 }
 
-/** Heights are logarithms, or the few bad images would not show beside the many sound ones. */
+/** Heights are logarithms, or the few bad images would not show beside the many clean ones. */
 function drawBars() {
   const { low, high, flagged, unflagged, beyond } = histogram;
   const totals = flagged.map((count, bin) => count + unflagged[bin]);
@@ -53,39 +55,40 @@ function drawBars() {
   Object.assign(slider, { min: (Math.floor(low / step) * step).toFixed(6), max: high, step });
 }
 
-function setCut(value) {
-  cut = Number(value.toFixed(6));
-  slider.value = cut;
-  if (document.activeElement !== field) field.value = cut;
-  const share = (cut - histogram.low) / (histogram.high - histogram.low);
+function setThreshold(value) {
+  threshold = Number(value.toFixed(6));
+  slider.value = threshold;
+  if (document.activeElement !== field) field.value = threshold;
+  const share = (threshold - histogram.low) / (histogram.high - histogram.low);
   $("#marker").style.left = `${100 * clamp(share, 0, 1)}%`;
   showSides();
 }
 
 export const showSides = latestOnly(async () => {
   if (!score) return;
-  const [name, at] = [score, cut];
-  const answer = await get(`cut/${name}`, { at });
+  const [name, at] = [score, threshold];
+  const answer = await get(`threshold/${name}`, { at });
   for (const side of ["below", "above"]) drawSide(side, answer[side], { score: name, [side]: at });
 });
 
-function drawSide(side, { total, open, rows }, filter) {
+function drawSide(side, { total, undecided, rows }, filter) {
   const isAbove = side === "above";
   const action = isAbove ? "reject" : "keep";
   const inBulk = async () => {
     const wanted = { ...filter, decision: "undecided", ...(isAbove ? {} : { alone: 1 }) };
-    // A higher cut for duplicates says that those below it are no copies, so their originals stay.
+    // Keeping the duplicates below the threshold says that they are no copies, so the images
+    // that they were taken for copies of stay too.
     const areNoCopies = !isAbove && filter.score === "duplicate";
     decide(areNoCopies ? "keep_too" : action, await getRows(wanted));
   };
   const [text, title] = isAbove
-    ? [`Reject ${number(open)} undecided`, "The undecided images above the cut"]
+    ? [`Reject ${number(undecided)} undecided`, "The undecided images above the threshold"]
     : [
-        `Keep ${number(open)} flagged`,
-        "The undecided images below the cut that only this score flags",
+        `Keep ${number(undecided)} flagged`,
+        "The undecided images below the threshold that only this score flags",
       ];
   const panel = $(`#${side}`);
-  // Cards that stay keep their pictures, so that a drag does not flicker.
+  // Cards that stay keep their images, so that a drag does not flicker.
   const old = new Map(
     [...panel.querySelectorAll(".card")].map((x) => [`${x.dataset.score}${x.dataset.row}`, x]),
   );
@@ -102,13 +105,13 @@ function drawSide(side, { total, open, rows }, filter) {
         `${plural(total, "image")} ${isAbove ? "above" : "at or below"} ${filter[side]}`,
       ),
       total > 0 && make("a", { href: link("images", filter) }, "Show all"),
-      make(`button.${action}`, { title, disabled: !open, onclick: inBulk }, text),
+      make(`button.${action}`, { title, disabled: !undecided, onclick: inBulk }, text),
     ),
     make(
       "p.muted",
       {},
       total
-        ? "The nearest to the cut come first."
+        ? "The nearest to the threshold come first."
         : `Drag the line to the ${isAbove ? "left" : "right"} to see some.`,
     ),
     make("div.cards", {}, rows.map(cardOf)),
@@ -120,12 +123,13 @@ function view(side, row) {
   openViewer(rows, rows.indexOf(row));
 }
 
+/** Puts the threshold into the address, so that a reload or another view does not lose it. */
 function remember() {
-  history.replaceState(null, "", link("scores", { score, cut }));
+  history.replaceState(null, "", link("scores", { score, threshold }));
   $("nav [data-view=scores]").href = location.hash;
 }
 
 menu.onchange = () => (location.hash = link("scores", { score: menu.value }));
-slider.oninput = () => setCut(slider.valueAsNumber);
-field.oninput = () => Number.isFinite(field.valueAsNumber) && setCut(field.valueAsNumber);
+slider.oninput = () => setThreshold(slider.valueAsNumber);
+field.oninput = () => Number.isFinite(field.valueAsNumber) && setThreshold(field.valueAsNumber);
 slider.onchange = field.onchange = remember;

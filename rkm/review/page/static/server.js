@@ -1,9 +1,9 @@
-// Requests, and the page's knowledge of whether the server is there and what it has saved.
+// Requests to the server. The page polls it, to learn whether it is there and what it has saved.
 
-import { alarm } from "./notices.js";
+import { alarm } from "./dom.js";
 
-const POLL = 1500; // ms between looks for another tab's decisions
-const PATIENCE = 20_000; // ms after which a silent server counts as gone
+const POLL_MS = 1500; // Another tab's decisions show after at most this long.
+const TIMEOUT_MS = 20_000; // A server that is silent for this long counts as gone.
 const GONE =
   "The server is gone, so no decision can be saved. Those shown as made are on disk. " +
   "Start rkm review again, and open the address that it prints.";
@@ -11,25 +11,27 @@ const REPLACED =
   "This page belongs to an earlier rkm review, so no decision can be saved here. " +
   "Open the address that the new one printed.";
 
-/** Tells of "totals" when the decisions change, and of "back" when the server answers again. */
+/** Fires "totals" when the decisions change, and "reconnected" when the server answers again. */
 export const events = new EventTarget();
-export const known = { about: null, totals: null, version: 0, lost: false };
+/** What the server has last said. */
+export const server = { about: null, totals: null, version: 0, offline: false };
 
-export class Lost extends Error {}
+export class OfflineError extends Error {}
 
-function setLost(text) {
-  const was = known.lost;
-  known.lost = Boolean(text);
-  alarm("lost", text);
-  document.body.classList.toggle("lost", known.lost);
-  if (was && !text) events.dispatchEvent(new Event("back"));
+/** Shows the alarm with this text or, without a text, ends it. */
+function setOffline(text) {
+  const was = server.offline;
+  server.offline = Boolean(text);
+  alarm("offline", text);
+  document.body.classList.toggle("offline", server.offline);
+  if (was && !text) events.dispatchEvent(new Event("reconnected"));
 }
 
 export async function request(path, options = {}) {
   const response = await fetch(path, options).catch(() => null);
   if (!response || response.status === 403) {
-    setLost(response ? REPLACED : GONE);
-    throw new Lost("The server is gone.");
+    setOffline(response ? REPLACED : GONE);
+    throw new OfflineError("The server is gone.");
   }
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
@@ -46,38 +48,38 @@ export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   const options = { method: "POST", headers, body: JSON.stringify(body) };
   const answer = await (await request(`api/${path}`, options)).json();
-  learn(answer);
+  updateTotals(answer);
   return answer;
 }
 
-function learn(totals) {
-  if (totals.version <= known.version) return;
-  Object.assign(known, { totals, version: totals.version });
+function updateTotals(totals) {
+  if (totals.version <= server.version) return;
+  Object.assign(server, { totals, version: totals.version });
   events.dispatchEvent(new Event("totals"));
 }
 
-/** Resolves after the first answer, and goes on asking. */
+/** Polls the server for as long as the page is open. Resolves after its first answer. */
 export async function watch() {
-  for (;;) {
-    if (await look()) break;
-    await new Promise((resume) => setTimeout(resume, POLL));
+  while (!(await poll())) {
+    await new Promise((resume) => setTimeout(resume, POLL_MS));
   }
-  const again = () => setTimeout(() => look().then(again), POLL);
+  const again = () => setTimeout(() => poll().then(again), POLL_MS);
   again();
 }
 
-async function look() {
+/** Asks for the totals, and resolves to whether they came. */
+async function poll() {
   try {
-    const signal = AbortSignal.timeout(PATIENCE);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     const totals = await (await request("api/totals", { signal })).json();
-    known.about ??= await get("about");
-    setLost(undefined);
+    server.about ??= await get("about");
+    setOffline(undefined);
     alarm("file", undefined);
-    learn(totals);
+    updateTotals(totals);
     return true;
   } catch (error) {
-    if (!(error instanceof Lost)) {
-      setLost(undefined);
+    if (!(error instanceof OfflineError)) {
+      setOffline(undefined);
       alarm("file", error.message);
     }
     return false;
@@ -86,6 +88,6 @@ async function look() {
 
 // A view that could not load says why. The server's absence has its own alarm.
 addEventListener("unhandledrejection", (event) => {
-  if (event.reason instanceof Lost) event.preventDefault();
+  if (event.reason instanceof OfflineError) event.preventDefault();
   else alarm("failed", event.reason.message);
 });

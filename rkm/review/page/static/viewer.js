@@ -1,13 +1,23 @@
-// One image over the whole window, with all that is known of it.
+// The viewer shows one image over the whole window, with its facts, copies and most similar images.
 
-import { badge, cardButton } from "./cards.js";
-import { decide } from "./deciding.js";
-import { $, $$, clamp, fill, findingName, latestOnly, link, make, number } from "./dom.js";
-import { placeNotices, toast } from "./notices.js";
-import { frame } from "./pictures.js";
+import { badge, cardButton, frame } from "./cards.js";
+import { decide } from "./decisions.js";
+import {
+  $,
+  $$,
+  clamp,
+  fill,
+  findingName,
+  latestOnly,
+  link,
+  make,
+  number,
+  placeNotices,
+  toast,
+} from "./dom.js";
 import { events, get } from "./server.js";
 
-const ASK_AGAIN = 400; // ms, while the server loads the features
+const RETRY_MS = 400; // The similar images are asked for this often while the server loads them.
 const FAULTS = {
   missing: "This file is not in the folder. Scan again to update the table.",
   cannot_open: "This file cannot be opened. Check your rights to read it.",
@@ -18,14 +28,15 @@ const stage = $("#stage");
 const [copies, heat, zoom] = [$("#show-copies"), $("#show-heat"), $("#zoom")];
 const pressed = (button) => button.ariaPressed === "true";
 let list = [];
-let place = 0;
-let row = 0; // that of the place, or a similar image's
+let position = 0;
+let row = 0; // the row at that position of the list, or that of a similar image
 let facts = null;
 let onMove;
-let frames = new Map(); // of this image, so that a decision does not load its pictures again
+let frames = new Map(); // These are reused, so that a decision does not load the images again.
 
 export const viewerIsOpen = () => viewer.open;
 
+/** Opens the viewer at a position in a list of rows. `moved` is told of each new position. */
 export function openViewer(rows, at, moved = () => {}) {
   [list, onMove] = [rows, moved];
   viewer.showModal();
@@ -39,17 +50,17 @@ export function closeViewer() {
 }
 
 function moveTo(at) {
-  place = clamp(at, 0, list.length - 1);
-  onMove(place);
-  show(list[place]);
+  position = clamp(at, 0, list.length - 1);
+  onMove(position);
+  show(list[position]);
 }
 
 function show(next) {
   [row, facts, frames] = [next, null, new Map()];
-  const aside = row === list[place] ? "" : "Similar to ";
-  $("#place").textContent = `${aside}${number(place + 1)} of ${number(list.length)}`;
-  $("#previous").disabled = place === 0 && !aside;
-  $("#next").disabled = place === list.length - 1 && !aside;
+  const prefix = row === list[position] ? "" : "Similar to ";
+  $("#position").textContent = `${prefix}${number(position + 1)} of ${number(list.length)}`;
+  $("#previous").disabled = position === 0 && !prefix;
+  $("#next").disabled = position === list.length - 1 && !prefix;
   fill(stage, make("div.frame.loading"));
   fill($("#facts"), make("p.muted", {}, "Loading…"));
   fill($("#similar"));
@@ -73,7 +84,7 @@ const update = latestOnly(async () => {
   }
 });
 
-function picture(kind, of) {
+function cachedFrame(kind, of) {
   const key = `${kind}/${of}`;
   if (!frames.has(key)) frames.set(key, frame(kind, of));
   return frames.get(key);
@@ -90,8 +101,8 @@ function drawStage() {
   const figures = [
     ...(comparing()
       ? facts.copies.map(copyFigure)
-      : [make("figure", {}, picture("original", row))]),
-    withHeat && make("figure.heat", {}, picture("heat-map", row)),
+      : [make("figure", {}, cachedFrame("original", row))]),
+    withHeat && make("figure.heat", {}, cachedFrame("heat-map", row)),
   ].filter(Boolean);
   stage.style.setProperty("--columns", figures.length === 4 ? 2 : Math.min(figures.length, 3));
   stage.classList.toggle("zoomed", pressed(zoom));
@@ -105,7 +116,7 @@ function copyFigure(copy, at) {
   return make(
     copy.row === row ? "figure.copy.current" : "figure.copy",
     {},
-    picture("original", copy.row),
+    cachedFrame("original", copy.row),
     make(
       "figcaption",
       {},
@@ -198,7 +209,7 @@ const showSimilar = latestOnly(async () => {
   const asked = row;
   const answer = await get(`similar/${asked}`).catch((error) => ({ note: error.message }));
   if (asked !== row || !viewer.open) return;
-  if (answer.loading) setTimeout(showSimilar, ASK_AGAIN);
+  if (answer.loading) setTimeout(showSimilar, RETRY_MS);
   const note = answer.loading
     ? "Reading the scan's features…"
     : (answer.note ?? "No other image has features.");
@@ -209,8 +220,8 @@ const showSimilar = latestOnly(async () => {
 export async function actInViewer(action) {
   if (action === "accept" && facts && !facts.suggestion)
     return toast("This image has no suggestion.");
-  const moves = action !== "clear" && row === list[place] && place < list.length - 1;
-  if ((await decide(action, [row])) && moves) moveTo(place + 1);
+  const moves = action !== "clear" && row === list[position] && position < list.length - 1;
+  if ((await decide(action, [row])) && moves) moveTo(position + 1);
   viewer.focus();
 }
 
@@ -227,13 +238,13 @@ function toggle(button) {
   }
 }
 
-/** From a similar image, either way leads back to the list's. */
+/** Moves along the list. From a similar image, either direction leads back to the list's own. */
 function step(by) {
-  const at = row === list[place] ? place + by : place;
+  const at = row === list[position] ? position + by : position;
   if (at >= 0 && at < list.length) moveTo(at);
 }
 
-/** Whether the key was one of the viewer's. */
+/** Handles a key, and returns whether it was one of the viewer's. */
 export function viewerKey(key) {
   const keys = {
     arrowleft: () => step(-1),
@@ -255,4 +266,5 @@ $("#previous").onclick = () => step(-1);
 $("#next").onclick = () => step(1);
 $("#close").onclick = closeViewer;
 viewer.onclose = placeNotices;
-for (const name of ["totals", "back"]) events.addEventListener(name, () => viewer.open && update());
+for (const name of ["totals", "reconnected"])
+  events.addEventListener(name, () => viewer.open && update());
