@@ -27,11 +27,10 @@ from rkm.numerics.neighbours import nearest, nearest_to
 from rkm.scan import cache
 from rkm.scan.backbone import Backbone
 from rkm.scan.checks.base import unit
-from rkm.scan.checks.wrong_label import NEAREST
+from rkm.scan.checks.damaged import corruption_plan
 from rkm.scan.duplicates.aligning import thumbnail
-from rkm.scan.features import Extractor, Job, Record, cache_key, thumbnail_key
-from rkm.scan.fitting import lesson_plan
-from rkm.scan.scanned_set import measure
+from rkm.scan.features import Job, Record, cache_key, extract, thumbnail_key
+from rkm.scan.scanned_set import N_NEIGHBOURS, ScannedSet
 
 SIDE, CLASSES, SUBCLASSES, BLOCK = 16, 100, 50, 10_000
 SHARES = 0.25, 0.2, 0.55  # of an embedding's variance: its class, its subclass and itself
@@ -67,8 +66,8 @@ def figures(count: int, seed: int) -> dict[str, float]:
         found = pd.read_csv(table, usecols=["path", "findings"], dtype=str).fillna("")
     numbers, sample = found.path.str[-11:-4].astype(int), rng.permutation(count)[:QUERIES]
     copied, moved = (found.findings.str.contains(name) for name in ("duplicate", "wrong_label"))
-    exact = nearest_to(subjects[sample], subjects, NEAREST + 1).rows[:, 1:]
-    ours = nearest(subjects, NEAREST).rows[sample]
+    exact = nearest_to(subjects[sample], subjects, N_NEIGHBOURS + 1).rows[:, 1:]
+    ours = nearest(subjects, N_NEIGHBOURS).rows[sample]
     return {
         "seconds": cost.seconds,
         "peak GB": cost.peak_gb,
@@ -81,8 +80,8 @@ def figures(count: int, seed: int) -> dict[str, float]:
 def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
     """Write the files and fill the cache. Returns the unit embeddings."""
     backbone = Backbone(None, torch.device("cpu"))
-    real = measure(as_image_set(_pixels(50, rng)), backbone).features
-    width, spread = real.subjects.shape[1], real.looks.std(0, dtype=float)
+    real = ScannedSet.of(as_image_set(_pixels(50, rng)), backbone).features
+    width, spread = real.embeddings.shape[1], real.textures.std(0, dtype=float)
     spectrum = unit(np.arange(1, width + 1)[None] ** -0.5)
 
     def drawn(rows: int, share: float) -> np.ndarray:
@@ -103,7 +102,7 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
             own[1::EVERY] = own[::EVERY] + drawn(len(own[::EVERY]), 0.05)
             kinds[1::EVERY], pixels[1::EVERY] = kinds[::EVERY], pixels[::EVERY] * 1.2
             classes = (kinds // SUBCLASSES + (np.arange(size) % EVERY == 2)) % CLASSES
-            looks = real.looks.mean(0) + spread * rng.normal(size=(size, len(spread)))
+            looks = real.textures.mean(0) + spread * rng.normal(size=(size, len(spread)))
             subjects[start : start + size] = unit(own)
             with store.transact():
                 for at, row in enumerate(range(start, start + size)):
@@ -116,16 +115,16 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
                         (cache_key(content, backbone), record.to_bytes()),
                         (thumbnail_key(content), thumbnail(picture).tobytes()),
                     ]:
-                        store.set(key, cache.sealed(key, value))
+                        store.set(key, cache.with_checksum(key, value))
     _teach(paths, keys, backbone)
     return subjects
 
 
 def _teach(paths: list[str], keys: np.ndarray, backbone: Backbone) -> None:
     """Cache the lessons too, as a first scan does."""
-    rows, spoiled = zip(*lesson_plan(keys), strict=True)
+    rows, spoiled = zip(*corruption_plan(keys), strict=True)
     pictures = as_image_set([paths[row] for row in rows])
-    for _ in Extractor(pictures, backbone).run([*map(Job, range(len(rows)), spoiled)], "learn"):
+    for _ in extract(pictures, backbone, [*map(Job, range(len(rows)), spoiled)], "learn"):
         pass
 
 

@@ -47,10 +47,11 @@ def tiny_backbone(tmp_path_factory):
 
 
 @pytest.fixture
-def few_lessons(monkeypatch):
-    """A quick `damaged` check, for tests that do not judge it."""
-    monkeypatch.setattr("rkm.scan.fitting.LESSONS", 1)
-    monkeypatch.setattr("rkm.scan.fitting.HARMLESS_LESSONS", 4)
+def few_corruptions(monkeypatch):
+    """Make the check `damaged` quick, for tests that do not depend on its quality."""
+    from rkm.scan.checks import damaged
+
+    monkeypatch.setattr(damaged, "SETTINGS", damaged.Settings(n_corrupted=1, n_harmless=4))
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import io
 import os
-import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +21,11 @@ from rkm.io.decoding import (
     writable_format,
 )
 from rkm.io.formats.errors import NotAnImage, Unreadable
+from rkm.io.names import with_png
 from rkm.utils.atomic import atomic_path, clear_leftovers
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import check_apart, try_writing, writing
 
-MAX_NAME = 255  # bytes
 ROUNDING = 0.05  # Two images are the same if they differ by less than this many levels on average.
 
 
@@ -57,17 +56,6 @@ def write_images(paths: list[Path], images: np.ndarray, replaceable: Collection[
         with writing(path), atomic_path(path) as scratch:
             scratch.write_bytes(coded[path])
     return len(new)
-
-
-def with_png(name: str) -> str:
-    """Append `.png` to a name, and shorten it if it would be too long for a disk."""
-    folder, slash, own = name.rpartition("/")
-    if len(os.fsencode(own)) > MAX_NAME - len(".png"):
-        mark = f"~{zlib.crc32(os.fsencode(own)):08x}"
-        while len(os.fsencode(own + mark)) > MAX_NAME - len(".png"):
-            own = own[:-1]
-        own += mark
-    return f"{folder}{slash}{own}.png"
 
 
 def _coded(image: np.ndarray, path: Path) -> bytes:
@@ -159,24 +147,10 @@ def check_folder(output: Path, images: Path | None = None) -> None:
     _check_writable(output, output)
 
 
-def check_all_apart(paths: Iterable[Path], images: Path, option: str = "-o") -> None:
-    """Require that no path lies within the images. A subfolder of the output may lead there."""
-    for path in {path.parent: path for path in paths}.values():
-        check_apart(path, images, option)
-
-
 def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
     rounded = ([round(x, 3) if isinstance(x, float) else x for x in row] for row in rows)
     with writing(path):
         tables.write_table(path, header, rounded)
-
-
-def write_array(path: Path, array: np.ndarray) -> None:
-    with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
-        # `np.save` is avoided, because its error on a full disk does not name the cause.
-        rows = np.ascontiguousarray(array)
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
-        file.write(rows.data)
 
 
 def write_page(path: Path, html: str) -> None:

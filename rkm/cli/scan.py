@@ -1,40 +1,24 @@
 """`rkm scan`: the table of what is wrong with a set's images."""
 
-import zlib
-from collections import Counter
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-import numpy as np
 
-from rkm.cli import heat_maps as maps
-from rkm.cli import options, origins, outputs, records
+from rkm.cli import options
 from rkm.cli.group import Command
-from rkm.cli.inputs import check_one_cut, check_same_images, listed
-from rkm.cli.messages import argument, warn
+from rkm.cli.messages import argument
 from rkm.cli.options import PATH, Number
-from rkm.io.image_set import ImageSet
-from rkm.io.labels import read_labels
-from rkm.io.names import Index
-from rkm.io.sources import as_image_set
-from rkm.scan.backbone import Backbone
-from rkm.scan.checks import CHECKS
-from rkm.scan.columns import CHECK_NAMES, SPANS, UNREADABLE
-from rkm.scan.fitted_checks import chosen_checks
-from rkm.scan.fitting import fit_checks
-from rkm.scan.result import ScanResult, Table
-from rkm.scan.scanned_set import measure
-from rkm.training import distributed
-from rkm.training.sharing import once_a_machine
-from rkm.utils.devices import resolve_device
+from rkm.scan.checks import CHECK_NAMES, check_class, chosen_checks
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import check_apart
-from rkm.utils.precision import preferring
-from rkm.utils.progress import plural, showing
 
-REASONS_SHOWN = 4
+if TYPE_CHECKING:
+    from rkm.io.image_set import ImageSet
+    from rkm.scan.scanner import Scanner
 
 
 @click.command("scan", cls=Command, example="rkm scan photos -o scan.csv")
@@ -54,13 +38,13 @@ REASONS_SHOWN = 4
 @click.option(
     "--learn-from",
     type=PATH,
-    help="Judge IMAGES against this other set.  [default: against themselves]",
+    help="Score IMAGES against this other set.  [default: against themselves]",
 )
 @click.option(
     "--classes/--no-classes",
     default=True,
     show_default=True,
-    help="Whether subfolders are classes, each with a subject of its own.",
+    help="Whether subfolders are classes, each with a topic of its own.",
 )
 @click.option(
     "--labels",
@@ -70,7 +54,7 @@ REASONS_SHOWN = 4
 @click.option(
     "--heat-maps",
     type=PATH,
-    help="Write pictures of where the defects lie to this folder. Adds the check defect.",
+    help="Write images of where the defects lie to this folder. Adds the check defect.",
 )
 @click.option(
     "--embeddings",
@@ -102,60 +86,67 @@ def command(
     """Find the damaged, off-topic, copied, mislabelled and odd-sized images in IMAGES.
 
     It learns what is normal from the set itself, and trains no generator. Features are cached, so
-    an interrupted scan goes on, and another cut or a few new files take seconds. Started with
+    an interrupted scan goes on, and another threshold or a few new files take seconds. Started with
     torchrun, the processes share the files.
     """
-    names = chosen_checks([*chosen_checks(checks), *["defect"] * bool(heat_maps)])
-    check_one_cut(cut, contamination)
+    names = chosen_checks(checks) + (["defect"] if heat_maps else [])
+    if cut is not None and contamination is not None:
+        raise RKMError("--cut and --contamination both set the threshold. Give one of them.")
     if labels and not classes:
         raise RKMError("--labels gives classes, and --no-classes ignores them. Give one of them.")
-    with distributed.joined(resolve_device(device)) as place:
-        first = distributed.rank() == 0  # which alone speaks and writes
-        if first:
+
+    from rkm.cli import origins, outputs, records
+    from rkm.scan.heat_maps import check_heat_map_folder
+    from rkm.scan.scanner import CheckWarning, Scanner
+    from rkm.training import job
+    from rkm.utils.devices import resolve_device
+
+    with job.started(resolve_device(device)) as own_device:
+        is_main = job.is_main()
+        # The summary says what the checks' warnings would, and only one process speaks.
+        warnings.simplefilter("ignore", CheckWarning if is_main else UserWarning)
+        if is_main:
             _check_outputs(output, embeddings, heat_maps, [images, learn_from, labels], force)
-        with showing(first), preferring(precision):
-            teachers = _listed(learn_from or images, bit_depth)
-            pictures = _listed(images, teachers.bit_depth) if learn_from else teachers
-            given = _labels(pictures, images, labels, classes)
-            target = outputs.Output(output, records.SCAN, images, pictures.hashes, force)
-            is_of_set = partial(origins.table_is_of, hashes=pictures.hashes)
-            if first:
-                target.check(is_of_set)
-            if first and heat_maps:
-                maps.check(heat_maps, pictures, images, force)
-            network = Backbone(backbone, place)
-            measured = taught = measure(pictures, network, given)
-            if learn_from:
-                taught = measure(teachers, network, _labels(teachers, learn_from, None, classes))
-            norms, skipped = fit_checks(taught, names)
-            findings = ScanResult.of(measured, norms, "duplicate" in names)
-    if not first:
+        reference = _open(learn_from, bit_depth) if learn_from else None
+        image_set = _open(images, reference.bit_depth if reference else bit_depth)
+        table = outputs.Output(output, records.SCAN, images, image_set.hashes, force)
+        is_of_set = partial(origins.table_is_of, hashes=image_set.hashes)
+        if is_main:
+            table.check(is_of_set)
+        if is_main and heat_maps:
+            check_heat_map_folder(heat_maps, image_set, force)
+        thresholds = {"cut": cut, "contamination": contamination}
+        scanner = Scanner(
+            names,
+            classes=classes,
+            backbone=backbone,
+            bit_depth=bit_depth,
+            device=str(own_device),
+            precision=precision,
+            verbose=is_main,
+        ).set_params(**{name: value for name, value in thresholds.items() if value is not None})
+        scanner.fit(image_set, labels, learn_from=reference)
+    if not is_main:
         return
-    cut = findings.cut(cut or 1.0, contamination)
-    table, worst = findings.table(names, cut), np.argsort(-findings.scores(), kind="stable")
-    target.check(is_of_set)  # again, since a scan can take hours
+
+    table.check(is_of_set)  # It is checked again, since a scan can take hours.
+    written = [f"Wrote {argument(output)}, worst first."]
     if embeddings:
-        _write_embeddings(findings.embeddings(worst), embeddings, target)
-    heat = findings.heat_maps(norms) if heat_maps else None
-    table["heat_map"] = [""] * len(pictures)
-    if heat_maps and heat is not None:
-        table["heat_map"] = maps.write(heat_maps, pictures, heat, output)
-    if getattr(pictures, "deep", None) and pictures.bit_depth:
-        table["bit_depth"] = [pictures.bit_depth] * len(pictures)  # for the review
-    columns = list(table.values())
-    outputs.write_table(output, list(table), ([column[row] for column in columns] for row in worst))
-    target.remember()
-    _summarise(table, findings, skipped, cut)
-    click.echo(f"Wrote {argument(output)}, worst first.")
-    if embeddings:
-        click.echo(f"Wrote {argument(embeddings)}, a row for each of the table's, in its order.")
-    if heat_maps and heat is not None:
-        click.echo(f"Wrote a heat map of each image to {argument(heat_maps)}.")
-    needed = max((CHECKS[name].MIN_IMAGES for name in skipped if name in CHECKS), default=0)
-    if len(taught.distinct) < needed:
-        click.echo("To judge a few images, compare them with a larger set: --learn-from DIR.")
-    elif findings.verdicts:
-        _advise(argument(images), argument(output), cut)
+        array = replace(table, path=embeddings, kind=records.EMBEDDINGS, option="--embeddings")
+        array.check(partial(origins.embeddings_are_of, embeddings=scanner.embeddings_))
+        scanner.write_embeddings(embeddings)
+        array.remember()
+        written.append(
+            f"Wrote {argument(embeddings)}, a row for each of the table's, in its order."
+        )
+    heat_map_files = None
+    if heat_maps and scanner.heat_maps_ is not None:
+        heat_map_files = scanner.write_heat_maps(image_set, heat_maps, force=force)
+        written.append(f"Wrote a heat map of each image to {argument(heat_maps)}.")
+    scanner.write_table(output, heat_map_files)
+    table.remember()
+    click.echo("\n".join([scanner.summary(), *written]))
+    _advise(scanner, argument(images), argument(output))
 
 
 def _check_outputs(
@@ -165,6 +156,9 @@ def _check_outputs(
     given: list[Path | None],
     force: bool,
 ) -> None:
+    """Refuse, before any work, outputs that cannot be written or would replace a user's file."""
+    from rkm.cli import outputs, records
+
     inputs = [path for path in given if path]
     outputs.check_file(table, inputs, records.SCAN, force)
     if embeddings:
@@ -174,59 +168,25 @@ def _check_outputs(
             check_apart(heat_maps, path, "--heat-maps")
 
 
-def _write_embeddings(rows: np.ndarray, path: Path, table: outputs.Output) -> None:
-    target = replace(table, path=path, kind=records.EMBEDDINGS, option="--embeddings")
-    target.check(partial(origins.embeddings_are_of, embeddings=rows))
-    outputs.write_array(path, rows)
-    target.remember()
+def _open(path: Path, bit_depth: int | None) -> "ImageSet":
+    """List a set before the scan, since the outputs are checked against its hashes."""
+    from rkm.training import job
+
+    images = job.open_images(path, bit_depth)
+    for note in images.notes:
+        warnings.warn(note, stacklevel=1)
+    return images
 
 
-def _listed(path: Path, bit_depth: int | None) -> ImageSet:
-    read = as_image_set if distributed.rank() else listed
-    pictures = once_a_machine((path, bit_depth), lambda: read(path, bit_depth))
-    check_same_images(zlib.crc32("".join(pictures.hashes).encode()), path)
-    return pictures
-
-
-def _labels(pictures: ImageSet, source: Path, table: Path | None, classes: bool) -> list[str]:
-    if table is None:
-        return pictures.labels() if classes else [""] * len(pictures)
-    labels = read_labels(table, Index(source, pictures.names))
-    if (missing := labels.count("")) and not distributed.rank():
-        example = pictures.names[labels.index("")]
-        warn(f"{table} has no label for {plural(missing, 'image')}, such as {example!r}.")
-    return labels
-
-
-def _summarise(table: Table, findings: ScanResult, skipped: dict[str, str], cut: float) -> None:
-    total, flagged = len(table["path"]), sum(table["flagged"])
-    click.echo(f"Flagged {flagged:,} of {plural(total, 'image')} ({flagged / total:.1%}).")
-    found = {name: v.reasons[v.scores > cut].tolist() for name, v in findings.verdicts.items()}
-    if unreadable := findings.measured.pictures.unreadable:
-        found[UNREADABLE] = list(unreadable.values())
-    for name, reasons in found.items():
-        commonest = Counter(reasons).most_common()
-        details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
-        details += ["…"] * (len(commonest) > REASONS_SHOWN)
-        _echo_safely(f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip())
-        for span, what in SPANS.items() if name == "duplicate" else ():
-            if count := sum(span in text.split() for text in table["findings"]):
-                click.echo(f"    {span:<9} {count:>6,}  of those, in groups that span {what}")
-    for name, why in skipped.items():
-        click.echo(f"  {name:<11} skipped: {why}")
-    for name, note in findings.notes().items():
-        _echo_safely(f"  {name:<11} limited: {note}")
-
-
-def _echo_safely(line: str) -> None:
-    """A label may hold anything, a terminal's control codes included."""
-    click.echo("".join(x if x.isprintable() else "?" for x in line))
-
-
-def _advise(source: str, table: str, cut: float) -> None:
-    click.echo(
-        f"Next: look at the flagged images before you delete any: `rkm review {source} {table}`.\n"
-        f"  The cut was {cut:.2f}. A lower --cut flags more, and takes seconds now.\n"
-        f"  `rkm fit {source}` learns a generator without the bad images.\n"
-        f"  `rkm repair {source}` mends noise and JPEG blocks."
-    )
+def _advise(scanner: "Scanner", source: str, table: str) -> None:
+    if any(scanner.n_distinct_ < check_class(name).MIN_IMAGES for name in scanner.skipped_):
+        click.echo("To scan a few images, compare them with a larger set: --learn-from DIR.")
+    elif any(score is not None for score in scanner.table_["score"]):
+        click.echo(
+            "Next: look at the flagged images before you delete any: "
+            f"`rkm review {source} {table}`.\n"
+            f"  The threshold was {-scanner.offset_:.2f}. A lower --cut flags more, and takes "
+            "seconds now.\n"
+            f"  `rkm fit {source}` learns a generator without the bad images.\n"
+            f"  `rkm repair {source}` removes noise and JPEG blocks."
+        )

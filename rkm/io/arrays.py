@@ -15,6 +15,7 @@ from rkm.io.decoding import as_shown
 from rkm.io.formats.errors import Unreadable
 from rkm.io.formats.opening import turned_upright
 from rkm.io.formats.profiles import conversion_for
+from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 
 MIN_SIDE = 8
@@ -202,3 +203,12 @@ def _as_bytes(array: np.ndarray) -> np.ndarray:
 def wants_scan(evidence: str, shape: tuple[int, ...]) -> bool:
     """`auto` leaves only small grey images, (..., H, W, C), to the model's own evidence."""
     return evidence == "scan" or (evidence == "auto" and (shape[-1] >= 3 or max(shape[-3:-1]) > 32))
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    """Write a .npy file atomically."""
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        # `np.save` is avoided, because its error on a full disk does not name the cause.
+        rows = np.ascontiguousarray(array)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+        file.write(rows.data)

@@ -1,9 +1,11 @@
 """Finding the image that a row of a user's table means, by its name or by its content."""
 
 import hashlib
+import os
 import posixpath
 import stat
 import unicodedata
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -20,6 +22,7 @@ from rkm.utils.progress import plural, progress
 from rkm.utils.threads import thread_pool
 
 SHOWN = 5
+MAX_NAME = 255  # bytes
 MISSING, CLOSED = "missing", "cannot_open"
 
 
@@ -221,3 +224,14 @@ def follow(
                 waiting.remove(record)
                 del free[name]
     return found
+
+
+def with_png(name: str) -> str:
+    """Append `.png` to a name, and shorten it if it would be too long for a disk."""
+    folder, slash, own = name.rpartition("/")
+    if len(os.fsencode(own)) > MAX_NAME - len(".png"):
+        mark = f"~{zlib.crc32(os.fsencode(own)):08x}"
+        while len(os.fsencode(own + mark)) > MAX_NAME - len(".png"):
+            own = own[:-1]
+        own += mark
+    return f"{folder}{slash}{own}.png"

@@ -1,4 +1,4 @@
-"""The frozen network through which the scan sees images: any of transformers' image encoders."""
+"""The frozen network that gives the scan its features: any of transformers' image encoders."""
 
 import hashlib
 import inspect
@@ -7,9 +7,9 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,61 +23,26 @@ from rkm.utils.precision import MIXED, precision_on, working_in
 from rkm.utils.progress import announce
 
 DEFAULT = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
-PATIENCE = 20  # seconds, for a first answer from the Hub
 FILES = ("config.json", "preprocessor_config.json", "*.safetensors", "*.index.json")
+SIDE = 224  # At 112 pixels it is four times as fast, and far worse at telling contents apart.
+# A network is given its pixels normalised like this, unless its preprocessor says otherwise.
+IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
 class NoBackbone(RKMError):
     """The network is not on this machine, and could not be downloaded."""
 
 
-def is_whole(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
-
-
-def fetched(name: str, download: bool) -> Path:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
-    from huggingface_hub.errors import HFValidationError
-
-    model, _, revision = name.partition("@")
-    wanted: dict[str, Any] = {"revision": revision or None, "allow_patterns": list(FILES)}
-    try:
-        with suppress(OSError):
-            if is_whole(folder := Path(snapshot_download(model, local_files_only=True, **wanted))):
-                return folder
-        if not download:
-            raise FileNotFoundError(model)
-        # Offline, this fails at once. A download would first retry for half a minute, loudly.
-        address = hf_hub_url(model, "config.json", revision=revision or None)
-        get_hf_file_metadata(address, timeout=PATIENCE)
-        size = " (88 MB, Apache-2.0)" if name == DEFAULT else ""
-        announce(f"Downloading {model}{size} from huggingface.co, once.")
-        return Path(snapshot_download(model, **wanted))
-    except HFValidationError as error:
-        raise NoBackbone(
-            f"The backbone {name} is neither a folder nor a name like owner/model. Check it."
-        ) from error
-    except Exception as error:  # of the network, the HTTP client, the Hub or the disk
-        pin = f" --revision {revision}" if revision else ""
-        raise NoBackbone(
-            f"Could not download {model} ({type(error).__name__}): on a connected machine run "
-            f"`hf download {model}{pin} --local-dir DIR`, and give DIR as {parameter('backbone')}."
-        ) from error
-
-
-SIDE = 224  # at 112 it is four times as fast, and far worse at telling subjects apart
-IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
-
-
-class _Enough(Exception):
-    """Ends a pass at the early block."""
+class _EarlyExit(Exception):
+    """A hook raises this to end a forward pass at the middle block."""
 
 
 class Backbone:
-    """`name` is a folder, or `owner/model` on the Hugging Face Hub, with `@revision` or without.
+    """An image encoder that threads may share.
 
-    The weights are loaded on first use, so a scan of cached files does not wait for them. It
-    keeps the precision that is preferred when it is made.
+    `name` is a folder, or `owner/model[@revision]` on the Hugging Face Hub, or None for `DEFAULT`.
+    The weights are loaded on first use, so a scan of cached files does not wait for them. The
+    network keeps the precision that `rkm.utils.precision.preferring` asked for when it was made.
     """
 
     def __init__(
@@ -86,60 +51,69 @@ class Backbone:
         name = os.fspath(name or DEFAULT)
         if name == DEFAULT.partition("@")[0]:
             name = DEFAULT
-        self.device, local = device, Path(name).is_dir()
-        self.folder = Path(name).resolve() if local else fetched(name, download)
-        self.name = str(self.folder) if local else f"{name.partition('@')[0]}@{self.folder.name}"
-        if not is_whole(self.folder):
+        if Path(name).is_dir():
+            self.folder = Path(name).resolve()
+            self.name = str(self.folder)
+        else:
+            self.folder = fetched(name, download)
+            self.name = f"{name.partition('@')[0]}@{self.folder.name}"  # The folder is the commit.
+        if not _is_complete(self.folder):
             raise RKMError(
                 f"{name} lacks config.json or its .safetensors weights. Give a network as "
                 "transformers' `save_pretrained` writes it."
             )
-        digest = hashlib.sha256()
-        for path in sorted(path for pattern in FILES for path in self.folder.glob(pattern)):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        self.digest = digest.hexdigest()[:32]
-        self._loading, self._pass = threading.Lock(), threading.local()
-        # A GPU takes one batch at a time, so that a thread does not run out for the others' sake.
+        self.digest = _digest_of(self.folder)
+        self.device = device
+        self.precision = precision_on(device)
+        self._loading = threading.Lock()
+        self._pass = threading.local()  # what the hooks keep of this thread's forward pass
+        # A GPU takes one batch at a time, so that no thread runs out of memory because of another.
         self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
-        self.precision, self._at_once = precision_on(device), Shrinking(sys.maxsize)
+        self._batch_size = Shrinking(sys.maxsize)
 
     def __call__(self, images: np.ndarray, whole: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Early and final features of uint8 (N, SIDE, SIDE, 3) images. Threads may share it.
+        """Return the early and the final features of uint8 images of shape (N, SIDE, SIDE, 3).
 
-        The early ones, from halfway through, still tell of texture. Unless `whole`, the pass ends
-        there, and the final features have no columns.
+        The early ones come from the middle block, and still describe texture. Unless `whole` is
+        set, the pass ends there and the final features have no columns.
         """
 
         def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
-            self._pass.whole, final = whole, torch.empty(len(batch), 0)
-            with suppress(_Enough):
-                final = self._final(network, batch)
+            self._pass.whole = whole
+            final = torch.empty(len(batch), 0)
+            with suppress(_EarlyExit):
+                final = self._final_features(network, batch)
             return [self._pass.early, final]
 
-        early, final = self._applied(features, images)
+        early, final = self._apply(features, images)
         return early, final
 
     def patches(self, images: np.ndarray) -> np.ndarray:
-        """The last block's output at each place in square uint8 images, (N, places, channels).
+        """Return the last block's output for square uint8 images, as (N, places, channels).
 
         It is taken before the final normalisation, which hides faults.
         """
 
         def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
-            self._pass.whole, takes = True, inspect.signature(network.forward).parameters
-            options = {name: True for name in takes if name == "interpolate_pos_encoding"}
-            network(pixel_values=batch, **options)
+            self._pass.whole = True
+            # Some networks take another size than their own only if they are told to.
+            if "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
+                network(pixel_values=batch, interpolate_pos_encoding=True)
+            else:
+                network(pixel_values=batch)
             tokens = _tokens(self._pass.last)
-            return [tokens[:, -(math.isqrt(tokens.shape[1]) ** 2) :]]  # less any class tokens
+            n_places = math.isqrt(tokens.shape[1]) ** 2  # Any class tokens come before these.
+            return [tokens[:, -n_places:]]
 
-        return self._applied(features, images)[0]
+        return self._apply(features, images)[0]
 
     @torch.inference_mode()
-    def _applied(
+    def _apply(
         self, features: Callable[[nn.Module, Tensor], list[Tensor]], images: np.ndarray
     ) -> list[np.ndarray]:
-        def part(rows: slice) -> list[np.ndarray]:
+        """Call `features` on the normalised images, in as many parts as the memory requires."""
+
+        def run_part(rows: slice) -> list[np.ndarray]:
             batch = torch.from_numpy(images[rows]).to(self.device).permute(0, 3, 1, 2) / 255
             with working_in(self.precision, self.device):
                 return [x.cpu().numpy() for x in features(network, (batch - mean) / deviation)]
@@ -147,60 +121,116 @@ class Backbone:
         with self._loading:
             network, mean, deviation = self._loaded
         with self._turn:
-            parts = [found for _, found in self._at_once.parts(part, len(images))]
+            parts = [outputs for _, outputs in self._batch_size.parts(run_part, len(images))]
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
     @cached_property
     def _loaded(self) -> tuple[nn.Module, Tensor, Tensor]:
-        from transformers import AutoModel, logging
+        """The network with its hooks, and the mean and deviation that normalise its pixels."""
+        from transformers import AutoModel
 
-        level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
         try:
-            with torch.random.fork_rng([]):
-                network = AutoModel.from_pretrained(
-                    self.folder, dtype=torch.float32, trust_remote_code=False
-                )
-            network = getattr(network, "vision_model", network).eval()
-            names = " ".join(name for name, _ in network.named_parameters())
-            self._has_class_token = "cls_token" in names or "class_embedding" in names
-            self._final(network, torch.zeros(1, 3, SIDE, SIDE))
-            blocks = next(m for m in network.modules() if isinstance(m, nn.ModuleList))
-        except Exception as error:  # each architecture fails in its own way
+            with _transformers_silenced():
+                with torch.random.fork_rng([]):
+                    network = AutoModel.from_pretrained(
+                        self.folder, dtype=torch.float32, trust_remote_code=False
+                    )
+                network = getattr(network, "vision_model", network).eval()
+                names = " ".join(name for name, _ in network.named_parameters())
+                self._has_class_token = "cls_token" in names or "class_embedding" in names
+                self._final_features(network, torch.zeros(1, 3, SIDE, SIDE))
+            blocks = next(each for each in network.modules() if isinstance(each, nn.ModuleList))
+        except Exception as error:  # Each architecture fails in its own way.
+            cause = str(error).partition("\n")[0]
             raise RKMError(
-                f"{self.name} does not load as an encoder of {SIDE}-pixel images "
-                f"({str(error).partition(chr(10))[0]}). Fetch it again, or name another "
-                f"{parameter('backbone')}."
+                f"{self.name} does not load as an encoder of {SIDE}-pixel images ({cause}). "
+                f"Fetch it again, or name another {parameter('backbone')}."
             ) from error
-        finally:
-            logging.set_verbosity(level)
-            if bars:
-                logging.enable_progress_bar()
         blocks[max(1, len(blocks) // 2) - 1].register_forward_hook(self._keep_early)
         blocks[-1].register_forward_hook(self._keep_last)
-        for layer in network.modules() if self.precision == MIXED else ():
-            if isinstance(layer, nn.Linear):  # once, and not at every pass
-                layer.bfloat16()
-        stated = self.folder / "preprocessor_config.json"
-        settings = IMAGENET | (json.loads(stated.read_bytes()) if stated.exists() else {})
-        mean, deviation = (torch.tensor(settings[key], device=self.device) for key in IMAGENET)
+        if self.precision == MIXED:
+            for layer in network.modules():
+                if isinstance(layer, nn.Linear):
+                    layer.bfloat16()  # Autocast would convert its weights again at every pass.
+        preprocessor = self.folder / "preprocessor_config.json"
+        config = IMAGENET | (json.loads(preprocessor.read_bytes()) if preprocessor.exists() else {})
+        mean, deviation = (torch.tensor(config[key], device=self.device) for key in IMAGENET)
         return network.to(self.device), mean.view(-1, 1, 1), deviation.view(-1, 1, 1)
 
-    def _final(self, network: nn.Module, batch: Tensor) -> Tensor:
+    def _final_features(self, network: nn.Module, batch: Tensor) -> Tensor:
         tokens = _tokens(network(pixel_values=batch).last_hidden_state)
         return tokens[:, 0] if self._has_class_token else tokens.mean(1)
 
-    def _keep_early(self, block: nn.Module, given: Any, output: Any) -> None:
-        patches = _tokens(output[0] if isinstance(output, tuple) else output)
-        self._pass.early = patches[:, int(self._has_class_token) :].mean(1)
+    def _keep_early(self, block: nn.Module, inputs: Any, output: Any) -> None:
+        tokens = _tokens(output[0] if isinstance(output, tuple) else output)
+        self._pass.early = tokens[:, int(self._has_class_token) :].mean(1)
         if not self._pass.whole:
-            raise _Enough
+            raise _EarlyExit
 
-    def _keep_last(self, block: nn.Module, given: Any, output: Any) -> None:
+    def _keep_last(self, block: nn.Module, inputs: Any, output: Any) -> None:
         self._pass.last = output[0] if isinstance(output, tuple) else output
 
 
+def fetched(name: str, download: bool) -> Path:
+    """Return the folder of `owner/model[@revision]`, and download it first if that is needed."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError
+
+    model, _, revision = name.partition("@")
+    snapshot = partial(snapshot_download, model, revision=revision or None, allow_patterns=[*FILES])
+    try:
+        # Without `local_files_only`, the client may ask the Hub about a cached model too. It sets
+        # no timeout, so on a network that does not answer it would wait without end.
+        with suppress(OSError):
+            folder = Path(snapshot(local_files_only=True))
+            if _is_complete(folder):
+                return folder
+        if not download:
+            raise FileNotFoundError(model)
+        size = " (88 MB, Apache-2.0)" if name == DEFAULT else ""
+        announce(f"Downloading {model}{size} from huggingface.co, once.")
+        return Path(snapshot())
+    except HFValidationError as error:
+        raise NoBackbone(
+            f"The backbone {name} is neither a folder nor a name like owner/model. Check it."
+        ) from error
+    except Exception as error:  # The network, the HTTP client, the Hub or the disk may fail.
+        pin = f" --revision {revision}" if revision else ""
+        raise NoBackbone(
+            f"Could not download {model} ({type(error).__name__}): on a connected machine run "
+            f"`hf download {model}{pin} --local-dir DIR`, and give DIR as {parameter('backbone')}."
+        ) from error
+
+
+def _is_complete(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+
+
+def _digest_of(folder: Path) -> str:
+    """Return a hash of a network's files, which identifies it wherever it lies."""
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+@contextmanager
+def _transformers_silenced() -> Iterator[None]:
+    """Hide the warnings and progress bars of transformers within the block."""
+    from transformers import logging
+
+    level, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
 def _tokens(hidden: Tensor) -> Tensor:
-    """float32 (N, positions, channels), from a transformer's tokens or a convolution's map."""
+    """Return a transformer's tokens or a convolution's map as float32 (N, places, channels)."""
     return (hidden if hidden.ndim == 3 else hidden.flatten(2).transpose(1, 2)).float()

@@ -1,13 +1,10 @@
-"""Each picture's features, kept between scans. The oldest go once the cache is full."""
+"""The cache that keeps each image's features between scans. When it is full, the oldest go."""
 
 import os
 import shutil
-import sqlite3
-import threading
-import warnings
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import diskcache
@@ -15,8 +12,8 @@ import diskcache
 from rkm.utils.cache import cache_root
 from rkm.utils.errors import RKMError
 
-DEFAULT_GB = 10.0  # about two million images
-CHECKSUM = 4  # bytes
+DEFAULT_GB = 10.0  # This holds about two million images.
+CHECKSUM_BYTES = 4
 
 
 def folder() -> Path:
@@ -24,102 +21,78 @@ def folder() -> Path:
 
 
 def limit() -> int:
-    """In bytes. At 0, nothing is kept."""
+    """Return the most bytes that the cache may take. At 0, nothing is kept."""
     given = os.environ.get("RKM_CACHE_GB") or DEFAULT_GB
     try:
-        if (size := int(float(given) * 1e9)) >= 0:
-            return size
+        n_bytes = int(float(given) * 1e9)
     except (ValueError, OverflowError):
-        pass
-    raise RKMError(f"RKM_CACHE_GB={given} is not valid. Set it to a number, such as 2.5, or 0.")
+        n_bytes = -1
+    if n_bytes < 0:
+        raise RKMError(f"RKM_CACHE_GB={given} is not valid. Set it to a number, such as 2.5, or 0.")
+    return n_bytes
 
 
 def size() -> int:
+    """Return the bytes that the cache takes now."""
     return sum(path.stat().st_size for path in folder().rglob("*") if path.is_file())
 
 
 def clear() -> None:
+    """Remove the cache without opening it, so that this works on a damaged one too."""
     if folder().exists():
         shutil.rmtree(folder())
 
 
-def sealed(key: str, value: bytes) -> bytes:
-    """What is stored: a checksum of the key and the value, and then the value."""
-    return zlib.crc32(value, zlib.crc32(key.encode())).to_bytes(CHECKSUM, "little") + value
+def with_checksum(key: str, value: bytes) -> bytes:
+    """Return what is stored for a value: a checksum of the key and the value, then the value."""
+    checksum = zlib.crc32(value, zlib.crc32(key.encode()))
+    return checksum.to_bytes(CHECKSUM_BYTES, "little") + value
 
 
 class FeatureCache:
-    """Bytes by key, for any number of threads and processes. A fault in it stops no scan.
+    """Bytes by key, for any number of threads and processes.
 
-    A damaged value counts as absent, and a damaged database is replaced with an empty one.
+    diskcache does not notice a damaged value, which would silently change a score. So each value
+    has a checksum, and counts as absent if that fails. Any other fault raises RKMError.
     """
 
     def __init__(self, enabled: bool = True) -> None:
-        self._limit = limit() if enabled else 0
-        self._store: diskcache.Cache | None = None
-        self._lock = threading.Lock()
-        self._was_emptied = False
-        self._open()
+        size_limit = limit() if enabled else 0
+        with _explaining_faults():
+            self._store = diskcache.Cache(folder(), size_limit=size_limit) if size_limit else None
 
     def get(self, key: str) -> bytes | None:
-        stored = self._tried(lambda store: store.get(key))
+        with _explaining_faults():
+            stored = None if self._store is None else self._store.get(key)
         if not isinstance(stored, bytes):
             return None
-        value = stored[CHECKSUM:]
-        return value if stored == sealed(key, value) else None
+        value = stored[CHECKSUM_BYTES:]
+        return value if stored == with_checksum(key, value) else None
 
     def holds(self, key: str) -> bool:
-        """Whether there is an entry, which may yet prove to be damaged."""
-        return bool(self._tried(lambda store: key in store))
+        """Return whether there is an entry for the key, which may yet prove to be damaged."""
+        with _explaining_faults():
+            return self._store is not None and key in self._store
 
     def put(self, key: str, value: bytes) -> None:
-        self._tried(lambda store: store.set(key, sealed(key, value)))
+        if self._store is not None:
+            with _explaining_faults():
+                self._store.set(key, with_checksum(key, value))
 
     def close(self) -> None:
         if self._store is not None:
             self._store.close()
 
-    def _open(self) -> None:
-        try:
-            if self._limit:
-                self._store = diskcache.Cache(folder(), size_limit=self._limit)
-        except Exception as error:
-            self._recover(error)
 
-    def _tried(self, action: Callable[[diskcache.Cache], object]) -> object:
-        store = self._store
-        try:
-            return None if store is None else action(store)
-        except Exception as error:  # damaged rows make diskcache raise errors of any type
-            with self._lock:
-                if store is self._store:  # or else another thread has dealt with it
-                    self._recover(error)
-            return None
-
-    def _recover(self, error: Exception) -> None:
-        self.close()
-        self._store = None
-        if self._was_emptied or not _is_damage(error):
-            warnings.warn(
-                f"Going on without the cache in {folder()} ({error}). Run `rkm cache --clear`, "
-                "or set XDG_CACHE_HOME to a folder with room.",
-                stacklevel=2,
-            )
-            return
-        self._was_emptied = True
-        for path in [*folder().glob("cache.db*"), *folder().glob("??/??/*.val")]:
-            with suppress(OSError):  # in which case opening fails again, and says so
-                path.unlink()
-        warnings.warn(
-            f"The cache in {folder()} was damaged ({error}). It was emptied, as by "
-            "`rkm cache --clear`, and its features are computed again.",
-            stacklevel=2,
-        )
-        self._open()
-
-
-def _is_damage(error: Exception) -> bool:
-    """Whether the fault is in the cache's content, and not a full, busy or read-only disk."""
-    if isinstance(error, sqlite3.OperationalError):
-        return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
-    return not isinstance(error, OSError | MemoryError | diskcache.Timeout)
+@contextmanager
+def _explaining_faults() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # Damaged rows make diskcache raise errors of any type.
+        raise RKMError(
+            f"Cannot use the cache in {folder()} ({str(error) or type(error).__name__}). If it is "
+            "damaged, run `rkm cache --clear`. Otherwise set XDG_CACHE_HOME to a writable folder "
+            "with room, or RKM_CACHE_GB=0 to do without a cache."
+        ) from error

@@ -1,4 +1,4 @@
-"""The features of images: from the cache where they are, and from the backbone where not."""
+"""Extracting the features of images, or fetching them from the cache if they are there."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL.Image import Resampling
 
-from rkm.corruptions import CORRUPTIONS
+from rkm.corruptions import CORRUPTIONS, Corruption
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.pixels import short_hash
@@ -20,129 +20,147 @@ from rkm.scan.checks.base import unit
 from rkm.scan.duplicates.aligning import thumbnail
 from rkm.scan.scales import Scales, read_scales
 from rkm.scan.texture import echoes, texture, tones
-from rkm.scan.workers import JobResult, outcomes
+from rkm.scan.workers import JobResult, run_jobs
 from rkm.utils.precision import FULL, MIXED, preferring
 
-# Part of every cache key, so any change to the decoding, the views or the measures needs a new name
-# here. Saved models hold checks fitted to the views and measures, and need their old way kept.
+# This is part of every cache key, so give it a new value whenever the decoding, the scales or the
+# texture features change. Saved models hold checks that were fitted to today's, and will need them.
 PREPROCESSING = "2"
 # A core is quickest while its batch fits in its cache, but in bfloat16 each pass repacks weights.
-CPU_BATCH, GPU_BATCH = {FULL: 2, MIXED: 8}, 32
-HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("looks", "<u4")])
+CPU_BATCH_SIZES = {FULL: 2, MIXED: 8}
+GPU_BATCH_SIZE = 32
+HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("texture_length", "<u4")])
 
 
 class Job(NamedTuple):
+    """One image whose features are wanted."""
+
     row: int
-    damage: str = ""  # the kind to spoil the picture with first
+    corruption: str = ""  # the name of a synthetic corruption to apply first, if any
 
 
 class Record(NamedTuple):
-    key: int  # a hash of the pixels, which no name or format changes
-    size: tuple[int, int]  # the picture's own width and height
-    look: np.ndarray  # float16: the backbone's early features, then the plain measures
-    subject: np.ndarray  # float16: its final features; none for a spoiled picture
+    """The features of one image, as the cache holds them."""
+
+    key: int  # a hash of the pixels, which no file name or format changes
+    size: tuple[int, int]  # the image's own width and height
+    texture: np.ndarray  # float16: the backbone's early features, then those of `rkm.scan.texture`
+    embedding: np.ndarray  # float16: its final features, which a corrupted image does not get
 
     def to_bytes(self) -> bytes:
-        header = np.array((self.key, self.size, len(self.look)), HEADER)
-        return header.tobytes() + np.concatenate([self.look, self.subject]).astype("<f2").tobytes()
+        header = np.array((self.key, self.size, len(self.texture)), HEADER)
+        values = np.concatenate([self.texture, self.embedding]).astype("<f2")
+        return header.tobytes() + values.tobytes()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Record":
-        key, size, looks = np.frombuffer(stored, HEADER, 1)[0]
+        key, size, length = np.frombuffer(stored, HEADER, 1)[0]
         values = np.frombuffer(stored, "<f2", offset=HEADER.itemsize)
-        return cls(int(key), tuple(size.tolist()), values[:looks], values[looks:])
+        return cls(int(key), tuple(size.tolist()), values[:length], values[length:])
 
 
-class Extractor:
-    def __init__(self, pictures: ImageSet, backbone: Backbone) -> None:
-        self.pictures, self.backbone = pictures, backbone
+def extract(
+    images: ImageSet, backbone: Backbone, jobs: Sequence[Job], label: str
+) -> Iterator[tuple[int, Record]]:
+    """Yield each job's number and record, in any order, under a progress bar with this label.
 
-    def run(self, jobs: Sequence[Job], label: str) -> Iterator[tuple[int, Record]]:
-        """Each job's number and record, in any order. For the rest, see `pictures.unreadable`.
+    Either all the jobs have a corruption or none has, and those on one image follow each other.
+    An image that cannot be read yields nothing, and is added to `images.unreadable`.
+    """
+    keys = [cache_key(images.identity(job.row), backbone, job.corruption) for job in jobs]
+    on_cpu = backbone.device.type == "cpu"
+    batch_size = CPU_BATCH_SIZES[backbone.precision] if on_cpu else GPU_BATCH_SIZE
 
-        The jobs are all plain or all spoiled, and those on one picture follow each other.
-        """
-        identity, backbone = self.pictures.identity, self.backbone
-        keys = [cache_key(identity(job.row), backbone, job.damage) for job in jobs]
-        size = CPU_BATCH[backbone.precision] if backbone.device.type == "cpu" else GPU_BATCH
+    def work(batch: list[int]) -> list[JobResult]:
+        return _extract_batch(images, backbone, [jobs[number] for number in batch], cache)
 
-        def work(batch: list[int]) -> list[JobResult]:
-            return self._extract([jobs[number] for number in batch], cache)
+    with closing(FeatureCache()) as cache:
+        for number, result in run_jobs(keys, work, label, batch_size, [job.row for job in jobs]):
+            if isinstance(result, str):
+                images.unreadable[jobs[number].row] = result
+            else:
+                yield number, Record.from_bytes(result)
 
-        with closing(FeatureCache()) as cache:
-            for number, outcome in outcomes(keys, work, label, size, [job.row for job in jobs]):
-                if isinstance(outcome, str):
-                    self.pictures.unreadable[jobs[number].row] = outcome
-                else:
-                    yield number, Record.from_bytes(outcome)
 
-    def _extract(self, jobs: list[Job], cache: FeatureCache) -> list[JobResult]:
-        results: list[JobResult] = [""] * len(jobs)
-        views, rest, opened = [], [], lru_cache(1)(partial(read_scales, self.pictures))
-        for place, job in enumerate(jobs):
-            try:
-                scales, size = opened(job.row)
-            except (Unreadable, NotAnImage) as error:
-                results[place] = cause_of(error)
+def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.ndarray | None:
+    """Return the embeddings that earlier scans cached for the files with these SHA-256 hashes.
+
+    They are float16 at unit length, with zeros for a file that the cache lacks. The result is None
+    if it lacks them all. Nothing is computed or downloaded.
+    """
+    # A hash does not tell in which precision the file was scanned, or at which bit depth.
+    backbones = []
+    for precision in (MIXED, FULL):
+        try:
+            with preferring(precision):
+                backbones.append(Backbone(backbone, torch.device("cpu"), download=False))
+        except NoBackbone:
+            return None
+    depths = ["", *(f"@{bits}" for bits in (None, *range(16, 7, -1)))]
+    embeddings = None
+    with closing(FeatureCache()) as cache:
+        for row, digest in enumerate(hashes):
+            keys = (cache_key(digest + depth, each) for depth, each in product(depths, backbones))
+            stored = next(filter(None, map(cache.get, keys)), None)
+            if not stored:
                 continue
-            own = short_hash(scales.overview.tobytes())
-            view, measures = _seen(scales, job.damage, own)
-            views.append(view)
-            rest.append((place, own, size, measures))
-            if not job.damage:  # while the picture is open, for the search for copies
-                key = thumbnail_key(self.pictures.identity(job.row))
-                cache.put(key, thumbnail(scales.overview).tobytes())
-        if views:
-            features = self.backbone(np.array(views), whole=not jobs[0].damage)
-            for (place, own, size, measures), early, final in zip(rest, *features, strict=True):
-                look = np.concatenate([early, measures])
-                results[place] = Record(own, size, look, final).to_bytes()
-        return results
+            embedding = Record.from_bytes(stored).embedding
+            if embeddings is None:
+                embeddings = np.zeros((len(hashes), len(embedding)), np.float16)
+            embeddings[row] = unit(embedding[None])[0]
+    return embeddings
 
 
-def cache_key(content: str, backbone: Backbone, damage: str = "") -> str:
-    return f"{content} {backbone.digest} {PREPROCESSING},{backbone.precision} {damage}"
+def cache_key(identity: str, backbone: Backbone, variant: str = "") -> str:
+    """Return the key of an image's features. `variant` names a corruption or another feature."""
+    return f"{identity} {backbone.digest} {PREPROCESSING},{backbone.precision} {variant}"
 
 
-def thumbnail_key(content: str) -> str:
-    return f"{content} {PREPROCESSING} thumbnail"
+def thumbnail_key(identity: str) -> str:
+    """Return the key of the thumbnail that the search for copies compares."""
+    return f"{identity} {PREPROCESSING} thumbnail"
 
 
 def cause_of(error: Unreadable | NotAnImage) -> str:
+    """Return why an image is unreadable, in the table's words."""
     return str(error) or "it is no image file"
 
 
-def _seen(scales: Scales, damage: str, key: int) -> tuple[np.ndarray, np.ndarray]:
-    """What the backbone is shown, and the plain measures."""
-    if damage:
-        scales = scales.spoiled(
-            (CORRUPTIONS.photos | CORRUPTIONS.drifts)[damage],
-            short_hash(f"{key} {damage}".encode()),
-        )
+def corruption_named(name: str) -> Corruption:
+    """Return the corruption or the drift of exposure that a job names."""
+    return CORRUPTIONS.photos.get(name) or CORRUPTIONS.drifts[name]
+
+
+def _extract_batch(
+    images: ImageSet, backbone: Backbone, jobs: list[Job], cache: FeatureCache
+) -> list[JobResult]:
+    results: list[JobResult] = [""] * len(jobs)
+    views, pending = [], []
+    read = lru_cache(1)(partial(read_scales, images))
+    for index, job in enumerate(jobs):
+        try:
+            scales, size = read(job.row)
+        except (Unreadable, NotAnImage) as error:
+            results[index] = cause_of(error)
+            continue
+        key = short_hash(scales.overview.tobytes())
+        if job.corruption:
+            seed = short_hash(f"{key} {job.corruption}".encode())
+            scales = scales.corrupted(corruption_named(job.corruption), seed)
+        else:
+            # The thumbnail is made while the image is open, so that it is decoded only once.
+            cache.put(thumbnail_key(images.identity(job.row)), thumbnail(scales.overview).tobytes())
+        view, measures = _view_and_measures(scales)
+        views.append(view)
+        pending.append((index, key, size, measures))
+    if views:
+        features = backbone(np.array(views), whole=not jobs[0].corruption)
+        for (index, key, size, measures), early, final in zip(pending, *features, strict=True):
+            results[index] = Record(key, size, np.concatenate([early, measures]), final).to_bytes()
+    return results
+
+
+def _view_and_measures(scales: Scales) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pixels that the backbone is shown, and the texture features that need none."""
     view = scales.overview.resize((SIDE, SIDE), Resampling.BICUBIC)
     return np.asarray(view), np.concatenate([texture(scales.close_up), echoes(view), tones(view)])
-
-
-def cached_subjects(hashes: Sequence[str], backbone: str | None = None) -> np.ndarray | None:
-    """float16 rows at unit length, and zeros for a file that is absent. None if all are."""
-    try:
-        networks = [_network(backbone, precision) for precision in (MIXED, FULL)]
-    except NoBackbone:
-        return None
-    subjects = None
-    with closing(FeatureCache()) as cache:
-        for row, content in enumerate(hashes):
-            # The table does not say at which depth a 16-bit file was read, or in which precision.
-            identities = [content, *(f"{content}@{bits}" for bits in (None, *range(16, 7, -1)))]
-            records = (cache.get(cache_key(*pair)) for pair in product(identities, networks))
-            if stored := next(filter(None, records), None):
-                subject = unit(Record.from_bytes(stored).subject[None])[0]
-                if subjects is None:
-                    subjects = np.zeros((len(hashes), len(subject)), np.float16)
-                subjects[row] = subject
-    return subjects
-
-
-def _network(name: str | None, precision: str) -> Backbone:
-    with preferring(precision):
-        return Backbone(name, torch.device("cpu"), download=False)

@@ -1,52 +1,106 @@
-"""What a scan has learnt of a set: its fitted checks, to apply to any images and to save."""
+"""Fitting checks to a set, applying them to any images, and storing them.
+
+This is the way into the scan for the rest of rkm:
+
+    fitted, result = FittedChecks.fit(images, ["damaged"], Backbone(None, device))
+    later = fitted.scan(new_images, None, device)
+
+Both take the features from the cache where they can. In a job of several processes, each must make
+the same calls, and gets the whole result.
+"""
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from rkm.io.checkpoint import Tensors, in_order, named
+from rkm.io.image_set import ImageSet
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks import CHECKS
-from rkm.scan.checks.base import Check, CheckResult, Features
-from rkm.scan.columns import CHECK_NAMES, DEFAULT_CHECKS
-from rkm.utils.errors import RKMError, setting
+from rkm.scan.checks import CHECK_NAMES, check_class
+from rkm.scan.checks.base import Check, CheckResult, NotApplicable
+from rkm.scan.result import ScanResult
+from rkm.scan.scanned_set import ScannedSet
+from rkm.utils.errors import RKMError
 from rkm.utils.precision import FULL, preferring
-from rkm.utils.progress import progress
-
-BLOCK = 10_000  # images judged at a time
 
 
 @dataclass(frozen=True)
 class FittedChecks:
-    checks: dict[str, Check]
-    backbone: str
-    digest: str  # of the backbone's files
-    precision: str = FULL  # in which it worked
+    """What a scan has learnt of a set, and the backbone that it learnt with."""
 
-    def judge(self, features: Features) -> dict[str, CheckResult]:
-        count, parts = len(features.keys), []
-        with progress("judge", count, "image", delay=3, leave=False) as bar:
-            for start in range(0, count, BLOCK):
-                block = features.take(slice(start, start + BLOCK))
-                parts.append([check.judge(block) for check in self.checks.values()])
-                bar.update(len(block.keys))
-        return {
-            name: CheckResult(*map(np.concatenate, zip(*verdicts, strict=True)))
-            for name, verdicts in zip(self.checks, zip(*parts, strict=True), strict=False)
-        }
+    checks: dict[str, Check]
+    backbone: str  # its name or folder
+    digest: str  # of the backbone's files
+    precision: str = FULL  # in which the backbone ran
+    skipped: dict[str, str] = field(default_factory=dict)  # why, for each check; it is not stored
+
+    @classmethod
+    def fit(
+        cls,
+        images: ImageSet,
+        names: Sequence[str],
+        backbone: Backbone,
+        labels: Sequence[str] | None = None,
+    ) -> tuple[Self, ScanResult]:
+        """Fit the named checks to the images, and return them with their result on those."""
+        scanned = ScannedSet.of(images, backbone, labels)
+        fitted = cls.of(scanned, names)
+        return fitted, fitted.score(scanned)
+
+    def scan(
+        self,
+        images: ImageSet,
+        backbone_name: str | os.PathLike[str] | None,
+        device: torch.device,
+        labels: Sequence[str] | None = None,
+    ) -> ScanResult:
+        """Score any images. `backbone_name` says where the backbone lies now, if it has moved."""
+        # What was fitted in float32 is always applied in it, so that a saved model's scores stay.
+        with preferring(FULL) if self.precision == FULL else nullcontext():
+            backbone = Backbone(backbone_name or self.backbone, device)
+        if backbone.digest != self.digest:
+            raise RKMError(
+                f"The scan learnt with the backbone {self.backbone}, and the files of "
+                f"{backbone.name} differ from those. Name a copy of that one, or fit again."
+            )
+        return self.score(ScannedSet.of(images, backbone, labels))
+
+    @classmethod
+    def of(cls, scanned: ScannedSet, names: Sequence[str]) -> Self:
+        """Fit the named checks to a set whose features have been extracted, without scoring it."""
+        checks: dict[str, Check] = {}
+        skipped = {}
+        for name in names:
+            try:
+                checks[name] = _fit_one(check_class(name), scanned)
+            except NotApplicable as why:
+                skipped[name] = str(why)
+        backbone = scanned.backbone
+        return cls(checks, backbone.name, backbone.digest, backbone.precision, skipped)
+
+    def score(self, scanned: ScannedSet) -> ScanResult:
+        """Score a set whose features have been extracted with the same backbone."""
+        if not len(scanned.rows):
+            return ScanResult(scanned, {})
+        results: dict[str, CheckResult] = {}
+        # `duplicate` runs last, since it keeps the copy that the other checks like best.
+        for name in sorted(self.checks, key=lambda name: name == "duplicate"):
+            results[name] = self.checks[name].score(scanned, results)
+        return ScanResult(scanned, {name: results[name] for name in CHECK_NAMES if name in results})
 
     def to_tensors(self) -> Tensors:
         tensors = {"about": _packed(np.array([self.backbone, self.digest, *self.checks]))}
         if self.precision != FULL:
             tensors["precision"] = _packed(np.array([self.precision]))
         for name, check in self.checks.items():
-            fields = named(name, astuple(check))  # type: ignore[call-overload]
-            tensors |= {f"{name}.{field}": _packed(array) for field, array in fields.items()}
+            for key, array in named(name, vars(check).values()).items():
+                tensors[f"{name}.{key}"] = _packed(array)
         return tensors
 
     @classmethod
@@ -54,28 +108,25 @@ class FittedChecks:
         backbone, digest, *names = _unpacked(tensors["about"]).tolist()
         checks = {}
         for name in names:
-            if name not in CHECKS:
+            if name not in CHECK_NAMES:
                 raise RKMError(f"This release lacks the model's check {name}. Upgrade rkm.")
             own = {key.removeprefix(f"{name}."): tensor for key, tensor in tensors.items()}
-            checks[name] = CHECKS[name](*map(_unpacked, in_order(name, own)))
+            checks[name] = check_class(name)(*map(_unpacked, in_order(name, own)))
         precision = _unpacked(tensors["precision"]).item() if "precision" in tensors else FULL
         return cls(checks, backbone, digest, precision)
 
 
-def chosen_checks(names: str | Sequence[str] | None) -> list[str]:
-    """In their own order, from a list or from names between commas. None is the default."""
-    if names is None:
-        return list(DEFAULT_CHECKS)
-    given = names.replace(",", " ").split() if isinstance(names, str) else list(names)
-    if not given or not set(CHECK_NAMES) >= set(given):
-        raise RKMError(
-            f"{setting('checks', names)} is not valid. Choose from {', '.join(CHECK_NAMES)}."
+def _fit_one(kind: type[Check], scanned: ScannedSet) -> Check:
+    count = len(scanned.distinct)
+    if count < kind.MIN_IMAGES:
+        raise NotApplicable(
+            f"it needs {kind.MIN_IMAGES} different images to learn from, and there are {count}"
         )
-    return [name for name in CHECK_NAMES if name in given]
+    return kind.fit(scanned)
 
 
 def _packed(array: np.ndarray) -> torch.Tensor:
-    """Text becomes JSON in bytes, which no check uses for anything else."""
+    """Return the array as a tensor. Text becomes JSON in uint8, a type that no check uses."""
     if array.dtype.kind == "U":
         array = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
     return torch.from_numpy(array.copy())
@@ -84,18 +135,3 @@ def _packed(array: np.ndarray) -> torch.Tensor:
 def _unpacked(tensor: torch.Tensor) -> Any:
     array = tensor.numpy()
     return np.array(json.loads(array.tobytes())) if array.dtype == np.uint8 else array
-
-
-def same_backbone(norms: FittedChecks, name: Any, device: torch.device) -> Backbone:
-    """The one that the norms were learnt with. `name` may say where it lies now.
-
-    What was learnt in float32 is always applied in it, so that a saved model's scores stay.
-    """
-    with preferring(FULL) if norms.precision == FULL else nullcontext():
-        backbone = Backbone(name or norms.backbone, device)
-    if backbone.digest != norms.digest:
-        raise RKMError(
-            f"The scan learnt with the backbone {norms.backbone}, and the files of "
-            f"{backbone.name} differ from those. Name a copy of that one, or fit again."
-        )
-    return backbone

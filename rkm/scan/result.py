@@ -1,143 +1,145 @@
-"""The checks' verdicts on a set, as one score and one table."""
+"""The results of all checks on one set, as one score, one table and one summary."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rkm.numerics.robust import threshold_at_rate
-from rkm.scan.checks.base import NONE, CheckResult, directions
-from rkm.scan.checks.defect import Defect
-from rkm.scan.checks.wrong_label import WrongLabel
-from rkm.scan.columns import CHECK_NAMES, UNREADABLE
+from rkm.scan.checks.base import CheckResult
 from rkm.scan.duplicates.groups import CopyGroups
-from rkm.scan.fitted_checks import FittedChecks
-from rkm.scan.patches import heat_of
 from rkm.scan.scanned_set import ScannedSet
+from rkm.scan.table import SPANS, UNREADABLE
 from rkm.utils.progress import plural
 
-Table = dict[str, list[Any]]  # columns; None is an empty cell
-CLASSES_NAMED = 3
+Table = dict[str, list[Any]]  # by column, with None for an empty cell
+# The table has these columns even if the checks that fill them did not run.
+FIXED_COLUMNS = ("suggested_label", "duplicate_of")
+REASONS_SHOWN = 4  # for each check in the summary
 
 
 class ScanResult(NamedTuple):
-    measured: ScannedSet
-    verdicts: dict[str, CheckResult]  # on the readable pictures, by each check that ran
-    groups: CopyGroups | None = None
-    heat: np.ndarray = NONE
-    unchecked_classes: tuple[str, ...] = ()  # which `wrong_label` cannot tell from the others
+    """What the checks found. The methods give a row for each image, in the set's order."""
 
-    @classmethod
-    def of(cls, measured: ScannedSet, norms: FittedChecks, copies: bool = False) -> Self:
-        features, groups = measured.features, None
-        if not len(measured.rows):
-            return cls(measured, {})
-        if isinstance(defect := norms.checks.get("defect"), Defect):
-            heat = heat_of(
-                measured.pictures, measured.backbone, measured.rows, features.keys, defect
-            )
-            features = features._replace(heat=heat)
-        verdicts = norms.judge(features)
-        if copies:
-            groups = CopyGroups.of(measured, verdicts)
-            verdicts["duplicate"] = groups.result
-        ordered = {name: verdicts[name] for name in CHECK_NAMES if name in verdicts}
-        unchecked: set[str] = set()
-        if isinstance(labels := norms.checks.get("wrong_label"), WrongLabel):
-            unchecked = set(features.labels) - {"", *labels.names[labels.telling]}
-        return cls(measured, ordered, groups, features.heat, tuple(sorted(unchecked)))
+    scanned: ScannedSet
+    results: dict[str, CheckResult]  # of each check that ran, on the readable images
 
     def scores(self) -> np.ndarray:
-        """Each picture's worst: infinite if it is unreadable, and 0 if no check ran."""
-        each = [verdicts.scores for verdicts in self.verdicts.values()]
-        worst = np.max(each, axis=0) if each else np.zeros(len(self.measured.rows))
-        return self.measured.spread(worst, np.inf)
+        """Return each image's worst score: infinite if it is unreadable, and 0 if no check ran."""
+        each = [result.scores for result in self.results.values()]
+        worst = np.max(each, axis=0) if each else np.zeros(len(self.scanned.rows))
+        return self.scanned.spread(worst, np.inf)
 
-    def cut(self, given: float, contamination: float | None) -> float:
-        if contamination is None or not self.verdicts:
-            return given
-        return threshold_at_rate(self.scores()[self.measured.rows], contamination, given)
+    def threshold(self, default: float, contamination: float | None) -> float:
+        """Return the threshold that flags this share of the readable images, or the default."""
+        if contamination is None or not self.results:
+            return default
+        return threshold_at_rate(self.scores()[self.scanned.rows], contamination, default)
 
-    def reasons(self, cut: float) -> list[str]:
-        """Those of each check past the cut or, if none is, of the one nearest to it."""
-        pictures = self.measured.pictures
-        reasons = [""] * len(pictures)
-        for index, row in enumerate(self.measured.rows if self.verdicts else []):
-            own = [(v.scores[index], name) for name, v in self.verdicts.items()]
-            # The 0 of a check that saw nothing says less than another's score below 0.
-            nearest = max(own, key=lambda pair: (pair[0] != 0, pair[0]))[1]
-            names = [name for score, name in own if score > cut] or [nearest]
-            reasons[row] = "; ".join(self._reason(name, index) for name in names)
-        for row, cause in pictures.unreadable.items():
+    def reasons(self, threshold: float) -> list[str]:
+        """Return the reasons of the checks that flag each image, or else of the nearest one."""
+        images = self.scanned.images
+        reasons = [""] * len(images)
+        for index, row in enumerate(self.scanned.rows if self.results else []):
+            scores = {name: result.scores[index] for name, result in self.results.items()}
+            names = [name for name, score in scores.items() if score > threshold]
+            if not names:
+                # The 0 of a check that saw nothing says less than another's score below 0.
+                names = [max(scores, key=lambda name: (scores[name] != 0, scores[name]))]
+            reasons[row] = "; ".join(_reason(self.results[name], index) for name in names)
+        for row, cause in images.unreadable.items():
             reasons[row] = f"{UNREADABLE}: {cause}"
         return reasons
 
     def notes(self) -> dict[str, str]:
-        """For each check that gave up on a part of its work or was weakened, how and why."""
-        notes = {}
-        if self.groups and self.measured.nearness[1].note:
-            notes["duplicate"] = self.measured.nearness[1].note
-        if self.unchecked_classes:
-            unchecked = set(self.unchecked_classes)
-            count = sum(label in unchecked for label in self.measured.features.labels)
-            names = ", ".join(map(repr, self.unchecked_classes[:CLASSES_NAMED]))
-            if (more := len(self.unchecked_classes) - CLASSES_NAMED) > 0:
-                names += f" and {more:,} more"
-            notes["wrong_label"] = (
-                f"it left {plural(count, 'image')} unchecked, since it could not learn to tell "
-                f"{names} from the other classes"
-            )
-        return notes
+        """Return, for each check that was weakened or left work undone, how and why."""
+        return {name: result.note for name, result in self.results.items() if result.note}
 
-    def embeddings(self, order: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """float32 at unit length, and NaN for an unreadable picture."""
-        return directions(
-            self.measured.spread(self.measured.features.subjects, np.nan)[order], np.float32
-        )
+    def heat_maps(self) -> np.ndarray | None:
+        """Return the heat maps if a check made any, with NaN for an unreadable image."""
+        for result in self.results.values():
+            if result.heat_maps is not None:
+                return self.scanned.spread(result.heat_maps, np.nan)
+        return None
 
-    def heat_maps(self, norms: FittedChecks) -> np.ndarray | None:
-        """float32, (N, side, side), and NaN for an unreadable picture."""
-        if not isinstance(defect := norms.checks.get("defect"), Defect) or self.heat is NONE:
-            return None
-        return self.measured.spread(defect.maps(self.heat), np.nan)
+    def representatives(self) -> np.ndarray:
+        """Return the image that is kept of each one's group of copies, among the readable ones."""
+        return CopyGroups.of(self.scanned, self.results).representatives
 
-    def table(self, checks: Sequence[str], cut: float) -> Table:
-        """In the pictures' order. A skipped check has an empty column."""
-        measured, pictures = self.measured, self.measured.pictures
-
-        def column(values: np.ndarray, missing: object = None) -> list[Any]:
-            return measured.spread(values.astype(object), missing).tolist()
-
-        empty, blank = [None] * len(pictures), np.full(len(measured.rows), "", object)
-        past = {name: verdicts.scores > cut for name, verdicts in self.verdicts.items()}
-        originals = better = blank
-        if self.groups:
-            past |= {name: rows & past["duplicate"] for name, rows in self.groups.spans.items()}
-            originals = np.where(past["duplicate"], self.groups.names, "")
-        if "wrong_label" in past:
-            better = np.where(past["wrong_label"], self.verdicts["wrong_label"].labels, "")
-        words = blank.copy()
-        for name, rows in past.items():
-            words[rows] += f" {name}"
-        findings = [text.strip() for text in column(words, UNREADABLE)]
-        reasons = zip(self.reasons(cut), findings, strict=True)
-        each = {name: column(verdicts.scores) for name, verdicts in self.verdicts.items()}
-        return {
-            "path": list(pictures.names),
-            "score": column(self.scores()[measured.rows]) if each else list(empty),
+    def table(self, checks: Sequence[str], threshold: float) -> Table:
+        """Return the table, with a column for each of `checks`. A skipped one's is empty."""
+        images, features = self.scanned.images, self.scanned.features
+        words = np.full(len(self.scanned.rows), "", object)
+        for name, mask in self._findings(threshold).items():
+            words[mask] += f" {name}"
+        findings = [text.strip() for text in self._column(words, UNREADABLE)]
+        reasons = zip(self.reasons(threshold), findings, strict=True)
+        table: Table = {
+            "path": list(images.names),
+            "score": [None] * len(images),
             "flagged": list(map(bool, findings)),
             "reason": [reason if found else "" for reason, found in reasons],
             "findings": findings,
-            **{name: each.get(name, list(empty)) for name in checks},
-            "width": column(measured.features.sizes[:, 0]),
-            "height": column(measured.features.sizes[:, 1]),
-            "hash": list(pictures.hashes),
-            "label": column(measured.features.labels, ""),
-            "suggested_label": column(better, ""),
-            "duplicate_of": column(originals, ""),
+            **{name: [None] * len(images) for name in checks},
+            "width": self._column(features.sizes[:, 0]),
+            "height": self._column(features.sizes[:, 1]),
+            "hash": list(images.hashes),
+            "label": self._column(features.labels, ""),
+            **{name: [""] * len(images) for name in FIXED_COLUMNS},
         }
+        if self.results:
+            table["score"] = self._column(self.scores()[self.scanned.rows])
+        for name, result in self.results.items():
+            if name in checks:
+                table[name] = self._column(result.scores)
+            for heading, cells in result.columns.items():
+                table[heading] = self._column(np.where(result.scores > threshold, cells, ""), "")
+        return table
 
-    def _reason(self, check: str, index: int) -> str:
-        if check == "duplicate" and self.groups:
-            return self.groups.reason(index)
-        return str(self.verdicts[check].reasons[index])
+    def summary(self, threshold: float, skipped: Mapping[str, str]) -> str:
+        """Return a line for each check, with how many images it flags and its commonest reasons."""
+        images = self.scanned.images
+        count = int((self.scores() > threshold).sum())
+        lines = [
+            f"Flagged {count:,} of {plural(len(images), 'image')} ({count / len(images):.1%})."
+        ]
+        masks = self._findings(threshold)
+        for name, result in self.results.items():
+            lines.append(_tally(name, result.reasons[masks[name]].tolist()))
+            for finding in result.findings:
+                if masks[finding].any():
+                    what = f"of those, in groups that span {SPANS[finding]}"
+                    lines.append(f"    {finding:<9} {masks[finding].sum():>6,}  {what}")
+        if images.unreadable:
+            lines.append(_tally(UNREADABLE, list(images.unreadable.values())))
+        lines += [f"  {name:<11} skipped: {why}" for name, why in skipped.items()]
+        lines += [f"  {name:<11} limited: {note}" for name, note in self.notes().items()]
+        return "\n".join(map(_printable, lines))
+
+    def _findings(self, threshold: float) -> dict[str, np.ndarray]:
+        """Return the mask of each finding: those of the checks, and then their further ones."""
+        masks = {name: result.scores > threshold for name, result in self.results.items()}
+        for name, result in self.results.items():
+            masks |= {finding: mask & masks[name] for finding, mask in result.findings.items()}
+        return masks
+
+    def _column(self, values: np.ndarray, missing: object = None) -> list[Any]:
+        return self.scanned.spread(values.astype(object), missing).tolist()
+
+
+def _reason(result: CheckResult, index: int) -> str:
+    return result.full_reason(index) if result.full_reason else str(result.reasons[index])
+
+
+def _tally(name: str, reasons: list[str]) -> str:
+    commonest = Counter(reasons).most_common()
+    details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
+    if len(commonest) > REASONS_SHOWN:
+        details.append("…")
+    return f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip()
+
+
+def _printable(line: str) -> str:
+    """Replace what a terminal could take for a control code, since a label may hold anything."""
+    return "".join(character if character.isprintable() else "?" for character in line)

@@ -1,27 +1,123 @@
-"""A set's features, and what else the checks may ask of it."""
+"""A set of images with its features, which is all that a check is given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rkm.io.image_set import ImageSet
 from rkm.numerics.neighbours import Neighbours, blocks, nearest
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks.base import Features, directions
-from rkm.scan.checks.wrong_label import NEAREST
+from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.pairs import Copies
 from rkm.scan.duplicates.search import find_copies
-from rkm.scan.features import Extractor, Job
+from rkm.scan.features import Job, extract
+
+N_NEIGHBOURS = 30  # One search serves every check, so this is the most that any can use.
 
 
-class Chosen:
+class Features(NamedTuple):
+    """A row for each image."""
+
+    keys: np.ndarray  # uint64 hashes of the pixels, by which a check knows its fitted images
+    textures: np.ndarray  # float16 features of texture and tones
+    embeddings: np.ndarray  # float16 features of what the image shows
+    sizes: np.ndarray  # width and height
+    labels: np.ndarray  # strings as objects, and empty for an image without a class
+
+    def take(self, rows: np.ndarray | slice) -> "Features":
+        return Features(*(part[rows] for part in self))
+
+
+@dataclass(frozen=True)
+class ScannedSet:
+    """The features of a set's readable images. What else a check may need is computed on demand."""
+
+    images: ImageSet
+    backbone: Backbone
+    rows: np.ndarray  # of the readable images, one for each row of the features
+    features: Features
+
+    @classmethod
+    def of(cls, images: ImageSet, backbone: Backbone, labels: Sequence[str] | None = None) -> Self:
+        """Extract the images' features. `labels` has one for each image, in place of its own."""
+        jobs = [Job(row) for row in range(len(images)) if row not in images.unreadable]
+        rows = np.array([job.row for job in jobs], int)
+        keys = np.zeros(len(jobs), np.uint64)
+        sizes = np.zeros((len(jobs), 2), int)
+        textures = embeddings = np.empty((len(jobs), 0), np.float16)
+        for index, record in extract(images, backbone, jobs, "scan"):
+            if not textures.size:  # The first record shows how many columns there are.
+                textures = np.empty((len(jobs), len(record.texture)), np.float16)
+                embeddings = np.empty((len(jobs), len(record.embedding)), np.float16)
+            keys[index], sizes[index], textures[index], embeddings[index] = record
+        was_read = sizes[:, 0] > 0
+        if not was_read.all():
+            rows, keys, sizes, textures, embeddings = (
+                _compacted(part, was_read) for part in (rows, keys, sizes, textures, embeddings)
+            )
+        own_labels = np.array(images.labels() if labels is None else labels, object)[rows]
+        return cls(images, backbone, rows, Features(keys, textures, embeddings, sizes, own_labels))
+
+    def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
+        """Turn a row for each readable image into one for each image, with `missing` between."""
+        return spread(values, self.rows, len(self.images), missing)
+
+    def has_classes(self) -> bool:
+        """Return whether the readable images have two different labels or more."""
+        return len(set(self.features.labels) - {""}) > 1
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """One row of the features for each different image. They are sorted by key, so shuffled."""
+        return np.unique(self.features.keys, return_index=True)[1]
+
+    def distinct_features(self) -> Features:
+        """Return the distinct images' features. Its textures and embeddings can only be indexed."""
+        keys, textures, embeddings, sizes, labels = self.features
+        rows = self.distinct
+        lazy: list[Any] = [_LazyRows(textures, rows), _LazyRows(embeddings, rows)]
+        return Features(keys[rows], lazy[0], lazy[1], sizes[rows], labels[rows])
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        """Each distinct image's nearest others, by the cosine of their embeddings."""
+        embeddings = unit_in_blocks(self.distinct_features().embeddings)
+        return nearest(embeddings, N_NEIGHBOURS, self.backbone.device)
+
+    @cached_property
+    def distinct_copies(self) -> Copies:
+        """The groups of near copies among the distinct images."""
+        neighbours = self.neighbours
+        features = self.distinct_features()
+        embeddings = unit_in_blocks(features.embeddings)
+        rows = self.rows[self.distinct]
+        return find_copies(self.images, rows, features.keys, features.sizes, embeddings, neighbours)
+
+    def copies(self) -> Copies:
+        """Return the groups of exact and near copies, with a row for each readable image."""
+        keys = self.features.keys
+        return self.distinct_copies.take(np.searchsorted(keys[self.distinct], keys))
+
+
+def spread(values: np.ndarray, rows: np.ndarray, count: int, missing: object) -> np.ndarray:
+    """Return `count` rows that hold the values at `rows`, and `missing` everywhere else."""
+    if len(values) == count:
+        return values
+    every = np.full((count, *values.shape[1:]), missing, values.dtype)
+    every[rows] = values
+    return every
+
+
+class _LazyRows:
     """Some rows of an array, which are copied only as they are asked for."""
 
     def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
-        self.values, self.rows, self.shape = values, rows, (len(rows), *values.shape[1:])
+        self.values = values
+        self.rows = rows
+        self.shape = (len(rows), *values.shape[1:])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -30,72 +126,10 @@ class Chosen:
         return self.values[self.rows[places]]
 
 
-@dataclass(frozen=True)
-class ScannedSet:
-    pictures: ImageSet
-    backbone: Backbone
-    rows: np.ndarray  # of the readable ones, to which the features belong
-    features: Features
-
-    def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
-        """From a row for each readable picture to a row for each picture."""
-        if len(values) == len(self.pictures):
-            return values
-        every = np.full((len(self.pictures), *values.shape[1:]), missing, values.dtype)
-        every[self.rows] = values
-        return every
-
-    @cached_property
-    def distinct(self) -> np.ndarray:
-        """One of the features' rows for each different image, in the order of the keys."""
-        return np.unique(self.features.keys, return_index=True)[1]
-
-    def distinct_features(self) -> Features:
-        """The wide ones are no second copy, and can only be indexed."""
-        every, rows = self.features, self.distinct
-        wide: list[Any] = [Chosen(part, rows) for part in (every.looks, every.subjects)]
-        return Features(every.keys[rows], wide[0], wide[1], every.sizes[rows], every.labels[rows])
-
-    @cached_property
-    def nearness(self) -> tuple[Neighbours, Copies]:
-        """Among the distinct images."""
-        subjects = directions(self.distinct_features().subjects)
-        near = nearest(subjects, NEAREST, self.backbone.device)
-        keys, sizes = self.features.keys[self.distinct], self.features.sizes[self.distinct]
-        rows = self.rows[self.distinct]
-        return near, find_copies(self.pictures, rows, keys, sizes, subjects, near)
-
-    def copies(self) -> Copies:
-        """For each of the features' rows."""
-        keys = self.features.keys
-        return self.nearness[1].take(np.searchsorted(keys[self.distinct], keys))
-
-
-def measure(
-    pictures: ImageSet, backbone: Backbone, labels: Sequence[str] | None = None
-) -> ScannedSet:
-    """`labels` has one for each picture, in place of its folder's."""
-    jobs = [Job(row) for row in range(len(pictures)) if row not in pictures.unreadable]
-    rows, count = np.array([job.row for job in jobs], int), len(jobs)
-    keys, sizes = np.zeros(count, np.uint64), np.zeros((count, 2), int)
-    looks = subjects = np.empty((count, 0), np.float16)
-    for at, record in Extractor(pictures, backbone).run(jobs, "scan"):
-        if not looks.size:
-            looks, subjects = (
-                np.empty((count, len(x)), x.dtype) for x in (record.look, record.subject)
-            )
-        keys[at], sizes[at], looks[at], subjects[at] = record
-    if not (read := sizes[:, 0] > 0).all():
-        rows, keys, sizes, looks, subjects = (
-            _kept(x, read) for x in (rows, keys, sizes, looks, subjects)
-        )
-    own = np.array(pictures.labels() if labels is None else labels, object)[rows]
-    return ScannedSet(pictures, backbone, rows, Features(keys, looks, subjects, sizes, own))
-
-
-def _kept(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """In place, since the features of a large set fill much of the memory."""
+def _compacted(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Return `values[mask]` in place, since the features of a large set fill much of the memory."""
     rows = np.flatnonzero(mask)
+    kept = values[: len(rows)]
     for block in blocks(len(rows)):
-        values[: len(rows)][block] = values[rows[block]]
-    return values[: len(rows)]
+        kept[block] = values[rows[block]]
+    return kept

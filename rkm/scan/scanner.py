@@ -2,49 +2,71 @@
 
 import warnings
 from collections.abc import Sequence
-from numbers import Real
+from functools import cached_property
 from os import PathLike
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from rkm.io.arrays import write_array
+from rkm.io.decisions.finding import SetIndex
 from rkm.io.image_set import ImageSet
+from rkm.io.labels import read_labels
 from rkm.io.sources import announced
+from rkm.scan import cache
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks.wrong_label import NO_CLASSES
+from rkm.scan.checks import chosen_checks
+from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.search import ONLY_EXACT
-from rkm.scan.fitted_checks import chosen_checks, same_backbone
-from rkm.scan.fitting import fit_checks
+from rkm.scan.fitted_checks import FittedChecks
+from rkm.scan.heat_maps import check_heat_map_folder, write_heat_maps
 from rkm.scan.result import ScanResult, Table
-from rkm.scan.scanned_set import measure
+from rkm.scan.scanned_set import ScannedSet, spread
+from rkm.scan.table import link_to, write_table
 from rkm.utils.devices import resolve_device
-from rkm.utils.errors import RKMError
-from rkm.utils.parameters import bit_depth_of, contamination_of, require
+from rkm.utils.errors import RKMError, parameter
+from rkm.utils.parameters import (
+    BIT_DEPTH,
+    CONTAMINATION,
+    POSITIVE,
+    bit_depth_of,
+    check_parameters,
+    contamination_of,
+)
+from rkm.utils.paths import writing
 from rkm.utils.precision import preferring
-from rkm.utils.progress import showing
+from rkm.utils.progress import plural, showing
+
+Labels = ArrayLike | str | PathLike[str] | None
+
+
+class CheckWarning(UserWarning):
+    """A check was skipped or weakened. `Scanner.summary` says so too."""
 
 
 class Scanner(OutlierMixin, BaseEstimator):
     """Finds what is wrong with a set of images. It learns what is normal from the set itself.
 
-    `images` is the path of a folder, .npy or .npz; a list of image files' paths; or an array,
-    (N, H, W) or (N, H, W, C), of uint8 or of floats in [0, 1]. Results follow that order; a
-    folder's files are sorted by path.
+    `images` is the path of a folder, .npy or .npz; a list of image files' paths; an array or a
+    tensor, of uint8 or of floats in [0, 1]; a list of Pillow images of any sizes; or a torch or
+    Hugging Face data set. Results follow that order, and a folder's files are sorted by path.
 
     Parameters
     ----------
     checks
-        Some of "damaged", "off_topic", "duplicate", "wrong_label", "odd_size" and "defect". None is
-        all but the last.
+        Some of "damaged", "off_topic", "duplicate", "wrong_label", "odd_size" and "defect". None
+        runs all but the last.
     cut
-        An image is flagged if a check scores it above this. A typical image scores 0.
+        The threshold: an image is flagged if a check scores it higher. A typical image scores 0.
     contamination
         The share of bad images, from 0 to 0.5, if you know it. It replaces `cut`.
     classes
-        Whether the files' folders are classes, which are checked and have their own subjects.
+        Whether subfolders, or a data set's own labels, are classes. Those are then checked, and
+        each may have a topic of its own.
     backbone
         The network, as `owner/model[@revision]` on the Hugging Face Hub or as a folder. None is
         DINOv2-small, which is downloaded once.
@@ -53,7 +75,7 @@ class Scanner(OutlierMixin, BaseEstimator):
     device
         "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     precision
-        The networks': "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
+        That of the network: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     verbose
         Whether to show progress bars.
 
@@ -62,22 +84,28 @@ class Scanner(OutlierMixin, BaseEstimator):
     table_
         The columns of `rkm scan`, as a dict of lists.
     outlier_scores_
-        Each image's worst score; infinite for an unreadable file.
+        Each image's worst score, which is infinite for an unreadable file.
     outlier_mask_
-        Whether it is flagged.
+        Whether each image is flagged.
     offset_
-        Minus the cut. `predict` gives -1 where `score_samples` is below it.
-    embeddings_
-        What each image shows, at unit length; NaN for an unreadable file.
+        Minus the threshold. `predict` gives -1 where `score_samples` is below it.
     bit_depth_
         The depth that 16-bit files were read at, and later ones will be; or None.
     heat_maps_
-        With "defect", (N, side, side): each place's score, over the image made square.
+        With "defect", the score of each place in each image made square, as (N, side, side).
+    n_distinct_
+        How many different readable images the checks had to learn from.
     skipped_
-        The checks that could not judge the set, each with the reason.
+        The checks that did not apply to the set, each with the reason.
     limited_
-        The checks that gave up on a part of their work or were weakened, each with the reason.
+        The checks that were weakened or left a part of their work undone, each with the reason.
     """
+
+    _constraints: ClassVar = {
+        "cut": POSITIVE,
+        "contamination": CONTAMINATION,
+        "bit_depth": BIT_DEPTH,
+    }
 
     def __init__(
         self,
@@ -102,72 +130,171 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.precision = precision
         self.verbose = verbose
 
-    def fit(self, images: Any, y: ArrayLike | None = None) -> Self:
-        """Learn the set's norms and judge it by them. `y` gives classes, in place of folders."""
-        checks, contamination = chosen_checks(self.checks), contamination_of(self)
-        require(isinstance(self.cut, Real) and 0 < self.cut < np.inf, "cut", self.cut, "above 0")
+    def fit(self, images: Any, y: Labels = None, *, learn_from: Any = None) -> Self:
+        """Learn what is normal, and score the images by it.
+
+        `y` gives their classes in place of their folders: one for each image, or the path of a CSV
+        table with the columns path and label. With `learn_from`, what is normal is learnt from that
+        other set. The attributes and `contamination` still concern `images`.
+        """
+        check_parameters(self)
+        checks = chosen_checks(self.checks)
+        by_folders = bool(self.classes)
         with showing(bool(self.verbose)), preferring(self.precision):
-            pictures = announced(images, bit_depth_of(self))
-            labels = self._labels(pictures, y, bool(self.classes))
+            reference = announced(images if learn_from is None else learn_from, bit_depth_of(self))
+            image_set = reference if learn_from is None else announced(images, reference.bit_depth)
+            labels = _labels(image_set, y, by_folders)
             backbone = Backbone(self.backbone, resolve_device(str(self.device)))
-            measured = measure(pictures, backbone, labels)
-            norms, self.skipped_ = fit_checks(measured, checks)
-            findings = ScanResult.of(measured, norms, "duplicate" in checks)
-        if self.checks is None and self.skipped_.get("wrong_label") == NO_CLASSES:
-            del self.skipped_["wrong_label"]
+            scanned = training = ScannedSet.of(image_set, backbone, labels)
+            if learn_from is not None:
+                training = ScannedSet.of(reference, backbone, _labels(reference, None, by_folders))
+            self._fitted = FittedChecks.of(training, checks)
+            result = self._fitted.score(scanned)
+        self._checks = checks
+        self._by_folders = by_folders and (y is None or learn_from is not None)
+        self.n_distinct_ = len(training.distinct)
+        self.skipped_ = dict(self._fitted.skipped)
+        if self.checks is None and not training.has_classes():
+            self.skipped_.pop("wrong_label", None)  # Nobody expects it of a set without classes.
+        self._keep(result)
         for name, why in self.skipped_.items():
-            warnings.warn(f"Skipped the check {name}: {why}.", stacklevel=2)
-        self.limited_ = findings.notes()
+            warnings.warn(f"Skipped the check {name}: {why}.", CheckWarning, stacklevel=2)
         if self.limited_.get("duplicate") == ONLY_EXACT:
-            warnings.warn(f"In the check duplicate, {ONLY_EXACT}.", stacklevel=2)
-        self._norms, self._checks, self.bit_depth_ = norms, checks, pictures.bit_depth
-        self.offset_ = -findings.cut(float(self.cut), contamination)
-        self.table_ = findings.table(checks, -self.offset_)
-        self.outlier_scores_ = findings.scores()
-        self.outlier_mask_ = np.array(self.table_["flagged"])
-        self.embeddings_, self.heat_maps_ = findings.embeddings(), findings.heat_maps(norms)
-        self._by_folders = bool(self.classes) and y is None
+            warnings.warn(f"In the check duplicate, {ONLY_EXACT}.", CheckWarning, stacklevel=2)
         return self
 
-    def fit_predict(self, images: Any, y: ArrayLike | None = None) -> np.ndarray:
-        """-1 for a flagged image and 1 for any other."""
+    def fit_predict(self, images: Any, y: Labels = None) -> np.ndarray:
+        """Fit, and return -1 for a flagged image and 1 for any other."""
         return np.where(self.fit(images, y).outlier_mask_, -1, 1)
 
-    def scan(self, images: Any, y: ArrayLike | None = None) -> Table:
-        """Like `table_`, for any images: by the fitted norms, and as copies of each other."""
-        return self._findings(images, y).table(self._checks, -self.offset_)
+    @cached_property
+    def embeddings_(self) -> np.ndarray:
+        """What each image shows, as float32 at unit length, with NaN for an unreadable file."""
+        # They take twice the memory of the scan's own, so they are made only if they are wanted.
+        check_is_fitted(self)
+        every = spread(self._embeddings, self._readable_rows, len(self.outlier_scores_), np.nan)
+        return unit_in_blocks(every, np.float32)
+
+    def summary(self) -> str:
+        """Return what `rkm scan` prints: how many images each check flagged in `fit`, and why."""
+        check_is_fitted(self)
+        return self._summary
+
+    def write_table(
+        self, path: str | PathLike[str], heat_maps: Sequence[Path | None] | None = None
+    ) -> None:
+        """Write `table_` as `rkm scan` does: as CSV, worst first, for the review and the export.
+
+        `heat_maps` is what `write_heat_maps` returned. Any file at `path` is replaced.
+        """
+        check_is_fitted(self)
+        count = len(self.outlier_scores_)
+        files = [None] * count if heat_maps is None else heat_maps
+        if len(files) != count or isinstance(files, str):
+            raise RKMError("heat_maps is not valid. Pass the list that `write_heat_maps` returned.")
+        links = [link_to(file, Path(path)) if file else "" for file in files]
+        columns = self.table_ | {"heat_map": links}
+        if self._has_deep_files and self.bit_depth_:
+            columns["bit_depth"] = [self.bit_depth_] * count  # The review reads them alike.
+        with writing(Path(path), parameter("output", "`path`")):
+            write_table(Path(path), columns, self._worst_first())
+
+    def write_embeddings(self, path: str | PathLike[str]) -> None:
+        """Write `embeddings_` as a .npy file, in the order of the rows of `write_table`."""
+        check_is_fitted(self)
+        with writing(Path(path), parameter("embeddings", "`path`")):
+            write_array(Path(path), self.embeddings_[self._worst_first()])
+
+    def write_heat_maps(
+        self, images: Any, folder: str | PathLike[str], *, force: bool = False
+    ) -> list[Path | None]:
+        """Paint `heat_maps_` over the images that `fit` was given, as PNG files in a folder.
+
+        Returns each image's file, or None if it is unreadable. Only earlier heat maps are ever
+        replaced, and those of another set only with `force`.
+        """
+        check_is_fitted(self)
+        if self.heat_maps_ is None:
+            raise RKMError('There are no heat maps, since the check "defect" did not run.')
+        with showing(bool(self.verbose)):
+            image_set = announced(images, self.bit_depth_)
+            if image_set.hashes != self.table_["hash"]:
+                raise RKMError("These are not the images that `fit` was given. Pass those again.")
+            check_heat_map_folder(Path(folder), image_set, force)
+            return write_heat_maps(Path(folder), image_set, self.heat_maps_)
+
+    def scan(self, images: Any, y: Labels = None) -> Table:
+        """Return a table like `table_` for any images. Copies are sought among these alone."""
+        return self._score(images, y).table(self._checks, -self.offset_)
 
     def score_samples(self, images: Any) -> np.ndarray:
-        """Minus the worst score: higher is more normal."""
-        return -self._findings(images).scores()
+        """Return minus each image's worst score, so that higher is more normal."""
+        return -self._score(images).scores()
 
     def decision_function(self, images: Any) -> np.ndarray:
-        """Negative for a flagged image."""
+        """Return a value that is negative for a flagged image."""
         return self.score_samples(images) - self.offset_
 
     def predict(self, images: Any) -> np.ndarray:
-        """-1 for a flagged image and 1 for any other."""
+        """Return -1 for a flagged image and 1 for any other."""
         return np.where(self.decision_function(images) < 0, -1, 1)
 
     def explain(self, images: Any) -> list[str]:
-        """For each image, in plain words, what is wrong with it or comes nearest to being so."""
-        return self._findings(images).reasons(-self.offset_)
+        """Say in plain words what is wrong with each image, or comes nearest to being so."""
+        return self._score(images).reasons(-self.offset_)
 
-    def _findings(self, images: Any, y: ArrayLike | None = None) -> ScanResult:
+    @staticmethod
+    def clear_cache() -> None:
+        """Remove the features that all scans have cached, as `rkm cache --clear` does."""
+        cache.clear()
+
+    def _keep(self, result: ScanResult) -> None:
+        """Set the attributes that describe the images. They must not hold on to the images."""
+        scanned = result.scanned
+        threshold = result.threshold(float(self.cut), contamination_of(self))
+        self.offset_ = -threshold
+        self.table_ = result.table(self._checks, threshold)
+        self.outlier_scores_ = result.scores()
+        self.outlier_mask_ = np.array(self.table_["flagged"])
+        self.heat_maps_ = result.heat_maps()
+        self.limited_ = result.notes()
+        self.bit_depth_ = scanned.images.bit_depth
+        self._summary = result.summary(threshold, self._fitted.skipped)
+        self._has_deep_files = bool(scanned.images.deep)
+        self._embeddings, self._readable_rows = scanned.features.embeddings, scanned.rows
+        vars(self).pop("embeddings_", None)  # Those of an earlier fit may have been cached.
+
+    def _worst_first(self) -> np.ndarray:
+        return np.argsort(-self.outlier_scores_, kind="stable")
+
+    def _score(self, images: Any, y: Labels = None) -> ScanResult:
         check_is_fitted(self)
         with showing(bool(self.verbose)), preferring(self.precision):
-            pictures = announced(images, self.bit_depth_)
-            backbone = same_backbone(self._norms, self.backbone, resolve_device(str(self.device)))
-            measured = measure(pictures, backbone, self._labels(pictures, y, self._by_folders))
-            return ScanResult.of(measured, self._norms, "duplicate" in self._checks)
+            image_set = announced(images, self.bit_depth_)
+            labels = _labels(image_set, y, self._by_folders)
+            device = resolve_device(str(self.device))
+            return self._fitted.scan(image_set, self.backbone, device, labels)
 
-    def _labels(self, pictures: ImageSet, y: ArrayLike | None, by_folders: bool) -> list[str]:
-        if y is None:
-            return pictures.labels() if by_folders else [""] * len(pictures)
-        if np.shape(y) != (len(pictures),):
-            raise RKMError(
-                f"y has shape {np.shape(y)}, for {len(pictures):,} images. Give a class for each."
-            )
-        return [
-            "" if each is None or each != each else str(each) for each in np.asarray(y).tolist()
-        ]
+
+def _labels(images: ImageSet, y: Labels, by_folders: bool) -> list[str]:
+    """Return each image's class as text, which is empty if it has none."""
+    if y is None:
+        return images.labels() if by_folders else [""] * len(images)
+    if isinstance(y, str | PathLike):
+        return _labels_from_table(images, Path(y))
+    if np.shape(y) != (len(images),):
+        raise RKMError(
+            f"y has shape {np.shape(y)}, for {len(images):,} images. Give a class for each."
+        )
+    # NaN, which pandas has for an empty cell, is the one value that differs from itself.
+    return ["" if each is None or each != each else str(each) for each in np.asarray(y).tolist()]
+
+
+def _labels_from_table(images: ImageSet, table: Path) -> list[str]:
+    index = SetIndex(images)
+    by_name = dict(zip(index.names, read_labels(table, index), strict=True))
+    labels = [by_name[name] for name in index.name_of_row]
+    if "" in labels:
+        count, example = plural(labels.count(""), "image"), images.names[labels.index("")]
+        warnings.warn(f"{table} has no label for {count}, such as {example!r}.", stacklevel=4)
+    return labels

@@ -1,8 +1,13 @@
-"""The table of `rkm scan` or `rkm outliers`, of any release, as columns."""
+"""Writing the table of `rkm scan`, and reading it or that of `rkm outliers`, of any release.
 
+This module loads no torch, so that the review starts quickly.
+"""
+
+import os
+import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -11,34 +16,49 @@ from typing import Any
 
 import numpy as np
 
+from rkm.io import tables
 from rkm.io.tables import Sheet, from_name, from_text, open_sheet, unmangled
-from rkm.scan.columns import CHECK_NAMES, SPANS, UNREADABLE
+from rkm.scan.checks import CHECK_NAMES
 from rkm.utils.errors import RKMError
 
-MAX_ROWS = 2_000_000  # as for a scan
-CHUNK = 5_000  # rows whose cells are held at once
-OUTLIER = "outlier"  # a flag that names no check
+UNREADABLE = "unreadable"
+# A copy gets these further findings if its group spans several splits or several classes.
+SPANS = {"leak": "splits", "conflict": "classes"}
+OUTLIER = "outlier"  # This is the finding of a flagged row that names no check.
 FINDINGS = (UNREADABLE, *CHECK_NAMES, *SPANS, OUTLIER)
-# Spreadsheets save these in their own language.
-TRUE = {"true", "1", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "prawda"}
-FALSE = {"false", "0", "no", "falsch", "faux", "falso", "onwaar", "fałsz", ""}
+HEAT_MAP_KEY = "rkm heat map"  # A heat map holds its image's hash in a PNG text chunk of this name.
+
+MAX_ROWS = 2_000_000  # A scan has the same limit.
+CHUNK = 5_000  # The cells of this many rows are held at once.
+DECIMALS = 3
+BOOLEANS = {
+    "true": True,
+    "1": True,
+    "yes": True,
+    "false": False,
+    "0": False,
+    "no": False,
+    "": False,
+}
+# This allows "640.0" or "640,00", but not "1,200": read as a decimal, that would be 1.2 pixels.
+WHOLE_NUMBER = re.compile(r"(\d+)([.,]00?)?")
 
 
 @dataclass
 class Table:
-    """A row's number is its place in the file. What the file lacks is empty, or NaN."""
+    """A table by columns, in the order of the file. What the file lacks is empty, or NaN."""
 
     path: Path
     names: list[str]
     flagged: np.ndarray
-    findings: dict[str, np.ndarray]  # the mask of each that occurs
-    scores: dict[str, np.ndarray]  # `score`, and each check that ran
+    findings: dict[str, np.ndarray]  # the mask of each finding that occurs
+    scores: dict[str, np.ndarray]  # under `score`, and under each check that ran
     reasons: list[str]
-    sizes: np.ndarray  # width, height
+    sizes: np.ndarray  # width and height
     hashes: np.ndarray  # hexadecimal, as bytes
-    labels: list[str] | None  # None if it has no such column
+    labels: list[str] | None  # None if the file has no such column
     suggestions: list[str]
-    keepers: np.ndarray  # for each row in a group of copies, the kept one's included, that one's
+    representatives: np.ndarray  # the row that is kept of each one's group of copies, or -1
     heat_maps: list[str]
 
     def __len__(self) -> int:
@@ -48,7 +68,24 @@ class Table:
         return [name for name, mask in self.findings.items() if mask[row]]
 
 
+def write_table(path: Path, columns: Mapping[str, Sequence[Any]], order: Iterable[int]) -> None:
+    """Write the rows of these columns in the given order, with their scores rounded."""
+
+    def cells(row: int) -> list[Any]:
+        values = (column[row] for column in columns.values())
+        return [round(x, DECIMALS) if isinstance(x, float) else x for x in values]
+
+    tables.write_table(path, list(columns), map(cells, order))
+
+
+def link_to(file: Path, table: Path) -> str:
+    """Return the cell by which a table refers to a file, so that the two can move together."""
+    folder = os.path.relpath(file.parent.resolve(), table.resolve().parent)
+    return Path(folder, file.name).as_posix()
+
+
 def read_table(path: Path) -> Table:
+    """Read a table, which a spreadsheet may have saved. A doubtful cell raises RKMError."""
     if not path.is_file():
         raise RKMError(f"{path} is no file. Give the table that `rkm scan IMAGES` wrote.")
     with open_sheet(path, ["path"], list(READERS)) as sheet:
@@ -57,11 +94,14 @@ def read_table(path: Path) -> Table:
                 f"{path} has no column named flagged. Give the table that `rkm scan` or "
                 "`rkm outliers` wrote."
             )
-        columns = _columns(sheet, path)
-    if not (names := columns["path"]):
+        columns = _read_columns(sheet, path)
+    names = columns["path"]
+    if not names:
         raise RKMError(f"{path} lists no image. Write it again with `rkm scan`.")
-    empty, unknown = [""] * len(names), np.full(len(names), np.nan)
-    flagged, reasons = np.array(columns["flagged"]), columns.get("reason", empty)
+    empty = [""] * len(names)
+    unknown = np.full(len(names), np.nan)
+    flagged = np.array(columns["flagged"])
+    reasons = columns.get("reason", empty)
     scores = {name: columns[name] for name in ("score", *CHECK_NAMES) if name in columns}
     return Table(
         path,
@@ -74,33 +114,38 @@ def read_table(path: Path) -> Table:
         columns.get("hash", np.zeros(len(names), "S1")),
         columns.get("label"),
         columns.get("suggested_label", empty),
-        _keepers(names, columns.get("duplicate_of", empty), path),
+        _representatives(names, columns.get("duplicate_of", empty), path),
         columns.get("heat_map", empty),
     )
 
 
-def _columns(sheet: Sheet, path: Path) -> dict[str, Any]:
+def _read_columns(sheet: Sheet, path: Path) -> dict[str, Any]:
+    """Convert the known columns a chunk at a time, since the cells as text take far more memory."""
     parts: dict[str, list[Any]] = {name: [] for name in READERS if name in sheet.places}
     count = 0
-    while chunk := list(islice(sheet.rows, CHUNK)):
-        if (count := count + len(chunk)) > MAX_ROWS:
+    for chunk in iter(lambda: list(islice(sheet.rows, CHUNK)), []):
+        count += len(chunk)
+        if count > MAX_ROWS:
             raise RKMError(f"{path} has over {MAX_ROWS:,} rows, the limit. Review it in parts.")
         lines, rows = zip(*chunk, strict=True)
         cells = list(zip(*rows, strict=False))
-        for name, part in parts.items():
+        for name, converted in parts.items():
             try:
-                part.append(READERS[name](cells[sheet.places[name]]))
+                converted.append(READERS[name](cells[sheet.places[name]]))
             except ValueError:
-                raise _complaint(name, cells[sheet.places[name]], lines, path) from None
-    return {
-        name: np.concatenate(part)
-        if part and isinstance(part[0], np.ndarray)
-        else [cell for cells in part for cell in cells]
-        for name, part in parts.items()
-    }
+                raise _bad_cell(name, cells[sheet.places[name]], lines, path) from None
+    return {name: _joined(converted) for name, converted in parts.items()}
 
 
-def _complaint(name: str, cells: Sequence[str], lines: Sequence[int], path: Path) -> RKMError:
+def _joined(chunks: list[Any]) -> Any:
+    if chunks and isinstance(chunks[0], np.ndarray):
+        return np.concatenate(chunks)
+    return [value for chunk in chunks for value in chunk]
+
+
+def _bad_cell(name: str, cells: Sequence[str], lines: Sequence[int], path: Path) -> RKMError:
+    """Return the error for the first of a column's cells that cannot be read."""
+
     def fails(cell: str) -> bool:
         try:
             READERS[name]([cell])
@@ -109,15 +154,20 @@ def _complaint(name: str, cells: Sequence[str], lines: Sequence[int], path: Path
         return False
 
     line, cell = next(pair for pair in zip(lines, cells, strict=True) if fails(pair[1]))
-    wanted = {"path": "a file's name", "flagged": "True or False", "hash": "a SHA-256"}
+    expected = {
+        "path": "a file's name",
+        "flagged": "True or False, in English, or 1 or 0",
+        "hash": "a SHA-256",
+        **dict.fromkeys(("width", "height"), "a whole number without separators"),
+    }
     return RKMError(
         f"Line {line} of {path} has {cell!r} under {name}, which should be "
-        f"{wanted.get(name, 'a number')}. Correct it, or write the table again with `rkm scan`."
+        f"{expected.get(name, 'a number')}. Correct it, or write the table again with `rkm scan`."
     )
 
 
 def _findings(flagged: np.ndarray, cells: list[str], reasons: list[str]) -> dict[str, np.ndarray]:
-    """`flagged` has the last word, so a flag that the user has set or cleared by hand holds."""
+    """Return each finding's mask. A flag that the user has set or cleared by hand holds."""
     masks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(flagged), bool))
     for row in np.flatnonzero(flagged).tolist():
         unnamed = UNREADABLE if reasons[row].startswith(UNREADABLE) else OUTLIER
@@ -126,16 +176,23 @@ def _findings(flagged: np.ndarray, cells: list[str], reasons: list[str]) -> dict
     return {name: masks[name] for name in dict.fromkeys([*FINDINGS, *masks]) if name in masks}
 
 
-def _keepers(names: list[str], cells: list[str], path: Path) -> np.ndarray:
-    """-1 outside a group. If the original's row has been removed, its first copy stands in."""
+def _representatives(names: list[str], duplicate_of: list[str], path: Path) -> np.ndarray:
+    """Return the row that is kept of each one's group of copies, or -1 outside any group."""
     rows = {name: row for row, name in enumerate(names)}
     if len(rows) < len(names):
         twice = next(name for row, name in enumerate(names) if rows[name] != row)
         raise RKMError(f"{path} lists {twice!r} twice. Remove one of its rows.")
-    keepers = np.array([rows.setdefault(x, row) if x else -1 for row, x in enumerate(cells)])
-    kept = keepers[keepers >= 0]
-    keepers[kept] = kept
-    return keepers
+    representatives = np.full(len(names), -1)
+    for row, name in enumerate(duplicate_of):
+        if name:
+            # If the user has removed the representative's row, its first copy stands in.
+            representatives[row] = rows.setdefault(name, row)
+    kept = representatives[representatives >= 0]
+    representatives[kept] = kept
+    return representatives
+
+
+# Each reader below converts a column's cells, or raises ValueError.
 
 
 def _names(cells: Sequence[str]) -> list[str]:
@@ -143,16 +200,19 @@ def _names(cells: Sequence[str]) -> list[str]:
 
 
 def _paths(cells: Sequence[str]) -> list[str]:
-    if "" in (names := _names(cells)):
+    names = _names(cells)
+    if "" in names:
         raise ValueError
     return names
 
 
-def _numbers(cells: Sequence[str]) -> np.ndarray:
-    try:
-        return np.array([float(cell or "nan") for cell in cells])
-    except ValueError:  # a decimal comma
-        return np.array([float(cell.strip().replace(",", ".") or "nan") for cell in cells])
+def _scores(cells: Sequence[str]) -> np.ndarray:
+    """Read numbers with a decimal point or a decimal comma."""
+    return np.array([float(cell.strip().replace(",", ".") or "nan") for cell in cells])
+
+
+def _sides(cells: Sequence[str]) -> np.ndarray:
+    return np.array(list(map(_side, cells)))
 
 
 def _hashes(cells: Sequence[str]) -> np.ndarray:
@@ -162,16 +222,27 @@ def _hashes(cells: Sequence[str]) -> np.ndarray:
     return np.array(digests, "S64")
 
 
-@lru_cache(64)
-def _truth(cell: str) -> bool:
-    if (word := cell.strip().lower()) not in TRUE | FALSE:
+@lru_cache(2**16)
+def _side(cell: str) -> float:
+    if not cell.strip():
+        return np.nan
+    found = WHOLE_NUMBER.fullmatch(cell.strip())
+    if not found:
         raise ValueError
-    return word in TRUE
+    return float(found[1])
+
+
+@lru_cache(64)
+def _boolean(cell: str) -> bool:
+    word = cell.strip().lower()
+    if word not in BOOLEANS:
+        raise ValueError
+    return BOOLEANS[word]
 
 
 @lru_cache(2**16)
 def _label(cell: str) -> str:
-    """With any spaces at its end and bytes that are no UTF-8, which a folder's name may have."""
+    """Keep any spaces at the end and bytes that are no UTF-8, which a folder's name may have."""
     return sys.intern(unmangled(from_name(f"./{from_text(cell)}")))
 
 
@@ -186,9 +257,10 @@ def _each(read: Callable[[str], Any]) -> Callable[[Sequence[str]], list[Any]]:
 
 READERS: dict[str, Callable[[Sequence[str]], Any]] = {
     "path": _paths,
-    "flagged": _each(_truth),
+    "flagged": _each(_boolean),
     "hash": _hashes,
-    **dict.fromkeys(("score", *CHECK_NAMES, "width", "height"), _numbers),
+    **dict.fromkeys(("score", *CHECK_NAMES), _scores),
+    **dict.fromkeys(("width", "height"), _sides),
     **dict.fromkeys(("reason", "findings"), _each(_text)),
     **dict.fromkeys(("label", "suggested_label"), _each(_label)),
     **dict.fromkeys(("duplicate_of", "heat_map"), _names),

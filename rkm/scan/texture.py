@@ -1,23 +1,26 @@
-"""Plain measures of a picture's texture and tones: what a network at 224 pixels cannot see.
+"""Classical features of an image's texture and tones, which a network at 224 pixels cannot see.
 
-Most are logarithms, so that a change by some factor counts alike in any picture.
+Most are logarithms, so that a change by some factor counts alike in any image. Caches and saved
+models depend on their order and exact values.
 """
 
 from functools import lru_cache
 
 import numpy as np
-from PIL.Image import Image as Picture
+from PIL import Image
 from scipy import fft, ndimage
 
-MIN_SIDE = 16  # the measures halve a picture twice, and need some pixels left
+MIN_SIDE = 16  # The features halve an image twice, and need some pixels left.
 QUANTILES = (0.05, 0.5, 0.9, 1)
-FLOOR = 0.1  # grey levels; differences below this are rounding
-BANDS, SECTORS = (0.015, 0.05, 0.12, 0.25, 0.5), 16  # of the spectrum; in cycles per pixel
+FLOOR = 0.1  # Differences below this many grey levels are rounding.
+# The spectrum is divided into bands with these edges, in cycles per pixel, and into sectors.
+BANDS = (0.015, 0.05, 0.12, 0.25, 0.5)
+SECTORS = 16
 
 
-def texture(picture: Picture) -> np.ndarray:
-    """Sharpness, noise, direction and regular patterns, at the picture's own pixels."""
-    colours = np.asarray(picture.convert("YCbCr"), np.float32)
+def texture(image: Image.Image) -> np.ndarray:
+    """Measure sharpness, noise, direction and regular patterns, at the image's own pixels."""
+    colours = np.asarray(image.convert("YCbCr"), np.float32)
     grey, blue, red = (np.ascontiguousarray(colours[..., channel]) for channel in range(3))
     half = _halved(grey)
     parts = [
@@ -25,16 +28,16 @@ def texture(picture: Picture) -> np.ndarray:
         *(_directions(plane) for plane in (grey, half)),
         *(_lines(plane) for plane in (grey, grey.T)),
         _spectrum(grey),
-        echoes(picture),
+        echoes(image),
     ]
     return np.concatenate(parts).astype(np.float32)
 
 
-def tones(picture: Picture) -> np.ndarray:
-    """Exposure, clipping, colour, and how well the channels' edges agree."""
-    values = np.ascontiguousarray(np.asarray(picture, np.float32).transpose(2, 0, 1))
+def tones(image: Image.Image) -> np.ndarray:
+    """Measure exposure, clipping, colour, and how well the channels' edges agree."""
+    values = np.ascontiguousarray(np.asarray(image, np.float32).transpose(2, 0, 1))
     grey, chroma = values.mean(0), values.max(0) - values.min(0)
-    shares = np.array(picture.histogram()).reshape(3, 256) / grey.size
+    shares = np.array(image.histogram()).reshape(3, 256) / grey.size
     levels = np.quantile(grey[::2, ::2], (0.001, 0.05, 0.5, 0.95, 0.999))
     edges = np.diff(values, axis=1)[:, :, 1:] + np.diff(values, axis=2)[:, 1:]
     parts = [
@@ -50,31 +53,36 @@ def tones(picture: Picture) -> np.ndarray:
     return np.concatenate(parts).astype(np.float32)
 
 
-def echoes(picture: Picture) -> np.ndarray:
-    """Directions that have lost their detail, and shifts at which the picture repeats itself."""
-    plane = np.asarray(picture.convert("L"), np.float32)
-    # The middle, at a size that transforms quickly
+def echoes(image: Image.Image) -> np.ndarray:
+    """Measure which directions have lost their detail, and whether the image repeats itself.
+
+    Both are signs of a shaken camera or of a double image.
+    """
+    plane = np.asarray(image.convert("L"), np.float32)
+    # Take the middle, at a size that transforms quickly.
     height, width = (2 * fft.prev_fast_len(length // 2, True) for length in plane.shape)
-    top, left = (plane.shape[0] - height) // 2, (plane.shape[1] - width) // 2
-    plane = plane[top : top + height, left : left + width]
+    plane = _middle(plane, height, width)
     window, cells, near, far = _grids(height, width)
     power = np.log(abs(fft.rfft2((plane - plane.mean()) * window, norm="ortho")) + 0.5)
+    # Compare each sector's mean power with that of the other sectors in its band.
     count = (len(BANDS) + 1) * SECTORS
     table = np.bincount(cells, power.ravel(), count) / np.bincount(cells, None, count).clip(1)
     table = table.reshape(-1, SECTORS)[1:-1]
     table -= np.median(table, 1, keepdims=True)
     table = np.vstack([table, table[1:] - table[0]])
-    lean = 2 * abs(table @ np.exp(2j * np.pi * np.arange(SECTORS) / SECTORS)) / SECTORS
+    anisotropy = 2 * abs(table @ np.exp(2j * np.pi * np.arange(SECTORS) / SECTORS)) / SECTORS
+    # A shifted copy or a streak leaves a peak in the cepstrum, at its own length.
     cepstrum = fft.irfft2(power) * np.sqrt(plane.size)
     peaks = [side for lags in (cepstrum[near], cepstrum[far]) for side in (-lags.min(), lags.max())]
+    # The autocorrelation of the whitened fine detail shows repeats at longer shifts.
     detail = plane - ndimage.uniform_filter(plane, 5)
     strokes = abs(fft.rfft2(np.tanh(detail / 8)))
     flat = strokes / ndimage.uniform_filter(strokes, 15, mode=("wrap", "mirror")).clip(1e-3)
-    likeness = fft.irfft2(np.square(flat))
-    best = np.partition(likeness[far], -20)[-20:] / (likeness[0, 0] + 1e-9)
+    autocorrelation = fft.irfft2(np.square(flat))
+    best = np.partition(autocorrelation[far], -20)[-20:] / (autocorrelation[0, 0] + 1e-9)
     squares = np.square(detail)
     parts = [
-        *(table.min(1), table.max(1), lean),
+        *(table.min(1), table.max(1), anisotropy),
         np.log1p(np.clip(peaks, 0, None)),
         np.log(np.clip([best.max(), best.mean()], 0, None) + 0.01),
         [(squares * detail).mean() / (squares.mean() + 1) ** 1.5],
@@ -84,7 +92,7 @@ def echoes(picture: Picture) -> np.ndarray:
 
 @lru_cache(32)
 def _grids(height: int, width: int) -> tuple[np.ndarray, ...]:
-    """A window with a flat middle, each frequency's band and sector, and short and long lags."""
+    """Return a flat-topped window, each frequency's cell, and masks of the short and long lags."""
     rises = (np.minimum(np.arange(n), np.arange(n)[::-1]) * 8 / n for n in (height, width))
     down, across = (np.sin(rise.clip(max=1) * np.pi / 2) ** 2 for rise in rises)
     y, x = fft.fftfreq(height)[:, None], fft.rfftfreq(width)
@@ -95,26 +103,31 @@ def _grids(height: int, width: int) -> tuple[np.ndarray, ...]:
     return window, cells.ravel(), (lag > 2.5) & (lag < side / 8 + 3), lag >= side / 16 + 2
 
 
+def _middle(plane: np.ndarray, height: int, width: int) -> np.ndarray:
+    top, left = (plane.shape[0] - height) // 2, (plane.shape[1] - width) // 2
+    return plane[top : top + height, left : left + width]
+
+
 def _halved(plane: np.ndarray) -> np.ndarray:
     rows = plane[:-1:2] + plane[1::2]
     return (rows[:, :-1:2] + rows[:, 1::2]) / 4
 
 
 def _detail(plane: np.ndarray) -> np.ndarray:
-    """The Laplacian's size, from the calmest cell to the busiest, and the weight of its tails."""
+    """Measure the Laplacian, from the calmest cell to the busiest, and the weight of its tails."""
     around = plane[:-2, 1:-1] + plane[2:, 1:-1] + plane[1:-1, :-2] + plane[1:-1, 2:]
     detail = abs(around / 4 - plane[1:-1, 1:-1])
     side = max(1, min(detail.shape) // 12)
     down, across = (length // side for length in detail.shape)
     cells = detail[: down * side, : across * side].reshape(down, side, across, side).mean((1, 3))
     squares = np.square(detail)
-    norms = detail.mean(), squares.mean() ** 0.5, np.square(squares).mean() ** 0.25
-    sizes = np.log(np.array([*np.quantile(cells, QUANTILES), *norms]) + FLOOR)
+    moments = detail.mean(), squares.mean() ** 0.5, np.square(squares).mean() ** 0.25
+    sizes = np.log(np.array([*np.quantile(cells, QUANTILES), *moments]) + FLOOR)
     return np.append(sizes, np.log((cells < FLOOR).mean() + 0.02))
 
 
 def _directions(plane: np.ndarray) -> np.ndarray:
-    """Second differences along the axes and the diagonals: their least, most and imbalance."""
+    """Compare the second differences along the two axes and the two diagonals."""
     centre = 2 * plane[1:-1, 1:-1]
     pairs = (
         (plane[:-2, 1:-1], plane[2:, 1:-1]),
@@ -129,7 +142,7 @@ def _directions(plane: np.ndarray) -> np.ndarray:
 
 
 def _lines(plane: np.ndarray) -> np.ndarray:
-    """Whole rows that stand out: flat ones, seams, JPEG's grid of 8, and any other period."""
+    """Measure rows that stand out: flat ones, seams, JPEG's grid of 8, and any other period."""
     steps = abs(np.diff(plane, axis=0))
     profile = np.log(steps.mean(1) + FLOOR)
     excess = profile - ndimage.median_filter(profile, 9, mode="mirror")
@@ -146,10 +159,9 @@ def _lines(plane: np.ndarray) -> np.ndarray:
 
 
 def _spectrum(plane: np.ndarray) -> np.ndarray:
-    """Log power in eight rings, less its mean, and the highest peaks above their surroundings."""
+    """Return the centred log power in eight rings, and how far peaks rise above their ground."""
     height, width = (min(length, 256) // 2 * 2 for length in plane.shape)
-    top, left = (plane.shape[0] - height) // 2, (plane.shape[1] - width) // 2
-    middle = plane[top : top + height, left : left + width]
+    middle = _middle(plane, height, width)
     window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
     power = np.log(abs(fft.rfft2((middle - middle.mean()) * window, norm="ortho")) + FLOOR)
     radius = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width))

@@ -5,7 +5,7 @@ Where a function takes an `option`, that is the flag or parameter by which the u
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,6 +44,12 @@ def check_apart(output: Path, source: Path, option: str = "-o") -> None:
         raise RKMError(
             f"{output} lies within the input, {source}. Give {option} a place outside it."
         )
+
+
+def check_all_apart(paths: Iterable[Path], images: Path, option: str = "-o") -> None:
+    """Require that no path lies within the images. A subfolder of the output may lead there."""
+    for path in {path.parent: path for path in paths}.values():
+        check_apart(path, images, option)
 
 
 def try_writing(folder: Path) -> None:

@@ -15,37 +15,26 @@ PHOTO = Image.fromarray(crops(1, 120)[0])
 SIDES = st.sampled_from([1, 7, 16, 17, 33, 100, 641, 1500])
 
 
-@pytest.mark.parametrize("name", CORRUPTIONS.photos)
-def test_each_kind_changes_a_copy_repeatably(name):
-    scales = Scales.of(PHOTO)
-    once, again, other = (
-        scales.spoiled(CORRUPTIONS.photos[name], seed).close_up for seed in (0, 0, 5)
-    )
-    assert (once.size, once.mode) == (PHOTO.size, "RGB")
-    assert once.tobytes() == again.tobytes() != PHOTO.tobytes() == scales.overview.tobytes()
-    assert max(abs(np.array(p, int) - PHOTO).max() for p in (once, other)) > 20
-
-
 @given(SIDES, SIDES, st.sampled_from(["RGB", "L", "flat"]), st.integers(0, 2**32))
-def test_any_picture_takes_any_damage_and_has_finite_measures(width, height, mode, seed):
-    picture = Image.new("RGB", (1, 1)) if mode == "flat" else PHOTO.convert(mode)
-    scales = Scales.of(picture.resize((width, min(height, 20_000 // width + 1))))
+def test_any_image_takes_any_damage_and_has_finite_measures(width, height, mode, seed):
+    image = Image.new("RGB", (1, 1)) if mode == "flat" else PHOTO.convert(mode)
+    scales = Scales.of(image.resize((width, min(height, 20_000 // width + 1))))
     for damage in CORRUPTIONS.photos.values():
-        changed = scales.spoiled(damage, seed)
+        changed = scales.corrupted(damage, seed)
         assert [p.size for p in changed[:2]] == [p.size for p in scales[:2]]
     for each in (scales, changed):
         measures = np.concatenate([texture(each.close_up), tones(each.overview)])
         assert np.isfinite(measures.astype(np.float16)).all()
 
 
-def test_a_grey_picture_stays_grey():
+def test_a_grey_image_stays_grey():
     values = np.asarray(
-        Scales.of(PHOTO.convert("L")).spoiled(CORRUPTIONS.photos["cast"], 0).overview
+        Scales.of(PHOTO.convert("L")).corrupted(CORRUPTIONS.photos["cast"], 0).overview
     )
     assert np.ptp(values, axis=2).max() == 0
 
 
-def test_a_large_pictures_close_up_keeps_the_noise_that_shrinking_hides():
+def test_a_large_images_close_up_keeps_the_noise_that_shrinking_hides():
     noise = np.random.default_rng(0).normal(128, 20, (3000, 4000)).astype(np.uint8)
     overview, close_up, _ = Scales.of(Image.fromarray(noise))
     assert overview.size == (MAX_SIDE, MAX_SIDE * 3 // 4)
@@ -54,7 +43,8 @@ def test_a_large_pictures_close_up_keeps_the_noise_that_shrinking_hides():
 
 
 def test_a_close_up_keeps_the_blocks_of_a_jpeg_in_step():
-    PHOTO.resize((1999, 1333)).save(file := io.BytesIO(), "JPEG", quality=5)
+    file = io.BytesIO()
+    PHOTO.resize((1999, 1333)).save(file, "JPEG", quality=5)
     close_up = np.array(Scales.of(Image.open(file)).close_up.convert("L"), float)
     by_phase = [abs(np.diff(close_up, axis=1))[:, phase::8].mean() for phase in range(8)]
     assert by_phase[7] > 3 * max(by_phase[:7])

@@ -75,7 +75,7 @@ def decisions_for(
     if decisions is None and images.source is None and images.path(0) is None:
         return SetDecisions([""] * len(images))
 
-    index = _SetIndex(images)
+    index = SetIndex(images)
     if decisions is None:
         try:
             found = _search(index, [Path(), *near])
@@ -136,7 +136,7 @@ class _Review(NamedTuple):
     decisions: Path
 
 
-class _SetIndex(Index):
+class SetIndex(Index):
     """An index that takes its names and hashes from an `ImageSet`, and so reads no image again.
 
     Files that were given as a list are named relative to their common folder.
@@ -177,7 +177,7 @@ def _stricter(first: str, second: str) -> str:
     return REJECT if REJECT in (first, second) else first or second
 
 
-def _search(index: _SetIndex, near: Sequence[Path]) -> dict[Path, dict[str, Decision]]:
+def _search(index: SetIndex, near: Sequence[Path]) -> dict[Path, dict[str, Decision]]:
     """Return each file that decides on images of the set, with its decisions by image name.
 
     A recorded review of the set, or of a folder above or within it, certainly belongs to the set.

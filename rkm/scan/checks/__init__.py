@@ -1,17 +1,48 @@
-"""The scan's checks, a file each. `rkm.detection.names` gives their order."""
+"""The register of the scan's checks.
 
-from rkm.scan.checks.base import Check
-from rkm.scan.checks.damaged import Damaged
-from rkm.scan.checks.defect import Defect
-from rkm.scan.checks.odd_size import OddSize
-from rkm.scan.checks.off_topic import OffTopic
-from rkm.scan.checks.wrong_label import WrongLabel
+To add a check, write a module in this folder with a class that follows `base.Check`, and list it in
+`CHECK_CLASSES`. A check is imported on first use, so that `rkm scan --help` and the review can read
+the names without waiting for torch.
+"""
 
-# Those that learn a norm. `duplicate` learns none: it compares the judged images with each other.
-CHECKS: dict[str, type[Check]] = {
-    "damaged": Damaged,
-    "off_topic": OffTopic,
-    "wrong_label": WrongLabel,
-    "odd_size": OddSize,
-    "defect": Defect,
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rkm.utils.errors import RKMError, setting
+
+if TYPE_CHECKING:
+    from rkm.scan.checks.base import Check
+
+# Each check's name, which is that of its module too, and its class. The table's columns and an
+# image's reasons come in this order.
+CHECK_CLASSES = {
+    "damaged": "Damaged",
+    "off_topic": "OffTopic",
+    "duplicate": "Duplicate",
+    "wrong_label": "WrongLabel",
+    "odd_size": "OddSize",
+    "defect": "Defect",
 }
+ON_REQUEST = ("defect",)  # These are too slow to run by default.
+CHECK_NAMES = tuple(CHECK_CLASSES)
+
+
+def check_class(name: str) -> "type[Check]":
+    """Import and return the class of the check with this name."""
+    return getattr(import_module(f"{__name__}.{name}"), CHECK_CLASSES[name])
+
+
+def chosen_checks(names: str | Sequence[str] | None) -> list[str]:
+    """Return the checks that a list or a comma-separated string names, in the register's order.
+
+    None stands for the default checks.
+    """
+    if names is None:
+        return [name for name in CHECK_NAMES if name not in ON_REQUEST]
+    given = names.replace(",", " ").split() if isinstance(names, str) else list(names)
+    if not given or not set(given) <= set(CHECK_NAMES):
+        raise RKMError(
+            f"{setting('checks', names)} is not valid. Choose from {', '.join(CHECK_NAMES)}."
+        )
+    return [name for name in CHECK_NAMES if name in given]

@@ -15,12 +15,12 @@ from rkm.io.labels import numbered
 from rkm.io.pixels import short_hash
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import CheckResult
-from rkm.scan.columns import SPANS
 from rkm.scan.duplicates.provenance import find_sources
 from rkm.scan.features import PREPROCESSING, cause_of
 from rkm.scan.scales import read_overview
 from rkm.scan.scanned_set import ScannedSet
-from rkm.scan.workers import JobResult, outcomes
+from rkm.scan.table import SPANS
+from rkm.scan.workers import JobResult, run_jobs
 
 # These checks can prefer one copy to another, in this order. Copies are all equally off topic.
 FAULT_CHECKS = ("damaged", "defect", "odd_size", "wrong_label")
@@ -69,7 +69,7 @@ class CopyGroups(NamedTuple):
     @classmethod
     def of(cls, scanned: ScannedSet, others: dict[str, CheckResult]) -> Self:
         """Choose the representatives, with the help of the `others` checks' results by name."""
-        features, images, copies = scanned.features, scanned.pictures, scanned.copies()
+        features, images, copies = scanned.features, scanned.images, scanned.copies()
         count = len(scanned.rows)
         places = np.flatnonzero(np.bincount(copies.groups)[copies.groups] > 1)
         rows, keys, sizes = scanned.rows[places], features.keys[places], features.sizes[places]
@@ -150,7 +150,7 @@ def _read_records(images: ImageSet, rows: list[int]) -> np.ndarray:
 
     records = np.zeros(len(rows), RECORD)
     cache_keys = [f"{images.identity(row)} {PREPROCESSING} content" for row in rows]
-    for place, result in outcomes(cache_keys, work, "read copies", 1):
+    for place, result in run_jobs(cache_keys, work, "read copies", 1):
         if isinstance(result, bytes):
             records[place] = np.frombuffer(result, RECORD)[0]
         else:

@@ -25,7 +25,7 @@ from rkm.io.formats.samples import Samples
 from rkm.io.image_set import ImageSet
 from rkm.scan.duplicates import aligning
 from rkm.scan.features import PREPROCESSING, cause_of
-from rkm.scan.workers import JobResult, outcomes
+from rkm.scan.workers import JobResult, run_jobs
 
 PROVENANCE_VERSION = "1"  # This is part of the cache's keys. Change it with `is_made_from`.
 BLOCK = 8  # the side of JPEG's blocks, in pixels
@@ -293,7 +293,7 @@ def find_sources(images: ImageSet, groups: Sequence[list[int]]) -> list[int]:
         digest = hashlib.sha256(" ".join(map(images.identity, rows)).encode()).hexdigest()
         keys.append(f"{digest} {PREPROCESSING} source {PROVENANCE_VERSION}")
     places = [0] * len(groups)
-    for number, result in outcomes(keys, work, "trace copies", 1, unit="group"):
+    for number, result in run_jobs(keys, work, "trace copies", 1, unit="group"):
         if isinstance(result, bytes):
             places[number] = int(result)
     return places

@@ -35,7 +35,7 @@ from rkm.scan.duplicates.pairs import (
 )
 from rkm.scan.features import cause_of, thumbnail_key
 from rkm.scan.scales import Scales, read_overview, read_scales
-from rkm.scan.workers import JobResult, outcomes, workers
+from rkm.scan.workers import JobResult, run_jobs, thread_map
 from rkm.training.job import run_once
 from rkm.utils.progress import progress
 
@@ -168,7 +168,7 @@ def _cached_thumbnails(images: ImageSet, rows: np.ndarray) -> np.ndarray:
 
     thumbnails = np.zeros((len(rows), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
     cache_keys = [thumbnail_key(images.identity(row)) for row in rows.tolist()]
-    for place, result in outcomes(cache_keys, work, "thumbnails", 1):
+    for place, result in run_jobs(cache_keys, work, "thumbnails", 1):
         if isinstance(result, bytes):
             thumbnails[place] = np.frombuffer(result, np.uint8).reshape(thumbnails.shape[1:])
     return thumbnails
@@ -262,7 +262,7 @@ def _confirm(
     hashes = candidates.keys[aligned].tolist()
     keys = [f"{first} {second} {MATCHING_VERSION}" for first, second in hashes]
     mismatches = np.full(len(aligned), np.inf)
-    results = outcomes(keys, work, "compare", COMPARE_BATCH, unit="pair", cached=candidates.cached)
+    results = run_jobs(keys, work, "compare", COMPARE_BATCH, unit="pair", cached=candidates.cached)
     for index, result in results:
         if isinstance(result, bytes):
             both = Mismatch(*np.frombuffer(result, "<f8"))
@@ -285,7 +285,7 @@ def _align(
         return len(first)
 
     with (
-        workers(len(pairs)) as each,
+        thread_map(len(pairs)) as each,
         progress("align", len(pairs), "pair", delay=3, leave=False) as bar,
     ):
         for count in each(align, blocks(len(pairs), ALIGN_BATCH)):

@@ -7,9 +7,9 @@ from sklearn.datasets import load_sample_image
 from rkm import Scanner
 from rkm.io.sources import as_image_set
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks.base import NONE, CheckResult
+from rkm.scan.checks.base import CheckResult
 from rkm.scan.duplicates.groups import CopyGroups
-from rkm.scan.scanned_set import measure
+from rkm.scan.scanned_set import ScannedSet
 from tests.photos import crops
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg")).resize((300, 200))
@@ -30,8 +30,10 @@ def test_the_cleanest_stays_and_then_the_largest(
 ):
     for row, side in enumerate((50, 64, 56)):
         Image.fromarray(crops(1)[0]).resize((side, side)).save(tmp_path / f"{row}.png")
-    scanned_set = measure(as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
-    groups = CopyGroups.of(scanned_set, {check: CheckResult(np.array(scores), NONE)})
+    scanned_set = ScannedSet.of(
+        as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu"))
+    )
+    groups = CopyGroups.of(scanned_set, {check: CheckResult(np.array(scores), np.empty(0))})
     assert groups.representatives.tolist() == [representative] * 3
     assert (groups.result.scores > 1).tolist() == [row != representative for row in range(3)]
 
@@ -40,8 +42,10 @@ def test_the_cleanest_stays_and_then_the_largest(
 def test_an_enlargement_that_hides_a_fault_does_not_stay(tmp_path, tiny_backbone, check):
     for row, side in enumerate((64, 80)):
         Image.fromarray(crops(1)[0]).resize((side, side)).save(tmp_path / f"{row}.png")
-    scanned_set = measure(as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu")))
-    groups = CopyGroups.of(scanned_set, {check: CheckResult(np.array([1.2, 0.9]), NONE)})
+    scanned_set = ScannedSet.of(
+        as_image_set(tmp_path), Backbone(tiny_backbone, torch.device("cpu"))
+    )
+    groups = CopyGroups.of(scanned_set, {check: CheckResult(np.array([1.2, 0.9]), np.empty(0))})
     assert groups.representatives.tolist() == [0, 0]
 
 
