@@ -1,32 +1,20 @@
-"""`rkm fit`, in one process or in each of those that `torchrun` starts."""
+"""`rkm fit`: training a generator, in one process or in each of those that `torchrun` starts."""
 
-import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
 
-from rkm.cli import decisions as curation
-from rkm.cli import options, origins, outputs, records
+from rkm.cli import options
 from rkm.cli.group import Command
-from rkm.cli.inputs import check_same_images, hashes_of, read, tally
 from rkm.cli.messages import argument, warn
-from rkm.genrkm.estimator import RobustGenRKM
-from rkm.genrkm.generation import ENOUGH_DETAIL, detail_kept
-from rkm.io.arrays import wants_scan
-from rkm.io.decisions.table import KEEP, REJECT, read_contents
-from rkm.io.image_set import ImageSet
-from rkm.io.resizing import Resized, read_images
-from rkm.training import distributed
-from rkm.training.resuming import job_key
-from rkm.training.sharing import once_a_machine
-from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import writing
 
-REDRAWN = 200  # images, from which the generator's fidelity is judged
-COMPARED = 1000  # images, evenly spaced, by which processes check that they read the same set
+if TYPE_CHECKING:
+    from rkm.cli.outputs import Output
+    from rkm.genrkm.estimator import RobustGenRKM
+    from rkm.io.image_set import ImageSet
 
 
 @click.command("fit", cls=Command, example="rkm fit photos -o model.safetensors --detail")
@@ -53,7 +41,7 @@ COMPARED = 1000  # images, evenly spaced, by which processes check that they rea
     default="auto",
     show_default=True,
     type=click.Choice(["auto", "model", "scan"]),
-    help="Find bad images by the model alone, or by the scan as well. "
+    help="Find bad images by the model alone, or with the scan. "
     "auto scans images in colour or over 32 pixels.",
 )
 @options.backbone
@@ -86,92 +74,72 @@ COMPARED = 1000  # images, evenly spaced, by which processes check that they rea
 def command(
     images: Path,
     output: Path,
-    size: int | None,
-    n_components: int,
-    contamination: float | None,
-    detail_steps: int | None,
     decisions: Path | None,
-    bit_depth: int | None,
-    force: bool,
     seed: int,
+    force: bool,
     device: str,
-    **settings: Any,
+    **given: Any,
 ) -> None:
     """Train a model on IMAGES and flag the bad ones.
 
     If it is interrupted, the same command goes on from a recent epoch. To share the work among
     processes or machines, start it with torchrun: `torchrun --nproc-per-node 2 -m rkm fit ...`.
     """
-    settings["contamination"] = "auto" if contamination is None else contamination
-    settings |= {"random_state": seed, "n_components": n_components}
-    if detail_steps:
-        settings |= {"detail": True, "detail_steps": detail_steps}
-    if (settings["batch_size"] or np.inf) <= n_components:
-        raise RKMError(
-            f"A batch must span the {n_components} components. Raise --batch-size above that."
-        )
-    with distributed.joined(resolve_device(device)) as own_device:
-        first = distributed.rank() == 0  # which alone speaks and writes
-        if first:
+    from rkm.cli import origins, outputs, records
+    from rkm.genrkm.estimator import RobustGenRKM
+    from rkm.io.decisions import check_decisions_file, decisions_for
+    from rkm.training import job
+    from rkm.utils.devices import resolve_device
+
+    # An option that is not given is left to the estimator's own default.
+    parameters = {name: value for name, value in given.items() if value is not None}
+    parameters["detail"] |= "detail_steps" in parameters
+    parameters["random_state"] = seed
+    with job.started(resolve_device(device)) as own_device:
+        is_main = job.is_main()
+        if is_main:
             outputs.check_file(output, [images, decisions or images], records.MODEL, force)
-        if first and decisions:
-            _check_decisions(decisions)
-        request = images, size, bit_depth, settings["evidence"]
-        collection, originals = once_a_machine(request, lambda: _read(*request))
-        settings["bit_depth"] = collection.bit_depth
-        some = collection.images[:: -(-len(collection.images) // COMPARED)]
-        check_same_images((collection.images.shape, zlib.crc32(some.tobytes())), images)
-        hashes = hashes_of(collection) if first else []
-        target = outputs.Output(output, records.MODEL, images, hashes, force)
-        if first:
-            target.check(lambda path: origins.model_is_of(path, collection))
-        choices = distributed.broadcast(
-            lambda: curation.choices_for(images, collection.names, decisions, output)
+        if is_main and decisions:
+            check_decisions_file(decisions)
+        image_set = job.open_images(images, parameters.get("bit_depth"))
+        target = outputs.Output(
+            output, records.MODEL, images, image_set.hashes if is_main else [], force
         )
-        resume_file = distributed.broadcast(
-            lambda: _resume_file(output, collection.images, settings | {"decisions": choices})
+        if is_main:
+            for note in image_set.notes:
+                warn(note)
+            target.check(lambda path: origins.model_is_of(path, image_set))
+        decided = job.run_once(lambda: decisions_for(image_set, decisions, [output.parent]))
+        if is_main:
+            click.echo(decided.describe())
+        resume_file = job.run_once(
+            lambda: _resume_file(output, image_set, parameters | {"decisions": decided.words})
         )
-        estimator = RobustGenRKM(device=str(own_device), verbose=first, **settings)
+        estimator = RobustGenRKM(device=str(own_device), verbose=is_main, **parameters)
         with writing(output):
-            estimator.fit(
-                collection.images,
-                originals=originals,
-                decisions=choices,
-                resume_file=resume_file,
-            )
-    if first:
-        _save(estimator, target, collection, resume_file)
-        _summarise(estimator, collection, choices, argument(output), argument(images))
+            estimator.fit(image_set, decisions=decided.words, resume_file=resume_file)
+    if is_main:
+        _save(estimator, target, image_set, resume_file)
+        _summarise(estimator, argument(output), argument(images))
 
 
-def _check_decisions(path: Path) -> None:
-    """Refuse a missing or faulty table before the images are read, which can take long."""
-    if not path.is_file():
-        raise RKMError(f"{path} is no file. Give --decisions the table that `rkm review` wrote.")
-    read_contents(path)
+def _resume_file(output: Path, images: "ImageSet", settings: dict[str, Any]) -> Path:
+    """Return a name beside the model that only these images, settings and code will find again."""
+    from rkm.training.resuming import job_key
 
-
-def _read(
-    path: Path, size: int | None, bit_depth: int | None, evidence: str
-) -> tuple[Resized, ImageSet]:
-    """The images, and their originals unless those are an array that nothing will look at."""
-    collection = (read_images if distributed.rank() else read)(path, size, None, bit_depth)
-    return collection, collection.originals()
-
-
-def _resume_file(output: Path, images: np.ndarray, settings: dict[str, Any]) -> Path:
-    """Beside the model, under a name that only these images, settings and code will find again."""
-    key = job_key((images.shape, sorted(settings.items())), [images.data])
+    key = job_key((images.bit_depth, sorted(settings.items())), [",".join(images.hashes).encode()])
     return output.with_name(f"{output.stem[:50]}.{key[:8]}.resume")
 
 
 def _save(
-    estimator: RobustGenRKM, target: outputs.Output, collection: Resized, resume_file: Path
+    estimator: "RobustGenRKM", target: "Output", images: "ImageSet", resume_file: Path
 ) -> None:
-    """Another run may have taken the name during training. Then both models must survive."""
+    """Save the model. If another run has taken its name during training, both models survive."""
+    from rkm.cli import origins
+
     refusal, path = None, target.path
     try:
-        target.check(lambda found: origins.model_is_of(found, collection))
+        target.check(lambda found: origins.model_is_of(found, images))
     except RKMError as error:
         refusal, path = error, resume_file.with_suffix(".safetensors")
     with writing(path):
@@ -185,22 +153,33 @@ def _save(
     target.remember()
 
 
-def _summarise(
-    estimator: RobustGenRKM, collection: Resized, choices: list[str], model: str, source: str
-) -> None:
-    rejected = choices.count(REJECT)
+def _summarise(estimator: "RobustGenRKM", model: str, source: str) -> None:
+    import numpy as np
+
+    from rkm.cli.models import tally
+    from rkm.genrkm.generation import ENOUGH_DETAIL
+    from rkm.io.decisions import KEEP, REJECT
+
+    decisions = np.array(estimator.decisions_)
+    is_readable = np.isfinite(estimator.outlier_scores_)
+    kept, rejected = (np.count_nonzero(decisions[is_readable] == word) for word in (KEEP, REJECT))
     without = f", less the {rejected:,} that you rejected" if rejected else ""
-    click.echo(f"Trained on {collection.describe()}{without}.")
-    spare = (estimator.weights_ < 1) & ~estimator.outlier_mask_ & (np.array(choices) == "")
-    if spare.any():
-        click.echo(f"Copies of another image: {spare.sum():,}. Each group counts once.")
+    click.echo(f"Trained on {estimator.description_}{without}.")
+    spare_copies = (estimator.weights_ < 1) & ~estimator.outlier_mask_ & (decisions == "")
+    if spare_copies.any():
+        click.echo(f"Copies of another image: {spare_copies.sum():,}. Each group counts once.")
     click.echo(f"Evidence: {_evidence(estimator)}")
-    click.echo(tally(estimator.outlier_mask_, collection))
-    if any(choices):
-        kept = choices.count(KEEP)
+    click.echo(tally(estimator.outlier_mask_, len(estimator.unreadable_)))
+    if kept or rejected:
         click.echo(f"Your decisions outrank the flags: {kept:,} kept, {rejected:,} rejected.")
-    if not estimator.detail:
-        _check_fidelity(estimator, collection.images)
+    if estimator.detail_kept_ < ENOUGH_DETAIL and not estimator.detail:
+        warn(
+            f"The generator cannot represent these images: {estimator.n_components} components "
+            f"redraw {estimator.detail_kept_:.0%} of their detail, so samples and denoised images "
+            "will be blurs. --detail makes samples sharper; more --n-components or a smaller "
+            "--size keep more. `rkm repair` restores images, and `rkm scan` finds bad ones, "
+            "without a generator."
+        )
     click.echo(
         f"Saved {model}. Next:\n"
         f"  rkm report {model} {source} -o report.html\n"
@@ -210,24 +189,11 @@ def _summarise(
     )
 
 
-def _evidence(estimator: RobustGenRKM) -> str:
+def _evidence(estimator: "RobustGenRKM") -> str:
+    if estimator.detectors_ == ["scan"]:
+        return "the scan alone, as the images are photographs. --evidence model leaves it out."
     if estimator.evidence_ == "scan":
         return "the scan and the model. --evidence model leaves the scan out."
-    if estimator.evidence == "auto" and not wants_scan("auto", estimator.image_shape_):
+    if estimator.evidence == "auto":
         return "the model alone, as the images are small and grey. --evidence scan adds the scan."
     return "the model alone, without the scan."
-
-
-def _check_fidelity(estimator: RobustGenRKM, images: np.ndarray) -> None:
-    rows = np.flatnonzero(estimator.weights_ == 1)
-    rows = rows[:: -(-len(rows) // REDRAWN) or 1]
-    if not len(rows):
-        return
-    kept = detail_kept(images[rows] / 255, estimator.inverse_transform(estimator.codes_[rows]))
-    if kept < ENOUGH_DETAIL:
-        warn(
-            f"The generator cannot represent these images: {estimator.n_components} components "
-            f"redraw {kept:.0%} of their detail, so samples and denoised images will be blurs. "
-            "--detail makes samples sharper; more --n-components or a smaller --size keep more. "
-            "`rkm repair` mends images, and `rkm scan` finds bad ones, without a generator."
-        )

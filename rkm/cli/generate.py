@@ -3,13 +3,10 @@
 from pathlib import Path
 
 import click
-import numpy as np
 
-from rkm.cli import options, outputs
+from rkm.cli import options
 from rkm.cli.group import Command
 from rkm.cli.messages import argument
-from rkm.cli.models import load, write_in_chunks
-from rkm.utils.progress import plural
 
 MAX_SAMPLES = 1_000_000  # They are all written to one folder.
 
@@ -29,9 +26,15 @@ MAX_SAMPLES = 1_000_000  # They are all written to one folder.
 @options.device
 def command(model: Path, count: int, output: Path, seed: int, device: str) -> None:
     """Draw new images. If it is interrupted, the same command finishes the job."""
+    import numpy as np
+
+    from rkm.cli import models, outputs
+    from rkm.utils.progress import plural
+
     outputs.check_folder(output)
-    estimator = load(model, device)
-    paths = [output / f"sample_{index:0{len(str(count - 1))}}.png" for index in range(count)]
+    estimator = models.load(model, device)
+    digits = len(str(count - 1))
+    paths = [output / f"sample_{index:0{digits}}.png" for index in range(count)]
     rng = np.random.RandomState(seed)
-    write_in_chunks(paths, lambda rows: estimator.sample(len(paths[rows]), rng), estimator)
+    models.write_in_chunks(paths, lambda rows: estimator.sample(len(paths[rows]), rng), estimator)
     click.echo(f"Wrote {plural(count, 'image')} to {argument(output)}.")

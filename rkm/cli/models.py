@@ -1,61 +1,50 @@
-"""What the commands that use a saved model share."""
+"""What the commands that train or use a generator share.
 
-from collections.abc import Callable, Set
+This module loads torch, so a command imports it only when it runs.
+"""
+
+from collections.abc import Callable, Sequence, Set
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 
-from rkm.cli.inputs import check_one_cut, read
+from rkm.cli.messages import warn
 from rkm.cli.outputs import write_images
 from rkm.genrkm.estimator import RobustGenRKM
+from rkm.io.image_set import ImageSet
 from rkm.io.pixels import chunk_size
-from rkm.io.resizing import Resized
-from rkm.numerics.robust import threshold_at_rate
+from rkm.io.sources import as_image_set
 from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError
-from rkm.utils.progress import progress
+from rkm.utils.progress import plural, progress
 
 
-def load(
-    path: Path,
-    device: str,
-    backbone: str | None = None,
-    bit_depth: int | None = None,
-    precision: str = "auto",
-) -> RobustGenRKM:
+def load(path: Path, device: str, **parameters: object) -> RobustGenRKM:
+    """Open a model whose images can be read from files and written to them."""
     device = str(resolve_device(device))
-    estimator = RobustGenRKM.load(path)
-    estimator.set_params(
-        device=device, backbone=backbone, bit_depth=bit_depth, precision=precision, verbose=True
-    )
-    if (colours := estimator.image_shape_[2]) not in (1, 3):
+    estimator = RobustGenRKM.load(path).set_params(device=device, verbose=True, **parameters)
+    colours = estimator.image_shape_[2]
+    if colours not in (1, 3):
         raise RKMError(f"{path} has {colours} channels, neither grey nor RGB. Use it from Python.")
     return estimator
 
 
-def read_for(estimator: RobustGenRKM, images: Path) -> Resized:
-    """At the model's size and bit depth."""
-    depth = estimator.bit_depth or estimator.bit_depth_
-    collection = read(images, shape=estimator.image_shape_, bit_depth=depth)
-    estimator.set_params(bit_depth=collection.bit_depth)  # for any part of the set too
-    return collection
+def open_for(estimator: RobustGenRKM, images: Path) -> ImageSet:
+    """List the images at the model's bit depth, and print the notes on how they are read."""
+    image_set = as_image_set(images, estimator.bit_depth or estimator.bit_depth_)
+    for note in image_set.notes:
+        warn(note)
+    return image_set
 
 
-def judge(
-    model: Path, images: Path, cut: float | None, contamination: float | None, **settings: Any
-) -> tuple[RobustGenRKM, Resized, np.ndarray]:
-    """The model with its cut where the user wants it, the images, and their scores."""
-    check_one_cut(cut, contamination)
-    estimator = load(model, **settings)
-    collection = read_for(estimator, images)
-    scores = -estimator.score_samples(collection.images, originals=collection.originals())
-    if contamination is not None:
-        cut = threshold_at_rate(scores, contamination, -estimator.offset_)
-    if cut is not None:
-        estimator.offset_ = -cut
-    return estimator, collection, scores
+def tally(flagged: Sequence[bool] | np.ndarray, unreadable: int) -> str:
+    """Return a sentence that counts the flags, among which are those of the unreadable files."""
+    count, total = np.count_nonzero(flagged) - unreadable, len(flagged) - unreadable
+    text = f"Flagged {count:,} of {plural(total, 'image')} ({count / total:.1%})"
+    if unreadable:
+        text += f", besides {plural(unreadable, 'unreadable file')}"
+    return f"{text}."
 
 
 def write_in_chunks(
@@ -64,7 +53,12 @@ def write_in_chunks(
     estimator: RobustGenRKM,
     replaceable: Set[str] = frozenset(),
 ) -> None:
-    size, new = 4 * chunk_size(*estimator.image_shape_[:2]), 0
+    """Write the images that `draw` gives for each slice of `paths`, so that memory stays flat.
+
+    `replaceable` has the checksums of the files that may be overwritten.
+    """
+    size = 4 * chunk_size(*estimator.image_shape_[:2])
+    new = 0
     estimator.set_params(verbose=False)
     with progress("write", len(paths), "image", delay=1) as bar:
         for start in range(0, len(paths), size):

@@ -15,7 +15,9 @@ import numpy as np
 from PIL import Image
 
 from rkm.cli.records import shortened
-from rkm.io.resizing import Resized, read_images
+from rkm.io.image_set import ImageSet
+from rkm.io.resizing import Shape, resize
+from rkm.io.sources import as_image_set
 from rkm.io.tables import from_name, open_sheet
 from rkm.utils.errors import RKMError
 
@@ -48,7 +50,7 @@ def embeddings_are_of(path: Path, embeddings: np.ndarray) -> bool:
     return _mostly_among(np.load(path, mmap_mode="r"), embeddings)
 
 
-def model_is_of(path: Path, collection: Resized) -> bool:
+def model_is_of(path: Path, images: ImageSet) -> bool:
     """Return whether a model was trained on these images, which alone give its codes again."""
     from rkm.genrkm.estimator import RobustGenRKM
 
@@ -59,13 +61,12 @@ def model_is_of(path: Path, collection: Resized) -> bool:
     shape, depth = model.image_shape_, model.bit_depth_
     if shape[2] not in (1, 3):
         return False
-    if (collection.images.shape[1:], collection.bit_depth) != (shape, depth):
-        assert collection.source is not None
-        collection = read_images(collection.source, None, shape, depth)
-    return _mostly_among(model.codes_, model.transform(collection.images))
+    if images.deep and images.bit_depth != depth:
+        images = as_image_set(images.source, depth)
+    return _mostly_among(model.codes_, model.transform(resize(images, shape=shape).images))
 
 
-def report_is_of(path: Path, images: np.ndarray) -> bool:
+def report_is_of(path: Path, images: ImageSet, shape: Shape) -> bool:
     """Return whether a report shows these images. Few need be left, as flagged ones may be gone."""
     from rkm.genrkm.report import NEAR_MISSES, thumbnail
 
@@ -74,7 +75,8 @@ def report_is_of(path: Path, images: np.ndarray) -> bool:
         shown = {Image.open(card, formats=["PNG"]).tobytes() for card in cards}
     except (OSError, ValueError):
         return False
-    found = shown.intersection(thumbnail(image).tobytes() for image in images)
+    resized = resize(images, shape=shape).images
+    found = shown.intersection(thumbnail(image).tobytes() for image in resized)
     return len(found) > min(len(shown), NEAR_MISSES) / 2
 
 

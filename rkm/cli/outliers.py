@@ -4,16 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-from rkm.cli import options, origins, outputs, records
+from rkm.cli import options
 from rkm.cli.group import Command
-from rkm.cli.inputs import tally
 from rkm.cli.messages import argument
-from rkm.cli.models import judge
-from rkm.io import decoding
-from rkm.io.names import Index
-from rkm.io.resizing import Resized
+from rkm.utils.paths import writing
 
 
 @click.command(
@@ -29,40 +24,29 @@ from rkm.io.resizing import Resized
 @options.force
 @options.device
 @options.precision
-def command(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+def command(
+    model: Path,
+    images: Path,
+    output: Path,
+    cut: float | None,
+    contamination: float | None,
+    force: bool,
+    **parameters: Any,
+) -> None:
     """Score IMAGES by MODEL, which `rkm fit` wrote, and list them, worst first."""
+    from rkm.cli import models, origins, outputs, records
+
     outputs.check_file(output, [model, images], records.OUTLIERS, force)
-    estimator, collection, scores = judge(model, images, **settings)
-    flagged = scores > -estimator.offset_
-    worst = np.argsort(-scores, kind="stable")
-    reasons = []
-    if len(bad := worst[: flagged.sum()]):
-        reasons = estimator.explain(collection.images[bad], originals=collection.originals(bad))
-    reasons += [""] * (len(worst) - len(reasons))
-    unreadable = collection.unreadable
-    names = [*unreadable, *(collection.names[row] for row in worst)]
-    hashes = Index(images).hashes(names)
-    table: dict[str, list[Any]] = {
-        "path": names,
-        "score": [None] * len(unreadable) + scores[worst].tolist(),
-        "flagged": [True] * len(unreadable) + flagged[worst].tolist(),
-        "reason": [f"unreadable: {cause}" for cause in unreadable.values()] + reasons,
-    }
-    if _depth_matters(collection, images):
-        table["bit_depth"] = [collection.bit_depth] * len(names)  # for the review
-    table["hash"] = hashes
+    estimator = models.load(model, **parameters)
+    image_set = models.open_for(estimator, images)
+    table = estimator.outliers(image_set, cut=cut, contamination=contamination)
 
-    target = outputs.Output(output, records.OUTLIERS, images, hashes, force)
-    by_name = dict(zip(collection.names, scores.tolist(), strict=True))
-    target.check(lambda path: origins.outliers_are_of(path, hashes, by_name))
-    outputs.write_table(output, list(table), zip(*table.values(), strict=True))
+    rows = zip(table["path"], table["score"], strict=True)
+    scores = {name: score for name, score in rows if score is not None}
+    target = outputs.Output(output, records.OUTLIERS, images, image_set.hashes, force)
+    target.check(lambda path: origins.outliers_are_of(path, image_set.hashes, scores))
+    with writing(output):
+        table.save(output)
     target.remember()
-    click.echo(f"{tally(flagged, collection)} Wrote {argument(output)}.")
-
-
-def _depth_matters(collection: Resized, source: Path) -> bool:
-    """A model may bring a bit depth to a set that has no file of more than 8 bits."""
-    if collection.bit_depth is None or not source.is_dir():
-        return False
-    with decoding.own_limits():
-        return any(decoding.header(source / name).deep for name in collection.names)
+    tally = models.tally(table["flagged"], len(image_set.unreadable))
+    click.echo(f"{tally} Wrote {argument(output)}.")

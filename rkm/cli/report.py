@@ -5,13 +5,10 @@ from typing import Any
 
 import click
 
-from rkm.cli import options, origins, outputs, records
+from rkm.cli import options
 from rkm.cli.group import Command
-from rkm.cli.inputs import hashes_of, tally
 from rkm.cli.messages import argument
-from rkm.cli.models import judge
-from rkm.genrkm import report as page
-from rkm.genrkm.generation import traversals
+from rkm.utils.paths import writing
 
 
 @click.command("report", cls=Command, example="rkm report model.safetensors photos -o report.html")
@@ -25,34 +22,27 @@ from rkm.genrkm.generation import traversals
 @options.force
 @options.device
 @options.precision
-def command(model: Path, images: Path, output: Path, force: bool, **settings: Any) -> None:
+def command(
+    model: Path,
+    images: Path,
+    output: Path,
+    cut: float | None,
+    contamination: float | None,
+    force: bool,
+    **parameters: Any,
+) -> None:
     """Show what is flagged in IMAGES, and what MODEL has learnt."""
+    from rkm.cli import models, origins, outputs, records
+
     outputs.check_file(output, [model, images], records.REPORT, force)
-    estimator, collection, scores = judge(model, images, **settings)
-    target = outputs.Output(output, records.REPORT, images, hashes_of(collection), force)
-    target.check(lambda path: origins.report_is_of(path, collection.images))
-    cut = -estimator.offset_
-    codes, shown = estimator.transform(collection.images), page.rows_to_show(scores, cut)
-    cards = map(
-        page.Card,
-        [collection.names[row] for row in shown],
-        scores[shown],
-        estimator.explain(collection.images[shown], originals=collection.originals(shown)),
-        collection.images[shown] / 255,
-        estimator.inverse_transform(codes[shown]),
-    )
-    paths = traversals(estimator.codes_[~estimator.outlier_mask_], *page.TRAVERSALS)
-    html = page.render(
-        title=images.resolve().name,
-        notes=[f"Read {collection.describe()}.", *collection.notes],
-        unreadable=collection.unreadable,
-        scores=scores,
-        cut=cut,
-        codes=codes,
-        cards=list(cards),
-        samples=estimator.sample(page.SAMPLES, random_state=0),
-        traversals=[estimator.draw(path) for path in paths],
-    )
-    outputs.write_page(output, html)
+    estimator = models.load(model, **parameters)
+    image_set = models.open_for(estimator, images)
+    report = estimator.report(image_set, cut=cut, contamination=contamination)
+
+    target = outputs.Output(output, records.REPORT, images, image_set.hashes, force)
+    target.check(lambda path: origins.report_is_of(path, image_set, estimator.image_shape_))
+    with writing(output):
+        report.save(output)
     target.remember()
-    click.echo(f"{tally(scores > cut, collection)} Wrote {argument(output)}.")
+    tally = models.tally(report.flagged, len(image_set.unreadable))
+    click.echo(f"{tally} Wrote {argument(output)}.")

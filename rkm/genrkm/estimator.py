@@ -1,13 +1,13 @@
 """Robust Gen-RKM as a scikit-learn estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
-from numbers import Real
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,81 +16,84 @@ from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from rkm.genrkm import fitting
+from rkm.genrkm import fitting, generation
 from rkm.genrkm.detail import STEPS, draw, noise_seeds, with_detail
-from rkm.genrkm.fitting import remaining_contamination, with_rejected
-from rkm.genrkm.generation import fit_sampler, latent_search
 from rkm.genrkm.models import inference
 from rkm.genrkm.models.base import Model, fewest_images
 from rkm.genrkm.models.building import VARIANTS, resolve_variant
-from rkm.genrkm.outliers.model_detector import Criteria, Detector
-from rkm.genrkm.outliers.overrides import WeightOverrides, check_enough_left
-from rkm.genrkm.outliers.scan_detector import EVIDENCE, ScanEvidence, check_originals, scan_for
-from rkm.genrkm.trained import Trained, check_trainable, load_trained
-from rkm.io.arrays import as_images, check_full_range, has_channel_axis, like_fitted, wants_scan
-from rkm.io.image_set import ImageSet
-from rkm.io.sources import announced, as_image_set
+from rkm.genrkm.outliers.base import Inputs, Weighting
+from rkm.genrkm.outliers.detectors import Detectors
+from rkm.genrkm.outliers.fitting import Criteria
+from rkm.genrkm.outliers.overrides import check_enough_left
+from rkm.genrkm.outliers.scan_detector import EVIDENCE, scan_training_images
+from rkm.genrkm.outliers.schemes import scheme_class
+from rkm.genrkm.reading import ModelImages, at_rows, read_for_model
+from rkm.genrkm.report import OutlierTable, Report, ScoredImages, html_report, outlier_table
+from rkm.genrkm.trained import Networks, Trained, check_trainable, load_trained
+from rkm.io.arrays import MIN_SIDE, check_full_range, wants_scan
+from rkm.io.decisions import check_decisions_file, decisions_for
 from rkm.legacy.models import upgraded
+from rkm.nn.convolutional import MAX_SIDE
 from rkm.numerics.mixture import Mixture
+from rkm.numerics.robust import threshold_at_rate
 from rkm.scan.duplicates.search import among_images
-from rkm.scan.result import ScanResult
-from rkm.training import distributed
+from rkm.training import job
+from rkm.utils import parameters as valid
 from rkm.utils.devices import resolve_device
-from rkm.utils.errors import RKMError, parameter
+from rkm.utils.errors import RKMError, parameter, setting
 from rkm.utils.memory import explaining_memory
-from rkm.utils.parameters import (
-    COUNT,
-    Seed,
-    as_codes,
-    as_decisions,
-    as_tensor,
-    bit_depth_of,
-    check_shared_parameters,
-    contamination_of,
-    is_count,
-    plain_parameters,
-    require,
-    seed_of,
-)
+from rkm.utils.parameters import Seed, seed_of
 from rkm.utils.precision import preferring
-from rkm.utils.progress import showing
+from rkm.utils.progress import say, showing
 
+FilePath = str | PathLike[str]
 SAVED_PARAMETERS = (
     *("model", "sigma", "contamination", "epochs", "learning_rate", "batch_size"),
-    *("warm_start", "random_state"),
+    *("warm_start", "random_state", "size"),
 )
 
 
 class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     """Finds the bad images in a set, and learns a generator and a denoiser from the others.
 
-    Images are (N, H, W) or (N, H, W, C) arrays, uint8 or float in [0, 1], from 8×8 to 256×256.
-    They come back in the same layout, as float32 in [0, 1].
+    `images` may be a folder, .npy or .npz; a list of paths or of Pillow images; a torch or Hugging
+    Face data set; or an array or tensor, (N, H, W) or (N, H, W, C), of uint8 or floats in [0, 1].
+    Results have one entry for each image, in the order given; a folder's files are sorted by path.
+    An unreadable image is flagged, with an infinite score, and its code and pixels are NaN.
+    Images come back at the model's size as float32 in [0, 1], with the channels last.
 
     Parameters
     ----------
     n_components
-        Latent dimensions, up to 228. More keep more detail.
+        The number of latent dimensions, up to 228. More keep more detail.
+    size
+        The longer side, from 8 to 256, that the images are stretched to. None is their median
+        size, up to 64, but an array in memory then keeps its own size, up to 256.
     model
         "gen_rkm", or the Stiefel RKM with its deterministic, noisy or split loss: "stiefel",
         "stiefel_noisy" or "stiefel_split".
     sigma
-        The deviation of the noise that the last two add to the codes in training.
+        The standard deviation of the noise that the last two add to the codes in training.
     contamination
-        The share of bad images, from 0 to 0.5, if you know it. Images that `decisions` rejects
-        count towards it. "auto" sets its own cut.
+        The share of bad images, from 0 to 0.5, if you know it. Rejected images count towards it.
+        "auto" finds its own threshold.
     evidence
-        "model" finds them by the generator and the pixels. "scan" adds `rkm.Scanner`, which
-        photographs need, and which downloads a network once. "auto", the default, adds it for
-        images in colour or over 32 pixels. Without the network, `fit` stops before training.
+        "model" finds the bad images by the generator and the pixels. "scan" uses `rkm.Scanner`,
+        which photographs need, and which downloads a network once. "auto" uses it for images in
+        colour or over 32 pixels. Without the network, `fit` stops before training.
+    scheme
+        How images are scored and weighted: "profile", "paper", the name of a plug-in, or your own
+        subclass of `rkm.extend.Weighting`.
+    scheme_params
+        The keyword arguments of that scheme.
     backbone
         The scan's network, as for `rkm.Scanner`.
     bit_depth
-        How many bits 16-bit `originals` use, if they do not say. None finds it out.
+        How many bits the 16-bit files use, if they do not say. None finds it from the set.
     epochs
         Passes over the images, in all. None is 30·√(3000/N): 164 for 100 images, 7 for 60,000.
     learning_rate
-        Adam's rate.
+        Adam's learning rate.
     batch_size
         Images per step. None is 50, or twice `n_components` if that is more.
     detail
@@ -103,44 +106,73 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     device
         "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     precision
-        The networks': "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
+        That of the networks: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     warm_start
         Whether a further `fit` goes on from the fitted model, on the same or other images, for
         `epochs` and `detail_steps` more.
     verbose
-        Whether to show progress bars.
+        Whether to show progress bars, and which decisions are used.
     random_state
-        An integer makes `fit` repeatable.
+        The seed of `fit`. None gives another model each time.
 
     Attributes
     ----------
-    outlier_scores_
-        Per training image; a higher score is more outlying.
-    outlier_mask_
-        Per training image, whether it is flagged.
+    outlier_scores_, outlier_mask_
+        Each training image's score, which is higher for an outlier, and whether it is flagged.
     weights_
-        Per training image, 1 if it counts, 1e-4 if it is flagged or a spare copy, 0 if rejected.
+        Each one's weight: 1 if it counts, 1e-4 if it is flagged or a spare copy, and 0 if it is
+        rejected or unreadable.
+    codes_
+        Each one's latent code.
     offset_
-        Minus the cut. `predict` gives -1 where `score_samples` is below it. You may move it.
+        Minus the threshold. `predict` gives -1 where `score_samples` is below it. You may move it.
+    image_shape_
+        The model's (H, W, C).
     bit_depth_
         The depth that 16-bit files were read at, and later ones will be; or None.
-    evidence_
-        "scan" if the scan was used, or else "model".
-    codes_
-        The latent codes of the training images.
-    image_shape_
-        The training images' (H, W, C).
+    evidence_, detectors_
+        "scan" if the scan was used, or else "model"; and the list of those two that score images.
+        On photographs the scan alone does.
+    names_, unreadable_
+        Each training image's path or row number, and the cause for each unreadable one by name.
+        These and the attributes below are set by `fit`, and are not saved.
+    decisions_
+        "keep", "reject" or "" for each training image.
+    description_
+        How the images were read, such as "200 images as 8×8 grey (none resized)".
+    detail_kept_
+        The share of the images' detail that the generator redraws. Under 0.4, it draws blurs.
     """
+
+    _constraints: ClassVar = {
+        "n_components": valid.COUNT,
+        "size": valid.optional(valid.integer(MIN_SIDE, MAX_SIDE)),
+        "model": valid.one_of(*VARIANTS),
+        "sigma": valid.POSITIVE,
+        "contamination": valid.CONTAMINATION,
+        "evidence": valid.one_of(*EVIDENCE),
+        "scheme_params": valid.optional(valid.instance_of(Mapping, "a dict")),
+        "bit_depth": valid.BIT_DEPTH,
+        "epochs": valid.optional(valid.COUNT),
+        "learning_rate": valid.LEARNING_RATE,
+        "batch_size": valid.optional(valid.COUNT),
+        "detail": valid.BOOLEAN,
+        "detail_steps": valid.COUNT,
+        "random_state": valid.RANDOM_STATE,
+    }
 
     def __init__(
         self,
         n_components: int = 10,
         *,
+        size: int | None = None,
         model: str = "gen_rkm",
         sigma: float = fitting.SIGMA,
         contamination: float | str = "auto",
         evidence: str = "auto",
-        backbone: str | PathLike[str] | None = None,
+        scheme: str | type[Weighting] = "profile",
+        scheme_params: Mapping[str, Any] | None = None,
+        backbone: FilePath | None = None,
         bit_depth: int | None = None,
         epochs: int | None = None,
         learning_rate: float = fitting.LEARNING_RATE,
@@ -153,13 +185,16 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         precision: str = "auto",
         warm_start: bool = False,
         verbose: bool = False,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
+        self.size = size
         self.model = model
         self.sigma = sigma
         self.contamination = contamination
         self.evidence = evidence
+        self.scheme = scheme
+        self.scheme_params = scheme_params
         self.backbone = backbone
         self.bit_depth = bit_depth
         self.epochs = epochs
@@ -177,174 +212,185 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
 
     def fit(
         self,
-        images: ArrayLike,
+        images: Any,
         y: object = None,
         *,
         originals: Any = None,
-        decisions: Sequence[str | None] | None = None,
-        resume_file: Path | None = None,
+        decisions: FilePath | Sequence[str | None] | None = None,
+        resume_file: FilePath | None = None,
     ) -> Self:
         """Train on the images and flag the bad ones. `y` is ignored.
 
-        If the images were resized, give the scan their `originals`, here and when you judge others:
-        the files' paths, whose folders are then classes, or an array.
+        `decisions` is a table that `rkm review` wrote, or has "keep", "reject" or "" for each
+        image. None finds the reviews of these files, and `[]` uses none. A kept image has full
+        weight. A rejected one takes no part, and is scored afterwards as a new image would be.
 
-        `decisions` has "keep", "reject" or "" for each image. A kept image has full weight. A
-        rejected one takes no part in the fit, and is scored afterwards as a new image would be.
+        If you have resized the images yourself, `originals` gives the scan the unresized ones,
+        here and in the methods that score.
 
         An interrupted fit goes on from `resume_file`. Give each job a path of its own.
         """
-        self._check_parameters()
-        networks, device = _pair(self.encoder, self.decoder), resolve_device(str(self.device))
-        further = self.warm_start and hasattr(self, "_trained")
-        given = self._like_training(images) if further else as_tensor(as_images(images))
-        components, seed = int(self.n_components), seed_of(self.random_state)
-        signs = as_decisions(decisions, len(given))
-        rejected = signs < 0
-        rows = np.flatnonzero(~rejected)
-        data = given
-        if rejected.any():
-            check_enough_left(rejected, fewest_images(components))
-            data = given[rows]
-        check_full_range(data.numpy())
-        check_trainable(data, components)
-        schedule = fitting.schedule_for(
-            len(data), components, self.epochs, self.learning_rate, seed, self.batch_size
-        )
-        names = _names(originals, len(given))
-        depth = bit_depth_of(self) or (self.bit_depth_ if further else None)
-        with (
-            showing(bool(self.verbose)),
-            preferring(self.precision),
-            torch.enable_grad(),
-            explaining_memory(f"Use fewer images or a smaller {parameter('size')}."),
-        ):
-            pictures = None
-            if originals is not None and wants_scan(self.evidence, data.shape):
-                pictures = (as_image_set if depth else announced)(originals, depth)
-                check_originals(pictures, len(given))
-                depth = pictures.bit_depth
-            scan, found = scan_for(
-                self.evidence, data.numpy(), _take(pictures, rows), self.backbone, device
-            )
-            scores, keepers = found or (None, among_images(data.numpy(), device))
-            standing = WeightOverrides.of(keepers, signs[rows], fewest_images(components))
-            criteria = Criteria(
-                contamination=remaining_contamination(contamination_of(self), rejected),
-                scan_scores=scores,
-                names=[names[row] for row in rows],
-                standing=standing,
-            )
-            if not further:
-                model = fitting.new_model(
-                    data, components, networks, seed, self.model, float(self.sigma)
-                )
-                trained = fitting.fit_new(model.to(device), data, criteria, schedule, resume_file)
-            else:
-                self._check_same_model()
-                # On a copy, so that a failed or interrupted fit loses nothing.
-                start = replace(self._trained, model=deepcopy(self._model()))
-                trained = fitting.fit_further(start, self._detector, data, criteria, schedule)
-            if self.detail:
-                earlier = self._trained.detail if further else None
-                own = None if further or not resume_file else Path(f"{resume_file}.detail")
-                trained = with_detail(trained, data, int(self.detail_steps), seed, own, earlier)
-                if own and distributed.rank() == 0:
-                    own.unlink(missing_ok=True)
-            trained = replace(trained, scan=scan)
+        previous = self._trained if self.warm_start and hasattr(self, "_trained") else None
+        self._check_parameters(previous)
+        if isinstance(decisions, str | PathLike):
+            job.run_once(lambda: check_decisions_file(Path(decisions)))
+        shape = self.image_shape_ if previous else None
+        depth = valid.bit_depth_of(self) or (self.bit_depth_ if previous else None)
+        remedy = f"Use fewer images or a smaller {parameter('size')}."
+        with self._running(), torch.enable_grad(), explaining_memory(remedy):
+            given = read_for_model(images, originals, self.size, shape, depth)
+            decided = job.run_once(lambda: decisions_for(given.image_set, decisions))
+            if decided.describe():
+                say(decided.describe())
+            words, rejected = np.array(decided.words)[given.rows], decided.rejected[given.rows]
             if rejected.any():
-                trained = self._score_rejected(trained, given, pictures, rejected)
-        return self._adopt(trained, has_channel_axis(images), depth)
+                check_enough_left(rejected, fewest_images(self.n_components))
+            trained = self._train(
+                given.take(np.flatnonzero(~rejected)),
+                words[~rejected],
+                fitting.remaining_contamination(valid.contamination_of(self), rejected),
+                previous,
+                Path(resume_file) if resume_file else None,
+            )
+            if rejected.any():
+                detectors = self._detectors_of(trained)
+                left_out = self._inputs(given.take(np.flatnonzero(rejected)), trained.model)
+                trained = fitting.with_rejected(trained, detectors, left_out, rejected)
+            self.detail_kept_ = generation.detail_kept(trained, given.pixels)
+        depth = (given.originals or given.image_set).bit_depth or depth
+        self._adopt(trained, given.has_channel_axis, depth, sorted(given.image_set.unreadable))
+        self.names_, self.unreadable_ = list(given.image_set.names), given.unreadable()
+        self.decisions_, self.description_ = decided.words, given.description
+        return self
 
-    def fit_predict(self, images: ArrayLike, y: object = None, **fit_params: Any) -> np.ndarray:
-        """-1 for a flagged training image and 1 for any other. It takes what `fit` takes."""
+    def fit_predict(self, images: Any, y: object = None, **fit_params: Any) -> np.ndarray:
+        """Call `fit`, and return -1 for each flagged image and 1 for any other."""
         return np.where(self.fit(images, y, **fit_params).outlier_mask_, -1, 1)
 
-    def score_samples(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
-        """Minus the outlier score: higher is more normal."""
-        model, data = self._model(), self._like_training(images)
-        with showing(bool(self.verbose)):
-            found = self._scanned(data, originals)
-            return -self._detector.score(model, data, found.scores() if found else None)
+    def score_samples(self, images: Any, *, originals: Any = None) -> np.ndarray:
+        """Return minus each image's outlier score, so that higher is more normal."""
+        with self._running():
+            given = self._read(images, originals)
+            return -given.per_image(self._scored(given).scores, np.inf)
 
-    def predict(self, images: ArrayLike, *, originals: Any = None) -> np.ndarray:
-        """-1 for an outlier and 1 for any other image."""
+    def predict(self, images: Any, *, originals: Any = None) -> np.ndarray:
+        """Return -1 for each outlier and 1 for any other image."""
         return np.where(self.score_samples(images, originals=originals) < self.offset_, -1, 1)
 
-    def explain(self, images: ArrayLike, *, originals: Any = None) -> list[str]:
-        """For each image, in plain words, how it differs most from the ordinary ones."""
-        model, data, detector = self._model(), self._like_training(images), self._detector
-        with showing(bool(self.verbose)):
-            reasons = detector.reasons(model, data)
-            if not (found := self._scanned(data, originals)):
-                return reasons
-            own = detector.score(model, data)
-        # The scan's words are the plainer, so they stand wherever it would flag the image too.
-        weight = detector.scan_weight or 1.0
-        decisive = weight * found.scores() > np.minimum(own, -self.offset_)
-        return np.where(decisive, found.reasons(-self.offset_ / weight), reasons).tolist()
+    def explain(self, images: Any, *, originals: Any = None) -> list[str]:
+        """Say for each image, in plain words, how it differs most from the ordinary ones."""
+        with self._running():
+            given = self._read(images, originals)
+            return given.per_image_reasons(self._explain(given, -self.offset_))
 
-    def transform(self, images: ArrayLike) -> np.ndarray:
-        """Latent codes, (N, n_components)."""
-        with showing(bool(self.verbose)):
-            return inference.encode(self._model(), self._like_training(images)).numpy()
+    def outliers(
+        self,
+        images: Any,
+        *,
+        cut: float | None = None,
+        contamination: float | None = None,
+        originals: Any = None,
+    ) -> OutlierTable:
+        """Return the columns of `rkm outliers` as a dict of lists. Its `save` writes the table.
+
+        For this call alone, `cut` sets the threshold, or `contamination` flags that share.
+        """
+        _check_threshold(cut, contamination)
+        with self._running():
+            return outlier_table(self._scored(self._read(images, originals), cut, contamination))
+
+    def report(
+        self,
+        images: Any,
+        *,
+        cut: float | None = None,
+        contamination: float | None = None,
+        originals: Any = None,
+    ) -> Report:
+        """Return the page of `rkm report`, whose `save` writes it. See `outliers` for the rest."""
+        _check_threshold(cut, contamination)
+        with self._running():
+            scored = self._scored(self._read(images, originals), cut, contamination)
+            return html_report(scored, self)
+
+    def transform(self, images: Any) -> np.ndarray:
+        """Return the latent codes, of shape (N, n_components)."""
+        with self._running():
+            given = self._read(images)
+            return given.per_image(inference.encode(self._model(), given.pixels).numpy(), np.nan)
 
     def inverse_transform(self, codes: ArrayLike) -> np.ndarray:
-        """The images of latent codes, as the decoder draws them: without added detail."""
-        model = self._model()
-        rows = as_codes(codes, model.architecture.n_components)
-        with showing(bool(self.verbose)):
-            return _laid_out(inference.decode(model, torch.from_numpy(rows)), self._channel_axis)
+        """Return the images of latent codes as the decoder draws them, without added detail."""
+        with self._running():
+            decoded = inference.decode(self._model(), self._as_codes(codes))
+        return _laid_out(decoded, self._channel_axis)
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
-        """New images like the training images that count."""
+        """Return new images like the training images that count."""
         check_is_fitted(self)
-        require(is_count(n_samples), "n_samples", n_samples, COUNT)
+        valid.COUNT.check("n_samples", n_samples)
         rng = np.random.default_rng(seed_of(random_state))
         return self._draw(self._sampler.sample(n_samples, rng), noise_seeds(n_samples, rng))
 
     def draw(self, codes: ArrayLike, random_state: Seed = 0) -> np.ndarray:
-        """The images of latent codes, with detail if the model has it.
+        """Return the images of latent codes, with detail if the model has it.
 
         All get the same noise, so along a path of codes only the code moves.
         """
         return self._draw(codes, seed_of(random_state))
 
-    def denoise(self, images: ArrayLike) -> np.ndarray:
-        """For each image, the clean image that most probably lies behind it."""
-        model, data = self._model(), self._like_training(images)
-        with showing(bool(self.verbose)):
-            denoised = latent_search(model, self._trained.retained_codes, data)
-        return _laid_out(denoised, has_channel_axis(images))
+    def denoise(self, images: Any) -> np.ndarray:
+        """Return the clean image that most probably lies behind each one, at the model's size."""
+        with self._running():
+            given = self._read(images)
+            codes = self._trained.retained_codes
+            denoised = generation.latent_search(self._model(), codes, given.pixels)
+        return given.per_image(_laid_out(denoised, given.has_channel_axis), np.nan)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write one safetensors file. Unlike a pickle, it will open in later releases."""
         check_is_fitted(self)
-        names = [*SAVED_PARAMETERS, "evidence"] if self._scan else SAVED_PARAMETERS
-        plain = plain_parameters(self, names)
+        saved = valid.plain_parameters(self, SAVED_PARAMETERS)
+        if self._detectors.scan:
+            saved["evidence"] = self.evidence
         if self._trained.detail:
-            plain |= {"detail": True} | plain_parameters(self, ["detail_steps"])
+            saved |= {"detail": True, "detail_steps": int(self.detail_steps)}
+        if isinstance(self.scheme, str) and self.scheme != "profile":
+            saved["scheme"] = self.scheme
+        if isinstance(self.scheme, str) and self.scheme_params:
+            saved["scheme_params"] = _storable(self.scheme_params)
         extras: dict[str, Any] = {"channel_axis": self._channel_axis, "bit_depth": self.bit_depth_}
-        if (offset := float(self.offset_)) != -self._detector.cut:
-            extras["offset"] = offset
-        self._trained.save(Path(path), parameters=plain, **extras)
+        if self.offset_ != -self._detectors.threshold:
+            extras["offset"] = float(self.offset_)
+        if self._unreadable_rows:
+            extras["unreadable_rows"] = self._unreadable_rows
+        self._trained.save(Path(path), parameters=saved, **extras)
 
     @classmethod
     def load(
         cls,
-        path: str | PathLike[str],
+        path: FilePath,
         *,
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
+        scheme: type[Weighting] | None = None,
     ) -> Self:
-        """Open a saved model. One with your own networks needs modules with the same layers."""
+        """Open a saved model.
+
+        A file holds no code. If you gave the model your own networks, pass modules with the same
+        layers. If you gave it a class as its `scheme`, pass that class.
+        """
         trained, extras = load_trained(Path(path), _pair(encoder, decoder))
         if trained.detector is None:
             raise RKMError(f"{path} is a baseline, with no detector. Use the robust model's file.")
         trained, extras = upgraded(trained, extras)
-        shape, parameters = trained.model.architecture, extras.get("parameters", {})
-        estimator = cls(shape.n_components, encoder=encoder, decoder=decoder, **parameters)
-        estimator._adopt(trained, extras.get("channel_axis", True), extras["bit_depth"])
+        saved = {"random_state": None} | extras.get("parameters", {})
+        if scheme:
+            saved["scheme"] = scheme
+        n_components = trained.model.architecture.n_components
+        estimator = cls(n_components, encoder=encoder, decoder=decoder, **saved)
+        channel_axis, unreadable = extras.get("channel_axis", True), extras.get("unreadable_rows")
+        estimator._adopt(trained, channel_axis, extras["bit_depth"], unreadable or [])
         # A file names its evidence only if the scan was used, which the default may now ask for.
         if not trained.scan and wants_scan(estimator.evidence, estimator.image_shape_):
             estimator.evidence = "model"
@@ -353,89 +399,149 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_trained"):
-            self._trained.model.cpu()  # so that the pickle opens without a GPU
+            self._trained.model.cpu()  # The pickle then opens without a GPU.
         return super().__getstate__()
 
-    def _adopt(self, trained: Trained, channel_axis: bool, bit_depth: int | None) -> Self:
-        assert trained.detector is not None
+    def _check_parameters(self, previous: Trained | None) -> None:
+        valid.check_parameters(self)
+        _pair(self.encoder, self.decoder)
+        resolve_device(str(self.device))
+        scheme_class(self.scheme)
+        if self.batch_size is not None and self.batch_size <= self.n_components:
+            raise RKMError(
+                f"{setting('batch_size', self.batch_size)} is not valid, since a batch must span "
+                f"the {self.n_components} components. Raise it to {self.n_components + 1} or more, "
+                f"or lower {parameter('n_components')}."
+            )
+        if not previous:
+            return
+        fitted = previous.model
+        kind, options = resolve_variant(self.model, self.sigma)
+        same_loss = all(options.get(x, 0) == fitted.options.get(x, 0) for x in ("sigma", "split"))
+        unchanged = {
+            "n_components": self.n_components == fitted.architecture.n_components,
+            "size": self.size in (None, max(self.image_shape_[:2])),
+            "model and sigma": kind == fitted.kind and same_loss,
+        }
+        for name, is_unchanged in unchanged.items():
+            if not is_unchanged:
+                raise RKMError(f"{name} cannot change in a warm start. Set warm_start=False.")
+
+    def _train(
+        self,
+        images: ModelImages,
+        decisions: np.ndarray,
+        contamination: float | None,
+        previous: Trained | None,
+        resume_file: Path | None,
+    ) -> Trained:
+        """Scan and train on images of which none is rejected, afresh or from `previous`."""
+        pixels, n_components = images.pixels, int(self.n_components)
+        device, seed = resolve_device(str(self.device)), seed_of(self.random_state)
+        check_full_range(pixels.numpy())
+        check_trainable(pixels, n_components)
+        scan = None
+        if wants_scan(self.evidence, pixels.shape) and scheme_class(self.scheme).takes_scan:
+            scan = scan_training_images(pixels.numpy(), images.originals, self.backbone, device)
+        representatives = scan.representatives if scan else among_images(pixels.numpy(), device)
+        criteria = Criteria(
+            scheme=self.scheme,
+            scheme_params=self.scheme_params,
+            contamination=contamination,
+            scan=scan,
+            names=images.names_for_messages(),
+            overrides=fitting.overrides_for(representatives, decisions, n_components),
+        )
+        schedule = fitting.schedule_for(
+            len(pixels), n_components, self.epochs, self.learning_rate, seed, self.batch_size
+        )
+        if previous:
+            # A copy is trained, so that a failed or interrupted fit loses nothing.
+            start = replace(previous, model=deepcopy(self._model()))
+            trained = fitting.fit_further(start, self._detectors, pixels, criteria, schedule)
+        else:
+            networks, sigma = _pair(self.encoder, self.decoder), float(self.sigma)
+            model = fitting.new_model(pixels, n_components, networks, seed, self.model, sigma)
+            trained = fitting.fit_new(model.to(device), pixels, criteria, schedule, resume_file)
+        if not self.detail:
+            return trained
+        steps = int(self.detail_steps)
+        if previous or not resume_file:
+            return with_detail(trained, pixels, steps, seed, None, previous and previous.detail)
+        own_file = Path(f"{resume_file}.detail")
+        trained = with_detail(trained, pixels, steps, seed, own_file)
+        job.run_once(lambda: own_file.unlink(missing_ok=True))
+        return trained
+
+    def _adopt(
+        self, trained: Trained, channel_axis: bool, bit_depth: int | None, unreadable: list[int]
+    ) -> None:
+        """Set the fitted attributes. `trained` has no entries for the `unreadable` rows."""
         assert trained.scores is not None
-        self._trained, self._channel_axis = trained, channel_axis
-        self.bit_depth_ = bit_depth
-        self._detector = Detector.from_tensors(trained.detector)
-        self._scan = ScanEvidence.from_tensors(trained.scan) if trained.scan else None
-        self.evidence_ = "scan" if self._scan else "model"
+        self._trained, self._detectors = trained, self._detectors_of(trained)
+        self._channel_axis, self._unreadable_rows = channel_axis, unreadable
         self.__dict__.pop("_sampler", None)
-        self.outlier_scores_ = trained.scores.numpy().copy()
-        self.outlier_mask_ = self.outlier_scores_ > self._detector.cut
-        self.weights_ = trained.weights.numpy().copy()
-        self.offset_ = -self._detector.cut
-        self.codes_ = trained.codes.numpy().copy()
-        shape = trained.model.architecture
-        self.image_shape_ = shape.height, shape.width, shape.colours
-        return self
+        count = len(trained.codes) + len(unreadable)
+        rows = np.delete(np.arange(count), unreadable)
+        self.outlier_scores_ = at_rows(trained.scores.numpy().copy(), rows, count, np.inf)
+        self.weights_ = at_rows(trained.weights.numpy().copy(), rows, count, 0)
+        self.codes_ = at_rows(trained.codes.numpy().copy(), rows, count, np.nan)
+        self.outlier_mask_ = self.outlier_scores_ > self._detectors.threshold
+        self.offset_ = -self._detectors.threshold
+        self.detectors_ = [name for name in ("scan", "model") if getattr(self._detectors, name)]
+        self.evidence_ = self.detectors_[0]
+        self.bit_depth_ = bit_depth
+        architecture = trained.model.architecture
+        self.image_shape_ = architecture.height, architecture.width, architecture.colours
+
+    def _detectors_of(self, trained: Trained) -> Detectors:
+        assert trained.detector is not None
+        own_scheme = None if isinstance(self.scheme, str) else self.scheme
+        return Detectors.from_tensors(trained.detector, trained.scan, own_scheme)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with showing(bool(self.verbose)), preferring(self.precision):
+            yield
 
     @cached_property
     def _sampler(self) -> Mixture:
-        return fit_sampler(self._trained.retained_codes.numpy())
+        return generation.fit_sampler(self._trained.retained_codes.numpy())
 
     def _model(self) -> Model:
         check_is_fitted(self)
         return self._trained.model.to(resolve_device(str(self.device)))
 
+    def _read(self, images: Any, originals: Any = None) -> ModelImages:
+        check_is_fitted(self)
+        depth = valid.bit_depth_of(self) or self.bit_depth_
+        return read_for_model(images, originals, None, self.image_shape_, depth)
+
+    def _inputs(self, images: ModelImages, model: Model) -> Inputs:
+        return Inputs(model, images.pixels, images.originals, self.backbone)
+
+    def _scored(
+        self, images: ModelImages, cut: float | None = None, contamination: float | None = None
+    ) -> ScoredImages:
+        scores = self._detectors.score(self._inputs(images, self._model()))
+        threshold = -self.offset_ if cut is None else cut
+        if contamination is not None:
+            threshold = threshold_at_rate(scores, contamination, threshold)
+        return ScoredImages(images, scores, threshold, partial(self._explain, threshold=threshold))
+
+    def _explain(self, images: ModelImages, threshold: float) -> list[str]:
+        return self._detectors.explain(self._inputs(images, self._model()), threshold)
+
+    def _as_codes(self, codes: ArrayLike) -> Tensor:
+        return torch.from_numpy(valid.as_codes(codes, self._model().architecture.n_components))
+
     def _draw(self, codes: ArrayLike, seeds: np.ndarray | int) -> np.ndarray:
-        rows = torch.from_numpy(as_codes(codes, self._model().architecture.n_components))
-        with showing(bool(self.verbose)):
+        rows = self._as_codes(codes)
+        with self._running():
             return _laid_out(draw(self._trained, rows, seeds), self._channel_axis)
 
-    def _score_rejected(
-        self, trained: Trained, images: Tensor, originals: ImageSet | None, rejected: np.ndarray
-    ) -> Trained:
-        scan_scores = None
-        if trained.scan:
-            rows = np.flatnonzero(rejected)
-            findings = ScanEvidence.from_tensors(trained.scan).findings(
-                images[rows].numpy(), _take(originals, rows), self.backbone, trained.model.device
-            )
-            scan_scores = findings.scores()
-        return with_rejected(trained, images, rejected, scan_scores)
 
-    def _scanned(self, data: Tensor, originals: Any) -> ScanResult | None:
-        if not self._scan:
-            return None
-        device = resolve_device(str(self.device))
-        if originals is not None and self._scan.of_originals:
-            originals = as_image_set(originals, bit_depth_of(self) or self.bit_depth_)
-        with preferring(self.precision):
-            return self._scan.findings(data.numpy(), originals, self.backbone, device)
-
-    def _like_training(self, images: ArrayLike) -> Tensor:
-        return as_tensor(like_fitted(images, self.image_shape_))
-
-    def _check_parameters(self) -> None:
-        check_shared_parameters(self)
-        require(self.model in VARIANTS, "model", self.model, f"one of {', '.join(VARIANTS)}")
-        require(
-            self.evidence in EVIDENCE, "evidence", self.evidence, f"one of {', '.join(EVIDENCE)}"
-        )
-        require(isinstance(self.detail, bool | np.bool_), "detail", self.detail, "True or False")
-        require(is_count(self.detail_steps), "detail_steps", self.detail_steps, COUNT)
-        sigma, size = self.sigma, self.batch_size
-        require(isinstance(sigma, Real) and 0 < sigma < np.inf, "sigma", sigma, "above 0")
-        spans = size is None or (is_count(size) and size > self.n_components)
-        expected = f"None or a whole number above {parameter('n_components')}"
-        require(spans, "batch_size", size, expected)
-
-    def _check_same_model(self) -> None:
-        fitted = self._trained.model
-        if self.n_components != fitted.architecture.n_components:
-            raise RKMError("n_components cannot change in a warm start. Set warm_start=False.")
-        kind, options = resolve_variant(self.model, self.sigma)
-        changed = (options.get(key, 0) != fitted.options.get(key, 0) for key in ("sigma", "split"))
-        if kind != fitted.kind or any(changed):
-            raise RKMError("model and sigma cannot change in a warm start. Set warm_start=False.")
-
-
-def _pair(encoder: object, decoder: object) -> tuple[nn.Module, nn.Module] | None:
+def _pair(encoder: object, decoder: object) -> Networks | None:
     if isinstance(encoder, nn.Module) and isinstance(decoder, nn.Module):
         return encoder, decoder
     if encoder is None and decoder is None:
@@ -443,18 +549,20 @@ def _pair(encoder: object, decoder: object) -> tuple[nn.Module, nn.Module] | Non
     raise RKMError("Pass both an encoder and a decoder, as torch modules, or neither.")
 
 
-def _names(originals: Any, count: int) -> list[object]:
-    """The files' paths if they were given, and otherwise the rows of the caller's array."""
-    listed = isinstance(originals, list | tuple) and len(originals) == count
-    if listed and isinstance(originals[0], str | PathLike):
-        return list(originals)
-    return [f"row {row}" for row in range(count)]
+def _check_threshold(cut: float | None, contamination: float | None) -> None:
+    valid.optional(valid.between(-1e9, 1e9)).check("cut", cut)
+    valid.optional(valid.between(0, 0.5)).check("contamination", contamination)
+    if cut is not None and contamination is not None:
+        raise RKMError(
+            f"{parameter('cut')} and {parameter('contamination')} both set the threshold. "
+            "Give one of them."
+        )
 
 
-def _take(pictures: ImageSet | None, rows: np.ndarray) -> ImageSet | None:
-    if pictures is None or len(rows) == len(pictures):
-        return pictures
-    return pictures.take(rows)
+def _storable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the numbers and strings among the values, as types that JSON can hold."""
+    scalars = {name: value for name, value in values.items() if np.isscalar(value)}
+    return {name: np.asarray(value).item() for name, value in scalars.items()}
 
 
 def _laid_out(images: Tensor, channel_axis: bool) -> np.ndarray:

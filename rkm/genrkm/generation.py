@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.inference import as_stored, decode, in_chunks
+from rkm.genrkm.trained import Trained
 from rkm.io.pixels import to_float
 from rkm.numerics.linalg import symmetric_root
 from rkm.numerics.mixture import Mixture, cluster
@@ -31,6 +32,7 @@ GAIN_DEVIATION = 0.01
 # keep over half. A thousand photographs keep about a tenth, but a hundred are partly learnt by
 # heart and keep a third.
 ENOUGH_DETAIL = 0.4
+MAX_REDRAWN = 200  # That share is measured on at most this many images.
 
 
 def fit_sampler(codes: np.ndarray, name: str = "mixture") -> Mixture:
@@ -59,16 +61,23 @@ def traversals(codes: np.ndarray, axes: int, steps: int) -> np.ndarray:
     return paths
 
 
-def detail_kept(images: np.ndarray, reconstructions: np.ndarray) -> float:
-    """Return the share of the images' detail that their reconstructions redraw.
+def detail_kept(trained: Trained, images: Tensor) -> float:
+    """Return the share of the training images' detail that the decoder redraws.
 
-    Detail is the sum of the squared differences between neighbouring pixels.
+    Detail is the sum of the squared differences between neighbouring pixels. It is measured on
+    images of full weight, and is NaN if there are none.
     """
 
-    def detail(values: np.ndarray) -> float:
-        return float(sum(np.square(np.diff(values, axis=axis)).sum() for axis in (1, 2)))
+    def detail(pixels: Tensor) -> float:
+        return sum(pixels.diff(dim=axis).square().sum().item() for axis in (1, 2))
 
-    return max(0.0, 1 - detail(images - reconstructions) / max(detail(images), 1e-12))
+    rows = torch.nonzero(trained.weights == 1)[:, 0]
+    if not len(rows):
+        return math.nan
+    rows = rows[:: math.ceil(len(rows) / MAX_REDRAWN)]
+    given = images[rows] / 255
+    redrawn = decode(trained.model, trained.codes[rows])
+    return max(0.0, 1 - detail(given - redrawn) / max(detail(given), 1e-12))
 
 
 def latent_search(model: Model, codes: Tensor, images: Tensor) -> Tensor:

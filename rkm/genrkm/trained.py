@@ -1,4 +1,4 @@
-"""A trained model with the record of its training, and its file."""
+"""A trained model with the record of its training, its file, and training without weights."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,52 +8,63 @@ import torch
 from torch import Tensor, nn
 
 from rkm.genrkm.models.base import Model, fewest_images
-from rkm.genrkm.models.building import MODELS, build, build_on, not_taken
+from rkm.genrkm.models.building import build, build_on, model_class, not_taken
 from rkm.genrkm.models.inference import encode
 from rkm.io import checkpoint
-from rkm.io.checkpoint import in_order, named
+from rkm.io.checkpoint import Tensors, in_order, named
 from rkm.io.pixels import count_distinct
 from rkm.nn.convolutional import MAX_SIDE, Architecture
 from rkm.numerics.robust import OUTLIER_WEIGHT
 from rkm.training.loop import Schedule, Trainer
 from rkm.training.trainable import History
-from rkm.utils import plugins
 from rkm.utils.errors import RKMError
 
-# How files of other sizes are brought to the model's. A change here needs a new format.
+# Each file records how images are brought to the model's size. A change needs a new format.
 RESIZE = "stretch, bicubic, on white"
+
+Networks = tuple[nn.Module, nn.Module]  # a user's own encoder and decoder
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A model and what is known of its training images, with one row for each.
+
+    Only a reweighted model has scores and a detector. The detector, the scan and the detail network
+    stay packed as tensors, so that plain training does not depend on their code.
+    """
+
     model: Model
-    history: History  # per epoch, the mean of each term that the model's loss logs
-    codes: Tensor  # of the training images; samplers and the denoiser are fitted to them
-    weights: Tensor  # per training image, the diagonal of D
-    # Only a reweighted model has these. The detector stays packed, so that base training does not
-    # depend on the code of detection.
+    history: History  # for each epoch, the mean of each term that the model's loss logs
+    codes: Tensor  # The sampler and the denoiser are fitted to these.
+    weights: Tensor  # the diagonal of the paper's D
     scores: Tensor | None = None
-    detector: checkpoint.Tensors | None = None
-    scan: checkpoint.Tensors | None = None  # if the scan was part of the evidence
-    detail: checkpoint.Tensors | None = None  # the network that adds it, if there is one
+    detector: Tensors | None = None
+    scan: Tensors | None = None  # the scan's fitted checks, if it was used
+    detail: Tensors | None = None  # the network that adds detail to samples, if there is one
 
     @property
     def flagged(self) -> Tensor:
-        """Per training image. A scheme may also give less than full weight to others."""
+        """Whether each training image is an outlier. A scheme may lower other weights too."""
         if self.scores is None or self.detector is None:
             return torch.zeros(len(self.codes), dtype=torch.bool)
         return self.scores > self.detector["cut"]
 
     @property
     def retained_codes(self) -> Tensor:
-        """The codes of the training images that count: no outlier, reject or spare copy."""
-        # A flagged image has full weight if a person has kept it.
-        counts = ~self.flagged & (self.weights > 2 * OUTLIER_WEIGHT) | (self.weights == 1)
-        return self.codes[counts]
+        """The codes of the training images that are not flagged, rejected or spare copies."""
+        is_inlier = ~self.flagged & (self.weights > 2 * OUTLIER_WEIGHT)
+        has_full_weight = self.weights == 1  # A flagged image has it if the reviewer kept it.
+        return self.codes[is_inlier | has_full_weight]
 
     def save(self, path: Path, **extras: Any) -> None:
-        images = named("per_image", [self.codes, self.weights, self.scores])
-        groups = {"model": self.model.state_dict(), "images": images}
+        """Write the model's file. `extras` are JSON values, which `load_trained` returns."""
+        groups = {
+            "model": self.model.state_dict(),
+            "images": named("per_image", [self.codes, self.weights, self.scores]),
+            "detector": self.detector or {},
+            "scan": self.scan or {},
+            "detail": self.detail or {},
+        }
         settings = {
             "kind": self.model.kind,
             "architecture": asdict(self.model.architecture),
@@ -62,43 +73,14 @@ class Trained:
             "history": self.history,
             "extras": extras,
         }
-        groups |= {"detector": self.detector or {}, "scan": self.scan or {}}
-        groups["detail"] = self.detail or {}
         checkpoint.write(path, groups, settings)
 
 
-def load_trained(
-    path: Path, networks: tuple[nn.Module, nn.Module] | None = None
-) -> tuple[Trained, dict[str, Any]]:
-    """The model, on the CPU, and the extras saved with it."""
+def load_trained(path: Path, networks: Networks | None = None) -> tuple[Trained, dict[str, Any]]:
+    """Return a file's model, on the CPU, and the extras that were saved with it."""
     groups, settings = checkpoint.read(path)
-    if settings.get("kind") == "multiview":
-        raise RKMError(f"{path} has several views. Open it with MultiViewGenRKM.load in Python.")
-    if settings.get("kind") == "repair":
-        raise RKMError(f"{path} is what `rkm repair` learnt. Give it to `rkm repair --repairer`.")
-    if settings.get("kind") not in [*MODELS, *plugins.names("models")]:
-        raise RKMError(
-            f"{path} holds no model that this release knows. Check the path, upgrade rkm or, "
-            "if the model is your own, put its file in rkm/plugins/models/."
-        )
-    if unknown := not_taken(settings["kind"], settings["options"]):
-        raise RKMError(f"{path} uses {min(unknown)}, which this release lacks. Upgrade rkm.")
-    shape = settings["architecture"]
-    architecture = Architecture(**shape | {"channels": tuple(shape["channels"])})
-    if architecture.channels and not networks:
-        model = build(settings["kind"], architecture, settings["options"])
-    elif networks and not architecture.channels:
-        size = architecture.height, architecture.width, architecture.colours
-        model = build_on(
-            networks, settings["kind"], size, architecture.n_components, settings["options"]
-        )
-    elif networks:
-        raise RKMError(f"{path} has the built-in networks. Load it without encoder and decoder.")
-    else:
-        raise RKMError(
-            f"{path} was trained with custom networks, whose code it does not hold. "
-            "Load it in Python: RobustGenRKM.load(path, encoder=..., decoder=...)."
-        )
+    _check_kind(path, settings)
+    model = _empty_model(path, settings, networks)
     try:
         model.load_state_dict(groups["model"])
     except RuntimeError as error:
@@ -114,6 +96,7 @@ def load_trained(
 
 
 def check_trainable(images: Tensor, n_components: int) -> None:
+    """Refuse images that are too large, or too few to span the latent space."""
     count, height, width, _ = images.shape
     if max(height, width) > MAX_SIDE:
         raise RKMError(
@@ -121,7 +104,8 @@ def check_trainable(images: Tensor, n_components: int) -> None:
             "Shrink them; 64 is usually enough."
         )
     needed = fewest_images(n_components)
-    if (distinct := count_distinct(images, needed)) < needed:
+    distinct = count_distinct(images, needed)
+    if distinct < needed:
         found = (
             f"only {count} images"
             if distinct == count
@@ -141,3 +125,41 @@ def train(
     trainer = Trainer(model, images, schedule, history or [], resume_file)
     trainer.run_until(schedule.epochs, "train")
     return Trained(model, trainer.history, encode(trainer.finalize(), images), trainer.weights)
+
+
+def _check_kind(path: Path, settings: dict[str, Any]) -> None:
+    kind = settings.get("kind")
+    if kind == "multiview":
+        raise RKMError(f"{path} has several views. Open it with MultiViewGenRKM.load in Python.")
+    if kind == "repair":
+        raise RKMError(f"{path} is what `rkm repair` learnt. Give it to `rkm repair --repairer`.")
+    if not kind or "architecture" not in settings:
+        raise RKMError(f"{path} holds no model. Check the path.")
+    try:
+        model_class(kind)
+    except RKMError as error:
+        raise RKMError(
+            f"{path} holds a model of the kind {kind!r}. {error} "
+            "If a later release wrote the file, upgrade rkm."
+        ) from error
+    unknown = not_taken(kind, settings["options"])
+    if unknown:
+        raise RKMError(f"{path} uses {min(unknown)}, which this release lacks. Upgrade rkm.")
+
+
+def _empty_model(path: Path, settings: dict[str, Any], networks: Networks | None) -> Model:
+    """Return an untrained model with the layers that the file describes."""
+    kind, options, stored = settings["kind"], settings["options"], settings["architecture"]
+    architecture = Architecture(**stored | {"channels": tuple(stored["channels"])})
+    has_built_in_networks = bool(architecture.channels)
+    if has_built_in_networks and networks:
+        raise RKMError(f"{path} has the built-in networks. Load it without encoder and decoder.")
+    if has_built_in_networks:
+        return build(kind, architecture, options)
+    if not networks:
+        raise RKMError(
+            f"{path} was trained with custom networks, whose code it does not hold. "
+            "Load it in Python: RobustGenRKM.load(path, encoder=..., decoder=...)."
+        )
+    shape = architecture.height, architecture.width, architecture.colours
+    return build_on(networks, kind, shape, architecture.n_components, options)

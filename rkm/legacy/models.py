@@ -10,7 +10,11 @@ from rkm.io.formats.samples import FULL
 
 
 def upgraded(trained: Trained, extras: dict[str, Any]) -> tuple[Trained, dict[str, Any]]:
-    """Such a model read 16-bit files at their full range, and called a group of any size one."""
+    """Return a loaded model and its extras, with what an earlier release did not store.
+
+    A model without a bit depth read 16-bit files at their full range. A detector without `counts`
+    took each cluster of its images for a group, however few images it had.
+    """
     detector = trained.detector or {}
     if "shares" in detector and "counts" not in detector:
         detector = detector | {"counts": torch.full_like(detector["shares"], torch.inf)}

@@ -26,12 +26,12 @@ def study(tmp_path_factory, dirty_digits):
     root = tmp_path_factory.mktemp("study")
     folder, odd, noisy = root / "my images", iter(ODD_NAMES), set()
     (folder / "sub").mkdir(parents=True)
-    for index, (image, spoiled) in enumerate(
+    for index, (image, is_noisy) in enumerate(
         zip(*(part[:200] for part in dirty_digits), strict=True)
     ):
-        name = next(odd, f"{index}.png") if spoiled else f"{index}.png"
+        name = next(odd, f"{index}.png") if is_noisy else f"{index}.png"
         Image.fromarray(image.numpy()[..., 0]).save(folder / name)
-        noisy |= {name} if spoiled else set()
+        noisy |= {name} if is_noisy else set()
     (folder / "<b>broken.jpg").write_bytes(b"")
     result = run("fit", folder, "-o", root / "model.safetensors", "--epochs", 12)
     model = root / "model.safetensors"

@@ -37,7 +37,7 @@ def assert_one_line(result, text):
 def test_fit_says_what_it_did_and_its_next_steps_work(study, rkm, tmp_path, monkeypatch):
     flagged = RobustGenRKM.load(study.model).outlier_mask_.sum()
     assert "200 images as 8×8 grey (none resized)" in study.fit.stdout
-    assert f"Flagged {flagged} of 200 images" in study.fit.stdout
+    assert f"Flagged {flagged - 1} of 200 images" in study.fit.stdout
     assert "1 unreadable file" in study.fit.stderr
     before = contents(study.folder)
     monkeypatch.chdir(tmp_path)
@@ -51,7 +51,7 @@ def test_fit_says_what_it_did_and_its_next_steps_work(study, rkm, tmp_path, monk
     }
     assert len(contents(tmp_path / "samples")) == 64
     assert contents(tmp_path / "denoised").keys() == before.keys() - {"<b>broken.jpg"}
-    assert sum(row["flagged"] == "True" for row in table(tmp_path / "outliers.csv")) == flagged + 1
+    assert sum(row["flagged"] == "True" for row in table(tmp_path / "outliers.csv")) == flagged
     assert contents(study.folder) == before
 
 
@@ -80,13 +80,28 @@ def test_renamed_files_and_arrays_give_the_same_model(study, rkm, tmp_path, dirt
     np.save(tmp_path / "images.npy", dirty_digits[0][:200])
     rkm("fit", tmp_path / "images.npy", "-o", tmp_path / "model", "--epochs", 12)
     first, second = (RobustGenRKM.load(path) for path in (study.model, tmp_path / "model"))
-    assert np.sort(first.outlier_scores_) == pytest.approx(
-        np.sort(second.outlier_scores_), abs=1e-3
-    )
+    readable = np.sort(first.outlier_scores_)[:-1]
+    assert readable == pytest.approx(np.sort(second.outlier_scores_), abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Left out 1 unreadable file")
+def test_python_with_its_defaults_writes_what_the_commands_do(study, rkm, tmp_path):
+    model = RobustGenRKM(epochs=12).fit(study.folder)
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").read_bytes() == study.model.read_bytes()
+    for name in ("outliers", "report"):
+        rkm(name, study.model, study.folder, "--cut", 3, "-o", tmp_path / name)
+        getattr(model, name)(study.folder, cut=3).save(tmp_path / "from Python")
+        assert (tmp_path / "from Python").read_bytes() == (tmp_path / name).read_bytes()
+    rkm("generate", study.model, "-n", 2, "-o", tmp_path / "samples")
+    written = [np.asarray(Image.open(path)) for path in sorted(tmp_path.glob("samples/*"))]
+    samples = model.sample(2, np.random.RandomState(0))
+    assert np.array_equal(written, np.rint(255 * samples[..., 0]))
 
 
 def test_denoised_files_are_the_estimators_in_the_named_format(study, rkm, tmp_path, digits):
-    (folder := tmp_path / "in").mkdir()
+    folder = tmp_path / "in"
+    folder.mkdir()
     image = Image.fromarray(digits[0, :, :, 0].numpy())
     for name in ("a.png", "a.jpg", "a", os.fsdecode(b"caf\xe9.png")):
         image.save(folder / name, "PNG")
@@ -95,7 +110,7 @@ def test_denoised_files_are_the_estimators_in_the_named_format(study, rkm, tmp_p
     assert np.abs(np.asarray(Image.open(tmp_path / "out/a.png")) - expected).max() < 1
     assert Image.open(tmp_path / "out/a.jpg").format == "JPEG"
     assert len(contents(tmp_path / "out")) == 4
-    for command in ("outliers", "report"):  # with a name that is not UTF-8
+    for command in ("outliers", "report"):  # One name is not UTF-8.
         rkm(command, study.model, folder, "-o", tmp_path / command)
         assert "caf" in (tmp_path / command).read_text(encoding="utf-8")
 
@@ -145,7 +160,8 @@ def test_a_full_disk_gets_one_line_and_spares_the_old_file(study, rkm, tmp_path,
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", full)
-    (old := tmp_path / "old").write_text("old")
+    old = tmp_path / "old"
+    old.write_text("old")
     for arguments in [
         ("fit", study.folder, "--epochs", 1, "-o", old, "--force"),
         ("outliers", study.model, study.folder, "-o", old, "--force"),
@@ -156,15 +172,16 @@ def test_a_full_disk_gets_one_line_and_spares_the_old_file(study, rkm, tmp_path,
     assert contents(tmp_path) == {"old": b"old"}
 
 
-def test_help_loads_no_heavy_package():
-    command = [sys.executable, "-X", "importtime", "-m", "rkm", "fit", "--help"]
+@pytest.mark.parametrize("name", ["fit", "outliers", "report", "generate", "denoise"])
+def test_help_loads_no_heavy_package(name):
+    command = [sys.executable, "-X", "importtime", "-m", "rkm", name, "--help"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert "--epochs" in result.stdout
+    assert "--device" in result.stdout
     assert "click" in result.stderr
     assert not any(name in result.stderr for name in ("torch", "numpy", "sklearn"))
 
 
-@pytest.mark.parametrize("stop", [1, 2, 3, 7])  # the warm-up is two of the twelve epochs
+@pytest.mark.parametrize("stop", [1, 2, 3, 7])  # The warm-up is two of the twelve epochs.
 def test_an_interrupted_fit_goes_on_to_the_same_model(study, rkm, tmp_path, monkeypatch, stop):
     command, run_epoch = ("fit", study.folder, "-o", tmp_path / "model"), Trainer._run_epoch
 

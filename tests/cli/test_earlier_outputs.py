@@ -148,7 +148,8 @@ def test_an_edited_table_survives(run, later, what, options):
     path, recorded = Path(f"{what}.csv"), later()
     written = path.read_bytes().decode()
     for name, edit in (EDITS | (RECORDED_EDITS if recorded else {})).items():
-        path.write_bytes(edited := edit(written).encode())
+        edited = edit(written).encode()
+        path.write_bytes(edited)
         assert edited != written.encode(), name
         assert_one_line(run(what, "a", succeeds=False), "has been changed since")
         assert path.read_bytes() == edited, name

@@ -30,8 +30,8 @@ def test_the_report_in_a_browser(study, rkm, tmp_path):
         browser.close()
 
 
-def test_a_large_set_shows_a_bounded_spread_from_the_worst_to_the_cut():
+def test_a_large_set_shows_a_bounded_spread_from_the_worst_to_the_threshold():
     scores = np.random.default_rng(0).permutation(60_000).astype(float)
-    shown = scores[rows_to_show(scores, cut=47_999.5)]
+    shown = scores[rows_to_show(scores, threshold=47_999.5)]
     assert len(set(shown)) == MAX_FLAGGED + NEAR_MISSES
     assert list(shown[[0, MAX_FLAGGED - 1, MAX_FLAGGED]]) == [59_999, 48_000, 47_999]

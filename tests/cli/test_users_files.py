@@ -53,7 +53,8 @@ def test_an_output_replaces_only_its_own_kind_unless_forced(study, rkm, tmp_path
 
 def test_a_link_is_written_through_and_permissions_stay(study, rkm, tmp_path):
     (tmp_path / "store").mkdir()
-    (real := tmp_path / "store/real.csv").touch(0o600)
+    real = tmp_path / "store/real.csv"
+    real.touch(0o600)
     (tmp_path / "link.csv").symlink_to("store/real.csv")
     rkm("outliers", study.model, study.folder, "-o", tmp_path / "link.csv")
     assert (tmp_path / "link.csv").is_symlink()
@@ -109,7 +110,8 @@ def test_a_damaged_resume_file_costs_only_time(study, rkm, tmp_path, monkeypatch
     assert "starts afresh" in rkm(*command).stderr
     assert contents(tmp_path) == {"model": study.model.read_bytes()}
 
-    (notes := tmp_path / "notes.txt").write_text("mine")
+    notes = tmp_path / "notes.txt"
+    notes.write_text("mine")
     with pytest.warns(UserWarning, match="It is kept as"):
         RobustGenRKM(epochs=1).fit(digits[:50], resume_file=notes)
     assert b"mine" in contents(tmp_path).values()
@@ -125,16 +127,17 @@ def test_the_longest_names_are_denoised(study, rkm, tmp_path):
     assert [Image.open(path).format for path in tmp_path.glob("out/*.png")] == ["PNG"] * 4
 
 
-def test_a_moved_cut_is_kept_and_the_commands_move_it_too(study, rkm, tmp_path, digits):
+def test_a_moved_threshold_is_kept_and_the_commands_move_it_too(study, rkm, tmp_path, digits):
     def flags(model, *options):
         rkm("outliers", model, study.folder, "-o", tmp_path / "out.csv", *options)
         return [row["flagged"] == "True" for row in table(tmp_path / "out.csv")[1:]]
 
     moved = RobustGenRKM.load(study.model)
     moved.offset_ = -0.5
-    moved.save(path := tmp_path / os.fsdecode(b"caf\xe9"))
+    path = tmp_path / os.fsdecode(b"caf\xe9")
+    moved.save(path)
     assert np.array_equal(RobustGenRKM.load(path).predict(digits), moved.predict(digits))
-    count = (moved.outlier_scores_ > 0.5).sum()
+    count = (moved.outlier_scores_ > 0.5).sum() - 1  # One file is unreadable.
     assert (
         sum(flags(path)) == sum(flags(study.model, "--cut", 0.5)) == count > sum(flags(study.model))
     )
@@ -146,7 +149,8 @@ def test_a_moved_cut_is_kept_and_the_commands_move_it_too(study, rkm, tmp_path, 
 def test_a_model_keeps_its_sets_bit_depth(study, rkm, tmp_path, dirty_digits):
     for name, rows in (("all", dirty_digits[0][:200]), ("dim", dirty_digits[0][:5] // 8)):
         for bits in (8, 12):
-            (folder := tmp_path / f"{name}{bits}").mkdir()
+            folder = tmp_path / f"{name}{bits}"
+            folder.mkdir()
             for index, image in enumerate(rows.numpy()[..., 0]):
                 (folder / f"{index}.png").write_bytes(png(image if bits == 8 else deep(image, 12)))
     fit = rkm("fit", tmp_path / "all12", "-o", tmp_path / "model", "--epochs", 12)
@@ -181,7 +185,7 @@ def test_a_path_is_shown_as_it_is_whatever_it_says(rkm, tmp_path, monkeypatch, n
     monkeypatch.chdir(tmp_path)
     assert_one_line(rkm("fit", name, succeeds=False), f"Error: {name} does not exist")
     refusal = PermissionError(errno.EACCES, "Permission denied", name)
-    monkeypatch.setattr("rkm.cli.fit.read", lambda *_: (_ for _ in ()).throw(refusal))
+    monkeypatch.setattr("rkm.training.job.open_images", lambda *_: (_ for _ in ()).throw(refusal))
     assert_one_line(rkm("fit", name, succeeds=False), f"denied: {name}. Check its permissions")
 
 

@@ -43,7 +43,7 @@ def test_a_fit_is_that_of_the_other_images_alone_in_every_phase(digits, tmp_path
     assert_allclose(decided.codes_, alone.transform(images), atol=1e-5)
 
 
-@pytest.mark.usefixtures("few_lessons")
+@pytest.mark.usefixtures("few_corruptions")
 def test_the_pixels_of_rejected_files_change_nothing_in_the_scan(tiny_backbone, tmp_path):
     originals, models = crops(COUNT, 32), []
     paths = [tmp_path / f"{row:02}.png" for row in range(COUNT)]

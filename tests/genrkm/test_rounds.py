@@ -7,7 +7,7 @@ from rkm.genrkm.fitting import reweight
 from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.inference import decode
-from rkm.genrkm.outliers.model_detector import Criteria, DetectorFitter
+from rkm.genrkm.outliers.fitting import Criteria, DetectorFitter
 from rkm.genrkm.trained import train
 from rkm.training.loop import Schedule
 
@@ -49,7 +49,7 @@ def test_scoring_stops_once_the_flags_settle(dirty_digits, monkeypatch):
 
 def test_a_large_set_is_solved_whole_at_the_end(dirty_digits, monkeypatch):
     images, mask = dirty_digits
-    monkeypatch.setattr("rkm.genrkm.outliers.model_detector.MAX_FITTED", 250)
+    monkeypatch.setattr("rkm.genrkm.outliers.fitting.MAX_FITTED", 250)
     base = train(build_for(images, "gen_rkm", [8], 3, 0), images, Schedule(2, 2e-3, 50, 0))
     robust = reweight(base, images, Criteria(), Schedule(2, 2e-3, 50, 0))
     assert np.array_equal(robust.weights < 1, mask)

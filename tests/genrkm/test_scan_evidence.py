@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from rkm import RobustGenRKM, Scanner
-from rkm.io.resizing import read_images
 from rkm.scan.backbone import NoBackbone
 from rkm.utils.errors import RKMError
 from tests.photos import PLANTED, spoiled
@@ -22,54 +21,57 @@ def estimator(backbone, **more):
 
 
 @pytest.fixture(scope="module")
-def small(album):
-    return read_images(album[0], 8)
+def folder(album):
+    return album[0]
 
 
 @pytest.fixture(scope="module")
-def model(small, tiny_backbone):
-    return estimator(tiny_backbone).fit(small.images, originals=small.originals())
+def model(folder, tiny_backbone):
+    return estimator(tiny_backbone, size=8).fit(folder)
 
 
-def test_whatever_the_scan_flags_loses_its_weight(model, small, album, tiny_backbone):
-    scanner = Scanner("damaged,off_topic", backbone=tiny_backbone).fit(album[0])
+def test_whatever_the_scan_flags_loses_its_weight(model, folder, tiny_backbone):
+    scanner = Scanner("damaged,off_topic", backbone=tiny_backbone).fit(folder)
     assert scanner.outlier_mask_[: len(PLANTED)].all()
     assert (model.weights_[scanner.outlier_mask_] < 1).all()
     assert (model.outlier_scores_ / -model.offset_ >= scanner.outlier_scores_ - 1e-9).all()
-    reasons = model.explain(small.images, originals=small.originals())
-    assert reasons[:4] == scanner.table_["reason"][:4]
+    assert model.explain(folder)[:4] == scanner.table_["reason"][:4]
 
 
-def test_a_saved_model_scores_as_it_did_in_training(model, small, tmp_path):
+def test_a_saved_model_scores_any_source_as_it_did_in_training(model, folder, tmp_path):
     model.save(tmp_path / "model")
     loaded = RobustGenRKM.load(tmp_path / "model")
     assert (loaded.evidence, loaded.evidence_) == ("scan", "scan")
-    scores = loaded.score_samples(small.images, originals=small.originals())
-    assert_allclose(-scores, model.outlier_scores_, atol=1e-4)
+    pixels = np.array([Image.open(path) for path in sorted(folder.iterdir())])
+    for source in (folder, pixels):
+        assert_allclose(-loaded.score_samples(source), model.outlier_scores_, atol=1e-4)
 
 
-def test_resized_images_are_not_taken_for_the_originals(model, small):
-    with pytest.raises(RKMError, match="Give `originals`"):
-        model.predict(small.images)
+def test_a_resized_array_is_scored_only_with_its_originals(model, folder):
+    paths = sorted(folder.iterdir())
+    small = np.array([Image.open(path).resize((8, 8)) for path in paths])
+    assert_allclose(-model.score_samples(small, originals=paths), model.outlier_scores_, atol=1e-4)
+    with pytest.raises(RKMError, match="`originals`"):
+        model.predict(small)
     with pytest.raises(RKMError, match="60 images but 3 originals"):
-        model.predict(small.images, originals=small.originals()[:3])
+        model.predict(small, originals=paths[:3])
 
 
-def test_another_backbone_is_refused(model, small, tiny_backbone, tmp_path):
+def test_another_backbone_is_refused(model, folder, tiny_backbone, tmp_path):
     model.save(tmp_path / "model")
     moved = shutil.copytree(tiny_backbone, tmp_path / "moved")
     loaded = RobustGenRKM.load(tmp_path / "model").set_params(backbone=moved)
-    flags = loaded.predict(small.images, originals=small.originals()) == -1
-    assert_array_equal(flags, model.outlier_mask_)
+    assert_array_equal(loaded.predict(folder) == -1, model.outlier_mask_)
     (moved / "preprocessor_config.json").write_text("{}")
     with pytest.raises(RKMError, match="differ"):
-        loaded.predict(small.images, originals=small.originals())
+        loaded.predict(folder)
 
 
-def test_a_known_share_holds_through_a_warm_start(small, tiny_backbone):
-    model = estimator(tiny_backbone, contamination=0.2, warm_start=True)
+@pytest.mark.usefixtures("few_corruptions")
+def test_a_known_share_holds_through_a_warm_start(folder, tiny_backbone):
+    model = estimator(tiny_backbone, size=8, contamination=0.2, warm_start=True)
     for evidence in ("model", "scan", "scan", "model"):
-        model.set_params(evidence=evidence).fit(small.images, originals=small.originals())
+        model.set_params(evidence=evidence).fit(folder)
         assert (model.outlier_mask_.sum(), model.evidence_) == (12, evidence)
 
 
@@ -81,7 +83,7 @@ def test_without_a_scan_no_network_is_sought(digits, tmp_path, evidence):
 
 
 def test_the_default_scans_colour_images_and_a_model_without_the_scan_stays_so(
-    digits, tiny_backbone, few_lessons, tmp_path
+    digits, tiny_backbone, few_corruptions, tmp_path
 ):
     images = tinted(digits[:40])
     model = RobustGenRKM(3, epochs=2, backbone=tiny_backbone)
@@ -91,14 +93,14 @@ def test_the_default_scans_colour_images_and_a_model_without_the_scan_stays_so(
 
 
 @pytest.mark.parametrize("evidence", ["auto", "scan"])
-def test_without_the_network_a_fit_stops_before_it_trains(small, monkeypatch, evidence):
+def test_without_the_network_a_fit_stops_before_it_trains(folder, monkeypatch, evidence):
     def offline(*_):
         raise NoBackbone("Could not download the network.")
 
     monkeypatch.setattr("rkm.genrkm.outliers.scan_detector.Backbone", offline)
     monkeypatch.setattr("rkm.training.loop.Trainer.run_until", lambda *_: pytest.fail("trained"))
     with pytest.raises(RKMError, match=r"Could not download.*evidence='model' needs no network"):
-        estimator(None, evidence=evidence).fit(small.images, originals=small.originals())
+        estimator(None, evidence=evidence).fit(folder)
 
 
 def tinted(digits):

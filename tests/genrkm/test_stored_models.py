@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -39,7 +40,49 @@ def test_each_kind_of_model_gives_its_recorded_answers_and_does_so_saved_anew(na
             assert_allclose(answer, RECORDED[name][key], 1e-3, tolerance, err_msg=key)
 
 
-def test_format_4_keeps_its_moved_cut_and_bit_depth():
+def test_the_stored_model_of_format_1_gives_its_recorded_results(digits):
+    model = RobustGenRKM.load(FIXTURES / "format1.safetensors")
+    recorded = json.loads((FIXTURES / "format1.json").read_text())
+    images = np.vstack([digits[:3], 255 - digits[:3]])
+    assert_allclose(model.score_samples(images), recorded["score_samples"], atol=0.01)
+    assert list(model.predict(images)) == [1, 1, 1, -1, -1, -1]
+    codes = model.transform(images)
+    assert_allclose(codes, recorded["transform"], atol=1e-4)
+    assert_allclose(model.inverse_transform(codes)[:, 4, :, 0], recorded["middle_rows"], atol=1e-3)
+    assert model.sample(2).shape == model.denoise(images[:2]).shape == (2, 8, 8, 1)
+
+
+@pytest.mark.parametrize("name", ["format1_colour", "format1_stiefel"])
+def test_stored_colour_models_give_their_recorded_results(digits, name):
+    """Only the second has a template of edges."""
+    model = RobustGenRKM.load(FIXTURES / f"{name}.safetensors")
+    recorded = json.loads((FIXTURES / f"{name}.json").read_text())
+    tinted = (digits[:2].numpy() * [1, 0.5, 0.25]).astype(np.uint8)
+    images = np.vstack([tinted, 255 - tinted])
+    assert_allclose(model.score_samples(images), recorded["score_samples"], atol=0.01)
+    assert model.explain(images) == recorded["explain"]
+    drawn = model.inverse_transform(model.transform(images))
+    assert_allclose(drawn[:, 4, 4], recorded["middle_pixels"], atol=1e-3)
+
+
+def test_the_stored_model_with_detail_gives_its_recorded_results(digits):
+    """The file also pins the U-Net's wiring and the sampler."""
+    recorded = json.loads((FIXTURES / "format3.json").read_text())
+    model = RobustGenRKM.load(FIXTURES / "format3.safetensors")
+    assert (model.detail, model.detail_steps) == (True, 100)
+    assert_allclose(model.score_samples(digits[:4]), recorded["score_samples"], atol=0.01)
+    assert_allclose(model.draw(model.codes_[:2], 7)[:, 3], recorded["draw"], atol=2e-3)
+
+
+def test_the_stored_repairer_gives_its_recorded_results():
+    recorded = json.loads((FIXTURES / "format3.json").read_text())
+    repairer = Repairer.load(FIXTURES / "format3_repair.safetensors")
+    assert (repairer.steps, repairer.n_sound_) == (150, 10)
+    noise = np.random.RandomState(0).uniform(0.2, 0.8, (1, 20, 20, 3))
+    assert_allclose(repairer.transform(noise)[0, 9, :6], recorded["repair"], atol=1e-3)
+
+
+def test_format_4_keeps_its_moved_threshold_and_bit_depth():
     model = RobustGenRKM.load(FIXTURES / "format4.safetensors")
     assert (model.offset_, model.bit_depth_) == (-0.5, 12)
     for key, recorded in json.loads((FIXTURES / "format4.json").read_bytes()).items():

@@ -1,0 +1,160 @@
+"""Reading any source of images into the one array that a generative model takes."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rkm.io.arrays import as_images
+from rkm.io.image_set import ImageSet, Rows
+from rkm.io.resizing import Shape, unchanged
+from rkm.io.sources import as_image_set
+from rkm.nn.convolutional import MAX_SIDE
+from rkm.training import job
+from rkm.utils.errors import RKMError
+
+CALLER = 4  # A warning names the line that called the estimator, this many frames up.
+
+
+@dataclass(frozen=True)
+class ModelImages:
+    """Readable images of a set, at a model's size and as they were before resizing."""
+
+    pixels: Tensor  # uint8 (N, H, W, C)
+    originals: ImageSet | None  # None if the caller gave only these pixels
+    image_set: ImageSet  # the whole set, with its unreadable images
+    rows: np.ndarray  # the row of `image_set` that each image came from
+    has_channel_axis: bool  # False if results should be (N, H, W), as the caller's array was
+    description: str  # such as "200 images as 8×8 grey (none resized)"
+    notes: list[str]  # what the user should be told of how the set was read
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, indices: np.ndarray) -> Self:
+        """Return the images at these positions among the readable ones."""
+        if np.array_equal(indices, np.arange(len(self))):
+            return self  # A memory map is then not copied.
+        originals = None if self.originals is None else self.originals.take(indices)
+        return replace(
+            self, pixels=self.pixels[indices], originals=originals, rows=self.rows[indices]
+        )
+
+    def names_for_messages(self) -> list[str]:
+        """Return each image's file if it has one, and otherwise its row in the caller's set."""
+        return [
+            str((self.originals and self.originals.path(index)) or f"row {row}")
+            for index, row in enumerate(self.rows.tolist())
+        ]
+
+    def unreadable(self) -> dict[str, str]:
+        """Return the name and the cause of each image of the set that could not be read."""
+        causes = self.image_set.unreadable
+        return {self.image_set.names[row]: causes[row] for row in sorted(causes)}
+
+    def per_image(self, values: np.ndarray, missing: Any) -> np.ndarray:
+        """Return a value for each image of the whole set: its own, or else `missing`."""
+        return at_rows(values, self.rows, len(self.image_set), missing)
+
+    def per_image_reasons(self, reasons: list[str]) -> list[str]:
+        """Return a reason for each image of the whole set: its own, why it is unreadable, or ""."""
+        result = self.per_image(np.array(reasons, object), "")
+        for row, cause in self.image_set.unreadable.items():
+            result[row] = f"unreadable: {cause}"
+        return result.tolist()
+
+
+def at_rows(values: np.ndarray, rows: np.ndarray, count: int, missing: Any) -> np.ndarray:
+    """Return `count` rows that hold `values` at these ascending `rows`, and `missing` elsewhere."""
+    if len(rows) == count:
+        return values
+    result = np.full((count, *values.shape[1:]), missing, values.dtype)
+    result[rows] = values
+    return result
+
+
+def read_for_model(
+    source: Any,
+    originals: Any = None,
+    size: int | None = None,
+    shape: Shape | None = None,
+    bit_depth: int | None = None,
+) -> ModelImages:
+    """Read images at a fitted model's `shape`, or else with a longer side of `size`.
+
+    `originals` are given only by a caller who has resized the images already. What the user should
+    know of the reading is given as warnings.
+    """
+    is_array = getattr(source, "ndim", 0) > 1
+    if is_array:
+        # `as_image_set` would refuse a nearly black image, which a fitted model must score.
+        image_set: ImageSet = Rows(as_images(source), source.ndim == 4)
+    else:
+        image_set = job.open_images(source, bit_depth)
+    notes = [] if image_set is source else list(image_set.notes)
+
+    if isinstance(image_set, Rows) and _needs_no_resizing(image_set, size, shape):
+        resized = unchanged(image_set)
+        own_originals = None if is_array else image_set
+    elif shape and shape[2] not in (1, 3):
+        raise RKMError(
+            f"The model was fitted on images of (H, W, C) = {shape}, which are neither grey nor "
+            "RGB, so other images cannot be converted for it. Give an array of that shape."
+        )
+    else:
+        resized = job.resize(image_set, size, shape)
+        own_originals = resized.originals()
+    notes += resized.own_warnings()
+
+    if originals is not None:
+        own_originals = _opened_originals(originals, len(image_set), bit_depth)
+        notes += [] if own_originals is originals else own_originals.notes
+        if len(resized.rows) < len(image_set):
+            own_originals = own_originals.take(resized.rows)
+    if job.is_main():
+        for note in notes:
+            warnings.warn(note, stacklevel=CALLER)
+
+    is_grey = resized.images.shape[3] == 1
+    is_flat = isinstance(image_set, Rows) and not (image_set.has_channel_axis or image_set.source)
+    return ModelImages(
+        pixels=_as_tensor(resized.images),
+        originals=own_originals,
+        image_set=image_set,
+        rows=resized.rows,
+        has_channel_axis=not (is_flat and is_grey),
+        description=resized.describe(),
+        notes=resized.warnings(),
+    )
+
+
+def _needs_no_resizing(images: Rows, size: int | None, shape: Shape | None) -> bool:
+    """Return whether an array is used as it is, with its size and all its channels.
+
+    A new model takes an array in memory so, since results come back in the layout that was given.
+    An array file is read as a folder is.
+    """
+    if shape:
+        return images.images.shape[1:] == shape
+    longer_side = max(images.images.shape[1:3])
+    return images.source is None and longer_side <= MAX_SIDE and size in (None, longer_side)
+
+
+def _opened_originals(source: Any, count: int, bit_depth: int | None) -> ImageSet:
+    originals = as_image_set(source, bit_depth)
+    if len(originals) != count:
+        raise RKMError(
+            f"There are {count:,} images but {len(originals):,} originals. "
+            "Give one for each image, in the same order."
+        )
+    return originals
+
+
+def _as_tensor(pixels: np.ndarray) -> Tensor:
+    with warnings.catch_warnings():
+        # The images are only read, so a read-only memory map needs no copy.
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(pixels)
