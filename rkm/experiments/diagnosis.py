@@ -173,7 +173,7 @@ def _try_repairing(setup: Setup) -> Trial:
 def _try_scanning(setup: Setup) -> Trial:
     crops = _crops(8, SIDE)
     crops = np.concatenate([crops, crops[:, :, ::-1]])
-    backbones = {}
+    backbones: dict[Setup, Backbone] = {}
 
     def embed(where: Setup) -> np.ndarray:
         _, embeddings = backbones[where](crops)

@@ -106,7 +106,7 @@ class Detail(Trainable):
         """Return the exact velocity for a white residual, plus the network's correction."""
         t = times[:, None, None, None]
         variance = t.square() + (1 - t).square()
-        inputs = torch.cat([point, 4 * reconstruction - 2], 1)  # Both have about unit variance.
+        inputs = torch.cat([point, 4 * reconstruction - 2], 1)  # Pixels then run from −2 to 2.
         correction = self.network(inputs, times)
         if guidance:
             correction = correction + guidance * (correction - self.guide(inputs, times))
