@@ -73,7 +73,7 @@ def by_products(vectors: np.ndarray, count: int, device: "torch.device") -> Neig
         rows = best.long()
         for other in blocks(total, side.size):
             keys = torch.tensor(vectors[other], device=device).float()
-            # Half precision leaves lengths a little off 1, so this ranks by distance, as a CPU does.
+            # Half precision leaves lengths a little off 1, so rank by distance, as on a CPU.
             scores = torch.addmm(keys.square().sum(1), queries, keys.T, beta=-0.5)
             scores.diagonal(block.start - other.start).fill_(-torch.inf)
             found, places = scores.topk(min(count, len(keys)))

@@ -1,4 +1,4 @@
-"""Where users' pickles of the machines look for the kernel's class."""
+"""Users' pickles of the machines look for the kernel's class in this module."""
 
 from rkm.numerics.kernels import Kernel
 

@@ -1,4 +1,4 @@
-"""Where users' pickles of whole torch models look for the attention layer."""
+"""Users' pickles of whole torch models look for the attention layer in this module."""
 
 from rkm.nn.attention import PrimalAttention
 
