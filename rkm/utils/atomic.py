@@ -32,8 +32,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     _clear_once(target.parent)
-    with scratch_folder(target.parent, path.name) as folder, _lock(folder):
-        scratch = folder / path.name
+    with scratch_path(target.parent, path.name) as scratch:
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
@@ -42,6 +41,13 @@ def atomic_path(path: Path) -> Iterator[Path]:
         with suppress(OSError):
             shutil.copymode(target, scratch)
         scratch.replace(target)
+
+
+@contextmanager
+def scratch_path(parent: Path, file_name: str) -> Iterator[Path]:
+    """Yield a path for a temporary file. A lock keeps it from being cleared as a leftover."""
+    with scratch_folder(parent, file_name) as folder, _lock(folder):
+        yield folder / file_name
 
 
 @contextmanager
