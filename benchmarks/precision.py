@@ -25,7 +25,7 @@ from rkm.experiments.contamination import contaminate
 from rkm.experiments.metrics.features import FeatureNetwork
 from rkm.experiments.metrics.samples import Moments, frechet_distance
 from rkm.io.sources import as_image_set
-from rkm.repair import fitting, practice
+from rkm.repair import fitting
 from rkm.repair.network import RestorationNetwork
 from rkm.scan.scales import read_scales
 from rkm.training.loop import Schedule, Trainer
@@ -73,7 +73,9 @@ def model(train: np.ndarray, test: np.ndarray, seed: int) -> Figures:
 def repair(photos: list[Path], seed: int) -> Figures:
     rng, device = np.random.default_rng(seed), resolve_device("auto")
     images = as_image_set([photos[row] for row in rng.permutation(len(photos))[:400]])
-    crops = [practice.pairs(read_scales(images, row)[0], 16, rng) for row in range(len(images))]
+    crops = [
+        fitting.training_pairs(read_scales(images, row)[0], 16, rng) for row in range(len(images))
+    ]
     train, test = (torch.from_numpy(np.concatenate(x)) for x in (crops[1::2], crops[::2]))
     schedule = Schedule.of_steps(STEPS, fitting.LEARNING_RATE, fitting.BATCH_SIZE, seed)
     for precision in PRECISIONS:

@@ -1,172 +1,260 @@
-"""Learning to repair from a set's sound pictures."""
+"""Training the restoration network on the clean images of a set, and deciding where it helps.
+
+The scan picks the clean images. Crops of those are corrupted on purpose, and the network learns to
+undo that. Later the scan and the network decide together which images are worth repairing.
+"""
 
 import warnings
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.random import Generator
+from PIL import Image
 
 from rkm.corruptions import CORRUPTIONS
 from rkm.io import checkpoint, decoding
+from rkm.io.decisions import SetDecisions
 from rkm.io.image_set import ImageSet
-from rkm.repair import network, practice
-from rkm.repair.network import RestorationNetwork
+from rkm.repair.network import RestorationNetwork, change
 from rkm.scan.backbone import Backbone
 from rkm.scan.checks.damaged import UNKNOWN
 from rkm.scan.fitted_checks import FittedChecks
-from rkm.scan.fitting import fit_checks
 from rkm.scan.result import ScanResult
-from rkm.scan.scales import Scales, read_scales
-from rkm.scan.scanned_set import measure
+from rkm.scan.scales import TILE, Scales, read_scales
 from rkm.training.loop import Schedule, Trainer
-from rkm.utils.errors import RKMError
+from rkm.utils.errors import RKMError, parameter
 from rkm.utils.progress import plural, progress, say
 from rkm.utils.seeds import derive_seed
 
-MENDABLE = {CORRUPTIONS.photos[name].reason for name in ("noise", "dithered", "speckles", "jpeg")}
-SOUND = "sound"
+# The training takes minutes of a CPU. In that time, larger batches would mean fewer steps.
+STEPS = 6000
+BATCH_SIZE = 16
+LEARNING_RATE = 1e-3
+MAX_PAIRS = 32_000  # These take 440 MB.
+MAX_TRAINING_IMAGES = 1000
+
+# A training image must score below this share of the scan's threshold. A mildly corrupted one costs
+# more than a clean one adds.
+MAX_SCAN_SCORE = 0.8
+# The scan compares a set with itself, so it passes a fault that most of the set has. These two
+# limits are absolute.
+MAX_NOISE = 9  # in levels of 255
+MAX_JPEG_STEP = 80  # This is the mean of the brightness table at quality 36.
+
+CROP_SIDE = 48  # A larger crop shows more of the surroundings, and takes its square in time.
+OVERVIEW_SHARE = 0.25  # This share of a large image's crops is cut from its shrunken overview.
+GREY_SHARE = 0.08  # This share of the crops is turned grey.
+CORRUPTION_SHARES = {
+    "unchanged": 0.16,
+    "noise": 0.3,
+    "noise_then_jpeg": 0.13,
+    "speckles": 0.03,
+    "jpeg": 0.38,
+}
+
+# The changes below are those that the network makes, as a root mean square in levels of 255.
+MIN_CHANGE = 1.0  # Less is not worth a new file.
+# An image that the scan passes is still repaired if its change is at least PLAIN_CHANGE, and at
+# least PLAIN_FACTOR times that of nine in ten of the first CALIBRATION_IMAGES training images.
+PLAIN_CHANGE = 3.0
+PLAIN_FACTOR = 2.0
+CALIBRATION_IMAGES = 50
+
+# These are the scan's reasons for the damage that the network can undo.
+RESTORABLE = {CORRUPTIONS.photos[name].reason for name in ("noise", "dithered", "speckles", "jpeg")}
+CLEAN = "sound"  # Users' tables have this reason for an image that needs no repair.
 UNNAMED = "noise or blocks that the scan did not name"
-LEAST_CHANGE = 1.0  # levels of 255; less is not worth a new file
-
-
-def can_help(finding: str) -> bool:
-    """`finding` is the scan's reason, and empty if it passed the image."""
-    return finding in {"", UNKNOWN, *MENDABLE}
-
-
-def verdict(finding: str, change: float, plain_change: float) -> tuple[bool, str]:
-    """Whether to mend, and why. `change` is what the network would do to the image.
-
-    The scan misses some noise and blocks, which the network then shows by changing much.
-    """
-    if not can_help(finding):
-        return False, f"{finding}, which repair cannot mend"
-    if finding in MENDABLE and change >= LEAST_CHANGE:
-        return True, finding
-    if change >= plain_change:
-        return True, UNNAMED
-    return False, f"{finding}, but repair would change little" if finding else SOUND
-
-
-# Minutes of a CPU. In that time, larger batches would mean fewer steps.
-STEPS, BATCH_SIZE, LEARNING_RATE = 6000, 16, 1e-3
-MAX_PAIRS, MAX_TEACHERS = 32_000, 1000  # 440 MB of crops
-TRUSTED = 0.8  # of the scan's cut: a mildly spoiled teacher costs more than a sound one adds
-# The scan judges a set by itself, so it passes a fault that most of the set has. These do not.
-MAX_NOISE = 9  # levels of 255
-MAX_JPEG_STEP = 80  # the mean of the brightness table, which quality 36 has
-# An image that the scan passed is still mended if the change is this many levels, and this many
-# times that of nine in ten teachers.
-PLAIN_CHANGE, PLAIN_FACTOR, CALIBRATED = 3.0, 2.0, 50
 
 
 @dataclass(frozen=True)
 class FittedRepair:
-    mender: RestorationNetwork
-    norms: FittedChecks  # without a check if the set was too small to scan
-    plain_change: float  # from which the network's own change shows damage
-    teachers: int
+    """All that a `Repairer` has learnt."""
+
+    network: RestorationNetwork
+    checks: FittedChecks  # It holds no check if the set was too small to scan.
+    plain_change: float  # A change of this size shows damage, whatever the scan says.
+    n_training_images: int
+    path: Path | None = None  # the file that it was loaded from
+
+    def scan(
+        self, images: ImageSet, backbone: str | PathLike[str] | None, device: torch.device
+    ) -> list[str]:
+        """Return the scan's reason for flagging each image, or an empty string if it passes."""
+        if not self.checks.checks:
+            return [""] * len(images)
+        return _reasons(self.checks.scan(images, backbone, device))
 
     def save(self, path: Path, parameters: dict[str, Any]) -> None:
-        groups = {"repair": self.mender.to_tensors(), "scan": self.norms.to_tensors()}
-        facts = {"plain_change": self.plain_change, "teachers": self.teachers}
+        groups = {"repair": self.network.to_tensors(), "scan": self.checks.to_tensors()}
+        facts = {"plain_change": self.plain_change, "teachers": self.n_training_images}
         checkpoint.write(path, groups, {"kind": "repair", **facts, "parameters": parameters})
 
     @classmethod
     def load(cls, path: Path) -> tuple[Self, dict[str, Any]]:
+        """Return what `save` stored, and the estimator's parameters that it was given."""
         groups, settings = checkpoint.read(path)
         if settings.get("kind") != "repair":
             raise RKMError(
                 f"{path} was not learnt for repair. Give the repair.safetensors of an earlier run."
             )
-        parts = (
-            RestorationNetwork.from_tensors(groups["repair"]),
-            FittedChecks.from_tensors(groups["scan"]),
-        )
-        return cls(*parts, settings["plain_change"], settings["teachers"]), settings["parameters"]
+        network = RestorationNetwork.from_tensors(groups["repair"])
+        checks = FittedChecks.from_tensors(groups["scan"])
+        fitted = cls(network, checks, settings["plain_change"], settings["teachers"], path)
+        return fitted, settings["parameters"]
 
 
-def learn_repair(
-    pictures: ImageSet,
-    signs: np.ndarray,
+def can_help(scan_reason: str) -> bool:
+    """Return False if the scan names damage that the network cannot undo, such as blur."""
+    return scan_reason in {"", UNKNOWN, *RESTORABLE}
+
+
+def should_repair(scan_reason: str, change: float, plain_change: float) -> tuple[bool, str]:
+    """Return whether to repair an image, and why. `change` is what the network would do to it.
+
+    The scan misses some noise and blocks, which the network then shows by changing much.
+    """
+    if not can_help(scan_reason):
+        return False, f"{scan_reason}, which repair cannot undo"
+    if scan_reason in RESTORABLE and change >= MIN_CHANGE:
+        return True, scan_reason
+    if change >= plain_change:
+        return True, UNNAMED
+    if scan_reason:
+        return False, f"{scan_reason}, but repair would change little"
+    return False, CLEAN
+
+
+def fit_repair_network(
+    images: ImageSet,
+    decided: SetDecisions,
     backbone: Backbone,
     steps: int,
     seed: int,
     resume_file: Path | None,
 ) -> FittedRepair:
-    """`signs` has a decision for each picture: 1 to keep, -1 to reject, 0 for none.
-
-    A rejected picture teaches neither the scan nor the network. A kept one is taken for sound,
-    unless it has the very damage that the network is to remove.
-    """
-    if (signs < 0).all():
+    """Scan the images, and train a network on the clean ones. Rejected ones serve for neither."""
+    rejected, kept = decided.rejected, decided.kept
+    if rejected.all():
         raise RKMError("The decisions reject every image. Keep some to learn from.")
-    if (signs < 0).any():
-        pictures, signs = pictures.take(np.flatnonzero(signs >= 0)), signs[signs >= 0]
-    measured = measure(pictures, backbone)
-    norms, skipped = fit_checks(measured, ["damaged"])
-    rows = measured.rows[measured.distinct]
-    if skipped and len(rows):
-        few = plural(len(rows), "image")
-        warnings.warn(f"{few} cannot be scanned, so all are taken for sound.", stacklevel=3)
-    findings = ScanResult.of(measured, norms)
-    is_sound = findings.scores() <= TRUSTED
-    if (signs > 0).any():
-        kept = {pictures.hashes[row] for row in np.flatnonzero(signs > 0)}
-        reasons = findings.table([], 1.0)["reason"]
-        is_sound[rows] |= [
-            pictures.hashes[row] in kept and reasons[row] not in MENDABLE for row in rows
-        ]
+    if rejected.any():
+        images = images.take(np.flatnonzero(~rejected))
+        kept = kept[~rejected]
+    checks, result = FittedChecks.fit(images, ["damaged"], backbone)
+    candidates = _passed_by_scan(images, result, kept)
+    if not checks.checks and len(candidates):
+        few = plural(len(candidates), "image")
+        warnings.warn(f"{few} cannot be scanned, so all are taken for clean.", stacklevel=4)
     with decoding.own_limits():
-        teachers = _teachers(pictures, rows[is_sound[rows]])
-        say(f"Learning to repair from {plural(len(teachers), 'sound image')}.")
-        pairs = _pairs(pictures, teachers, min(MAX_PAIRS, steps * BATCH_SIZE), seed)
-        mender = RestorationNetwork(seed).to(backbone.device)
+        rows = _training_rows(images, candidates)
+        say(f"Learning to repair from {plural(len(rows), 'clean image')}.")
+        pairs = _all_pairs(images, rows, min(MAX_PAIRS, steps * BATCH_SIZE), seed)
+        network = RestorationNetwork(seed).to(backbone.device)
         schedule = Schedule.of_steps(steps, LEARNING_RATE, BATCH_SIZE, seed)
-        Trainer(mender, pairs, schedule, [], resume_file).run_until(schedule.epochs, "train")
-        sound = (
-            np.asarray(read_scales(pictures, row)[0].close_up) for row in teachers[:CALIBRATED]
-        )
-        usual = np.quantile([network.change(mender, colours) for colours in sound], 0.9)
-    return FittedRepair(
-        mender, norms, max(PLAIN_CHANGE, PLAIN_FACTOR * float(usual)), len(teachers)
-    )
+        Trainer(network, pairs, schedule, [], resume_file).run_until(schedule.epochs, "train")
+        plain_change = _plain_change(network, images, rows[:CALIBRATION_IMAGES])
+    return FittedRepair(network, checks, plain_change, len(rows))
 
 
-def _teachers(pictures: ImageSet, candidates: np.ndarray) -> list[int]:
-    teachers: list[int] = []
-    for row in progress(
-        "choose", len(candidates), "image", iterable=candidates, delay=3, leave=False
-    ):
-        if len(teachers) == MAX_TEACHERS:
-            break
-        if _is_clean(read_scales(pictures, row)[0]):
-            teachers.append(int(row))
-    if len(teachers) <= len(candidates) / 10 and len(teachers) < MAX_TEACHERS:
+def training_pairs(scales: Scales, count: int, rng: Generator) -> np.ndarray:
+    """Return random crops of a clean image, as uint8 of shape (count, CROP_SIDE, CROP_SIDE, 6).
+
+    The first three channels hold a corrupted copy of the last three.
+    """
+    is_small = scales.close_up is scales.overview
+    overview, close_up = _padded(scales.overview), _padded(scales.close_up)
+    names, shares = list(CORRUPTION_SHARES), list(CORRUPTION_SHARES.values())
+    pairs = np.empty((count, CROP_SIDE, CROP_SIDE, 6), np.uint8)
+    for pair in pairs:
+        if is_small or rng.random() < OVERVIEW_SHARE:
+            crop = _random_crop(overview, rng)
+        else:
+            # The close-up is a mosaic, so a crop must lie within one of its tiles.
+            top, left = (TILE * rng.integers(max(1, side // TILE)) for side in close_up.shape[:2])
+            crop = _random_crop(close_up[top : top + TILE, left : left + TILE], rng)
+        if rng.random() < GREY_SHARE or (crop == crop[..., :1]).all():
+            crop = crop[..., 1:2]
+        corruption = CORRUPTIONS.crops[names[rng.choice(len(names), p=shares)]]
+        pair[..., :3] = corruption(crop, rng)
+        pair[..., 3:] = crop
+    return pairs
+
+
+def _reasons(result: ScanResult) -> list[str]:
+    return result.table([], 1.0)["reason"]
+
+
+def _passed_by_scan(images: ImageSet, result: ScanResult, kept: np.ndarray) -> np.ndarray:
+    """Return a row for each different image that the scan finds clean or a reviewer has kept.
+
+    A kept image is still left out if it has the very damage that the network is to remove.
+    """
+    rows = result.scanned.rows[result.scanned.distinct]
+    is_clean = result.scores() <= MAX_SCAN_SCORE
+    if kept.any():
+        kept_hashes = {images.hashes[row] for row in np.flatnonzero(kept)}
+        reasons = _reasons(result)
+        for row in rows:
+            is_clean[row] |= images.hashes[row] in kept_hashes and reasons[row] not in RESTORABLE
+    return rows[is_clean[rows]]
+
+
+def _training_rows(images: ImageSet, candidates: np.ndarray) -> list[int]:
+    """Return the first candidates that are also within the absolute limits on noise and JPEG."""
+    rows: list[int] = []
+    bar = progress("choose", len(candidates), "image", iterable=candidates, delay=3, leave=False)
+    for row in bar:
+        if _is_within_limits(read_scales(images, row)[0]):
+            rows.append(int(row))
+        if len(rows) == MAX_TRAINING_IMAGES:
+            return rows
+    if len(rows) <= len(candidates) / 10:
         raise RKMError(
-            "There are too few sound images to learn from: nearly all are unreadable, noisy or "
-            "heavily compressed. Learn from other photos, with `rkm repair --learn-from DIR`."
+            "There are too few clean images to learn from: nearly all are unreadable, noisy or "
+            "heavily compressed. Give other photos to "
+            f"{parameter('learn_from', '`fit`, or as `learn_from`')}."
         )
-    return teachers
+    return rows
 
 
-def _is_clean(scales: Scales) -> bool:
-    """The noise is that of Donoho & Johnstone (1994): from the median finest diagonal wavelet."""
+def _is_within_limits(scales: Scales) -> bool:
+    # Donoho and Johnstone (1994) estimate noise by the median of the finest diagonal wavelet.
     grey = np.asarray(scales.close_up.convert("L"), np.float32)
-    noise = np.median(abs(np.diff(np.diff(grey, axis=0), axis=1))) / 2 / 0.6745
-    step = np.mean(next(iter(scales.jpeg_tables.values()))) if scales.jpeg_tables else 0
-    return bool(noise <= MAX_NOISE and step <= MAX_JPEG_STEP)
+    diagonal = np.diff(np.diff(grey, axis=0), axis=1) / 2
+    noise = np.median(abs(diagonal)) / 0.6745
+    jpeg_step = np.mean(next(iter(scales.jpeg_tables.values()))) if scales.jpeg_tables else 0
+    return bool(noise <= MAX_NOISE and jpeg_step <= MAX_JPEG_STEP)
 
 
-def _pairs(pictures: ImageSet, teachers: list[int], count: int, seed: int) -> torch.Tensor:
-    pairs = np.empty((count, practice.SIDE, practice.SIDE, 6), np.uint8)
+def _all_pairs(images: ImageSet, rows: list[int], count: int, seed: int) -> torch.Tensor:
+    """Return `count` training pairs, with an equal share from each of these images."""
+    pairs = np.empty((count, CROP_SIDE, CROP_SIDE, 6), np.uint8)
     rng = np.random.default_rng(derive_seed(seed, "pairs"))
-    shares = zip(teachers, np.array_split(pairs, len(teachers)), strict=True)
-    for row, own in progress(
-        "spoil", len(teachers), "image", iterable=shares, delay=3, leave=False
-    ):
-        if len(own):
-            own[:] = practice.pairs(read_scales(pictures, row)[0], len(own), rng)
+    shares = zip(rows, np.array_split(pairs, len(rows)), strict=True)
+    bar = progress("corrupt", len(rows), "image", iterable=shares, delay=3, leave=False)
+    for row, share in bar:
+        if len(share):
+            share[:] = training_pairs(read_scales(images, row)[0], len(share), rng)
     return torch.from_numpy(pairs)
+
+
+def _plain_change(network: RestorationNetwork, images: ImageSet, clean_rows: list[int]) -> float:
+    close_ups = (np.asarray(read_scales(images, row)[0].close_up) for row in clean_rows)
+    usual = np.quantile([change(network, colours) for colours in close_ups], 0.9)
+    return max(PLAIN_CHANGE, PLAIN_FACTOR * float(usual))
+
+
+def _padded(image: Image.Image) -> np.ndarray:
+    """Return an RGB image's pixels, mirrored at the edges if they are too few for a crop."""
+    below, beside = (max(0, CROP_SIDE - side) for side in (image.height, image.width))
+    return np.pad(np.asarray(image), [(0, below), (0, beside), (0, 0)], "symmetric")
+
+
+def _random_crop(pixels: np.ndarray, rng: Generator) -> np.ndarray:
+    """Return a crop from a random place. Half of the crops are flipped from left to right."""
+    top, left = (rng.integers(side - CROP_SIDE + 1) for side in pixels.shape[:2])
+    crop = pixels[top : top + CROP_SIDE, left : left + CROP_SIDE]
+    return crop[:, :: rng.choice([1, -1])]

@@ -18,14 +18,25 @@ from rkm.utils.devices import full_float32
 from rkm.utils.memory import Shrinking
 from rkm.utils.progress import progress
 
-# A gain counts for little below this squared error. With a lower one, the network is so afraid of
-# harming sound crops that it is slow to touch JPEG blocks.
+# A gain counts for little below this squared error. With a lower value, harm to clean crops costs
+# so much that the network is slow to touch JPEG blocks.
 GOOD_ENOUGH = 6e-4
-FINE_GAIN = 16  # blocks' edges are a few levels high, and go unnoticed beside the picture itself
+# The finest detail is also given amplified, since the edges of JPEG blocks are only a few levels
+# high and would go unnoticed beside the image itself.
+FINE_GAIN = 16
+
+TILE = 768  # Larger tiles waste less on their margins, but fall out of a CPU's cache.
+SMALLEST_TILE = 48  # Below this, nearly all the work goes to the margins.
+# The change to an image is measured on a grid of small squares, the probes.
+PROBES_PER_SIDE = 3
+PROBE_SIDE = 96
 
 
 class RestorationNetwork(Trainable):
-    """It trains on rows of six channels: a spoiled RGB crop, then the same crop as it was."""
+    """A U-Net that adds a correction to RGB images in [0, 1].
+
+    It trains on rows of six channels: a corrupted crop, and then the same crop as it was.
+    """
 
     separable = True
 
@@ -43,7 +54,7 @@ class RestorationNetwork(Trainable):
         return batch + self.network(torch.cat([4 * batch - 2, FINE_GAIN * fine], 1)) / 8
 
     def loss(self, batch: Tensor, weights: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        """In logarithms, so that the ruined crops do not drown the mildly spoiled ones."""
+        """Average the errors' logarithms, so that ruined crops do not drown the mild ones."""
         errors = squared_errors(batch[:, 3:], self(batch[:, :3]))
         return {"loss": (weights * (errors + GOOD_ENOUGH).log()).mean(), "mse": errors.mean()}
 
@@ -53,74 +64,76 @@ class RestorationNetwork(Trainable):
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> Self:
-        mender = cls(widths=tensors["widths"].tolist())
-        mender.load_state_dict({name: t for name, t in tensors.items() if name != "widths"})
-        return mender
+        model = cls(widths=tensors["widths"].tolist())
+        model.load_state_dict({name: t for name, t in tensors.items() if name != "widths"})
+        return model
 
 
-TILE = 768  # larger ones waste less on their margins, and fall out of a CPU's cache
-SMALLEST_TILE = 48  # below it, nearly all the work goes to the margins
-PROBES, PROBE = 3, 96  # along each side, by which damage is measured
+def restore(model: RestorationNetwork, colours: np.ndarray, tile: int = TILE) -> np.ndarray:
+    """Restore an image of shape (H, W, C), and keep its type: uint8, uint16, or floats in [0, 1].
 
-
-def restore(mender: RestorationNetwork, colours: np.ndarray, tile: int = TILE) -> np.ndarray:
-    """In smaller tiles, if a GPU's memory runs out."""
-    steps = Shrinking(tile // mender.network.grid, SMALLEST_TILE // mender.network.grid)
+    If a GPU's memory runs out, it starts again with smaller tiles.
+    """
+    grid = model.network.grid  # A tile's side must be a multiple of this.
+    cells = Shrinking(tile // grid, SMALLEST_TILE // grid)
     while True:
         try:
-            return _in_tiles(mender, colours, steps.size * mender.network.grid)
+            return _in_tiles(model, colours, cells.size * grid)
         except RuntimeError as error:
-            steps.shrink(error, steps.size)
+            cells.shrink(error, cells.size)
 
 
-def _in_tiles(mender: RestorationNetwork, colours: np.ndarray, tile: int) -> np.ndarray:
-    """Each tile sees all the pixels that can affect it, so the result is that of a single tile.
+def _in_tiles(model: RestorationNetwork, colours: np.ndarray, tile: int) -> np.ndarray:
+    """Restore tile by tile. Each sees all pixels that can affect it, so there are no seams.
 
-    The picture and its transpose are averaged. A flip would move the grid of JPEG's blocks.
+    The results for a tile and for its transpose are averaged. A flip would move JPEG's grid.
     """
-    reach, result = mender.network.reach, np.empty_like(colours)
+    reach = model.network.reach
+    result = np.empty_like(colours)
     corners = list(product(*(range(0, side, tile) for side in colours.shape[:2])))
-    for top, left in progress(
-        "tiles", len(corners), "tile", iterable=corners, delay=5, leave=False
-    ):
+    bar = progress("tiles", len(corners), "tile", iterable=corners, delay=5, leave=False)
+    for top, left in bar:
         above, beside = min(reach, top), min(reach, left)
         seen = colours[top - above : top + tile + reach, left - beside : left + tile + reach]
         batch = _unit(seen)[None]
-        both = _mended(mender, batch) + _mended(mender, batch.swapaxes(1, 2)).swapaxes(1, 2)
-        mended = both[0, above:, beside:][:tile, :tile] / 2
+        transposed = _restored(model, batch.swapaxes(1, 2)).swapaxes(1, 2)
+        mean = (_restored(model, batch) + transposed) / 2
+        restored = mean[0, above : above + tile, beside : beside + tile]
         if colours.dtype.kind == "u":
-            mended = np.rint(mended * np.iinfo(colours.dtype).max)
-        result[top : top + tile, left : left + tile] = mended
+            restored = np.rint(restored * np.iinfo(colours.dtype).max)
+        result[top : top + tile, left : left + tile] = restored
     return result
 
 
-def change(mender: RestorationNetwork, colours: np.ndarray) -> float:
-    """How much the network changes, as a root mean square in levels of 255, from a few places."""
+def change(model: RestorationNetwork, colours: np.ndarray) -> float:
+    """Estimate how much the network changes an image, as a root mean square in levels of 255."""
 
     def starts(side: int) -> set[int]:
-        middles = (np.arange(PROBES) + 0.5) * side / PROBES
-        firsts = (middles - PROBE / 2).clip(0, max(0, side - PROBE))
+        middles = (np.arange(PROBES_PER_SIDE) + 0.5) * side / PROBES_PER_SIDE
+        firsts = (middles - PROBE_SIDE / 2).clip(0, max(0, side - PROBE_SIDE))
         return {int(first) // JPEG_GRID * JPEG_GRID for first in firsts}
 
     corners = product(*map(starts, colours.shape[:2]))
-    probes = _unit(np.stack([colours[y : y + PROBE, x : x + PROBE] for y, x in corners]))
-    return 255 * float(np.square(_mended(mender, probes) - probes).mean()) ** 0.5
+    squares = [colours[y : y + PROBE_SIDE, x : x + PROBE_SIDE] for y, x in corners]
+    probes = _unit(np.stack(squares))
+    return 255 * float(np.square(_restored(model, probes) - probes).mean()) ** 0.5
 
 
 def _unit(colours: np.ndarray) -> np.ndarray:
+    """Return the colours as float32 in [0, 1]."""
     white = np.iinfo(colours.dtype).max if colours.dtype.kind == "u" else 1
     return colours.astype(np.float32) / white
 
 
 @torch.no_grad()
 @full_float32()
-def _mended(mender: RestorationNetwork, images: np.ndarray) -> np.ndarray:
-    """Grey goes through as three equal colours, and so does the black of CMYK."""
+def _restored(model: RestorationNetwork, images: np.ndarray) -> np.ndarray:
+    """Restore a batch, (N, H, W, C). Grey and CMYK's black go through as three equal colours."""
 
     def through(part: Tensor) -> Tensor:
-        mended = mender(part.expand(-1, 3, -1, -1))
-        return mended if part.shape[1] == 3 else mended.mean(1, keepdim=True)
+        restored = model(part.expand(-1, 3, -1, -1))
+        return restored if part.shape[1] == 3 else restored.mean(1, keepdim=True)
 
-    batch = torch.from_numpy(images).to(mender.device).permute(0, 3, 1, 2)
-    mended = torch.cat([through(part) for part in batch.split(3, 1)], 1)
-    return mended.clamp(0, 1).permute(0, 2, 3, 1).cpu().numpy()
+    batch = torch.from_numpy(images).to(model.device).permute(0, 3, 1, 2)
+    restored = torch.cat([through(part) for part in batch.split(3, 1)], 1)
+    return restored.clamp(0, 1).permute(0, 2, 3, 1).cpu().numpy()

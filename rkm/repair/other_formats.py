@@ -1,7 +1,7 @@
-"""Each format's samples as they are stored, and how to write the same file around new ones.
+"""The reader of WebP, AVIF, JPEG 2000, BMP, TGA and PNM for repair.
 
-Nothing is turned or converted, so orientation tags and colour profiles stay true. A file that
-carries anything which the new one would lack is refused.
+Pillow decodes these formats, and codes the new pixels as a plain file. A function for each format
+then completes that file with all else that the old one carried, or refuses if it cannot.
 """
 
 import re
@@ -14,7 +14,7 @@ import imagecodecs
 import numpy as np
 
 from rkm.io.formats.containers import JP2, boxes
-from rkm.repair.main_formats import (
+from rkm.repair.stored_pixels import (
     QUALITY,
     Stored,
     Unwritable,
@@ -25,22 +25,27 @@ from rkm.repair.main_formats import (
     wrong_depth,
 )
 
+# Pillow itself writes these entries of an image's `info` again.
 CARRIED = ("icc_profile", "exif", "xmp", "dpi", "comment", "id_section")
-WEBP_PIXELS = (b"ALPH", b"VP8 ", b"VP8L")
-# The boxes, items and references of an AVIF that only say how its pixels are stored.
+WEBP_PIXELS = (b"ALPH", b"VP8 ", b"VP8L")  # These chunks hold the pixels.
+# These boxes, items and references of an AVIF only say how its pixels are stored.
 AVIF_CODING = {b"free", b"skip", b"av01", b"grid", b"dimg", b"idat", b"dinf", b"ispe", b"pixi"}
-SRGB_PRIMARIES, SRGB_CURVES = (1, 2), (1, 2, 6, 13)  # numbers of ITU-T H.273; 2 is unspecified
+# These numbers are those of ITU-T H.273, in which 2 means unspecified.
+SRGB_PRIMARIES = (1, 2)
+SRGB_CURVES = (1, 2, 6, 13)
 TGA_FOOTER = b"TRUEVISION-XFILE.\0"
 
-# From the old file and a plain new one, to the new file with all else that the old one carried.
+# Such a function takes the old file and the plain new one, and returns the complete new one.
 Completion = Callable[[bytes, bytes], bytes]
 
 
 def read_other(path: Path, image: Any) -> Stored:
-    data, kind, mode = path.read_bytes(), image.format, written_mode(image)
+    """Read a file that Pillow has opened as `image`, but has not yet loaded."""
+    data = path.read_bytes()
+    kind, mode = image.format, written_mode(image)
     if _deeper_than_read(data, image):
         raise wrong_depth()
-    tile = image.tile[0] if image.tile else None
+    tile = image.tile[0] if image.tile else None  # Loading forgets this.
     image.load()
     options = {name: image.info[name] for name in CARRIED if name in image.info}
     if kind == "WEBP":
@@ -53,7 +58,7 @@ def read_other(path: Path, image: Any) -> Stored:
     def write(samples: np.ndarray, target: Path) -> None:
         plain = encoded(samples, mode, kind, **options)
         if kind == "PPM":
-            target.write_bytes(_whole_pnm(data, plain, tile, samples.nbytes))
+            target.write_bytes(_complete_pnm(data, plain, tile, samples.nbytes))
         else:
             target.write_bytes(COMPLETIONS[kind](data, plain))
 
@@ -61,7 +66,7 @@ def read_other(path: Path, image: Any) -> Stored:
 
 
 def _deeper_than_read(data: bytes, image: Any) -> bool:
-    """Whether Pillow brings the file's samples to another depth as it reads them."""
+    """Return whether Pillow brings the file's samples to another depth as it reads them."""
     if image.format == "PPM":
         codec, _, _, arguments = image.tile[0]
         return codec != "raw" and arguments[-1] != 255
@@ -73,7 +78,7 @@ def _deeper_than_read(data: bytes, image: Any) -> bool:
     return deep and image.mode != "I;16"
 
 
-def _whole_webp(old: bytes, new: bytes) -> bytes:
+def _complete_webp(old: bytes, new: bytes) -> bytes:
     """Put the new pixels' chunks in the place of the old ones."""
     pixels = [chunk for name, chunk in _riff(new) if name in WEBP_PIXELS]
     parts = [b"WEBP"]
@@ -83,16 +88,19 @@ def _whole_webp(old: bytes, new: bytes) -> bytes:
         if name == b"C2PA":
             raise would_lose("signed content credentials")
         if name in WEBP_PIXELS:
-            parts, pixels = parts + pixels, []
+            parts += pixels
+            pixels = []
         else:
             parts.append(chunk)
-    body, trailer = b"".join(parts), old[8 + int.from_bytes(old[4:8], "little") :]
+    body = b"".join(parts)
+    trailer = old[8 + int.from_bytes(old[4:8], "little") :]
     return b"RIFF" + struct.pack("<I", len(body)) + body + trailer
 
 
 def _riff(webp: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Yield each chunk's name, and the whole of it."""
-    start, end = 12, min(len(webp), 8 + int.from_bytes(webp[4:8], "little"))
+    start = 12
+    end = min(len(webp), 8 + int.from_bytes(webp[4:8], "little"))
     while start + 8 <= end:
         size = int.from_bytes(webp[start + 4 : start + 8], "little")
         stop = start + 8 + size + size % 2
@@ -100,12 +108,13 @@ def _riff(webp: bytes) -> Iterator[tuple[bytes, bytes]]:
         start = stop
 
 
-def _whole_jpeg2000(old: bytes, new: bytes) -> bytes:
+def _complete_jpeg2000(old: bytes, new: bytes) -> bytes:
     """Put the new codestream among the old boxes, whose header must describe it too."""
     if not old.startswith(JP2):
         return new
     old_boxes, new_boxes = _boxes(old), dict(boxes(new))
-    header, new_header = dict(boxes(dict(old_boxes)[b"jp2h"])), dict(boxes(new_boxes[b"jp2h"]))
+    header = dict(boxes(dict(old_boxes)[b"jp2h"]))
+    new_header = dict(boxes(new_boxes[b"jp2h"]))
     if sum(kind == b"jp2c" for kind, _ in old_boxes) > 1:
         raise several_frames()
     if header[b"ihdr"][:11] != new_header[b"ihdr"][:11]:
@@ -117,22 +126,24 @@ def _whole_jpeg2000(old: bytes, new: bytes) -> bytes:
     return b"".join((8 + len(content)).to_bytes(4) + kind + content for kind, content in contents)
 
 
-def _whole_avif(old: bytes, new: bytes) -> bytes:
-    """Its parts point to each other, so the encoder's file is taken only if it has them all."""
-    if lost := _avif_parts(old) - _avif_parts(new) - AVIF_CODING:
+def _complete_avif(old: bytes, new: bytes) -> bytes:
+    """Take the new file if it lacks nothing. An AVIF's parts point to each other, so none moves."""
+    lost = _avif_parts(old) - _avif_parts(new) - AVIF_CODING
+    if lost:
         names = ", ".join(sorted(name.decode("latin_1") for name in lost))
         raise would_lose(f"further images or properties ({names})")
     return new
 
 
 def _avif_parts(avif: bytes) -> set[bytes]:
-    """The kinds of its boxes, items, references and properties."""
+    """Return the kinds of an AVIF's boxes, items, references and properties."""
     outer = dict(_boxes(avif))
-    meta = dict(boxes(outer[b"meta"][4:]))  # after a version and flags
+    meta = dict(boxes(outer[b"meta"][4:]))  # A version and flags come first.
     parts = {*outer, *meta, *dict(boxes(meta.get(b"iref", b"")[4:]))}
     for _, item in boxes(meta[b"iinf"][8 if meta[b"iinf"][0] else 6 :]):
         start = 8 if item[0] == 2 else 10
-        kind, name_and_media_type = item[start : start + 4], item[start + 4 :].split(b"\0")
+        kind = item[start : start + 4]
+        name_and_media_type = item[start + 4 :].split(b"\0")
         parts.add(name_and_media_type[1] if kind == b"mime" else kind)
     properties = list(boxes(dict(boxes(meta[b"iprp"]))[b"ipco"]))
     has_profile = any(kind == b"colr" and x[:4] != b"nclx" for kind, x in properties)
@@ -142,9 +153,11 @@ def _avif_parts(avif: bytes) -> set[bytes]:
             primaries, curve = struct.unpack_from(">HH", content, 4)
             if primaries not in SRGB_PRIMARIES or curve not in SRGB_CURVES:
                 parts.add(b"a colour space other than sRGB")
-        elif kind == b"pasp" and content[:4] == content[4:]:  # square pixels, as without it
+        elif kind == b"pasp" and content[:4] == content[4:]:  # Square pixels are the default.
             parts.remove(kind)
-    return parts - ({b"iref"} if b"dimg" in parts else set())
+    if b"dimg" in parts:  # The references of a grid of tiles are only part of its coding.
+        parts.discard(b"iref")
+    return parts
 
 
 def _boxes(data: bytes) -> list[tuple[bytes, bytes]]:
@@ -154,19 +167,20 @@ def _boxes(data: bytes) -> list[tuple[bytes, bytes]]:
         raise would_lose("appended data") from error
 
 
-def _whole_bmp(old: bytes, new: bytes) -> bytes:
+def _complete_bmp(old: bytes, new: bytes) -> bytes:
+    """Keep whatever follows the size that the old header gives."""
     size = int.from_bytes(old[2:6], "little")
     start = int.from_bytes(old[10:14], "little")
-    return new + old[size:] if size > start else new  # some writers leave the size at 0
+    return new + old[size:] if size > start else new  # Some writers leave the size at 0.
 
 
-def _whole_tga(old: bytes, new: bytes) -> bytes:
+def _complete_tga(old: bytes, new: bytes) -> bytes:
     if old.endswith(TGA_FOOTER) and any(old[-26:-18]):
         raise would_lose("an extension area")
     return new
 
 
-def _whole_pnm(old: bytes, new: bytes, tile: Any, size: int) -> bytes:
+def _complete_pnm(old: bytes, new: bytes, tile: Any, size: int) -> bytes:
     """Keep the header's comments, and whatever follows the `size` bytes of binary samples."""
     codec, _, start, _ = tile
     comments = b"".join(b"\n" + found for found in re.findall(rb"#[^\r\n]*", old[:start]))
@@ -174,9 +188,9 @@ def _whole_pnm(old: bytes, new: bytes, tile: Any, size: int) -> bytes:
 
 
 COMPLETIONS: dict[str, Completion] = {
-    "WEBP": _whole_webp,
-    "JPEG2000": _whole_jpeg2000,
-    "AVIF": _whole_avif,
-    "BMP": _whole_bmp,
-    "TGA": _whole_tga,
+    "WEBP": _complete_webp,
+    "JPEG2000": _complete_jpeg2000,
+    "AVIF": _complete_avif,
+    "BMP": _complete_bmp,
+    "TGA": _complete_tga,
 }

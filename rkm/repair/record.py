@@ -1,14 +1,19 @@
-"""Which files of an output folder rkm wrote, and from what. It is the only licence to replace one.
+"""The record of which files in an output folder rkm wrote, and from what.
 
-The record is a file of JSON lines: the set, then an entry for each image and document. An entry is
-added before its file appears, so that a killed run leaves no file without one.
+A repair replaces or removes an image only if the record holds the hash of that very file. The
+record lies in the folder itself, so it moves with the results.
+
+It is a file of JSON lines: first the set of images, and then an entry for each file. An entry is
+appended before its file appears, so a killed run leaves no file without one. diskcache would not
+serve: one damaged page can lose its whole database where this loses a line, its bytes differ from
+run to run, and it unpickles what it finds in a folder that may have come from somebody else.
 """
 
 import hashlib
 import json
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,40 +23,50 @@ from rkm.utils.atomic import atomic_path
 from rkm.utils.progress import plural
 
 RECORD = ".rkm-repair.jsonl"
-EARLIER = ".earlier"  # holds the results whose originals have left the set
-WORKING = ".repair"  # holds only the state of an unfinished training
-REPAIRER, TABLE, SHEET = DOCUMENTS = "repair.safetensors", "repair.csv", "repair.html"
+EARLIER = ".earlier"  # This folder holds the results whose originals have left the set.
+WORKING = ".repair"  # This folder holds only the state of an unfinished training.
+REPAIRER = "repair.safetensors"
+TABLE = "repair.csv"
+SHEET = "repair.html"
+DOCUMENTS = (REPAIRER, TABLE, SHEET)  # These describe a whole run, and not a single image.
 
 
 class Entry(NamedTuple):
-    source: str = ""  # the original's hash; empty for a document
+    """What is known of one file. The fields' names are the keys in users' records."""
+
+    source: str = ""  # the original's hash, which is empty for a document
     recipe: str = ""  # a key of all else that the file depends on
-    change: float | None = None  # that the network makes, in levels of 255
-    digest: str = ""  # of the file, if one was written
+    change: float | None = None  # what the network changes, in levels of 255
+    digest: str = ""  # the file's own hash, if it was written
     replaced: str = ""  # the digest of the file that a killed run may have left in its place
 
 
 class Record:
+    """The record of one output folder, which need not exist yet. Opening it writes nothing."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.place = ""  # the set's folder, if it has one
         self.sources: set[str] = set()  # the hashes of the set's images
         self.entries: dict[str, Entry] = {}  # by the file's name within the folder
-        self.has_changed_images = False
+        self.has_changed_images = False  # whether this run has written or removed an image
         path = folder / RECORD
-        for line in path.read_bytes().splitlines() if path.is_file() else ():
-            with suppress(ValueError, TypeError, KeyError):  # a killed run may cut a line short
+        lines = path.read_bytes().splitlines() if path.is_file() else []
+        for line in lines:
+            with suppress(ValueError, TypeError, KeyError):  # A killed run may cut a line short.
                 self._read(json.loads(line))
 
-    def is_of(self, pictures: ImageSet) -> bool:
+    def is_of(self, images: ImageSet) -> bool:
         """Return whether these are the recorded images, give or take a user's edits or a move."""
-        hashes = set(pictures.hashes) - {""}
-        results = {entry.digest for entry in self.entries.values()}  # copied over the originals
-        shared = len(hashes & (self.sources | results))
+        hashes = set(images.hashes) - {""}
         if hashes == self.sources:
             return True
-        if self.place and self.place == _place_of(pictures):
+        # The user may have copied the results over their originals.
+        results = {entry.digest for entry in self.entries.values()}
+        shared = len(hashes & (self.sources | results))
+        if self.place and self.place == _place_of(images):
             return 2 * shared >= min(len(hashes), len(self.sources)) > 0
+        # If the recorded folder still exists, then these images are not that folder after a move.
         is_elsewhere = bool(self.place) and os.path.lexists(self.place)
         return not is_elsewhere and 2 * shared > max(len(hashes), len(self.sources))
 
@@ -64,31 +79,23 @@ class Record:
     def holds(self, name: str, recipe: str) -> bool:
         """Return whether the file is there as this recipe made it."""
         entry = self.entries.get(name, Entry())
-        return (
-            entry.recipe == recipe and bool(entry.digest) and self.digest_at(name) == entry.digest
-        )
+        if entry.recipe != recipe or not entry.digest:
+            return False
+        return self.digest_at(name) == entry.digest
 
-    def adopt(self, pictures: ImageSet, names: Sequence[str]) -> None:
-        """Make this the record of a set, whose results have these names.
+    def adopt(self, images: ImageSet) -> None:
+        """Make this the record of a set of images.
 
         Results whose originals were renamed, replaced or deleted go. Another set's files stay.
         """
-        wanted, hashes = dict(zip(names, pictures.hashes, strict=True)), set(pictures.hashes)
-        is_same_set, last_copies = self.is_of(pictures), 0
-        if not is_same_set:
-            for name in (REPAIRER, TABLE):
-                self.entries.pop(name, None)
-        # A list of paths is only a choice of files, and says nothing about the others.
-        is_whole = not (isinstance(pictures, Files) and pictures.listed)
-        for name, entry in list(self.entries.items()) if is_same_set else ():
-            is_outdated = wanted[name] != entry.source if name in wanted else is_whole
-            if entry.source not in self.sources or not is_outdated:
-                continue
-            if self.owns(name) and not {entry.source, entry.digest} & hashes:
-                self._set_aside(name)
-                last_copies += 1
-            self.remove(name)
-        self.place, self.sources = _place_of(pictures), hashes - {""}
+        last_copies = 0
+        if self.is_of(images):
+            last_copies = self._drop_orphans(images)
+        else:
+            self.entries.pop(REPAIRER, None)
+            self.entries.pop(TABLE, None)
+        self.place = _place_of(images)
+        self.sources = set(images.hashes) - {""}
         self.save()
         if last_copies:
             warnings.warn(
@@ -105,6 +112,7 @@ class Record:
         self.entries.pop(name, None)
 
     def note(self, name: str, entry: Entry) -> None:
+        """Append an entry. One that vouches for a file is on the disk before this returns."""
         self.entries[name] = entry
         with (self.folder / RECORD).open("a", encoding="ascii", newline="") as file:
             file.write(_line(name, entry))
@@ -115,8 +123,11 @@ class Record:
     @contextmanager
     def writing(self, name: str, entry: Entry) -> Iterator[Path]:
         """Yield a scratch path, whose file is recorded and then takes this name."""
+        path = self.folder / name
+        if path.is_symlink():  # Only `force` gets here. The file that it leads to must stay.
+            path.unlink()
         replaced = self.digest_at(name) if self.owns(name) else ""
-        with atomic_path(self.folder / name) as scratch:
+        with atomic_path(path) as scratch:
             yield scratch
             self.note(name, entry._replace(digest=digest_of(scratch), replaced=replaced))
         self.entries[name] = self.entries[name]._replace(replaced="")
@@ -129,20 +140,40 @@ class Record:
         with atomic_path(self.folder / RECORD) as scratch:
             scratch.write_text("".join([head, *lines]), encoding="ascii", newline="")
 
+    def digest_at(self, name: str) -> str:
+        """Return a plain file's hash, and otherwise "". A link is never rkm's, as it makes none."""
+        path = self.folder / name
+        with suppress(OSError):
+            return digest_of(path) if path.is_file() and not path.is_symlink() else ""
+        return ""
+
     def _read(self, fields: dict[str, Any]) -> None:
         if "sources" in fields:
             self.place, self.sources = str(fields["place"]), set(fields["sources"])
             return
         name = Path(fields["name"])
-        if not name.anchor and ".." not in name.parts:
+        if not name.anchor and ".." not in name.parts:  # No entry may reach outside the folder.
             self.entries[fields["name"]] = Entry(*(fields[field] for field in Entry._fields))
 
-    def digest_at(self, name: str) -> str:
-        """Empty unless it is a plain file. rkm makes no links, so a link is someone else's."""
-        path = self.folder / name
-        with suppress(OSError):
-            return digest_of(path) if path.is_file() and not path.is_symlink() else ""
-        return ""
+    def _drop_orphans(self, images: ImageSet) -> int:
+        """Remove each result whose original is no longer in the set under that name.
+
+        One that may be the last copy of its image is set aside instead. Return how many were.
+        """
+        hash_by_name = dict(zip(result_names(images), images.hashes, strict=True))
+        hashes = set(images.hashes)
+        # A list of paths is only a choice of files, and says nothing about the others.
+        is_whole = not (isinstance(images, Files) and images.listed)
+        last_copies = 0
+        for name, entry in list(self.entries.items()):
+            is_orphan = hash_by_name[name] != entry.source if name in hash_by_name else is_whole
+            if entry.source not in self.sources or not is_orphan:
+                continue
+            if self.owns(name) and not {entry.source, entry.digest} & hashes:
+                self._set_aside(name)
+                last_copies += 1
+            self.remove(name)
+        return last_copies
 
     def _set_aside(self, name: str) -> None:
         target = self.folder / EARLIER / self.entries[name].digest[:12] / name
@@ -153,9 +184,23 @@ class Record:
 
     def _remove_empty_folders(self, name: str) -> None:
         self.has_changed_images |= name not in DOCUMENTS
-        with suppress(OSError):  # at the first that holds anything
+        with suppress(OSError):  # This stops at the first that holds anything.
             for parent in Path(name).parents[:-1]:
                 (self.folder / parent).rmdir()
+
+
+def result_names(images: ImageSet) -> list[str]:
+    """Return the name of each image's result within the output folder.
+
+    Files that were given as a list keep their folders below the one that they all share.
+    """
+    if not isinstance(images, Files):
+        return [f"{name}.png" for name in images.names]
+    if not images.listed:
+        return images.names
+    paths = [Path(os.path.normpath(Path(name).absolute())) for name in images.names]
+    shared = os.path.commonpath([path.parent for path in paths])
+    return [path.relative_to(shared).as_posix() for path in paths]
 
 
 def digest_of(path: Path) -> str:
@@ -167,7 +212,7 @@ def _line(name: str, entry: Entry) -> str:
     return json.dumps({"name": name, **entry._asdict()}) + "\n"
 
 
-def _place_of(pictures: ImageSet) -> str:
-    if isinstance(pictures, Files) and not pictures.listed:
-        return os.path.realpath(pictures.folder)
+def _place_of(images: ImageSet) -> str:
+    if isinstance(images, Files) and not images.listed:
+        return os.path.realpath(images.folder)
     return ""

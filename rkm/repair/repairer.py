@@ -1,56 +1,67 @@
-"""Repair as a scikit-learn estimator."""
+"""`Repairer`, the scikit-learn estimator behind `rkm repair`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from rkm.io import decoding
 from rkm.io.arrays import as_array, as_images
+from rkm.io.decisions import REJECT, SetDecisions, check_decisions_file, decisions_for
+from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.sources import announced
 from rkm.repair import network
-from rkm.repair.fitting import STEPS, FittedRepair, learn_repair
-from rkm.repair.folder import check_targets, repair_into
-from rkm.repair.record import SHEET, TABLE, Record
+from rkm.repair.fitting import STEPS, FittedRepair, fit_repair_network
+from rkm.repair.folder import repair_into, write_table
+from rkm.repair.protection import check_output, check_run
+from rkm.repair.record import REPAIRER, TABLE, WORKING, Entry, Record
 from rkm.repair.sheet import write_sheet
 from rkm.scan.backbone import Backbone
-from rkm.scan.fitted_checks import same_backbone
-from rkm.scan.result import ScanResult, Table
-from rkm.scan.scanned_set import measure
+from rkm.scan.checks.damaged import Damaged
+from rkm.training.resuming import job_key
 from rkm.utils.devices import resolve_device
-from rkm.utils.errors import RKMError
+from rkm.utils.errors import RKMError, parameter
 from rkm.utils.parameters import (
+    BIT_DEPTH,
     COUNT,
+    RANDOM_STATE,
     Seed,
-    as_decisions,
     bit_depth_of,
-    is_count,
+    check_parameters,
+    instance_of,
+    one_of,
+    optional,
     plain_parameters,
-    require,
     seed_of,
 )
-from rkm.utils.paths import check_apart
-from rkm.utils.precision import preferring
-from rkm.utils.progress import showing
+from rkm.utils.paths import writing
+from rkm.utils.precision import PRECISIONS, preferring
+from rkm.utils.progress import plural, say, showing
+
+Decisions = str | PathLike[str] | Sequence[str | None] | None
+Table = dict[str, list[Any]]
 
 
 class Repairer(BaseEstimator):
-    """Mends noise and JPEG blocks in images of any size, told neither kind nor strength.
+    """Removes noise and JPEG blocks from images of any size, told neither kind nor strength.
 
-    It learns from the images of a set that the scan finds sound. `images` is the path of a folder,
-    .npy or .npz; a list of image files' paths; or an array, (N, H, W) or (N, H, W, C).
+    It learns from those images of a set that the scan finds clean. Wherever a method takes
+    `images`, that may be the path of a folder, .npy or .npz; a list of image files' paths or of
+    Pillow images; an array or a tensor; or a torch or Hugging Face data set.
 
     Parameters
     ----------
     steps
-        Training steps. The default takes minutes on a CPU; more mend a little better.
+        The number of training steps. The default takes minutes on a CPU, and more restore a little
+        better.
     backbone
         The scan's network, as for `rkm.Scanner`.
     bit_depth
@@ -58,17 +69,26 @@ class Repairer(BaseEstimator):
     device
         "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     precision
-        The networks': "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
+        The precision of the networks: "float32", "bfloat16", or "auto" for bfloat16 where that is
+        quicker.
     verbose
-        Whether to show progress bars.
+        Whether to show progress bars, and which decisions are used.
     random_state
-        An integer makes `fit` repeatable.
+        The seed of the training. With None, each fit differs.
 
     Attributes
     ----------
     n_sound_
-        How many images it learnt from, at most 1,000.
+        How many clean images it learnt from, at most 1,000.
     """
+
+    _constraints: ClassVar = {
+        "steps": COUNT,
+        "backbone": optional(instance_of(str | PathLike, "a name or the path of a folder")),
+        "bit_depth": BIT_DEPTH,
+        "precision": one_of(*PRECISIONS),
+        "random_state": RANDOM_STATE,
+    }
 
     def __init__(
         self,
@@ -79,7 +99,7 @@ class Repairer(BaseEstimator):
         device: str = "auto",
         precision: str = "auto",
         verbose: bool = False,
-        random_state: Seed = None,
+        random_state: Seed = 0,
     ) -> None:
         self.steps = steps
         self.backbone = backbone
@@ -94,96 +114,275 @@ class Repairer(BaseEstimator):
         images: Any,
         y: object = None,
         *,
-        decisions: Sequence[str | None] | None = None,
+        decisions: Decisions = None,
         resume_file: Path | None = None,
     ) -> Self:
-        """Scan the images, and learn from the sound ones. `y` is ignored.
+        """Scan the images, and learn from the clean ones.
 
-        `decisions` has "keep", "reject" or "" for each image; for a folder, in the order of the
-        sorted paths. Nothing is learnt from a rejected image. A kept one is taken for sound,
-        unless it is noisy or blocky.
-
-        An interrupted fit goes on from `resume_file`. Give each job a path of its own.
+        Parameters
+        ----------
+        images
+            The images to learn from.
+        y
+            Ignored.
+        decisions
+            The path of a review's decisions, or "keep", "reject" or "" for each image. None finds
+            the reviews of these images, and an empty list uses none. Nothing is learnt from a
+            rejected image. A kept one counts as clean, unless it is noisy or blocky.
+        resume_file
+            The file from which an interrupted fit goes on. Give each job a path of its own.
         """
-        require(is_count(self.steps), "steps", self.steps, COUNT)
-        with showing(bool(self.verbose)), preferring(self.precision), torch.enable_grad():
-            pictures, seed = announced(images, bit_depth_of(self)), seed_of(self.random_state)
-            signs = as_decisions(decisions, len(pictures))
-            backbone = Backbone(self.backbone, resolve_device(str(self.device)))
-            learnt = learn_repair(pictures, signs, backbone, int(self.steps), seed, resume_file)
-            return self._adopt(learnt)
+        with self._running() as device:
+            _check_early(decisions)
+            training = announced(images, bit_depth_of(self))
+            decided = _decided(training, decisions)
+            self._fit(training, decided, seed_of(self.random_state), device, resume_file)
+        return self
 
-    def repair(self, images: Any, output: str | PathLike[str], *, every: bool = False) -> Table:
-        """Write the images whose damage it can mend, or `every` one, and a sheet to a folder.
+    def repair(
+        self,
+        images: Any,
+        output: str | PathLike[str] = "repaired",
+        *,
+        every: bool = False,
+        force: bool = False,
+    ) -> Table:
+        """Write the images whose damage it can undo to a folder, as `rkm repair --repairer` does.
 
-        Returns the columns `path`, `repaired`, `reason`, `change` and `earlier`, as a dict of
-        lists. Earlier results for these images are brought up to date, and no other file is
-        touched. `earlier` marks the results that were up to date already.
+        Earlier results for these images are brought up to date, and no other image is touched.
+
+        Parameters
+        ----------
+        images
+            The images to repair. A folder, .npy or .npz is a whole set, which has the output folder
+            to itself. Anything else is a batch: several may share one folder, and none gets a
+            `repair.csv`.
+        output
+            The folder for the results, for the sheet `repair.html` and for the table `repair.csv`.
+        every
+            Whether to take every image, even if it is clean or beyond repair.
+        force
+            Whether to replace a sheet or a table that was edited or belongs to other images.
+
+        Returns
+        -------
+        dict of lists
+            The columns `path`, `repaired`, `reason` and `change` of the table, and `earlier`, which
+            marks the results that were up to date already.
         """
-        learnt, folder = self._placed(), Path(output)
-        if isinstance(images, str | PathLike):
-            check_apart(folder, Path(images), "`output`")
-        with showing(bool(self.verbose)):
-            pictures = announced(images, bit_depth_of(self))
+        check_is_fitted(self)
+        folder = Path(output)
+        with self._running() as device:
+            check_output(folder, images)
+            image_set = announced(images, bit_depth_of(self))
             record = Record(folder)
-            check_targets(record, pictures)
-            if os.path.lexists(folder / SHEET) and not record.owns(SHEET):
-                raise RKMError(
-                    f"{folder / SHEET} is not as an earlier repair left it. Move it away, or give "
-                    "`output` a new folder."
-                )
-            findings = None if every else self._findings(pictures)
-            outcomes = repair_into(record, learnt, pictures, findings)
-            if record.has_changed_images:
-                record.remove(TABLE)  # the command's, which describes the earlier results
-            write_sheet(record, pictures, outcomes)
-            record.save()
-        columns = map(list, zip(*outcomes, strict=True))
-        return {"path": list(pictures.names)} | dict(zip(outcomes[0]._fields, columns, strict=True))
+            files = [self._fitted.path] if self._fitted.path else []
+            check_run(record, image_set, files, force)
+            with writing(folder, parameter("output")):
+                return self._repair(record, image_set, device, every)
 
-    def transform(self, images: ArrayLike) -> np.ndarray:
-        """Every image of an array, mended: in the same layout, as float32 in [0, 1].
+    def fit_repair(
+        self,
+        images: Any,
+        output: str | PathLike[str] = "repaired",
+        *,
+        learn_from: Any = None,
+        decisions: Decisions = None,
+        every: bool = False,
+        force: bool = False,
+    ) -> Table:
+        """Learn and then repair, as `rkm repair` does. It returns what `repair` returns.
 
-        A second or fourth channel is opacity, and stays as it is.
+        What it learns is saved in the folder, as `repair.safetensors`. The same call again uses
+        that file, and goes on after an interruption. Every check is made before the training.
+
+        Parameters
+        ----------
+        images, output, every
+            As for `repair`.
+        learn_from
+            Other images to learn from. They are needed if `images` are too few to scan, or if
+            nearly all are noisy or heavily compressed.
+        decisions
+            As for `fit`. They concern the images that it learns from.
+        force
+            As for `repair`. It also allows `repair.safetensors` to be replaced.
         """
-        mender, given = self._placed().mender, as_images(images)
-        if (array := as_array(images)).dtype.kind == "f":  # keep more than its 256 levels
-            result = array.astype(np.float32).clip(0, 1).reshape(given.shape)
-        else:
-            result = given / np.float32(255)
-        with showing(bool(self.verbose)):
-            for colours in result[..., : 1 if given.shape[3] < 3 else 3]:
-                colours[:] = network.restore(mender, colours)
-        return result.reshape(array.shape)
+        folder = Path(output)
+        with self._running() as device:
+            check_output(folder, images, learn_from)
+            _check_early(decisions)
+            image_set = training = announced(images, bit_depth_of(self))
+            if learn_from is not None:
+                training = announced(learn_from, bit_depth_of(self))
+            decided = _decided(training, decisions, [folder.parent])
+            record = Record(folder)
+            check_run(record, image_set, list(decided.files), force, training)
+            if learn_from is None:
+                _check_enough(image_set, decided)
+            with writing(folder, parameter("output")):
+                self._fit_once(record, image_set, training, decided, device)
+                return self._repair(record, image_set, device, every)
+
+    def transform(self, images: Any) -> np.ndarray | list[np.ndarray]:
+        """Return every image restored, as float32 in [0, 1].
+
+        An array, a tensor, or a list of images of one size gives one array, with any channels
+        last. A second or fourth channel is opacity, and stays as it is.
+
+        Any other source gives a list with an array for each image, of shape (H, W) or (H, W, 3).
+        These are the images as a viewer shows them: upright, in sRGB and without transparency.
+        """
+        check_is_fitted(self)
+        with self._running() as device:
+            self._fitted.network.to(device)
+            if _is_one_array(images):
+                return self._restore_array(as_array(images))
+            image_set = announced(images, bit_depth_of(self))
+            return [self._restore_row(image_set, row) for row in range(len(image_set))]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one safetensors file. Unlike a pickle, it will open in later releases."""
         check_is_fitted(self)
-        self._learnt.save(Path(path), plain_parameters(self, ("steps", "random_state")))
+        self._fitted.save(Path(path), plain_parameters(self, ("steps", "random_state")))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Open a saved repairer."""
-        learnt, parameters = FittedRepair.load(Path(path))
-        return cls(**parameters)._adopt(learnt)
+        """Open a file that `save`, `fit_repair` or `rkm repair` wrote."""
+        fitted, parameters = FittedRepair.load(Path(path))
+        repairer = cls(**parameters)
+        repairer._set_fitted(fitted)
+        return repairer
 
     def __getstate__(self) -> dict[str, Any]:
-        if hasattr(self, "_learnt"):
-            self._learnt.mender.cpu()  # so that the pickle opens without a GPU
+        if hasattr(self, "_fitted"):
+            self._fitted.network.cpu()  # The pickle must open without a GPU.
         return super().__getstate__()
 
-    def _adopt(self, learnt: FittedRepair) -> Self:
-        self._learnt, self.n_sound_ = learnt, learnt.teachers
-        return self
+    @contextmanager
+    def _running(self) -> Iterator[torch.device]:
+        """Check the parameters, apply `verbose` within the block, and yield the device."""
+        check_parameters(self)
+        with showing(bool(self.verbose)):
+            yield resolve_device(str(self.device))
 
-    def _placed(self) -> FittedRepair:
-        check_is_fitted(self)
-        self._learnt.mender.to(resolve_device(str(self.device)))
-        return self._learnt
+    def _set_fitted(self, fitted: FittedRepair) -> None:
+        self._fitted = fitted
+        self.n_sound_ = fitted.n_training_images
 
-    def _findings(self, pictures: ImageSet) -> list[str]:
-        if not (norms := self._learnt.norms).checks:
-            return [""] * len(pictures)
+    def _fit(
+        self,
+        training: ImageSet,
+        decided: SetDecisions,
+        seed: int,
+        device: torch.device,
+        resume_file: Path | None,
+    ) -> None:
+        with preferring(self.precision), torch.enable_grad():
+            backbone = Backbone(self.backbone, device)
+            steps = int(self.steps)
+            fitted = fit_repair_network(training, decided, backbone, steps, seed, resume_file)
+        self._set_fitted(fitted)
+
+    def _fit_once(
+        self,
+        record: Record,
+        images: ImageSet,
+        training: ImageSet,
+        decided: SetDecisions,
+        device: torch.device,
+    ) -> None:
+        """Fit and save in the output folder, unless an earlier run has saved the very same fit."""
+        seed = seed_of(self.random_state)
+        identities = map(training.identity, range(len(training)))
+        data = sorted(zip(identities, decided.words, strict=True))
+        backbone = self.backbone and os.fspath(self.backbone)
+        key = job_key((int(self.steps), seed, backbone, self.precision, data), [])
+        path = record.folder / REPAIRER
+        if record.is_of(images) and record.holds(REPAIRER, key):
+            say(f"Going on with what an earlier run learnt, in {path}.")
+            self._set_fitted(FittedRepair.load(path)[0])
+            return
+        resume_file = record.folder / WORKING / f"{key}.resume"
+        self._fit(training, decided, seed, device, resume_file)
+        record.adopt(images)
+        with record.writing(REPAIRER, Entry(recipe=key)) as scratch:
+            self.save(scratch)
+        resume_file.unlink(missing_ok=True)
+        with suppress(OSError):  # The folder stays if it holds anything else.
+            resume_file.parent.rmdir()
+
+    def _repair(self, record: Record, images: ImageSet, device: torch.device, every: bool) -> Table:
+        self._fitted.network.to(device)
         with preferring(self.precision):
-            backbone = same_backbone(norms, self.backbone, self._learnt.mender.device)
-        return ScanResult.of(measure(pictures, backbone), norms).table([], 1.0)["reason"]
+            scan_reasons = None if every else self._fitted.scan(images, self.backbone, device)
+        results = repair_into(record, self._fitted, images, scan_reasons)
+        if record.has_changed_images:
+            record.remove(TABLE)  # It describes the earlier results.
+        write_sheet(record, images, results)
+        if images.source:
+            write_table(record, images, results)
+        record.save()
+        columns = {name: [getattr(row, name) for row in results] for name in results[0]._fields}
+        return {"path": list(images.names), **columns}
+
+    def _restore_array(self, array: np.ndarray) -> np.ndarray:
+        stored = as_images(array)
+        if array.dtype.kind == "f":  # Floats have more levels than the 256 of `stored`.
+            result = array.astype(np.float32).clip(0, 1).reshape(stored.shape)
+        else:
+            result = stored / np.float32(255)
+        n_colours = 1 if stored.shape[3] < 3 else 3
+        for colours in result[..., :n_colours]:
+            colours[:] = network.restore(self._fitted.network, colours)
+        return result.reshape(array.shape)
+
+    def _restore_row(self, images: ImageSet, row: int) -> np.ndarray:
+        try:
+            with decoding.own_limits(), images.open(row) as opened:
+                pixels = np.asarray(opened.image) / np.float32(255)
+        except (Unreadable, NotAnImage) as error:
+            cause = images.unreadable.get(row, error)
+            raise RKMError(
+                f"The image {images.names[row]} is unreadable: {cause}. Leave it out, or use "
+                "`repair`, which passes over such files."
+            ) from error
+        return network.restore(self._fitted.network, np.atleast_3d(pixels)).reshape(pixels.shape)
+
+
+def _check_early(decisions: Decisions) -> None:
+    """Refuse a faulty file of decisions before the images are read, which can take long."""
+    if isinstance(decisions, str | PathLike):
+        check_decisions_file(Path(decisions))
+
+
+def _decided(images: ImageSet, decisions: Decisions, near: Sequence[Path] = ()) -> SetDecisions:
+    """Return the decisions on the images, and say which files they came from."""
+    decided = decisions_for(images, decisions, near)
+    if decided.describe():
+        say(decided.describe())
+    return decided
+
+
+def _check_enough(images: ImageSet, decided: SetDecisions) -> None:
+    """Refuse to learn from the images under repair if they are too few for the scan to sort."""
+    pairs = zip(images.hashes, decided.words, strict=True)
+    count = len({digest for digest, word in pairs if word != REJECT})
+    if count < Damaged.MIN_IMAGES:
+        besides = " besides the rejected" if REJECT in decided.words else ""
+        raise RKMError(
+            f"{images.source or 'The set'} holds {plural(count, 'different image')}{besides}, and "
+            f"it takes {Damaged.MIN_IMAGES} to tell which are clean. Name a folder of clean photos "
+            f"with {parameter('learn_from')}, or the {REPAIRER} of an earlier run with "
+            f"{parameter('repairer', 'Repairer.load')}."
+        )
+
+
+def _is_one_array(images: Any) -> bool:
+    """Return whether these are pixels in memory, with one shape for all the images."""
+    if not isinstance(images, list | tuple):
+        # A Hugging Face data set has a `shape` too, which counts its rows and columns.
+        return len(getattr(images, "shape", ())) > 1 and not hasattr(images, "features")
+    if any(isinstance(item, str | PathLike | tuple | Mapping) for item in images):
+        return False
+    return len({np.shape(item) for item in images}) == 1

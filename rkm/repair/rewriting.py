@@ -1,4 +1,8 @@
-"""A copy of an image file in which only the colours differ."""
+"""`Original`, which writes a copy of an image file in which only the colours differ.
+
+This file holds what is the same for all formats: transparency, bit depth, and the check that the
+copy has lost nothing. The formats' own readers are in `jpeg_png_tiff` and `other_formats`.
+"""
 
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -9,20 +13,19 @@ from PIL import Image
 from rkm.io import decoding
 from rkm.io.formats.errors import Unreadable
 from rkm.io.formats.opening import pillow_image, profile_of
-from rkm.repair.main_formats import (
+from rkm.repair.jpeg_png_tiff import read_jpeg, read_png, read_tiff
+from rkm.repair.other_formats import read_other
+from rkm.repair.stored_pixels import (
     COLOURS,
     PALETTES,
     Stored,
     Unwritable,
-    read_jpeg,
-    read_png,
-    read_tiff,
     several_frames,
     written_mode,
     wrong_depth,
 )
-from rkm.repair.other_formats import read_other
 
+READERS = {"JPEG": read_jpeg, "MPO": read_jpeg, "PNG": read_png, "TIFF": read_tiff}
 REFUSED = {
     "HEIF": "HEIC cannot be written; convert it to JPEG or PNG",
     "GIF": "a GIF's 256 colours would show the repair as bands; convert it to PNG",
@@ -30,55 +33,54 @@ REFUSED = {
 
 
 class Original(NamedTuple):
+    """An image file that has been read, so that it can be written again with other colours."""
+
     stored: Stored
-    transparent: Any  # the colour that stands for it, or None
-    traits: dict[str, object]
-    gain: float = 1.0  # that brings samples which do not fill their type to its range
+    transparent: Any  # the colour that stands for transparency, or None
+    traits: dict[str, object]  # what the copy must share with the file, such as its profile
+    gain: float = 1.0  # This factor makes 12-bit data, for example, fill the range of uint16.
     is_grey_palette: bool = False
 
     @classmethod
     def read(cls, path: Path, bit_depth: int | None = None) -> Self:
-        """May raise Unreadable or Unwritable."""
+        """Read a file. This may raise Unreadable or Unwritable."""
         with decoding.own_limits():
             deep = decoding.deep_samples(path)
             white = deep.white(bit_depth) if deep else None
-            del deep
+            del deep  # These samples may be large, and the format's reader decodes its own.
             with decoding.reading(path) as file:
                 try:
                     image = _opened(file, bool(white))
-                    traits, stored = _traits(image, file), read_stored(path, image)
+                    return cls._of(path, image, _traits(image, file), white)
                 except Unwritable as error:
-                    refusal = error  # raised outside, where it does not count as damage
-                else:
-                    gain = 65535 / white if white and stored.samples.dtype == np.uint16 else 1.0
-                    if stored.samples.dtype.kind == "i":
-                        raise Unreadable("signed pixels cannot be repaired; save it with 16 bits")
-                    if image.mode in PALETTES:
-                        is_grey = (stored.samples[..., :3] == stored.samples[..., :1]).all()
-                        return cls(stored, None, traits, is_grey_palette=bool(is_grey))
-                    return cls(stored, image.info.get("transparency"), traits, gain)
+                    refusal = error  # Within `reading`, any error would count as damage.
         raise refusal
 
+    @classmethod
+    def _of(
+        cls, path: Path, image: Image.Image, traits: dict[str, object], white: float | None
+    ) -> Self:
+        stored = _read_stored(path, image)
+        samples = stored.samples
+        if samples.dtype.kind == "i":
+            raise Unreadable("signed pixels cannot be repaired; save it with 16 bits")
+        if image.mode in PALETTES:
+            is_grey = (samples[..., :3] == samples[..., :1]).all()
+            return cls(stored, None, traits, is_grey_palette=bool(is_grey))
+        gain = 65535 / white if white and samples.dtype == np.uint16 else 1.0
+        return cls(stored, image.info.get("transparency"), traits, gain)
+
     def colours(self) -> np.ndarray:
-        """(H, W, 1, 3 or 4): uint8, uint16, or floats in [0, 1]."""
+        """Return the 1, 3 or 4 colour channels, (H, W, C): uint8, uint16, or floats in [0, 1]."""
         count = 1 if self.is_grey_palette else self.stored.colours
         return _scaled(self.stored.samples[..., :count], self.gain)
 
     def write(self, colours: np.ndarray, target: Path) -> None:
-        """Opacity stays as it was, and so does the colour of whatever is wholly transparent."""
-        old, count, write, premultiplied = self.stored
-        samples, colours = old.copy(), _scaled(colours, 1 / self.gain)
-        samples[..., :count] = colours
-        if premultiplied:
-            np.minimum(colours, old[..., count : count + 1], out=samples[..., :count])
-        if self.transparent is not None:
-            samples[(samples == self.transparent).all(2), 0] ^= 1  # or it would turn clear
-            np.copyto(samples, old, where=(old == self.transparent).all(2, keepdims=True))
-        elif old.shape[2] > count and self.traits["transparency"]:
-            np.copyto(samples, old, where=old[..., count : count + 1] == 0)
+        """Write the file with these colours, and read it back to see that nothing was lost."""
+        samples = self._samples_with(_scaled(colours, 1 / self.gain))
         try:
-            write(samples, target)
-        except Exception as error:  # encoders raise many types on odd metadata
+            self.stored.write(samples, target)
+        except Exception as error:  # Encoders raise errors of many types on odd metadata.
             if isinstance(error, MemoryError | Unwritable) or getattr(error, "errno", None):
                 raise
             raise Unwritable(f"it cannot be written again ({error}); save it as PNG") from error
@@ -88,17 +90,32 @@ class Original(NamedTuple):
         if lost:
             raise Unwritable(f"its {lost[0]} cannot be written in its format; save it as PNG")
 
+    def _samples_with(self, colours: np.ndarray) -> np.ndarray:
+        """Return all the new samples. Opacity stays, and so do wholly transparent pixels."""
+        old, count = self.stored.samples, self.stored.colours
+        opacity = old[..., count : count + 1]
+        samples = old.copy()
+        samples[..., :count] = colours
+        if self.stored.premultiplied:
+            np.minimum(colours, opacity, out=samples[..., :count])
+        if self.transparent is not None:
+            # A pixel that has come to the transparent colour is moved off it by one level.
+            samples[(samples == self.transparent).all(2), 0] ^= 1
+            np.copyto(samples, old, where=(old == self.transparent).all(2, keepdims=True))
+        elif opacity.size and self.traits["transparency"]:
+            np.copyto(samples, old, where=opacity == 0)
+        return samples
 
-def read_stored(path: Path, image: Image.Image) -> Stored:
-    """`image` is the file as Pillow has opened it, not yet loaded."""
+
+def _read_stored(path: Path, image: Image.Image) -> Stored:
+    """Call the format's reader. `image` is the file as Pillow has opened it, not yet loaded."""
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise several_frames()
     if image.format in REFUSED:
         raise Unwritable(REFUSED[image.format])
     if written_mode(image) not in COLOURS and image.format != "TIFF":
         raise wrong_depth()
-    readers = {"JPEG": read_jpeg, "MPO": read_jpeg, "PNG": read_png, "TIFF": read_tiff}
-    return readers.get(str(image.format), read_other)(path, image)
+    return READERS.get(str(image.format), read_other)(path, image)
 
 
 def _traits(image: Image.Image, file: BinaryIO) -> dict[str, object]:
@@ -111,6 +128,7 @@ def _traits(image: Image.Image, file: BinaryIO) -> dict[str, object]:
 
 
 def _opened(file: BinaryIO, deep: bool) -> Image.Image:
+    """Open a file with Pillow. A `deep` one that only rkm's own decoder reads is Unwritable."""
     try:
         return pillow_image(file, ended=True)
     except Exception as error:

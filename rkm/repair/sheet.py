@@ -1,4 +1,4 @@
-"""One page of repaired images before and after, and of the others with their reasons."""
+"""The sheet: one page that shows repaired images before and after, and why the others were left."""
 
 import io
 from collections import defaultdict
@@ -9,50 +9,63 @@ from PIL import Image
 
 from rkm.io import decoding, pages
 from rkm.io.image_set import ImageSet
-from rkm.repair.fitting import SOUND
-from rkm.repair.folder import RepairResult, names_of, source_file
-from rkm.repair.record import SHEET, Entry, Record
+from rkm.repair.fitting import CLEAN
+from rkm.repair.folder import RepairResult, source_file
+from rkm.repair.record import SHEET, Entry, Record, result_names
 
-SHOWN, NAMED = 24, 50  # pairs, and names for each reason; so the page's size is bounded
-WHOLE, CLOSE_UP = 256, 128
+# These two limits bound the size of the page.
+MAX_PAIRS_SHOWN = 24
+MAX_NAMES_SHOWN = 50  # for each reason
+WHOLE_SIDE = 256
+CLOSE_UP_SIDE = 128
 
 
-def write_sheet(record: Record, pictures: ImageSet, outcomes: list[RepairResult]) -> None:
-    output, results, left = record.folder, names_of(pictures), defaultdict(list)
-    for name, outcome in zip(pictures.names, outcomes, strict=True):
-        if not outcome.repaired:
-            left[outcome.reason].append(name)
-    repaired = [row for row, outcome in enumerate(outcomes) if outcome.repaired]
-    repaired.sort(key=lambda row: -(outcomes[row].change or 0))
-    pairs, depth = [], pictures.bit_depth
-    for rank in np.linspace(0, len(repaired) - 1, min(SHOWN, len(repaired))).round().astype(int):
-        row = repaired[rank]
-        with source_file(pictures, row, output) as source:
-            views = zip(_views(source, depth), _views(output / results[row], depth), strict=True)
-        pairs.append((pictures.names[row], outcomes[row].reason, list(views)))
+def write_sheet(record: Record, images: ImageSet, results: list[RepairResult]) -> None:
+    left = defaultdict(list)
+    for name, result in zip(images.names, results, strict=True):
+        if not result.repaired:
+            left[result.reason].append(name)
+    clean = left.pop(CLEAN, [])
+    names = result_names(images)
+    pairs = []
+    for row in _shown_rows(results):
+        with source_file(images, row, record.folder) as source:
+            before = _views(source, images.bit_depth)
+        after = _views(record.folder / names[row], images.bit_depth)
+        views = list(zip(before, after, strict=True))
+        pairs.append((images.names[row], results[row].reason, views))
     html = pages.template("rkm.repair", "sheet.html").render(
-        total=len(outcomes),
-        repaired=len(repaired),
+        total=len(results),
+        repaired=sum(result.repaired for result in results),
         pairs=pairs,
-        sound=len(left.pop(SOUND, [])),
+        clean=len(clean),
         left=sorted(left.items(), key=lambda item: -len(item[1])),
-        named=NAMED,
+        named=MAX_NAMES_SHOWN,
     )
     with record.writing(SHEET, Entry()) as scratch:
         pages.write(scratch, html)
 
 
+def _shown_rows(results: list[RepairResult]) -> list[int]:
+    """Return some repaired rows, spread evenly from the largest change to the smallest."""
+    rows = [row for row, result in enumerate(results) if result.repaired]
+    rows.sort(key=lambda row: -(results[row].change or 0))
+    ranks = np.linspace(0, len(rows) - 1, min(MAX_PAIRS_SHOWN, len(rows)))
+    return [rows[rank] for rank in ranks.round().astype(int)]
+
+
 def _views(path: Path, bit_depth: int | None) -> list[str]:
-    """The whole picture and, since shrinking hides noise, the middle of it pixel for pixel."""
-    with decoding.own_limits(), decoding.decoded(path, bit_depth) as (picture, _, _):
-        if max(picture.size) <= CLOSE_UP:
-            return [_data_url(picture)]
-        left, top = (max(0, side - CLOSE_UP) // 2 for side in picture.size)
-        middle = picture.crop((left, top, left + CLOSE_UP, top + CLOSE_UP))
-        picture.thumbnail((WHOLE, WHOLE))
-        return [_data_url(picture), _data_url(middle)]
+    """Return the whole image and, since shrinking hides noise, its middle pixel for pixel."""
+    with decoding.own_limits(), decoding.decoded(path, bit_depth) as (image, _, _):
+        if max(image.size) <= CLOSE_UP_SIDE:
+            return [_data_url(image)]
+        left, top = (max(0, side - CLOSE_UP_SIDE) // 2 for side in image.size)
+        middle = image.crop((left, top, left + CLOSE_UP_SIDE, top + CLOSE_UP_SIDE))
+        image.thumbnail((WHOLE_SIDE, WHOLE_SIDE))
+        return [_data_url(image), _data_url(middle)]
 
 
-def _data_url(picture: Image.Image) -> str:
-    picture.save(file := io.BytesIO(), "PNG", icc_profile=None)
+def _data_url(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.save(file, "PNG", icc_profile=None)
     return pages.data_url(file)

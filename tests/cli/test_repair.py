@@ -5,9 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from rkm import Repairer, RobustGenRKM
+from rkm.io.decisions.finding import record_review
 from rkm.repair import network
 from rkm.training import loop
 from rkm.utils.errors import RKMError
@@ -46,13 +48,13 @@ def first(rkm, album, tiny_backbone, tmp_path_factory):
     return SimpleNamespace(folder=folder, output=output, result=result, clean=clean, reuse=reuse)
 
 
-def test_it_mends_the_noisy_images_and_says_why_it_left_the_others(first):
+def test_it_restores_the_noisy_images_and_says_why_it_left_the_others(first):
     assert set(images_in(first.output)) == {"02.png", ODD}
     before, after = (np.std(pixels(f / ODD) - first.clean) for f in (first.folder, first.output))
     assert after < 0.7 * before
     rows = table(first.output)
     assert len(rows) == 62
-    assert rows["00.png"]["reason"].endswith("which repair cannot mend")
+    assert rows["00.png"]["reason"].endswith("which repair cannot undo")
     assert rows["empty.jpg"]["reason"] == "unreadable: the file is empty"
     assert rows["10.png"]["reason"] == "sound"
     assert "Repaired 2 of 62 images" in first.result.output
@@ -91,14 +93,14 @@ def test_an_interrupted_run_goes_on_where_it_stopped(first, rkm, tmp_path, monke
         return rkm("repair", first.folder, "-o", tmp_path / name, *options, **more)
 
     repair("unbroken")
-    calls, mend, run_epoch = [], network.restore, loop.Trainer._run_epoch
+    calls, restore, run_epoch = [], network.restore, loop.Trainer._run_epoch
     monkeypatch.setattr(loop, "STORE_SPACING", 0)
     monkeypatch.setattr(loop.Trainer, "_run_epoch", tiring(run_epoch, 4))
-    monkeypatch.setattr(network, "restore", tiring(mend, 20))
+    monkeypatch.setattr(network, "restore", tiring(restore, 20))
     repair("out", succeeds=False)
     assert "Resuming after epoch 3" in repair("out", succeeds=False).output
     assert "61 of 62 images, 19 of them in an earlier run" in repair("out").output
-    assert (calls.count(run_epoch), calls.count(mend)) == (10 + 1, 61 + 1)
+    assert (calls.count(run_epoch), calls.count(restore)) == (10 + 1, 61 + 1)
     assert images_in(tmp_path / "out") == images_in(tmp_path / "unbroken")
 
 
@@ -109,6 +111,12 @@ def test_a_file_in_the_way_is_kept_and_named(first, rkm, tmp_path):
     assert "another file of its name" in table(tmp_path)["02.png"]["reason"]
 
 
+def test_a_result_goes_into_a_subfolder_that_is_there_already(few):
+    (few.output / "sub").mkdir(parents=True)
+    few.repair()
+    assert set(images_in(few.output)) == {"a.png", "sub/b.png"}
+
+
 def files_in(folder):
     paths = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
@@ -116,8 +124,9 @@ def files_in(folder):
 
 @pytest.fixture
 def few(first, rkm, tmp_path):
-    """Two noisy images and two sound ones, and a command that repairs them without learning."""
-    (folder := tmp_path / "photos").mkdir()
+    """Two noisy images and two clean ones, and a command that repairs them without learning."""
+    folder = tmp_path / "photos"
+    folder.mkdir()
     (folder / "sub").mkdir()
     for source, name in [("02.png", "a"), (ODD, "sub/b"), ("10.png", "c"), ("11.png", "d")]:
         shutil.copyfile(first.folder / source, folder / f"{name}.png")
@@ -176,7 +185,8 @@ def test_the_last_copy_of_a_photo_is_set_aside(few):
 def test_another_sets_results_survive(first, few, rkm, tmp_path, same_place):
     few.repair()
     before = files_in(few.output)
-    (other := few.folder if same_place else tmp_path / "other").mkdir(exist_ok=True)
+    other = few.folder if same_place else tmp_path / "other"
+    other.mkdir(exist_ok=True)
     for number, name in enumerate(images_in(few.folder)):
         (other / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(first.folder / f"{20 + number}.png", other / name)
@@ -213,9 +223,9 @@ def test_nothing_is_written_into_the_source(few, tmp_path, way):
     assert files_in(tmp_path) == before
 
 
-def test_nothing_is_written_into_the_teachers(first, few, rkm, album, tmp_path):
-    teachers = shutil.copytree(album[0], tmp_path / "sub")
-    command = "repair", few.folder, "-o", tmp_path, "--learn-from", teachers, *first.reuse[2:]
+def test_nothing_is_written_into_the_training_images(first, few, rkm, album, tmp_path):
+    training = shutil.copytree(album[0], tmp_path / "sub")
+    command = "repair", few.folder, "-o", tmp_path, "--learn-from", training, *first.reuse[2:]
     assert "within the input" in rkm(*command, succeeds=False).output
     few.repair(output=tmp_path, source=(few.folder / "sub"))
     assert (tmp_path / "b.png").is_file()
@@ -231,7 +241,7 @@ def test_python_adds_batches_to_one_folder_and_refuses_their_own(first, few, tin
         repairer.repair(paths, few.folder)
 
 
-def test_rejected_images_teach_nothing(album, tiny_backbone, tmp_path):
+def test_rejected_images_are_not_learnt_from(album, tiny_backbone, tmp_path):
     def learnt(paths, decisions=None):
         repairer = Repairer(steps=10, backbone=tiny_backbone, random_state=0)
         repairer.fit(paths, decisions=decisions).save(tmp_path / "saved")
@@ -255,8 +265,9 @@ def test_new_decisions_make_the_command_learn_again(first, rkm, tmp_path):
     assert Repairer.load(saved).n_sound_ <= before - 5
 
 
-def test_one_photo_needs_teachers_and_keeps_its_form(first, rkm, album, tmp_path):
-    (folder := tmp_path / "one").mkdir()
+def test_one_photo_needs_training_images_and_keeps_its_form(first, rkm, album, tmp_path):
+    folder = tmp_path / "one"
+    folder.mkdir()
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "a maker"
     Image.open(first.folder / ODD).crop((0, 0, 61, 50)).save(folder / "a.JPG", exif=exif)
@@ -271,11 +282,94 @@ def test_python_gives_what_the_command_gives(first, tiny_backbone, tmp_path):
     repairer = Repairer.load(first.reuse[1]).set_params(backbone=tiny_backbone)
     found = repairer.repair(first.folder, tmp_path)
     assert images_in(tmp_path) == images_in(first.output)
+    assert table(tmp_path) == table(first.output)
     assert sum(found["repaired"]) == 2
     given = np.asarray(Image.open(first.folder / ODD).convert("RGBA"))[None]
-    (mended,) = repairer.transform(given)
-    assert abs(mended[..., :3] * 255 - pixels(tmp_path / ODD)).max() <= 0.501
-    assert (mended[..., 3] == 1).all()
+    (restored,) = repairer.transform(given)
+    assert abs(restored[..., :3] * 255 - pixels(tmp_path / ODD)).max() <= 0.501
+    assert (restored[..., 3] == 1).all()
+
+
+def test_python_with_its_defaults_writes_the_commands_very_files(few, rkm, album, tiny_backbone):
+    """Both find the review of the training images by themselves."""
+    root = few.folder.parent
+    training = shutil.copytree(album[0], root / "training")
+    rows = "".join(f"{number}.png,reject\n" for number in range(20, 30))
+    (root / "chosen.csv").write_text(f"path,decision\n{rows}")
+    record_review(training, root / "chosen.csv")
+    options = "--learn-from", training, "--steps", 10, "--every", "--backbone", tiny_backbone
+    assert "10 rejected" in rkm("repair", few.folder, "-o", few.output, *options).output
+    repairer = Repairer(steps=10, backbone=tiny_backbone)
+    repairer.fit_repair(few.folder, root / "python", learn_from=training, every=True)
+    assert files_in(root / "python") == files_in(few.output)
+    repairer.fit(training).save(root / "saved")
+    assert (root / "saved").read_bytes() == (few.output / "repair.safetensors").read_bytes()
+    assert repairer.n_sound_ < repairer.fit(training, decisions=[]).n_sound_
+
+
+def test_python_protects_another_sets_table_until_it_is_forced(first, few, tiny_backbone):
+    shutil.copytree(first.output, few.output)
+    repairer = Repairer.load(first.reuse[1]).set_params(backbone=tiny_backbone)
+    with pytest.raises(RKMError, match=r"repair\.csv belongs to other images.*force=True"):
+        repairer.repair(few.folder, few.output)
+    assert files_in(few.output) == files_in(first.output)
+    repairer.repair(few.folder, few.output, force=True)
+    assert len(table(few.output)) == 4
+
+
+@pytest.mark.parametrize("kind", ["image", "input", "link"])
+def test_force_destroys_no_image_no_input_and_nothing_behind_a_link(first, few, tmp_path, kind):
+    few.output.mkdir()
+    path = tmp_path / "notes.txt" if kind == "link" else few.output / "repair.csv"
+    shutil.copyfile(few.folder / "a.png" if kind == "image" else first.reuse[1], path)
+    before = path.read_bytes()
+    if kind == "link":
+        (few.output / "repair.csv").symlink_to(path)
+        few.repair("--force")
+    else:
+        options = ["--repairer", path] if kind == "input" else []
+        assert f"is an {kind}" in few.repair("--force", *options, succeeds=False).output
+    assert path.read_bytes() == before
+
+
+def test_a_record_that_a_kill_cut_short_still_vouches_for_the_other_files(few):
+    few.repair("--every")
+    record = few.output / ".rkm-repair.jsonl"
+    record.write_bytes(record.read_bytes()[:-40])
+    few.repair()
+    assert set(images_in(few.output)) == {"a.png", "sub/b.png"}
+
+
+def test_every_source_gives_the_same_pixels(first, few, tmp_path):
+    repairer = Repairer.load(first.reuse[1])
+    paths = sorted(few.folder.rglob("*.png"))
+    opened = [Image.fromarray(pixels(path).astype(np.uint8)) for path in paths]
+    array = np.stack(opened)
+    dataset = torch.utils.data.TensorDataset(torch.from_numpy(array).permute(0, 3, 1, 2))
+    expected = repairer.transform(array)
+    for number, source in enumerate([few.folder, paths, opened, dataset]):
+        assert np.array_equal(repairer.transform(source), expected)
+        repairer.repair(source, tmp_path / str(number), every=True)
+        written = [pixels(path) for path in sorted((tmp_path / str(number)).rglob("*.png"))]
+        assert abs(np.array(written) - 255 * expected).max() <= 0.501
+    mixed = repairer.transform([opened[0], opened[1].convert("L").crop((0, 0, 30, 20))])
+    assert [image.shape for image in mixed] == [array[0].shape, (20, 30)]
+    with pytest.raises(RKMError, match=r"empty\.jpg is unreadable: the file is empty"):
+        repairer.transform([first.folder / "empty.jpg"])
+
+
+def test_a_data_set_gives_the_fit_of_its_array(tiny_backbone):
+    array = np.stack(crops(8))
+    dataset = torch.utils.data.TensorDataset(torch.from_numpy(array).permute(0, 3, 1, 2))
+    with pytest.warns(UserWarning, match="8 images cannot be scanned"):
+        fits = [Repairer(steps=10, backbone=tiny_backbone).fit(x) for x in (array, dataset)]
+    assert np.array_equal(*(repairer.transform(array[:1]) for repairer in fits))
+
+
+@pytest.mark.parametrize("setting", [{"steps": 0}, {"precision": "half"}, {"random_state": -1}])
+def test_a_wrong_parameter_is_named_before_any_image_is_read(setting, tmp_path):
+    with pytest.raises(RKMError, match=f"{next(iter(setting))}=.* is not valid"):
+        Repairer(**setting).fit(tmp_path / "absent")
 
 
 def test_wrong_requests_are_refused_before_any_work(first, rkm, study, tmp_path):
@@ -290,14 +384,15 @@ def test_wrong_requests_are_refused_before_any_work(first, rkm, study, tmp_path)
         RobustGenRKM.load(first.reuse[1])
 
 
+@pytest.mark.usefixtures("few_corruptions")
 @pytest.mark.parametrize("fault", ["noise", "blocks"])
-def test_a_set_with_one_fault_throughout_teaches_nothing(fault, tiny_backbone, tmp_path):
+def test_a_set_with_one_fault_throughout_is_not_learnt_from(fault, tiny_backbone, tmp_path):
     rng = np.random.default_rng(0)
     for row, crop in enumerate(crops(40)):
         if fault == "noise":
             crop = (crop + rng.normal(0, 25, crop.shape)).clip(0, 255).astype(np.uint8)
         Image.fromarray(crop).save(tmp_path / f"{row}.jpg", quality=95 if fault == "noise" else 10)
-    with pytest.raises(RKMError, match="--learn-from"):
+    with pytest.raises(RKMError, match=r"too few clean images.*learn_from"):
         Repairer(steps=10, backbone=tiny_backbone).fit(tmp_path)
 
 
@@ -305,6 +400,7 @@ def test_denoise_points_here_when_it_has_to_shrink(rkm, study, album, tmp_path):
     def says(folder, name):
         return "rkm repair" in rkm("denoise", study.model, folder, "-o", tmp_path / name).output
 
-    (small := Path(tmp_path, "small")).mkdir()
+    small = Path(tmp_path, "small")
+    small.mkdir()
     Image.new("L", (8, 8)).save(small / "a.png")
     assert (says(album[0], "a"), says(small, "b")) == (True, False)

@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from rkm.repair.main_formats import Unwritable
 from rkm.repair.rewriting import Original
+from rkm.repair.stored_pixels import Unwritable
 from tests.io import icc
 from tests.io.encodings import chunk, exif, pillow, png, tiff
 from tests.io.test_profiles import bmp
@@ -31,7 +31,8 @@ def rewritten(folder, content):
 
 
 def saved(kind, **options):
-    IMAGE.save(file := io.BytesIO(), kind, **options)
+    file = io.BytesIO()
+    IMAGE.save(file, kind, **options)
     return file.getvalue()
 
 
@@ -103,7 +104,8 @@ def jpeg_with_a_makers_preview():
 
 
 def pyramid():
-    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
         writer.write(PHOTO, subifds=1)
         writer.write(PHOTO[::2, ::2], subfiletype=1)
     return file.getvalue()
@@ -112,7 +114,8 @@ def pyramid():
 def avif_with_depth():
     clear = IMAGE.copy()
     clear.putalpha(IMAGE.convert("L"))
-    clear.save(file := io.BytesIO(), "AVIF")
+    file = io.BytesIO()
+    clear.save(file, "AVIF")
     return file.getvalue().replace(b"auxiliary:alpha", b"auxiliary:depth")
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 
 from rkm.io.formats.errors import Unreadable
-from rkm.repair.main_formats import Unwritable
 from rkm.repair.rewriting import Original
+from rkm.repair.stored_pixels import Unwritable
 from tests.io import icc
 from tests.io.encodings import chunk, png
 from tests.io.test_profiles import COLOUR_ONLY, WRITERS, shown
@@ -28,7 +28,7 @@ def halved(source):
     return target
 
 
-def picture(mode):
+def photo_in(mode):
     image = Image.fromarray(PHOTO).convert(mode)
     if mode.endswith("A"):
         image.putalpha(Image.linear_gradient("L").resize(image.size).point(lambda v: max(v, 1)))
@@ -58,7 +58,8 @@ def values(path):
     ],
 )
 def test_only_the_colours_change(tmp_path, suffix, mode, options, error):
-    picture(mode).save(source := tmp_path / f"a.{suffix}", **options)
+    source = tmp_path / f"a.{suffix}"
+    photo_in(mode).save(source, **options)
     target = halved(source)
     old, new, count = values(source), values(target), len(mode.removesuffix("A"))
     assert np.abs(new[..., :count] - old[..., :count] // 2).mean() <= error
@@ -74,10 +75,11 @@ def test_metadata_and_orientation_stay(tmp_path, suffix, orientation):
     exif.update({ExifTags.Base.Orientation: orientation, ExifTags.Base.Artist: "A photographer"})
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: "2020:01:02 03:04:05"}
     exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSLatitudeRef: "N"}
-    (text := PngImagePlugin.PngInfo()).add_itxt("Title", "Été")
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("Title", "Été")
     extras = {"icc_profile": PROFILE, "xmp": XMP, "dpi": (300, 300), "comment": b"kept"}
     source = tmp_path / f"a.{suffix}"
-    picture("RGB").save(source, exif=exif.tobytes(), pnginfo=text, **extras)
+    photo_in("RGB").save(source, exif=exif.tobytes(), pnginfo=text, **extras)
     target = halved(source)
     assert np.abs(values(target) - values(source) // 2).mean() < 3
     with Image.open(source) as before, Image.open(target) as after:
@@ -92,7 +94,8 @@ def test_metadata_and_orientation_stay(tmp_path, suffix, orientation):
 
 
 def test_a_jpeg_keeps_segments_that_pillow_does_not_know(tmp_path):
-    picture("RGB").save(source := tmp_path / "a.jpg")
+    source = tmp_path / "a.jpg"
+    photo_in("RGB").save(source)
     data, caption = source.read_bytes(), b"\xff\xed\x00\x0aCaption!"
     source.write_bytes(data[:20] + caption + data[20:])
     assert halved(source).read_bytes().startswith(data[:20] + caption)
@@ -101,9 +104,8 @@ def test_a_jpeg_keeps_segments_that_pillow_does_not_know(tmp_path):
 @given(st.sampled_from([1, 2, 3, 4]), st.integers(1, 9), st.integers(1, 9), st.integers(0, 99))
 def test_a_deep_png_keeps_all_its_bits(tmp_path_factory, channels, height, width, seed):
     samples = np.random.default_rng(seed).integers(1, 2**16, (height, width, channels), np.uint16)
-    (source := tmp_path_factory.mktemp("deep") / "a.png").write_bytes(
-        imagecodecs.png_encode(samples)
-    )
+    source = tmp_path_factory.mktemp("deep") / "a.png"
+    source.write_bytes(imagecodecs.png_encode(samples))
     samples[..., : 1 if channels < 3 else 3] //= 2
     result = imagecodecs.png_decode(halved(source).read_bytes())
     assert np.array_equal(result.reshape(samples.shape), samples)
@@ -132,22 +134,25 @@ def test_a_deep_tiff_keeps_all_its_bits_and_tags(tmp_path, options):
 )
 def test_deep_grey_stays_deep(tmp_path, suffix, dtype):
     grey = (PHOTO[..., 0] * (1 / 255 if dtype == "f4" else 256.0)).astype(dtype)
-    Image.fromarray(grey).save(source := tmp_path / f"a.{suffix}")
+    source = tmp_path / f"a.{suffix}"
+    Image.fromarray(grey).save(source)
     assert np.array_equal(values(halved(source))[..., 0], (grey / 2).astype(dtype))
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "tga"])
 @pytest.mark.parametrize("entries", [4, 200])
 def test_a_dithered_image_gets_every_colour_of_its_repair(tmp_path, suffix, entries):
-    source, smooth = tmp_path / f"a.{suffix}", picture("RGB")
+    source, smooth = tmp_path / f"a.{suffix}", photo_in("RGB")
     smooth.quantize(palette=smooth.quantize(entries)).save(source)
-    Original.read(source).write(PHOTO, target := tmp_path / f"b.{suffix}")
+    target = tmp_path / f"b.{suffix}"
+    Original.read(source).write(PHOTO, target)
     assert np.array_equal(values(target), PHOTO)
 
 
 def test_a_palettes_transparency_and_background_stay(tmp_path):
-    image = picture("RGB").quantize(16)
-    image.save(source := tmp_path / "a.png", transparency=bytes([0, 99]))
+    image = photo_in("RGB").quantize(16)
+    source = tmp_path / "a.png"
+    image.save(source, transparency=bytes([0, 99]))
     data = source.read_bytes()
     start = data.index(b"IDAT") - 4
     source.write_bytes(data[:start] + chunk(b"bKGD", b"\5") + data[start:])
@@ -161,7 +166,8 @@ def test_a_palettes_transparency_and_background_stay(tmp_path):
 
 
 def test_a_palette_of_greys_stays_grey(tmp_path):
-    picture("L").convert("RGB").quantize(8).save(source := tmp_path / "a.png")
+    source = tmp_path / "a.png"
+    photo_in("L").convert("RGB").quantize(8).save(source)
     assert Original.read(source).colours().shape[2] == 1
     assert np.ptp(values(halved(source)), axis=2).max() == 0
 
@@ -182,28 +188,32 @@ def test_a_palette_of_greys_stays_grey(tmp_path):
 )
 def test_unchanged_colours_look_the_same_under_the_files_profile(tmp_path, name):
     content = (WRITERS | COLOUR_ONLY)[name](PHOTO, icc.rgb(1.5))
-    (source := tmp_path / "source").write_bytes(content)
+    source = tmp_path / "source"
+    source.write_bytes(content)
     original = Original.read(source)
-    original.write(original.colours(), target := tmp_path / "target")
+    target = tmp_path / "target"
+    original.write(original.colours(), target)
     assert abs(shown(tmp_path, target.read_bytes()) - shown(tmp_path, content)).mean() < 4
 
 
-def test_a_dark_png_with_significant_bits_is_mended_as_dark(tmp_path):
+def test_a_dark_png_with_significant_bits_is_restored_as_dark(tmp_path):
     samples = PHOTO.astype(np.uint16) * 40
-    (source := tmp_path / "a.png").write_bytes(png(samples, chunk(b"sBIT", b"\x0e" * 3)))
+    source = tmp_path / "a.png"
+    source.write_bytes(png(samples, chunk(b"sBIT", b"\x0e" * 3)))
     assert np.array_equal(Original.read(source, 14).colours(), samples)
 
 
 def test_a_transparent_colour_covers_the_same_pixels(tmp_path):
     grey = np.arange(64, dtype=np.uint8).reshape(8, 8)
-    Image.fromarray(grey).save(source := tmp_path / "a.png", transparency=10)
+    source = tmp_path / "a.png"
+    Image.fromarray(grey).save(source, transparency=10)
     assert np.array_equal(
         np.array(Image.open(halved(source)).convert("LA"))[..., 1] == 0, grey == 10
     )
 
 
 def test_what_would_be_lost_is_refused(tmp_path):
-    image, deep = picture("RGB"), PHOTO.astype(np.uint16) * 4
+    image, deep = photo_in("RGB"), PHOTO.astype(np.uint16) * 4
     image.save(tmp_path / "film.gif", save_all=True, append_images=[ImageOps.invert(image)])
     image.save(tmp_path / "pages.tif", save_all=True, append_images=[image])
     image.convert("1").save(tmp_path / "bits.png")
@@ -216,9 +226,10 @@ def test_what_would_be_lost_is_refused(tmp_path):
             halved(source)
 
 
-def test_12_bit_data_is_mended_at_its_brightness_and_stays_on_its_scale(tmp_path):
+def test_12_bit_data_is_restored_at_its_brightness_and_stays_on_its_scale(tmp_path):
     values = PHOTO.astype(np.uint16) * 16
-    (source := tmp_path / "a.png").write_bytes(imagecodecs.png_encode(values))
+    source = tmp_path / "a.png"
+    source.write_bytes(imagecodecs.png_encode(values))
     original = Original.read(source, 12)
     assert abs(original.colours() / 65535 - values / 4095).max() < 1e-4
     original.write(original.colours(), tmp_path / "b.png")
@@ -226,16 +237,19 @@ def test_12_bit_data_is_mended_at_its_brightness_and_stays_on_its_scale(tmp_path
 
 
 def test_a_file_that_a_viewer_would_show_is_rewritten_or_left_for_a_true_reason(tmp_path):
-    picture("RGB").save(source := tmp_path / "a.jpg")
+    source = tmp_path / "a.jpg"
+    photo_in("RGB").save(source)
     whole = Original.read(source).colours()
     source.write_bytes(source.read_bytes()[:-2])
     assert np.array_equal(Original.read(source).colours(), whole)
-    tifffile.imwrite(source := tmp_path / "a.tif", PHOTO / np.float32(255), photometric="rgb")
+    source = tmp_path / "a.tif"
+    tifffile.imwrite(source, PHOTO / np.float32(255), photometric="rgb")
     with pytest.raises(Unwritable, match="kind of TIFF"):
         Original.read(source)
 
 
 def test_floats_beyond_the_range_are_not_clipped(tmp_path):
-    Image.fromarray(PHOTO[..., 0].astype("f4")).save(source := tmp_path / "a.tif")
+    source = tmp_path / "a.tif"
+    Image.fromarray(PHOTO[..., 0].astype("f4")).save(source)
     with pytest.raises(Unreadable, match="0–1"):
         Original.read(source)

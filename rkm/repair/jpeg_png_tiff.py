@@ -1,12 +1,16 @@
-"""A file's samples as they are stored, and the error for a file that cannot be written again."""
+"""The readers of JPEG, PNG and TIFF for repair, which take a file apart and put it together again.
+
+Each returns a `Stored`, whose writer codes the new pixels and carries all other parts over as they
+are. In each, `image` is the file as Pillow has opened it.
+"""
 
 import io
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -16,64 +20,28 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from rkm.io.formats.containers import END_OF_IMAGE, JPEG, PNG, bare_png, jpeg_segments, png_chunks
+from rkm.repair.stored_pixels import (
+    QUALITY,
+    Stored,
+    Unwritable,
+    encoded,
+    several_frames,
+    would_lose,
+    written_mode,
+    wrong_depth,
+)
 
-QUALITY = 96  # for lossy formats; the file's own would bring its damage back
-COLOURS = {"L": 1, "LA": 1, "I": 1, "I;16": 1, "F": 1, "RGB": 3, "RGBA": 3, "CMYK": 4}
-PALETTES = ("P", "PA")
-
-
-class Unwritable(Exception):
-    """A file that would lose something if it were written again. The message says what."""
-
-
-class Stored(NamedTuple):
-    samples: np.ndarray  # (H, W, channels)
-    colours: int  # the leading channels; any others are opacity
-    write: Callable[[np.ndarray, Path], object]
-    premultiplied: bool = False
-
-    @classmethod
-    def of(cls, image: Image.Image, write: Callable[[np.ndarray, Path], object]) -> "Stored":
-        samples = np.atleast_3d(np.asarray(image))
-        samples = samples.astype(np.uint16) if image.mode == "I" else samples
-        return cls(samples, COLOURS[image.mode], write)
-
-
-def written_mode(image: Image.Image) -> str:
-    """A palette gives way to full colour. Its few colours would show the repair as bands."""
-    if image.mode not in PALETTES:
-        return image.mode
-    return "RGBA" if image.has_transparency_data else "RGB"
-
-
-def encoded(samples: np.ndarray, mode: str, kind: str, **options: Any) -> bytes:
-    samples = samples.astype(np.int32) if mode == "I" else samples
-    image = Image.frombytes(mode, (samples.shape[1], samples.shape[0]), samples.tobytes())
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
-
-
-def would_lose(what: str) -> Unwritable:
-    return Unwritable(f"it carries {what}, which a new file could not keep; repair a plain copy")
-
-
-def wrong_depth() -> Unwritable:
-    return Unwritable("its bit depth cannot be written; save it as PNG or TIFF of 8 or 16 bits")
-
-
-def several_frames() -> Unwritable:
-    return Unwritable("it has several frames or pages; save them as single images")
-
-
+# These are markers of JPEG segments. Those from APP0 to COMMENT hold metadata.
 APP0, APP1, APP2, APP11, APP14, COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xEE, 0xFE
-MP_ENTRIES = 0xB002  # the tag of the list of images, with 16 bytes for each
-TAIL = 64  # bytes at the end of a file, in which a trailer may give its own position
+MP_ENTRIES = 0xB002  # In an MPF index, this tag lists the file's images, with 16 bytes for each.
+TAIL = 64  # Within this many bytes of a file's end, a trailer may give its own position.
 
 
 def read_jpeg(path: Path, image: Image.Image) -> Stored:
     data = path.read_bytes()
     segments = list(jpeg_segments(data))
     end = segments[-1][2] if segments[-1][0] == END_OF_IMAGE else len(data)
+    # Adobe's segment says how the old pixels were coded, so the encoder writes its own.
     metadata = [
         (start, data[start:stop])
         for marker, start, stop in segments
@@ -86,6 +54,7 @@ def read_jpeg(path: Path, image: Image.Image) -> Stored:
 
     def write(samples: np.ndarray, target: Path) -> None:
         coded = encoded(samples, image.mode, "JPEG", quality=QUALITY, subsampling=0)
+        # The encoder's JFIF segment gives way to the old file's metadata.
         own_header = 2 + int.from_bytes(coded[4:6]) if coded[3] == APP0 else 0
         body = coded[2 + own_header :]
         new_end = 2 + sum(len(segment) for _, segment in metadata) + len(body)
@@ -102,18 +71,22 @@ def read_jpeg(path: Path, image: Image.Image) -> Stored:
 
 
 def _is(segment: bytes, marker: int, name: bytes) -> bool:
+    """Return whether a JPEG segment has this marker, and content that starts with this name."""
     return segment[1] == marker and segment.startswith(name, 4)
 
 
 def _moved_index(index: bytes, size: int, shift: int) -> bytes:
-    """Give the main image its new size, and shift the offsets of the images after it."""
-    moved, order = bytearray(index), "<" if index.startswith(b"II") else ">"
+    """Return an MPF index with the main image's new size, and the later images' new offsets."""
+    moved = bytearray(index)
+    order = "<" if index.startswith(b"II") else ">"
     try:
         (directory,) = struct.unpack_from(f"{order}I", index, 4)
         (count,) = struct.unpack_from(f"{order}H", index, directory)
         for place in range(directory + 2, directory + 2 + 12 * count, 12):
             tag, _, length, first = struct.unpack_from(f"{order}HHII", index, place)
-            for entry in range(first, first + length, 16) if tag == MP_ENTRIES else ():
+            if tag != MP_ENTRIES:
+                continue
+            for entry in range(first, first + length, 16):
                 old_size, offset = struct.unpack_from(f"{order}II", index, entry + 4)
                 if entry == first:
                     struct.pack_into(f"{order}I", moved, entry + 4, size)
@@ -135,15 +108,16 @@ def _has_fixed_pointer(data: bytes, end: int, metadata: list[tuple[int, bytes]])
         return False
     places = {end, len(data) - len(trailer.lstrip(b"\0"))}
     places |= {end + found.start() for found in re.finditer(JPEG + rb"[\xdb\xe0\xe1]", trailer)}
-    searched = [(0, trailer[-TAIL:])]
+    # In XMP, a number that is also a distance from the file's end is a length, which stays true.
+    from_front = places - {len(data) - place for place in places}
+    searched = [(0, trailer[-TAIL:])]  # Each part comes with the position that it counts from.
     for start, segment in metadata:
         if _is(segment, APP1, b"Exif"):
             searched += [(0, segment), (start + 10, segment)]
-        elif _is(segment, APP1, b"http://ns.adobe.com/xap/") and any(
-            re.search(rb"""(Length|Offset|Size)(=["']|>)%d\b""" % place, segment)
-            for place in places - {len(data) - place for place in places}
-        ):
-            return True
+        elif _is(segment, APP1, b"http://ns.adobe.com/xap/"):
+            patterns = (rb"""(Length|Offset|Size)(=["']|>)%d\b""" % place for place in from_front)
+            if any(re.search(pattern, segment) for pattern in patterns):
+                return True
     return any(
         struct.pack(f"{order}I", place - base) in content
         for base, content in searched
@@ -152,10 +126,10 @@ def _has_fixed_pointer(data: bytes, end: int, metadata: list[tuple[int, bytes]])
     )
 
 
-CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type
+CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # by PNG's colour type
 OF_THE_PALETTE = {b"PLTE", b"tRNS", b"hIST", b"sBIT"}
-OF_THE_CODING = {b"iDOT"}  # Apple's offsets into the old pixels
-# A capital last letter says that a chunk depends on the pixels. These hold for the new ones too.
+OF_THE_CODING = {b"iDOT"}  # Apple's chunk holds offsets into the old pixels.
+# A capital last letter says that a chunk depends on the pixels. These stay true of the new ones.
 STILL_TRUE = {b"IHDR", b"IDAT", b"IEND", b"bKGD", b"sPLT", b"tIME", b"acTL", b"fcTL"}
 STILL_TRUE |= {b"cHRM", b"gAMA", b"iCCP", b"sRGB", b"cICP", b"mDCV", b"cLLI"}
 STILL_TRUE |= {b"pCAL", b"sCAL", b"sTER", *OF_THE_PALETTE}
@@ -179,10 +153,12 @@ def read_png(path: Path, image: Image.Image) -> Stored:
     def write(samples: np.ndarray, target: Path) -> None:
         new: dict[bytes, list[bytes]] = {b"IHDR": [], b"IDAT": []}
         for name, chunk in png_chunks(bytes(imagecodecs.png_encode(samples))):
-            new.get(name, []).append(chunk)
+            if name in new:
+                new[name].append(chunk)
         parts = [PNG]
         for name, chunk in chunks:
             if name in new:
+                # All the new chunks of this name take the place of the first old one.
                 parts += new[name]
                 new[name] = []
             elif name not in OF_THE_CODING:
@@ -197,8 +173,9 @@ def read_png(path: Path, image: Image.Image) -> Stored:
 
 
 def _without_palette(chunks: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    """The background, which was an entry of the palette, becomes that entry's colour."""
-    palette, kept = dict(chunks)[b"PLTE"][8:-4], []
+    """Drop the palette's chunks. The background, which was an entry of it, becomes a colour."""
+    palette = dict(chunks)[b"PLTE"][8:-4]
+    kept = []
     for name, chunk in chunks:
         if name == b"bKGD":
             colour = palette[3 * chunk[8] :][:3].ljust(3, b"\0")
@@ -211,42 +188,46 @@ def _without_palette(chunks: list[tuple[bytes, bytes]]) -> list[tuple[bytes, byt
 
 LOSSLESS = {"NONE", "LZW", "PACKBITS", "DEFLATE", "ADOBE_DEFLATE", "LZMA", "ZSTD"}
 TIFF_COLOURS = {"MINISBLACK": 1, "MINISWHITE": 1, "RGB": 3, "SEPARATED": 4}
-# The tags that say how the samples are laid out and coded. All others are carried over.
+# These TIFF tags say how the samples are laid out and coded. All others are carried over.
 LAYOUT = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325}
 LAYOUT |= {338, 339, 347, *range(512, 533)}
+# These tags cannot be carried over, so a file that has one is refused.
 TIED_TO_THE_FILE = {
     330: "further images, such as a pyramid",
     37500: "a maker's note, with positions in the old file",
     37724: "Photoshop's layers",
     52545: "signed content credentials",
 }
-PADDING = 16  # bytes that may follow the last part of a file, for alignment
+PADDING = 16  # This many bytes may follow the last part of a file, for alignment.
 
 
 def read_tiff(path: Path, image: Image.Image) -> Stored:
     with tifffile.TiffFile(path) as file:
         page, order = file.pages.first, file.byteorder
         samples = np.atleast_3d(page.asarray())
-        if file.series[0].size > page.size:  # ImageJ gives a large stack a single directory
+        if file.series[0].size > page.size:  # ImageJ gives a large stack a single directory.
             raise several_frames()
     if page.axes == "SYX":
         samples = samples.transpose(1, 2, 0)
-    meaning, coding = PHOTOMETRIC(page.photometric), COMPRESSION(page.compression).name
+    meaning = PHOTOMETRIC(page.photometric)
+    coding = COMPRESSION(page.compression).name
     if meaning == PHOTOMETRIC.PALETTE:
         palette = np.array(image.getpalette(), np.uint8).reshape(-1, 3)
         colours = palette.take(samples[..., 0].astype(np.uint8), axis=0, mode="clip")
-        samples, meaning = np.dstack([colours, samples[..., 1:].astype(np.uint8)]), PHOTOMETRIC.RGB
+        samples = np.dstack([colours, samples[..., 1:].astype(np.uint8)])
+        meaning = PHOTOMETRIC.RGB
     elif page.bitspersample != 8 * samples.itemsize:
         raise wrong_depth()
     if (meaning, coding) == (PHOTOMETRIC.YCBCR, "JPEG"):
-        meaning = PHOTOMETRIC.RGB  # as it is decoded
+        meaning = PHOTOMETRIC.RGB  # The JPEG decoder has converted it.
     if meaning.name not in TIFF_COLOURS:
         raise Unwritable(f"its colours are stored as {meaning.name}; convert it to RGB")
     _check_carried(path, page)
 
     def write(samples: np.ndarray, target: Path) -> None:
+        coded = io.BytesIO()
         tifffile.imwrite(
-            coded := io.BytesIO(),
+            coded,
             samples if samples.shape[2] > 1 else samples[..., 0],
             byteorder=order,
             photometric=meaning,
@@ -254,10 +235,11 @@ def read_tiff(path: Path, image: Image.Image) -> Stored:
             extrasamples=page.extrasamples or None,
             compression=COMPRESSION[coding if coding in LOSSLESS else "ADOBE_DEFLATE"],
         )
-        new, old = tifftools.read_tiff(coded), tifftools.read_tiff(path)["ifds"][0]["tags"]
+        new = tifftools.read_tiff(coded)
+        old_tags = tifftools.read_tiff(path)["ifds"][0]["tags"]
         first = new["ifds"][0]
         first["tags"] = {code: tag for code, tag in first["tags"].items() if code in LAYOUT}
-        first["tags"] |= {code: tag for code, tag in old.items() if code not in LAYOUT}
+        first["tags"] |= {code: tag for code, tag in old_tags.items() if code not in LAYOUT}
         tifftools.write_tiff(new, target)
 
     premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
@@ -265,6 +247,7 @@ def read_tiff(path: Path, image: Image.Image) -> Stored:
 
 
 def _check_carried(path: Path, page: Any) -> None:
+    """Refuse a TIFF with a tag that cannot be carried over, or with data after its last part."""
     ends = [sum(part) for part in zip(page.dataoffsets, page.databytecounts, strict=True)]
     for directory in _directories(tifftools.read_tiff(path)["ifds"]):
         tags, big = directory["tags"], directory["bigtiff"]
@@ -281,6 +264,7 @@ def _check_carried(path: Path, page: Any) -> None:
 
 
 def _directories(directories: list[Any]) -> Iterator[Any]:
+    """Yield these TIFF directories, and all that their tags lead to, such as that of the EXIF."""
     for directory in directories:
         yield directory
         for tag in directory["tags"].values():
