@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import pytest
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from rkm import MultiViewGenRKM, PrimalAttention, Repairer, RobustGenRKM, machines
 from rkm.cli import main
+from rkm.utils.errors import RKMError
 from tests import release2
 from tests.release2 import BACKBONE, FOLDER
 
@@ -41,6 +43,29 @@ def test_a_model_that_used_the_scan(tmp_path):
     for model in as_stored_and_saved_again(RobustGenRKM, "format2", tmp_path):
         model.set_params(backbone=BACKBONE)
         assert_as_recorded(release2.ask_model(model, resized, originals=paths), "format2")
+
+
+def test_a_model_with_plugins_opens_after_the_changelogs_step(tmp_path, monkeypatch):
+    stored = FOLDER / "plugins.safetensors"
+    monkeypatch.delenv("RKM_PLUGINS", raising=False)
+    monkeypatch.setattr("rkm.utils.plugins._chosen_folder", None)
+    with pytest.raises(RKMError, match=r"plugins/models/absolute\.py.*RKM_PLUGINS.*changelog"):
+        RobustGenRKM.load(stored)
+
+    # The files are moved to the user's project, and that folder is chosen.
+    files = [tmp_path / "plugins/models/absolute.py", tmp_path / "plugins/schemes/residual.py"]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        shutil.copy(FOLDER / f"{file.stem}.txt", file)
+    monkeypatch.setenv("RKM_PLUGINS", str(tmp_path / "plugins"))
+    with pytest.raises(RKMError, match=r"absolute\.py imports .* Import from rkm\.extend"):
+        RobustGenRKM.load(stored)
+
+    # All that they import from rkm now comes from rkm.extend.
+    for file in files:
+        file.write_text(re.sub(r"from rkm\.\S+ import", "from rkm.extend import", file.read_text()))
+    for model in as_stored_and_saved_again(RobustGenRKM, "plugins", tmp_path):
+        assert_as_recorded(release2.ask_model(model, release2.digits(slice(500, 511))), "plugins")
 
 
 def test_a_multiview_model(tmp_path):

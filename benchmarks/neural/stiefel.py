@@ -20,7 +20,7 @@ from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.building import VARIANTS, build_for, resolve_variant
 from rkm.genrkm.models.inference import decode, encode
 from rkm.genrkm.models.stiefel import StiefelRKM
-from rkm.genrkm.outliers.model_detector import Criteria
+from rkm.genrkm.outliers.fitting import Criteria
 from rkm.genrkm.trained import Trained, train
 from rkm.io.pixels import to_bytes
 from rkm.training.loop import Schedule

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from benchmarks.quality.cases import Dirty
 from rkm import RobustGenRKM
 from rkm.genrkm import fitting
-from rkm.genrkm.outliers.model_detector import Criteria, DetectorFitter
+from rkm.genrkm.outliers.fitting import Criteria, DetectorFitter
 from rkm.genrkm.trained import train
 
 
@@ -35,8 +35,8 @@ def _on_codes(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.n
     epochs = round(fitting.default_epochs(len(data)) * fitting.WARM_UP_SHARE)
     schedule = fitting.schedule_for(len(data), 10, epochs, fitting.LEARNING_RATE, seed)
     model = train(fitting.new_model(data, 10, None, seed), data, schedule).model
-    detector, scores, _ = DetectorFitter(data, Criteria("paper"), seed).fit(model)
-    return {"paper": (scores, scores > detector.cut)}
+    found = DetectorFitter(data, Criteria("paper"), seed).fit(model)
+    return {"paper": (found.scores, found.flagged)}
 
 
 def _peers(images: np.ndarray, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -18,7 +18,7 @@ from torch import Tensor
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 
-FORMAT = 4  # the version number of the files that this release writes
+FORMAT = 5  # the version number of the files that this release writes
 MAX_HEADER = 100_000_000  # bytes, as in safetensors
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"
@@ -112,8 +112,7 @@ NAMES = {
     "per_image": ("codes", "weights", "scores"),
     # In the group `samples`, of a multi-view model
     "per_sample": ("codes", "classes", "scores"),
-    # In the group `detector`: the threshold, the template, and one of the two scorers
-    "cut": ("cut", "scan_weight"),
+    # In the group `detector`, beside `cut` and `scan_weight`: the template, and one of the scorers
     "template": ("median", "surprise", "edges"),
     "code_scorer": ("location", "whitener"),
     "profile_scorer": (

@@ -1,4 +1,4 @@
-"""What is known of the training images before any model: their copies, and a person's word."""
+"""What overrides a scheme's weights: a reviewer's decisions, and duplicates among the images."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,31 +11,33 @@ from rkm.utils.errors import RKMError
 
 @dataclass(frozen=True)
 class WeightOverrides:
-    keepers: np.ndarray  # for each image, the best of its group of copies
-    signs: np.ndarray  # of a person's decisions: 1 to keep, -1 to reject, 0 for none
+    """What is known of each training image before any model is trained."""
+
+    representatives: np.ndarray  # the row of the best image in its group of duplicates
+    decisions: np.ndarray  # 1 if a reviewer kept it, -1 if they rejected it, and otherwise 0
 
     @classmethod
-    def of(cls, keepers: np.ndarray, signs: np.ndarray, needed: int) -> Self:
-        """Copies count as different where fewer than `needed` images would be left otherwise."""
-        check_enough_left(signs < 0, needed)
-        standing = cls(keepers, signs)
-        if standing.counted().sum() >= needed:
-            return standing
-        return cls(np.arange(len(keepers)), signs)
-
-    def counted(self) -> np.ndarray:
-        """Whether each image counts, until a model says otherwise."""
-        return self.applied(np.ones(len(self.signs))) == 1
+    def of(cls, representatives: np.ndarray, decisions: np.ndarray, needed: int) -> Self:
+        """Treat duplicates as different images if fewer than `needed` would be left otherwise."""
+        check_enough_left(decisions < 0, needed)
+        overrides = cls(representatives, decisions)
+        full_weight = overrides.applied(np.ones(len(decisions))) == 1
+        if full_weight.sum() >= needed:
+            return overrides
+        return cls(np.arange(len(representatives)), decisions)
 
     def applied(self, weights: np.ndarray) -> np.ndarray:
-        """A person's word outranks these weights. Of a group, one image keeps its weight: the best
-        that is not weighed out, unless a person has kept others."""
-        weights = np.select([self.signs > 0, self.signs < 0], [1, OUTLIER_WEIGHT], weights)
+        """Apply review decisions and remove duplicates.
+
+        Kept images get weight 1, and rejected ones OUTLIER_WEIGHT. In each group of duplicates
+        only the best unflagged image keeps its weight, unless the reviewer kept others.
+        """
+        kept, rejected = self.decisions > 0, self.decisions < 0
+        weights = np.select([kept, rejected], [1, OUTLIER_WEIGHT], weights)
         rows = np.arange(len(weights))
-        chosen = best_of(
-            self.keepers, [-self.signs, weights <= OUTLIER_WEIGHT, self.keepers != rows]
-        )
-        return np.where((chosen == rows) | (self.signs > 0), weights, OUTLIER_WEIGHT)
+        preferences = [-self.decisions, weights <= OUTLIER_WEIGHT, self.representatives != rows]
+        is_best = best_of(self.representatives, preferences) == rows
+        return np.where(is_best | kept, weights, OUTLIER_WEIGHT)
 
 
 def check_enough_left(rejected: np.ndarray, needed: int) -> None:

@@ -1,90 +1,133 @@
-"""What a weighting scheme is, and how its scorer is stored."""
+"""The weighting schemes by name, the paper's own scheme, and how a scheme's scorer is saved."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Protocol
+import sys
+from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
+from scipy.stats import chi2
 
-from rkm.genrkm.outliers.scorers import CodeScorer, Evidence, ProfileScorer
+from rkm.genrkm.outliers.base import Evidence, Scorer, Weighting
+from rkm.genrkm.outliers.profile import UNUSUAL_SUBJECT, ProfileScheme, ProfileScorer
 from rkm.genrkm.outliers.statistics import Meaning
-from rkm.io.checkpoint import in_order, named
-from rkm.numerics.robust import hard_weights
+from rkm.io.checkpoint import Tensors, in_order, named
+from rkm.numerics.mcd import Ellipsoid, fast_mcd
 from rkm.utils import plugins
-from rkm.utils.errors import RKMError
+from rkm.utils.errors import RKMError, setting
 
 
-class Scorer(Protocol):
-    """A NamedTuple of arrays or numbers, which is saved with the model."""
+class CodeScorer(Ellipsoid):
+    """It scores an image by the squared MCD distance of its code (eq. 10)."""
 
     def score(self, evidence: Evidence) -> np.ndarray:
-        """For each image. Higher is more outlying."""
+        return self.distances(evidence.codes)
 
     def cut(self, alpha: float) -> float:
-        """The score that a share `alpha` of ordinary images stays under. Others are flagged."""
+        return float(chi2.ppf(alpha, len(self.location)))
 
     def reasons(self, evidence: Evidence, meanings: list[Meaning]) -> list[str]:
-        """For each image, in plain words, why it would be flagged."""
+        return [UNUSUAL_SUBJECT] * len(evidence.codes)
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The distinct training images that a scheme is fitted to, and what is known of them."""
+class PaperScheme(Weighting):
+    """Eq. 9 and 10 of Pandey et al. (2020) to the letter: MCD on the codes."""
 
-    images: np.ndarray  # uint8 (N, H, W, C), in the order of the evidence
-    names: list[str]  # by which the user knows them
-    meanings: list[Meaning]  # of the columns of the evidence's `appearance`, then of its `misfit`
-    support_fraction: float
-    contamination: float | None
-    seed: int
-    # For a fixed camera: the random offset and gain, (N, 2), that each of `images` was given.
-    exposure_changes: np.ndarray | None = None
+    takes_scan = False
 
-
-class Weighting(ABC):
-    """One instance serves all the rounds of a training."""
-
-    # For the parameters of these names when they are `auto`. These are the paper's.
-    alpha = 0.975
-    support_fraction = 0.75
-    takes_scan = True  # whether the scan's scores join its own, for which its cut must exceed 0
-    tolerates_drift = False  # whether a fixed camera's images reach it with their exposure varied
-
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-
-    @abstractmethod
     def fit(self, evidence: Evidence) -> Scorer:
-        """Learn what is ordinary, from what the model now says about the sample."""
-
-    def weigh(self, scores: np.ndarray, cut: float) -> np.ndarray:
-        """How much each image counts in training. This does not change which are flagged."""
-        return hard_weights(scores, cut)
+        return CodeScorer(*fast_mcd(evidence.codes, self.sample.support_fraction, self.sample.seed))
 
 
-RECORDS: dict[Any, str] = {CodeScorer: "code_scorer", ProfileScorer: "profile_scorer"}
-OWN = "schemes."  # then <file>.<class>.<field>, for a scorer that a scheme's file defines
+SCHEMES: dict[str, type[Weighting]] = {"profile": ProfileScheme, "paper": PaperScheme}
 
 
-def pack_scorer(scorer: Any) -> dict[str, np.ndarray]:
-    kind = type(scorer)
-    if kind in RECORDS:
-        return named(RECORDS[kind], scorer)
-    package, _, file = kind.__module__.rpartition(".")
-    if package != "rkm.plugins.schemes" or not hasattr(kind, "_fields"):
+def scheme_class(scheme: str | type[Weighting]) -> type[Weighting]:
+    """Return the built-in scheme or plug-in of this name. A class stands for itself."""
+    found: Any = scheme
+    if isinstance(scheme, str):
+        found = SCHEMES.get(scheme) or plugins.load("schemes", scheme)
+    if not (isinstance(found, type) and issubclass(found, Weighting)):
         raise RKMError(
-            f"The scorer {kind.__name__} cannot be saved. Make it a NamedTuple of arrays, "
-            "in its scheme's own file."
+            f"{setting('scheme', scheme)} is no subclass of rkm.extend.Weighting. Give such a "
+            f"class, not an instance of it, or one of {', '.join(SCHEMES)}."
         )
-    prefix = f"{OWN}{file}.{kind.__name__}."
-    return {prefix + field: np.array(value) for field, value in scorer._asdict().items()}
+    return found
 
 
-def unpack_scorer(tensors: dict[str, Tensor]) -> Scorer:
-    for kind, record in RECORDS.items():
-        if parts := in_order(record, tensors):
-            return kind(*(part.numpy() for part in parts))
-    own = {name: tensor.numpy()[()] for name, tensor in tensors.items() if name.startswith(OWN)}
-    _, file, name, _ = next(iter(own)).split(".")
-    return plugins.load("schemes", file, name)(**{k.rpartition(".")[2]: v for k, v in own.items()})
+# The built-in scorers' fields are saved under the names of these records in `rkm.io.checkpoint`.
+RECORDS: dict[Any, str] = {CodeScorer: "code_scorer", ProfileScorer: "profile_scorer"}
+# The fields of a user's scorer are saved as `schemes.<file>.<class>.<field>`.
+USERS_PREFIX = "schemes."
+
+
+def pack_scorer(scorer: Any) -> Tensors:
+    """Return a scorer's fields under the names by which `unpack_scorer` finds its class again."""
+    scorer_class = type(scorer)
+    if scorer_class in RECORDS:
+        fields = named(RECORDS[scorer_class], scorer)
+        return {name: torch.as_tensor(value) for name, value in fields.items()}
+    if not _can_be_found_again(scorer_class) or not all(map(_is_numeric, scorer)):
+        raise RKMError(
+            f"The scorer {scorer_class.__name__} cannot be saved. Make it a NamedTuple of arrays "
+            "or numbers, at the top level of its scheme's own file."
+        )
+    file = scorer_class.__module__.rpartition(".")[2]
+    prefix = f"{USERS_PREFIX}{file}.{scorer_class.__name__}."
+    return {
+        prefix + field: torch.as_tensor(np.array(value))
+        for field, value in scorer._asdict().items()
+    }
+
+
+def unpack_scorer(tensors: Tensors, scheme: type[Weighting] | None = None) -> Scorer:
+    """Undo `pack_scorer`. A user's scorer is sought beside `scheme`, or else among the plug-ins."""
+    for built_in, record in RECORDS.items():
+        parts = in_order(record, tensors)
+        if parts:
+            return built_in(*(part.numpy() for part in parts))
+    keys = [key for key in tensors if key.startswith(USERS_PREFIX)]
+    if not keys or keys[0].count(".") != 3:
+        raise RKMError("This release cannot read the model's detector. Upgrade rkm.")
+    _, file, class_name, _ = keys[0].split(".")
+    # Indexing by () turns an array of no dimensions back into a number.
+    fields = {key.rpartition(".")[2]: tensors[key].numpy()[()] for key in keys}
+    scorer_class = _find_scorer(file, class_name, scheme)
+    # The name comes from the model file, which must not be able to call just any function.
+    if not _is_scorer_class(scorer_class) or set(scorer_class._fields) != fields.keys():
+        raise RKMError(
+            f"The model was fitted with the scorer {class_name}({', '.join(sorted(fields))}) of "
+            f"{file}.py, which this scheme does not define. Use the scheme as it was then, or "
+            "fit again."
+        )
+    return scorer_class(**fields)
+
+
+def _find_scorer(file: str, class_name: str, scheme: type[Weighting] | None) -> Any:
+    """Return what has this name in the scheme's module, in a parent's, or in the plug-in `file`."""
+    if scheme is not None:
+        modules = [sys.modules.get(parent.__module__) for parent in scheme.__mro__]
+        found = [getattr(module, class_name) for module in modules if hasattr(module, class_name)]
+        return found[0] if found else None
+    try:
+        return plugins.load("schemes", file, class_name)
+    except RKMError as error:
+        raise RKMError(
+            f"{error} A scheme that was given to RobustGenRKM as a class is given again to open "
+            "the model, as in RobustGenRKM.load(path, scheme=...)."
+        ) from error
+
+
+def _is_scorer_class(candidate: object) -> bool:
+    is_tuple = isinstance(candidate, type) and issubclass(candidate, tuple)
+    return is_tuple and hasattr(candidate, "_fields") and hasattr(candidate, "score")
+
+
+def _can_be_found_again(scorer_class: type) -> bool:
+    module = scorer_class.__module__
+    is_helper = module.startswith(f"{plugins.PACKAGE}.schemes._")
+    is_top_level = scorer_class.__qualname__ == scorer_class.__name__
+    return _is_scorer_class(scorer_class) and is_top_level and not is_helper
+
+
+def _is_numeric(value: object) -> bool:
+    return np.asarray(value).dtype.kind in "biuf"

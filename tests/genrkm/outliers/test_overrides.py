@@ -9,15 +9,15 @@ from rkm.utils.errors import RKMError
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(-1, 1), st.booleans()), min_size=1))
-def test_a_group_counts_once_unless_a_person_says_otherwise(rows):
-    groups, words, sound = np.array(rows).T
-    keepers = np.array([groups.tolist().index(group) for group in groups])
-    counts = WeightOverrides(keepers, words).applied(np.where(sound, 1, 1e-4)) == 1
-    assert counts[words > 0].all()
-    assert not counts[words < 0].any()
+def test_a_group_counts_once_unless_a_reviewer_decides_otherwise(rows):
+    groups, decisions, clean = np.array(rows).T
+    representatives = np.array([groups.tolist().index(group) for group in groups])
+    counts = WeightOverrides(representatives, decisions).applied(np.where(clean, 1, 1e-4)) == 1
+    assert counts[decisions > 0].all()
+    assert not counts[decisions < 0].any()
     for own in groups == np.unique(groups)[:, None]:
-        eligible = np.flatnonzero(own & (words == 0) & (sound == 1))
-        expected = np.flatnonzero(own & (words > 0)).tolist() or eligible[:1].tolist()
+        eligible = np.flatnonzero(own & (decisions == 0) & (clean == 1))
+        expected = np.flatnonzero(own & (decisions > 0)).tolist() or eligible[:1].tolist()
         assert np.flatnonzero(own & counts).tolist() == expected
 
 
@@ -35,9 +35,9 @@ def test_the_generator_does_not_favour_an_image_for_its_near_copies(mnist, tmp_p
 def test_decisions_set_the_weights_and_so_what_is_generated(dirty_digits, digits):
     images, noisy = (np.asarray(part)[:400] for part in dirty_digits)
     wide = ~noisy & (images[:, 2:6, 2].mean((1, 2)) > 130)
-    words = np.where(wide, "reject", "").astype(object)
-    words[noisy.argmax()] = "keep"
-    model = RobustGenRKM(6, epochs=15, random_state=0).fit(images, decisions=words)
+    decisions = np.where(wide, "reject", "").astype(object)
+    decisions[noisy.argmax()] = "keep"
+    model = RobustGenRKM(6, epochs=15, random_state=0).fit(images, decisions=decisions)
     assert model.outlier_mask_[noisy.argmax()]
     assert model.weights_[noisy.argmax()] == 1
     assert model.weights_[wide].max() < 1e-3
@@ -46,9 +46,9 @@ def test_decisions_set_the_weights_and_so_what_is_generated(dirty_digits, digits
 
 
 @pytest.mark.parametrize(
-    ("words", "text"),
+    ("decisions", "text"),
     [(["keep"], "each of the 50"), (["yes"] * 50, "not valid"), (["reject"] * 50, "all but 0")],
 )
-def test_bad_decisions_are_named(digits, words, text):
+def test_bad_decisions_are_named(digits, decisions, text):
     with pytest.raises(RKMError, match=text):
-        RobustGenRKM().fit(digits[:50].numpy(), decisions=words)
+        RobustGenRKM().fit(digits[:50].numpy(), decisions=decisions)

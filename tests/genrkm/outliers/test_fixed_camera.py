@@ -1,4 +1,4 @@
-"""Sound parts under a fixed camera, whose light drifts by a few grey levels."""
+"""Clean parts under a fixed camera, whose light drifts by a few grey levels."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import torch
 from rkm.corruptions import CORRUPTIONS
 from rkm.corruptions.exposure import exposure_tolerance
 from rkm.experiments.contamination import contaminate
-from tests.genrkm.test_detector import detect
+from tests.genrkm.outliers.detecting import detect
 from tests.photos import crops
 
 COUNT, SIDE = 120, 32
@@ -40,24 +40,24 @@ def scratched(images, count):
 @pytest.mark.parametrize("level", [2, 31, 95, 160, 224, 248, 253])
 @pytest.mark.parametrize(("drift", "play"), [(STEP, 0.2), (RAMP, 0.8)], ids=["step", "ramp"])
 def test_a_drift_is_no_defect_at_any_exposure_and_a_scratch_is(level, drift, play):
-    _, detector, scores = detect(scratched(washers(level, drift, play), 3))
-    assert (scores[:3] > detector.cut).all()
-    assert (scores[3:] > detector.cut).mean() <= 0.04
+    _, found = detect(scratched(washers(level, drift, play), 3))
+    assert found.flagged[:3].all()
+    assert found.flagged[3:].mean() <= 0.04
 
 
 def test_a_backlight_that_dims_out_of_white_is_no_defect():
     images = washers(0, -1.5 * STEP, 0.8, ground=257)
-    _, detector, scores = detect(stored(images))
-    assert (scores > detector.cut).mean() <= 0.05
+    _, found = detect(stored(images))
+    assert found.flagged.mean() <= 0.05
 
 
 @pytest.mark.parametrize("fault", ["scratch", "lamp"])
 def test_a_fault_that_a_fifth_of_the_parts_share_is_still_found(fault):
     images = washers(160, RAMP)
     images[:24] -= 50 * (fault == "lamp")
-    _, detector, scores = detect(scratched(images, 24 * (fault == "scratch")))
-    assert (scores[:24] > detector.cut).all()
-    assert (scores[24:] > detector.cut).mean() <= 0.04
+    _, found = detect(scratched(images, 24 * (fault == "scratch")))
+    assert found.flagged[:24].all()
+    assert found.flagged[24:].mean() <= 0.04
 
 
 def test_digits_and_photographs_are_not_taken_for_a_fixed_camera(mnist):

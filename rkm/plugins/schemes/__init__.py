@@ -1,1 +1,0 @@
-"""Values of `reweight.scheme`. Each file defines `Scheme`, a subclass of `Weighting`."""
