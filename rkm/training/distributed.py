@@ -148,16 +148,3 @@ def _explaining_lost_contact() -> Iterator[None]:
             f"Lost contact with another process of this job ({str(error).splitlines()[0]}). "
             "See its output for the cause, then run the same command again to go on."
         ) from error
-
-
-# TRANSITION: removed once no caller is left.
-joined = process_group
-stacked = all_gather_rows
-
-
-def gathered(part: Tensor, count: int) -> Tensor:
-    return torch.cat(all_gather(part))
-
-
-def mean(rows: Tensor, weights: Tensor) -> Tensor:
-    return all_reduce(weights @ rows) / all_reduce(weights.sum())
