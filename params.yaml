@@ -6,10 +6,10 @@ device: auto # auto, cpu, cuda, cuda:<index> or mps
 precision: auto # of the networks: float32, bfloat16, or auto for bfloat16 where it is quicker
 
 data:
-  path: stages/unset # for dataset=folder: the absolute path of a folder, .npy or .npz
-  test_path: stages/unset # for dataset=folder: a test set; without one, a fifth is held out
-  truth: stages/unset # for dataset=folder: a CSV whose `path` column lists the known bad files
-  decisions: stages/unset # for dataset=folder: those of `rkm review`, which then set the weights
+  path: null # for dataset=folder: the absolute path of a folder, .npy or .npz
+  test_path: null # for dataset=folder: a test set; without one, a fifth is held out
+  truth: null # for dataset=folder: a CSV whose `path` column lists the known bad files
+  decisions: null # for dataset=folder: those of `rkm review`, which then set the weights
   size: auto # for dataset=folder: the longer side that images are resized to
   bit_depth: auto # for dataset=folder: how many bits the 16-bit files use, if they do not say
   train_size: preset
@@ -17,8 +17,9 @@ data:
 
 contaminate:
   kind: preset # noise, mild, blur, ..., several joined by +, or shapes
+  kind_params: {} # the keyword arguments of your own kinds, in plugins/corruptions
   fraction: preset
-  path: stages/unset # for kind=foreign: the other set's images
+  path: null # for kind=foreign: the other set's images
 
 model:
   channels: preset
@@ -32,8 +33,9 @@ train:
   ssim: preset # 0 is the paper's plain squared error
 
 gen_rkm: # and robust, which starts from it
-  model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split, or a file in rkm/plugins/models
-  sigma: 0.1 # for the last two
+  model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split, or a file in plugins/models
+  model_params: {} # the keyword arguments of your own model
+  sigma: 0.1 # for stiefel_noisy and stiefel_split
   restore_mean: preset # false is the paper's eq. 7
   nested_dropout: preset # in the base model only; 0 is the paper's
 
@@ -44,7 +46,8 @@ reweight:
   epochs: preset # shared among the rounds; the baselines train as many more
   lr_decay: preset # over those epochs, for the baselines too
   rounds: 4 # fewer if the weights settle
-  scheme: profile # or paper, or another file in rkm/plugins/schemes
+  scheme: profile # or paper, or a file in plugins/schemes
+  scheme_params: {} # the keyword arguments of your own scheme
   evidence: preset # model, scan (as well), or auto: scan if in colour or over 32 pixels
   alpha: auto
   support_fraction: auto
@@ -62,6 +65,7 @@ evaluate:
   features: preset # resnet18, dinov2, or inception for FID
   samples: preset
   draws: preset
+  metric_params: {} # the keyword arguments of your own metrics, in plugins/metrics
 
 presets:
   mnist_5k:

@@ -1,4 +1,4 @@
-"""The stages of `dvc.yaml`, each run as `python -m stages.<name>` from the project's root."""
+"""The stages of `dvc.yaml`. Each is run as `python -m stages.<name>` from the project's root."""
 
 import gc
 import sys
@@ -8,7 +8,8 @@ from importlib.util import find_spec
 gc.set_threshold(50_000)
 
 # DVC runs whichever `python` is first on PATH, even when it was itself started from .venv.
-if _missing := [name for name in ("pydantic", "yaml", "torch", "timm") if not find_spec(name)]:
+_missing = [name for name in ("pydantic", "dvc", "torch", "timm") if not find_spec(name)]
+if _missing:
     sys.exit(
         f"error: {sys.executable} lacks {', '.join(_missing)}. "
         "Run `make repro`, or activate the environment first: `source .venv/bin/activate`."

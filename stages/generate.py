@@ -1,54 +1,121 @@
-"""Decode one method's samples and traversals, and pass the test images through it."""
+"""Sample, reconstruct and denoise with the methods named, and compare samples with test images.
+
+That comparison is the slow part of the evaluation. It is done here so that DVC keeps it with each
+method's images, and a change to one method or to the truth does not repeat it for all.
+"""
+
+from collections.abc import Mapping
+from statistics import fmean, stdev
 
 import numpy as np
 import torch
 
-from rkm.genrkm.denoising import latent_search
+from rkm.experiments.metrics.features import FeatureNetwork
+from rkm.experiments.metrics.samples import Manifold, Moments, Reference, compare
 from rkm.genrkm.detail import draw, noise_seeds
+from rkm.genrkm.generation import fit_sampler, latent_search, traversals
 from rkm.genrkm.models.inference import decode, encode, reconstruct
-from rkm.genrkm.sampling import fit_sampler, traversals
-from rkm.genrkm.trained import load_trained
+from rkm.genrkm.trained import Trained, load_trained
 from rkm.io.pixels import to_bytes
 from rkm.utils.devices import device_name
 from rkm.utils.seeds import derive_seed
 from stages.support import files
-from stages.support.hardware import announced_device
-from stages.support.runner import run
+from stages.support.runner import announced_device, run
 from stages.support.schema import Params
 
-TRAVERSED_AXES, STEPS = 10, 9
+TRAVERSED_AXES, TRAVERSAL_STEPS = 10, 9
 
 
-def main(params: Params, method: str) -> None:
-    detailed = files.detailed_model(method)
-    trained, _ = load_trained(detailed if params.detail.enabled else files.final_model(method))
-    model, codes = trained.model.to(announced_device(params.device)), trained.retained_codes
-    sources = files.raw_images(params.dataset, "test"), files.NOISY_TEST_IMAGES
-    test, noisy = (torch.from_numpy(np.load(path)) for path in sources)
-    sampler = fit_sampler(codes.numpy(), params.generate.sampler)
-    rng = np.random.default_rng(derive_seed(params.seed, "samples"))
-    count, samples = params.evaluate.samples, []
-    for _ in range(params.evaluate.draws):
-        sampled = torch.from_numpy(sampler.sample(count, rng))
-        samples.append(to_bytes(draw(trained, sampled, noise_seeds(count, rng))).numpy())
-    test_codes, projected = encode(model, test), reconstruct(model, noisy)
-    paths = torch.from_numpy(traversals(codes.numpy(), TRAVERSED_AXES, STEPS))
-    walked = draw(trained, paths.flatten(0, 1), derive_seed(params.seed, "traversals"))
-    search = params.generate.denoiser == "search"
+def main(params: Params, *methods: str) -> None:
+    device = announced_device(params.device)
+    network = FeatureNetwork(params.evaluate.features, device)
+    for method in methods:
+        print(f"{method}:", flush=True)
+        write_outputs(method, network, params)
+
+
+def write_outputs(method: str, network: FeatureNetwork, params: Params) -> None:
+    trained, _ = load_trained(files.final_model(method))
+    trained.model.to(network.device)
+    samples = draw_samples(trained, params)
+    unscored = torch.zeros(len(trained.weights), dtype=torch.float64)
     files.write_arrays(
         files.generated(method),
-        samples=np.stack(samples),
-        reconstructed=to_bytes(decode(model, test_codes)).numpy(),
-        denoised=to_bytes(latent_search(model, codes, noisy) if search else projected).numpy(),
-        projected=to_bytes(projected).numpy(),
-        traversals=to_bytes(walked.unflatten(0, paths.shape[:2])).numpy(),
-        test_codes=test_codes.numpy(),
+        samples=samples,
+        traversals=draw_traversals(trained, params.seed),
+        **on_test_images(trained, params.generate.denoiser),
         codes=trained.codes.numpy(),
-        device=device_name(model.device),
+        scores=(unscored if trained.scores is None else trained.scores).numpy(),
         flagged=trained.flagged.numpy(),
         weights=trained.weights.numpy(),
-        scores=np.zeros(len(trained.weights)) if trained.scores is None else trained.scores.numpy(),
+        device=device_name(network.device),
     )
+    files.write_json(files.measures(method), measure_samples(samples, network))
+
+
+def draw_samples(trained: Trained, params: Params) -> np.ndarray:
+    """Return uint8 images of shape (draws, samples, H, W, C)."""
+    sampler = fit_sampler(trained.retained_codes.numpy(), params.generate.sampler)
+    rng = np.random.default_rng(derive_seed(params.seed, "samples"))
+    count = params.evaluate.samples
+    draws = []
+    for _ in range(params.evaluate.draws):
+        codes = torch.from_numpy(sampler.sample(count, rng))
+        draws.append(to_bytes(draw(trained, codes, noise_seeds(count, rng))).numpy())
+    return np.stack(draws)
+
+
+def draw_traversals(trained: Trained, seed: int) -> np.ndarray:
+    """Return uint8 images of shape (axes, steps, H, W, C)."""
+    paths = traversals(trained.retained_codes.numpy(), TRAVERSED_AXES, TRAVERSAL_STEPS)
+    images = draw(trained, torch.from_numpy(paths).flatten(0, 1), derive_seed(seed, "traversals"))
+    return to_bytes(images.unflatten(0, paths.shape[:2])).numpy()
+
+
+def on_test_images(trained: Trained, denoiser: str) -> Mapping[str, np.ndarray]:
+    """Encode and reconstruct the clean test images, and denoise the noisy ones."""
+    with np.load(files.TEST_IMAGES) as test:
+        clean, noisy = torch.from_numpy(test["clean"]), torch.from_numpy(test["noisy"])
+    model = trained.model
+    codes = encode(model, clean)
+    projected = reconstruct(model, noisy)
+    denoised = projected
+    if denoiser == "search":
+        denoised = latent_search(model, trained.retained_codes, noisy)
+    return {
+        "test_codes": codes.numpy(),
+        "reconstructed": to_bytes(decode(model, codes)).numpy(),
+        "projected": to_bytes(projected).numpy(),
+        "denoised": to_bytes(denoised).numpy(),
+    }
+
+
+def measure_samples(samples: np.ndarray, network: FeatureNetwork) -> dict[str, float | None]:
+    """Return the Fréchet distance, precision and recall, each as its mean over the draws."""
+    with np.load(files.REFERENCE) as stored:
+        moments = Moments(stored["mean"], stored["covariance"])
+        manifold = Manifold(stored["points"], stored["squared_radii"])
+        reference = Reference(moments, manifold, bool(stored["enough"]))
+    draws = [compare(reference, network(images)) for images in samples]
+
+    def measured(key: str) -> list[float]:
+        values = [each[key] for each in draws]
+        return [value for value in values if value is not None]
+
+    distances, precisions, recalls = map(measured, ("distance", "precision", "recall"))
+    measures = {
+        network.distance_name: fmean(distances) if distances else None,
+        "sample_precision": fmean(precisions) if precisions else None,
+        "sample_recall": fmean(recalls) if recalls else None,
+    }
+    if len(draws) > 1:
+        measures[f"{network.distance_name}_std"] = stdev(distances) if distances else None
+    if not recalls:
+        print(
+            f"The Fréchet distance and sample_recall are null: on {network.name} features they "
+            f"need evaluate.samples above {len(moments.mean):,}."
+        )
+    return measures
 
 
 if __name__ == "__main__":

@@ -1,66 +1,101 @@
-"""Weigh and fine-tune the robust model, or give a baseline as many epochs with unit weights."""
+"""Make the robust model: find the outliers, lower their weights and fine-tune Gen-RKM.
 
-from dataclasses import replace
-from pathlib import Path
+The stage also lists the training images, worst first, with the reason for each flag.
+"""
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rkm.genrkm.models.base import fewest_images
-from rkm.genrkm.trained import load_trained, train
-from rkm.io import checkpoint
-from rkm.training.loop import Schedule
-from rkm.utils import plugins
+from rkm.genrkm.fitting import overrides_for, reweight
+from rkm.genrkm.outliers.detectors import Detectors, Inputs
+from rkm.genrkm.outliers.fitting import Criteria
+from rkm.genrkm.outliers.scan_detector import TrainingScan, scan_training_images
+from rkm.genrkm.outliers.schemes import scheme_class
+from rkm.genrkm.trained import Trained, load_trained
+from rkm.io.arrays import wants_scan
+from rkm.io.image_set import ImageSet
+from rkm.io.sources import as_image_set
+from rkm.io.tables import write_table
+from rkm.scan.duplicates.search import among_images
 from stages.support import files
-from stages.support.hardware import announced_device
-from stages.support.resuming import resume_file
-from stages.support.runner import run
-from stages.support.schema import Params
+from stages.support.runner import announced_device, run
+from stages.support.schema import Params, Reweight
+from stages.support.training import fine_tuning, finish, resume_folder, training_images
 
 
-def main(params: Params, method: str) -> None:
+def main(params: Params) -> None:
     device = announced_device(params.device)
-    images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
-    robust, settings = method == "robust", params.reweight
-    if robust:  # the baselines do not wait for scikit-learn
-        from rkm.genrkm.fitting import reweight
-        from rkm.genrkm.outliers.model_detector import Criteria
-        from rkm.genrkm.outliers.overrides import WeightOverrides
-        from rkm.utils.parameters import as_decisions
+    images = training_images()
+    rows = files.TrainingRows.load()
+    paths = files.originals()
+    originals = as_image_set(paths) if paths else None
+    settings = params.reweight
 
-        plugins.load("schemes", settings.scheme)  # its code is then part of the resume file's key
-    source = files.base_model("gen_rkm" if robust else method)
-    base, _ = load_trained(source)
+    scan = scan_if_wanted(images.numpy(), originals, settings, device)
+    representatives = scan.representatives if scan else among_images(images.numpy())
+    print(f"Copies of another training image: {len(images) - len(set(representatives))}.")
+    criteria = Criteria(
+        scheme=settings.scheme,
+        scheme_params=settings.scheme_params,
+        alpha=settings.alpha,
+        support_fraction=settings.support_fraction,
+        contamination=settings.contamination,
+        scan=scan,
+        overrides=overrides_for(representatives, rows.decisions, params.model.n_components),
+    )
+
+    base, _ = load_trained(files.base_model("gen_rkm"))
     base.model.to(device)
-    rate, rows = params.train.lr, params.train.batch_size
-    schedule = Schedule(settings.epochs, rate, rows, params.seed, settings.lr_decay)
-    job = (method, schedule, device, params.precision, settings if robust else None)
-    known = [files.SCAN, files.COPIES, files.DECISIONS] * robust
-    with resume_file(job, [files.TRAIN_IMAGES, source, *known]) as path:
-        if robust:
-            scan, scores = read_scan(settings.scheme)
-            limits = settings.alpha, settings.support_fraction, settings.contamination
-            words = [word for word in np.load(files.DECISIONS).tolist() if word != "reject"]
-            signs = as_decisions(words or None, len(images))
-            needed = fewest_images(base.model.architecture.n_components)
-            standing = WeightOverrides.of(np.load(files.COPIES), signs, needed)
-            criteria = Criteria(settings.scheme, *limits, scores, standing=standing)
-            trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file=path)
-            trained = replace(trained, scan=scan)
-        else:
-            trained = train(base.model, images, schedule, base.history, path)
-        trained.save(files.final_model(method), bit_depth=None)  # each set then shows its own
-        files.write_curve(Path("metrics/loss", f"{method}.csv"), trained.history)
+    schedule = fine_tuning(params)
+    inputs = [files.TRAIN_IMAGES, files.TRAINING_ROWS, files.base_model("gen_rkm"), *paths]
+    with resume_folder(params, device, (schedule, settings), inputs) as folder:
+        resume_file = folder / "robust.resume"
+        trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file)
+        finish("robust", trained, images, params, folder)
+        list_images(trained, rows.names, explain_flags(trained, images, originals))
 
 
-def read_scan(scheme: str) -> tuple[checkpoint.Tensors | None, np.ndarray | None]:
-    if not files.SCAN.stat().st_size:
-        return None, None
-    if not plugins.load("schemes", scheme).takes_scan:
-        print(f"The scheme {scheme} does not take the scan, so that is left out.")
-        return None, None
-    groups, _ = checkpoint.read(files.SCAN)
-    return groups["scan"], groups["images"]["scores"].numpy()
+def scan_if_wanted(
+    images: np.ndarray, originals: ImageSet | None, settings: Reweight, device: torch.device
+) -> TrainingScan | None:
+    if not wants_scan(settings.evidence, images.shape):
+        print("No scan: the evidence is the model's alone.")
+        return None
+    if not scheme_class(settings.scheme).takes_scan:
+        print(f"The scheme {settings.scheme} does not take the scan, so that is left out.")
+        return None
+    scan = scan_training_images(images, originals, None, device)
+    print(f"The scan flags {(scan.scores > 1).sum()} of {len(images)} training images.")
+    return scan
+
+
+def explain_flags(trained: Trained, images: Tensor, originals: ImageSet | None) -> list[str]:
+    """Return the reason for each flagged image, and an empty string for any other."""
+    assert trained.detector is not None
+    reasons = np.full(len(images), "", object)
+    flagged = np.flatnonzero(trained.flagged.numpy())
+    if len(flagged):
+        detectors = Detectors.from_tensors(trained.detector, trained.scan)
+        inputs = Inputs(trained.model, images[flagged], originals and originals.take(flagged))
+        reasons[flagged] = detectors.explain(inputs, detectors.threshold)
+    return reasons.tolist()
+
+
+def list_images(trained: Trained, names: list[str], reasons: list[str]) -> None:
+    assert trained.scores is not None
+    columns = {
+        "path": names,
+        "row": range(len(names)),
+        "score": trained.scores.tolist(),
+        "weight": [float(f"{weight:.6g}") for weight in trained.weights.tolist()],
+        "flagged": trained.flagged.tolist(),
+        "reason": reasons,
+    }
+    table = list(zip(*columns.values(), strict=True))
+    worst_first = np.argsort(-trained.scores.numpy(), kind="stable")
+    write_table(files.TABLE, list(columns), (table[row] for row in worst_first))
+    print(f"Flagged {trained.flagged.sum()} of {len(names)} training images. Wrote {files.TABLE}.")
 
 
 if __name__ == "__main__":

@@ -1,40 +1,64 @@
-"""Train one base model with unit weights."""
+"""Train the base model of each baseline, with unit weights. The robust model starts from one."""
 
-import numpy as np
-import torch
+from typing import Any
 
+from torch import Tensor
+
+from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.building import build_for, not_taken, resolve_variant
 from rkm.genrkm.trained import check_trainable, train
 from rkm.training.loop import Schedule
+from rkm.utils.errors import RKMError
 from stages.support import files
-from stages.support.hardware import announced_device
-from stages.support.resuming import resume_file
-from stages.support.runner import run
+from stages.support.runner import announced_device, run
 from stages.support.schema import Params
+from stages.support.training import resume_folder, training_images
 
 
-def main(params: Params, method: str) -> None:
+def main(params: Params) -> None:
     device = announced_device(params.device)
-    images = torch.from_numpy(np.load(files.TRAIN_IMAGES))
-    shape, seed = params.model, params.seed
-    check_trainable(images, shape.n_components)
-    variant, own = resolve_variant(params.gen_rkm.model, params.gen_rkm.sigma)
-    kind, options = {
-        "vae": ("vae", {}),
-        "beta_vae": ("vae", {"beta": params.beta_vae.beta}),
-        "gen_rkm": (variant, own | params.gen_rkm.model_dump(exclude={"model", "sigma"})),
-    }[method]
+    images = training_images()
+    check_trainable(images, params.model.n_components)
+    # All are built first, so that a mistake in the options of one costs no training.
+    models = {method: new_model(method, images, params) for method in files.BASELINES}
+    schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, params.seed)
+    settings = params.model, params.train, params.gen_rkm, params.beta_vae
+    with resume_folder(params, device, settings, [files.TRAIN_IMAGES]) as folder:
+        for method, model in models.items():
+            print(f"{method}:", flush=True)
+            resume_file = folder / f"{method}.resume"
+            trained = train(model.to(device), images, schedule, resume_file=resume_file)
+            trained.save(files.base_model(method))
+            model.cpu()  # The next model needs the device's memory.
+
+
+def new_model(method: str, images: Tensor, params: Params) -> Model:
+    kind = "vae"
+    options: dict[str, Any] = {}
+    if method == "beta_vae":
+        options["beta"] = params.beta_vae.beta
+    if method == "gen_rkm":
+        kind, options = resolve_variant(params.gen_rkm.model, params.gen_rkm.sigma)
+        options["restore_mean"] = params.gen_rkm.restore_mean
+        options["nested_dropout"] = params.gen_rkm.nested_dropout
     options["ssim"] = params.train.ssim
     for name in sorted(not_taken(kind, options)):
-        if value := options.pop(name):
+        value = options.pop(name)
+        if value:
             print(f"The model {kind} takes no `{name}`, so {name}={value} has no effect on it.")
-    model = build_for(
-        images, kind, shape.channels, shape.n_components, seed, shape.bias_spread, **options
+
+    own_options = params.gen_rkm.model_params if method == "gen_rkm" else {}
+    unknown = not_taken(kind, own_options)
+    if unknown:
+        raise RKMError(
+            f"gen_rkm.model_params has {', '.join(sorted(unknown))}, which the model {kind} does "
+            "not take. Remove that, or add it to the arguments of the model's constructor."
+        )
+    options |= own_options
+    shape = params.model
+    return build_for(
+        images, kind, shape.channels, shape.n_components, params.seed, shape.bias_spread, **options
     )
-    schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, seed)
-    job = (kind, options, shape, schedule, device, params.precision)
-    with resume_file(job, [files.TRAIN_IMAGES]) as path:
-        train(model.to(device), images, schedule, resume_file=path).save(files.base_model(method))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""What the stages share: parameters, paths, devices and resuming."""
+"""What the stages share: their parameters, their files, and how they start and resume."""

@@ -1,46 +1,40 @@
 """Where the stages' files lie, as `dvc.yaml` declares them, and atomic writers for them."""
 
-import csv
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rkm.utils.atomic import atomic_path
 
-TRAIN_IMAGES = Path("data/train.npy")
-# DVC empties this folder, so its name must be none that a user would give to a folder in data/.
+BASELINES = ("vae", "beta_vae", "gen_rkm")
+METHODS = (*BASELINES, "robust")
+
+PLUGINS = Path(__file__).parents[2] / "plugins"
+# DVC empties these two folders, so their names are none that a user would give to one in data/.
+MANIFESTS = Path("data/rkm-manifests")
 ORIGINALS = Path("data/rkm-originals")
-SCAN = Path("data/scan.safetensors")
-COPIES = Path("data/copies.npy")
-DECISIONS = Path("data/decisions.npy")
+TRAINING_ROWS = ORIGINALS / "rows.json"
+TRAIN_IMAGES = Path("data/train.npy")
+TEST_IMAGES = Path("data/test.npz")  # It holds `clean`, `noisy` and the mask `held_out`.
 TRUE_MASK = Path("data/mask.npy")
-NOISY_TEST_IMAGES = Path("data/noisy_test.npy")
-HELD_OUT = Path("data/held_out.npy")
 REFERENCE = Path("data/reference.npz")
-SUMMARY = Path("metrics/summary.json")
 TABLE = Path("results/images.csv")
 LEAKS = Path("results/leaks.csv")
 FIGURES = Path("results/figures")
 EXCERPT = Path("results/excerpt.npz")
-METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
+SUMMARY = Path("metrics/summary.json")
+OVERVIEW = Path("metrics/samples.png")
 
 
-def manifest(name: str) -> Path:
-    return Path("data/rkm-manifests", f"{name}.json")
+def split(dataset: str) -> Path:
+    """Return the file of a data set's clean images, `train` and `test`.
 
-
-def raw_images(dataset: str, part: str) -> Path:
-    return Path("data/raw", dataset, f"{part}.npy")
-
-
-def train_names(dataset: str) -> Path:
-    return Path("data/raw", dataset, "names.json")
-
-
-def true_factors(dataset: str) -> Path:
-    return Path("data/raw", dataset, "factors.npy")
+    A set with factors adds `outliers` and `factors`. A user's own set adds the training images'
+    `names`, and their `bit_depth` if that had to be chosen.
+    """
+    return Path("data/raw", dataset, "split.npz")
 
 
 def base_model(method: str) -> Path:
@@ -51,8 +45,8 @@ def final_model(method: str) -> Path:
     return Path("models", f"{method}.safetensors")
 
 
-def detailed_model(method: str) -> Path:
-    return Path("models/detailed", f"{method}.safetensors")
+def loss_curve(method: str) -> Path:
+    return Path("metrics/loss", f"{method}.csv")
 
 
 def generated(method: str) -> Path:
@@ -63,22 +57,28 @@ def measures(method: str) -> Path:
     return Path("results", method, "measures.json")
 
 
-def write_array(path: Path, array: np.ndarray) -> None:
-    with atomic_path(path) as scratch:
-        np.save(scratch, array)
+def originals() -> list[Path]:
+    """Return the training images at their own sizes, in order. Only the scan needs any written."""
+    return sorted(ORIGINALS.glob("*/*"), key=lambda path: int(path.name))
+
+
+class TrainingRows(NamedTuple):
+    """What is known of each row of TRAIN_IMAGES. The entries are empty but for a user's images."""
+
+    names: list[str]
+    decisions: list[str]  # "keep" or "", since a rejected image has no row
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls(**json.loads(TRAINING_ROWS.read_bytes()))
+
+    def save(self) -> None:
+        write_json(TRAINING_ROWS, self._asdict())
 
 
 def write_arrays(path: Path, **arrays: Any) -> None:
     with atomic_path(path) as scratch:
         np.savez(scratch, **arrays)
-
-
-def write_curve(path: Path, history: list[dict[str, float]]) -> None:
-    with atomic_path(path) as scratch, scratch.open("w", newline="") as file:
-        writer = csv.DictWriter(file, ["epoch", *history[0]], lineterminator="\n")
-        writer.writeheader()
-        for epoch, terms in enumerate(history, 1):
-            writer.writerow({"epoch": epoch} | {name: f"{x:.5g}" for name, x in terms.items()})
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -1,21 +1,22 @@
-"""The sole reader of params.yaml."""
+"""Reading params.yaml: filling in the data set's preset, and putting each fault into words."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
 
 from rkm.utils.errors import RKMError
-from stages.support.schema import NotAmong, Params, Section
+from stages.support.schema import DATASETS, Params, UnknownName
 
 FROM_PRESET = "preset"
+PRESET_SECTIONS = ("data", "contaminate", "model", "train", "gen_rkm", "reweight", "evaluate")
 
 
 class InvalidParams(RKMError):
-    """Holds the faults one by one, for a caller that has another remedy than the file."""
+    """An error that also holds the faults one by one, for a caller that has another remedy."""
 
     def __init__(self, path: Path, faults: list[str]) -> None:
         lines = "\n  ".join([f"{path} is not valid:", *faults])
@@ -24,98 +25,85 @@ class InvalidParams(RKMError):
 
 
 def load_params(path: Path = Path("params.yaml")) -> Params:
-    """The parameters with the data set's preset filled in, or an error that lists every fault."""
+    """Return the parameters with the preset filled in, or raise an error that lists every fault."""
     try:
-        with path.open("rb") as file:
-            # BaseLoader leaves every value as text for the schema to convert. PyYAML's own typing
-            # differs from DVC's: it reads 1e-05 as text and 010 as 8.
-            values = yaml.load(file, yaml.BaseLoader)
-    except yaml.YAMLError as error:
+        # This is the parser that DVC uses. PyYAML would read 1e-05 as text, and 010 as 8.
+        values = YAML(typ="safe", pure=True).load(path)
+    except YAMLError as error:
         raise RKMError(f"{path} is not valid YAML in UTF-8: {error}") from error
     if not isinstance(values, dict) or not isinstance(values.get("presets"), dict):
         raise RKMError(f"{path} lacks its `presets` section. Undo with `git restore {path}`.")
     presets = values.pop("presets")
-    dataset = str(values.get("dataset"))
-    faults = [] if dataset in _choices(Params, "dataset") else [_bad_value(["dataset"], dataset)]
-    preset_batch = isinstance(train := values.get("train"), dict) and (
-        train.get("batch_size") == FROM_PRESET
-    )
-    faults = faults or _fill_from_preset(values, presets.get(dataset), f"presets.{dataset}")
-    if not faults:
-        if preset_batch:
-            _widen_batch(values)
-        try:
-            return Params.model_validate(values)
-        except ValidationError as error:
-            faults = list(dict.fromkeys(map(_describe, error.errors())))
-    raise InvalidParams(path, faults)
+    dataset = values.get("dataset")
+    if dataset not in DATASETS:
+        raise InvalidParams(path, [_bad_value(["dataset"], dataset)])
+    faults = _preset_faults(presets.get(dataset), f"presets.{dataset}")
+    if faults:
+        raise InvalidParams(path, faults)
+    _fill_from_preset(values, presets[dataset])
+    try:
+        return Params.model_validate(values)
+    except ValidationError as error:
+        faults = list(dict.fromkeys(map(_describe, error.errors())))
+        raise InvalidParams(path, faults) from None
 
 
-def _fill_from_preset(values: dict[str, Any], preset: Any, name: str) -> list[str]:
-    """Replace each `preset` in `values`, and return the preset's faults."""
-    if not isinstance(preset, dict) or not all(isinstance(v, dict) for v in preset.values()):
+def _preset_faults(preset: Any, name: str) -> list[str]:
+    if not isinstance(preset, dict) or not all(isinstance(each, dict) for each in preset.values()):
         return [f"{name} must hold sections of parameters, such as `model: {{n_components: 10}}`."]
-    faults = []
+    valid = [f"{section}.{key}" for section in PRESET_SECTIONS for key in _fields([section])]
+    given = [f"{section}.{key}" for section in preset for key in preset[section]]
+    advice = f"A preset can give: {', '.join(valid)}."
+    return [f"{name}.{key} is unknown. {advice}" for key in given if key not in valid]
+
+
+def _fill_from_preset(values: dict[str, Any], preset: dict[str, dict[str, Any]]) -> None:
+    """Replace each `preset` among the values, in place. Bad values are left to the schema."""
+    filled = set()
     for section, defaults in preset.items():
-        valid = _PRESET_KEYS.get(section, ())
         for key, default in defaults.items():
-            if key not in valid:
-                keys = ", ".join(f"{s}.{k}" for s, names in _PRESET_KEYS.items() for k in names)
-                faults.append(f"{name}.{section}.{key} is unknown. A preset can give: {keys}.")
-            elif isinstance(values.get(section), dict) and values[section].get(key) == FROM_PRESET:
+            if isinstance(values.get(section), dict) and values[section].get(key) == FROM_PRESET:
                 values[section][key] = default
-    return faults
-
-
-def _widen_batch(values: dict[str, Any]) -> None:
-    """A preset's batch must span any number of axes. Bad values are left to the schema."""
-    with suppress(KeyError, TypeError, ValueError, OverflowError):
-        axes = int(float(values["model"]["n_components"]))
-        if float(values["train"]["batch_size"]) <= axes:
-            values["train"]["batch_size"] = 2 * axes
-
-
-def _section(keys: list[str]) -> Any:
-    section: Any = Params
-    for key in keys:
-        section = section.model_fields[key].annotation
-    return section
-
-
-def _choices(section: type[Section], key: str) -> tuple[str, ...]:
-    return get_args(section.model_fields[key].annotation)
-
-
-def _valid_values(keys: list[str]) -> str:
-    section = _section(keys[:-1])
-    field = section.model_fields[keys[-1]]
-    if members := getattr(field.annotation, "model_fields", None):
-        return f"a section with the keys {', '.join(members)}"
-    return field.description or ", ".join(_choices(section, keys[-1]))
-
-
-def _bad_value(keys: list[str], value: Any, valid: str = "") -> str:
-    return f"{'.'.join(keys)}={value!r} is not valid. Valid values: {valid or _valid_values(keys)}."
+                filled.add(f"{section}.{key}")
+    # A preset's batch must span however many latent axes the user asks for.
+    if "train.batch_size" in filled:
+        with suppress(KeyError, TypeError):
+            axes = values["model"]["n_components"]
+            if isinstance(axes, int | float) and values["train"]["batch_size"] <= axes < 10**6:
+                values["train"]["batch_size"] = 2 * int(axes)
 
 
 def _describe(fault: ErrorDetails) -> str:
-    keys = [key for key in fault["loc"] if isinstance(key, str)]
-    if not keys:
-        return str(fault["ctx"]["error"])
+    """Turn one of pydantic's errors into a sentence that names the key and the valid values."""
+    keys = [key for key in fault["loc"] if isinstance(key, str)][:2]
+    cause = fault.get("ctx", {}).get("error")
+    if not keys or isinstance(cause, RKMError):
+        return str(cause or fault["msg"])
     if fault["type"] == "extra_forbidden":
-        valid = ", ".join(_section(keys[:-1]).model_fields)
+        valid = ", ".join(_fields(keys[:-1]))
         return f"{'.'.join(keys)} is unknown. Valid keys at that level: {valid}."
     if fault["type"] == "missing":
         return f"{'.'.join(keys)} is missing. Valid values: {_valid_values(keys)}."
-    if isinstance(cause := fault.get("ctx", {}).get("error"), NotAmong):
+    if isinstance(cause, UnknownName):
         return _bad_value(keys, fault["input"], str(cause))
-    if isinstance(cause, RKMError):
-        return str(cause)
-    return _bad_value(keys, fault["input"] or "")
+    return _bad_value(keys, fault["input"])
 
 
-# dvc.yaml tracks these sections of the active preset; a value in any other would go unnoticed.
-_PRESET_KEYS = {
-    section: tuple(_section([section]).model_fields)
-    for section in ("data", "contaminate", "model", "train", "gen_rkm", "reweight", "evaluate")
-}
+def _bad_value(keys: list[str], value: Any, valid: str = "") -> str:
+    shown = "null" if value is None else repr(value)
+    return f"{'.'.join(keys)}={shown} is not valid. Valid values: {valid or _valid_values(keys)}."
+
+
+def _valid_values(keys: list[str]) -> str:
+    field = _fields(keys[:-1])[keys[-1]]
+    if hasattr(field.annotation, "model_fields"):
+        return f"a section with the keys {', '.join(_fields(keys))}"
+    return field.description or ", ".join(get_args(field.annotation))
+
+
+def _fields(keys: list[str]) -> dict[str, Any]:
+    """Return the schema's fields in the section that these keys lead to."""
+    section: Any = Params
+    for key in keys:
+        section = section.model_fields[key].annotation
+    return section.model_fields
