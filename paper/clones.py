@@ -27,7 +27,7 @@ IDENTITY = {"user.name": "make paper", "user.email": "paper@example.invalid"}
 
 
 class Project:
-    """The last commit and the uncommitted edits of tracked files, as they are at the start."""
+    """A snapshot to clone from: the last commit, and the uncommitted edits of tracked files."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
@@ -48,7 +48,7 @@ class Project:
         with Repo(str(root)) as repo:
             self.cache = Path(repo.cache.local_cache_dir)
         self.scratch = self.root / ".dvc/tmp/paper"
-        self._turn = threading.Lock()  # for all that touches the project's Git or cache
+        self._lock = threading.Lock()  # It guards all that touches the project's Git or cache.
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -68,19 +68,20 @@ class Project:
 
     @contextmanager
     def clone(self) -> Iterator[Path]:
+        """Yield a new clone. Afterwards its cache is added to the project's, and it is removed."""
         # On Windows, files from `mkdtemp` would bring its private access list into the cache.
         folder = self.scratch / uuid4().hex[:8]
         folder.mkdir()
         try:
             settings = [f"--config={key}={value}" for key, value in self.identity.items()]
-            with self._turn:
+            with self._lock:
                 _git(folder, "clone", "--quiet", "--no-checkout", *settings, str(self.root), ".")
                 _link_tree(self.cache, folder / CACHE)
             _git(folder, "checkout", "--quiet", "-B", "paper", self.commit)
             if self.edits:
                 _git(folder, "apply", "--index", "--whitespace=nowarn", feed=self.edits)
-            # For a stage that matches the lock but whose outputs are not at hand, as in a fresh
-            # clone, DVC would not look in its run cache.
+            # The lock is emptied. For a stage that matches it but whose outputs are not at hand, as
+            # in a fresh clone, DVC would not look in its run cache.
             (folder / "dvc.lock").write_text("schema: '2.0'\nstages: {}\n")
             (folder / ".dvc/config.local").write_text(
                 "[core]\nsite_cache_dir = tmp/site\n[cache]\ndir = cache\n"
@@ -92,11 +93,11 @@ class Project:
     def fetch(self, clone: Path, experiment: str) -> None:
         """Bring the experiment into the project, in place of an earlier one of that name."""
         ref = f"refs/exps/{self.commit[:2]}/{self.commit[2:]}/{experiment}"
-        with self._turn:
+        with self._lock:
             _git(self.root, "fetch", "--quiet", "--no-auto-gc", str(clone), f"+{ref}:{ref}")
 
     def _retire(self, clone: Path) -> None:
-        with self._turn:
+        with self._lock:
             _link_tree(clone / CACHE, self.cache)
         shutil.rmtree(clone, ignore_errors=True)
 
@@ -108,12 +109,13 @@ def _link_tree(source: Path, target: Path) -> None:
             copy = target / path.relative_to(source)
             if path.suffix == ".tmp" or path.is_dir() or copy.exists():
                 continue
-            if (status := path.stat()).st_mode & stat.S_IWUSR and not status.st_size:
-                continue  # left by a DVC that was killed while trying a reflink
+            status = path.stat()
+            if status.st_mode & stat.S_IWUSR and not status.st_size:
+                continue  # DVC leaves such a file if it is killed while trying a reflink.
             copy.parent.mkdir(parents=True, exist_ok=True)
             try:
                 os.link(path, copy)
-            except OSError:  # another file system, or one without hard links
+            except OSError:  # The target is on another file system, or one without hard links.
                 with atomic_path(copy) as scratch:
                     shutil.copyfile(path, scratch)
                 shutil.copystat(path, copy)

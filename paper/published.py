@@ -3,7 +3,7 @@
 from typing import Any
 
 METHODS = ("vae", "beta_vae", "gen_rkm", "robust")
-# Table 1
+# The paper's Table 1, in the order of METHODS.
 FID = {
     "mnist": (142.54, 187.21, 134.95, 87.32),
     "fashion_mnist": (245.84, 291.11, 163.51, 153.32),
@@ -13,7 +13,7 @@ FID = {
     "shapes3d": (233.18, 252.41, 177.29, 131.18),
 }
 MNIST_MAE = {"vae": 0.434, "gen_rkm": 0.415, "robust": 0.206}
-# Table 2: disentanglement, completeness and informativeness with Lasso, then with the forest
+# The paper's Table 2, in the order of DCI_KEYS.
 DCI = {
     "dsprites": {
         "beta_vae": (0.19, 0.16, 6.42, 0.13, 0.32, 1.39),
@@ -31,6 +31,7 @@ DCI_KEYS = [
     for regressor in ("lasso", "forest")
     for score in ("disentanglement", "completeness", "informativeness")
 ]
+# Each of our stand-ins, with the paper's data set that it stands in for.
 MODELLED_ON = {
     "mnist_5k": "mnist",
     "cifar10_jpeg": "cifar10",
@@ -38,7 +39,7 @@ MODELLED_ON = {
     "rooms": "shapes3d",
 }
 
-# data.train_size, contaminate.kind, model.channels and model.n_components
+# What the paper ran: data.train_size, contaminate.kind, model.channels and model.n_components.
 _NOISY = (3000, "noise", [32, 64], 10)
 _PROTOCOLS = {
     "dsprites": (1024, "shapes", [20, 40, 80], 2),
@@ -47,22 +48,22 @@ _PROTOCOLS = {
 
 
 def values(dataset: str) -> dict[str, dict[str, float]]:
-    """By our key of the metric, then by method. The paper denoises by projection."""
+    """Return the published values by our name of the metric, and then by method."""
     found = {"fid": dict(zip(METHODS, FID[dataset], strict=True))} if dataset in FID else {}
     if dataset == "mnist":
-        found["projection_mae"] = MNIST_MAE
+        found["projection_mae"] = MNIST_MAE  # The paper denoises by projection.
     for index, key in enumerate(DCI_KEYS if dataset in DCI else ()):
         found[key] = {method: row[index] for method, row in DCI[dataset].items()}
     return found
 
 
 def as_written(value: object) -> str:
-    """A parameter's value as params.yaml spells it."""
+    """Return a parameter's value as params.yaml spells it."""
     return "auto" if value is None else str(value)
 
 
-def obstacle(metric: str, params: dict[str, Any]) -> str | None:
-    """Why a run with these parameters does not measure what the paper did, if it does not.
+def why_not_comparable(metric: str, params: dict[str, Any]) -> str | None:
+    """Say why a run with these parameters does not measure what the paper did, or return None.
 
     The schedule, sampler and weighting are the method under test, and may differ.
     """

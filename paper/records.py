@@ -1,26 +1,51 @@
-"""The folder of per-run results, from which the tables and figures can be drawn again."""
+"""The folder `runs/`, with a record of each run, from which tables and figures can be redrawn."""
 
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from paper.legacy import with_implied
-from paper.plan import MAIN, SCHEME, Cell
+from paper.plan import MAIN, SCHEME, Run
 from rkm.utils.errors import RKMError
 from stages.support import files
+from stages.support.schema import NO_PATH
 
 RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.npz"
 REFERENCE_LOG = "reference.txt"
-OWN_FILES = (LOG, REFERENCE_LOG, SUMMARY, EXCERPT, RECORD)  # the record goes last, as the proof
+# The record proves that the other files are ours, so it is removed last.
+OWN_FILES = (LOG, REFERENCE_LOG, SUMMARY, EXCERPT, RECORD)
+PATH_KEYS = ("data.path", "data.test_path", "data.truth", "data.decisions", "contaminate.path")
+# The runs of earlier releases may lack these parameters, and had these values in effect.
+IMPLIED = {
+    "precision": "float32",
+    "data.test_path": None,
+    "data.truth": None,
+    "data.decisions": None,
+    "data.bit_depth": None,
+    "contaminate.kind_params": {},
+    "detail.enabled": False,
+    "detail.steps": 5000,
+    "model.bias_spread": 0.0,
+    "gen_rkm.model": "gen_rkm",
+    "gen_rkm.model_params": {},
+    "gen_rkm.sigma": 0.1,
+    "gen_rkm.restore_mean": False,
+    "gen_rkm.nested_dropout": 0.0,
+    "reweight.lr_decay": False,
+    "reweight.scheme_params": {},
+    "evaluate.metric_params": {},
+}
 
 
 @dataclass
 class Record:
-    cell: Cell
+    """A run, and how it ended."""
+
+    run: Run
     folder: Path
     position: int  # in the plan, whose order the tables keep
-    code: str
+    code: str  # the commit that it ran on
     hardware: str = ""
     error: str | None = "Not finished."
     summary: dict[str, float | None] = field(default_factory=dict)
@@ -28,15 +53,20 @@ class Record:
     def save(self) -> None:
         if not self.error:
             files.write_json(self.folder / SUMMARY, self.summary)
-        content = asdict(self)
-        del content["folder"], content["summary"]
+        content = {
+            "cell": asdict(self.run),
+            "position": self.position,
+            "code": self.code,
+            "hardware": self.hardware,
+            "error": self.error,
+        }
         files.write_json(self.folder / RECORD, content)
 
 
-def start_records(runs: Path, cells: list[Cell], code: str) -> list[Record]:
-    """Records of unfinished runs, in place of those of the last table."""
-    earlier = [path.parent for path in runs.glob(f"*/{RECORD}") if _is_record(path)]
-    records = [Record(cell, runs / cell.label, index, code) for index, cell in enumerate(cells)]
+def start_records(parent: Path, runs: list[Run], code: str) -> list[Record]:
+    """Replace the records of the last table by those of these runs, which are not yet finished."""
+    earlier = [path.parent for path in parent.glob(f"*/{RECORD}") if _is_record(path)]
+    records = [Record(run, parent / run.label, index, code) for index, run in enumerate(runs)]
     for folder in {record.folder for record in records}.difference(earlier):
         if any((folder / name).exists() for name in OWN_FILES):
             raise RKMError(
@@ -46,33 +76,25 @@ def start_records(runs: Path, cells: list[Cell], code: str) -> list[Record]:
     for folder in earlier:
         for name in OWN_FILES:
             (folder / name).unlink(missing_ok=True)
-        with suppress(OSError):  # it holds something else too
+        with suppress(OSError):  # It stays if it holds anything else.
             folder.rmdir()
     for record in records:
         record.save()
-    if not (runs / ".gitignore").exists():
-        (runs / ".gitignore").write_text("*\n")
+    if not (parent / ".gitignore").exists():
+        (parent / ".gitignore").write_text("*\n")
     return records
 
 
-def _is_record(path: Path) -> bool:
-    """Other programs name their files `run.json` too."""
-    try:
-        content = json.loads(path.read_bytes())
-        return {"dataset", "seed", "variant", "overrides", "params"} == content["cell"].keys()
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return False
-
-
-def load_records(runs: Path) -> list[Record]:
+def load_records(parent: Path) -> list[Record]:
     records = []
-    for path in sorted(runs.glob(f"*/{RECORD}")):
+    for path in sorted(parent.glob(f"*/{RECORD}")):
         try:
             content = json.loads(path.read_bytes())
             if not _is_record(path):
                 continue
-            content["cell"]["params"] = with_implied(content["cell"]["params"])
-            record = Record(**content | {"cell": Cell(**content["cell"]), "folder": path.parent})
+            stored = content.pop("cell")
+            run = Run(**stored | {"params": upgraded(stored["params"])})
+            record = Record(run, path.parent, **content)
             if not record.error:
                 record.summary = json.loads((path.parent / SUMMARY).read_bytes())
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -81,20 +103,43 @@ def load_records(runs: Path) -> list[Record]:
             ) from error
         records.append(record)
     if not records:
-        raise RKMError(f"{runs} holds no runs. Check --output, or run without --redraw.")
-    _check_alike(records)
+        raise RKMError(f"{parent} holds no runs. Check --output, or run without --redraw.")
+    _check_alike([record.run for record in records if record.run.variant in (MAIN, SCHEME)])
     return sorted(records, key=lambda record: record.position)
 
 
-def _check_alike(records: list[Record]) -> None:
-    """Folders may be gathered from several machines, but a mean is over seeds only."""
-    firsts: dict[str, Cell] = {}
-    for cell in (record.cell for record in records if record.cell.variant in (MAIN, SCHEME)):
-        first = firsts.setdefault(cell.dataset, cell)
-        free = {"seed", "device", "reweight.scheme" if cell.variant != first.variant else ""}
-        own, shared = cell.params, first.params
-        if keys := [key for key in own if key not in free and own[key] != shared[key]]:
+def upgraded(params: dict[str, Any]) -> dict[str, Any]:
+    """Return stored parameters, which may be an earlier release's, as this release has them."""
+    missing = {key: value for key, value in IMPLIED.items() if key not in params}
+    unset = {key: None for key in PATH_KEYS if params.get(key) in NO_PATH}
+    return params | missing | unset
+
+
+def _is_record(path: Path) -> bool:
+    """Tell our files from those of other programs, which name theirs `run.json` too."""
+    try:
+        content = json.loads(path.read_bytes())
+        return {"dataset", "seed", "variant", "overrides", "params"} == content["cell"].keys()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return False
+
+
+def _check_alike(runs: list[Run]) -> None:
+    """Refuse a mean over more than seeds, as folders gathered from several machines might give."""
+    firsts: dict[str, Run] = {}
+    for run in runs:
+        first = firsts.setdefault(run.dataset, run)
+        free = {"seed", "device"}
+        if run.variant != first.variant:
+            free |= {"reweight.scheme", "reweight.scheme_params"}
+        keys = differing_keys(run.params, first.params, free)
+        if keys:
             raise RKMError(
-                f"The runs {first.label} and {cell.label} differ in {', '.join(keys)}, "
+                f"The runs {first.label} and {run.label} differ in {', '.join(keys)}, "
                 "so they cannot share a table. Remove one, or run without --redraw."
             )
+
+
+def differing_keys(params: dict[str, Any], other: dict[str, Any], free: set[str]) -> list[str]:
+    """Return the parameters in which two runs differ, but for those that are `free` to."""
+    return [key for key in params if key not in free and params[key] != other[key]]

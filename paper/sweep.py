@@ -16,27 +16,27 @@ from matplotlib.ticker import PercentFormatter
 
 from paper.outputs import check_absent
 from paper.plan import flattened
+from paper.records import differing_keys
 from paper.tables import distance_in
-from rkm.genrkm.figures import save_figure
+from rkm.experiments.figures import save_figure
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
+from stages.figures import LABELS
 from stages.support import files
-from stages.support.console import escape_unprintable
-from stages.support.excerpt import LABELS
 from stages.support.params import load_params
+from stages.support.runner import prepare_process
 
-RATE, SCHEME = "contaminate.fraction", "reweight.scheme"
-FREE = {RATE, SCHEME, "seed", "device"}
-CELL = ["method", "scheme", "rate", "seed"]
-FINDINGS = ("f1", "recall", "false_flags")
-BASELINES = {"vae": "o", "beta_vae": "s", "gen_rkm": "^"}  # with their markers; all are grey
+RATE, SCHEME, SCHEME_PARAMS = "contaminate.fraction", "reweight.scheme", "reweight.scheme_params"
+FREE = {RATE, SCHEME, SCHEME_PARAMS, "seed", "device"}  # A sweep's runs may differ in these only.
+ROW_KEYS = ["method", "scheme", "rate", "seed"]
+DETECTION_METRICS = ("f1", "recall", "false_flags")
+BASELINES = {"vae": "o", "beta_vae": "s", "gen_rkm": "^"}  # All are grey, with these markers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
-Run = tuple[dict[str, Any], dict[str, Any]]  # the parameters and the summary
+Experiment = tuple[dict[str, Any], dict[str, Any]]  # the parameters and the summary
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    escape_unprintable()
     parser = ArgumentParser("python -m paper.sweep", description=__doc__)
     add = parser.add_argument
     add("--name", default="sweep", help="how the experiments' names start; default: sweep")
@@ -44,9 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--output", type=Path, default=Path("metrics/sweep"), help="default: metrics/sweep")
     options = parser.parse_args(arguments)
     try:
+        prepare_process()
         check_output(options.output)
         runs = finished_runs(options.name, options.rev)
-        table, params = tabulate(runs), next(iter(runs.values()))[0]
+        table = tabulate(runs)
+        params, _ = next(iter(runs.values()))
         title = f"{params['dataset']} with {params['contaminate.kind']}"
         with atomic_path(options.output / "sweep.csv") as scratch:
             table.to_csv(scratch, index=False, lineterminator="\n")
@@ -57,19 +59,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def check_output(folder: Path) -> None:
-    """The plot is a sweep's own only if a sweep's table lies beside it."""
+    """Refuse to replace somebody else's files. A plot is ours if our table lies beside it."""
     table = folder / "sweep.csv"
-    if not (table.is_file() and table.read_bytes().startswith(",".join(CELL).encode())):
+    if not (table.is_file() and table.read_bytes().startswith(",".join(ROW_KEYS).encode())):
         check_absent(table)
         check_absent(folder / "sweep.png")
 
 
-def finished_runs(prefix: str, rev: str) -> dict[str, Run]:
-    """DVC's queue ends well even if runs fail, so those are named here."""
+def finished_runs(prefix: str, rev: str) -> dict[str, Experiment]:
+    """Read the experiments by name, and warn of failed ones, of which DVC's queue says nothing."""
     rows = dvc.api.exp_show(revs=rev, force=True)
     named = [row for row in rows if (row["Experiment"] or "").startswith(prefix)]
     done = {row["Experiment"]: row["rev"] for row in named if row["State"] in (None, "Success")}
-    if left := sorted({row["Experiment"] for row in named} - done.keys()):
+    left = sorted({row["Experiment"] for row in named} - done.keys())
+    if left:
         print(f"Warning: {', '.join(left)} failed or did not run. See `dvc queue logs <name>`.")
     if not done:
         raise RKMError(
@@ -79,7 +82,7 @@ def finished_runs(prefix: str, rev: str) -> dict[str, Run]:
     return {name: _read(commit) for name, commit in sorted(done.items())}
 
 
-def _read(rev: str) -> Run:
+def _read(rev: str) -> Experiment:
     with TemporaryDirectory() as folder:
         path = Path(folder, "params.yaml")
         path.write_bytes(dvc.api.read("params.yaml", rev=rev, mode="rb"))
@@ -87,31 +90,42 @@ def _read(rev: str) -> Run:
     return params, json.loads(dvc.api.read(files.SUMMARY.as_posix(), rev=rev))
 
 
-def tabulate(runs: dict[str, Run]) -> pd.DataFrame:
-    """A row for each method, scheme, rate and seed. Runs of two schemes share their baselines."""
-    rows, (first, (shared, _)) = [], next(iter(runs.items()))
+def tabulate(runs: dict[str, Experiment]) -> pd.DataFrame:
+    """Return a row for each method, scheme, rate and seed. All schemes share their baselines."""
+    first = next(iter(runs))
+    shared, _ = runs[first]
+    rows = []
     for name, (params, summary) in runs.items():
-        if keys := [key for key in params if key not in FREE and params[key] != shared[key]]:
+        keys = differing_keys(params, shared, FREE)
+        if keys:
             raise RKMError(
                 f"The experiments {first} and {name} differ in {', '.join(keys)}, so they cannot "
                 "share a plot. Remove one with `dvc exp remove`, or give a longer --name."
             )
-        distance = distance_in(summary, "robust.")
+        metrics = distance_in(summary, "robust."), *DETECTION_METRICS
         for method in files.METHODS:
-            row = {"method": method, "scheme": params[SCHEME] if method == "robust" else ""}
+            row = {"method": method, "scheme": _scheme_label(params) if method == "robust" else ""}
             row |= {"rate": params[RATE], "seed": params["seed"]}
-            rows.append(row | {k: summary.get(f"{method}.{k}") for k in (distance, *FINDINGS)})
-    table = pd.DataFrame(rows).drop_duplicates(CELL).sort_values(CELL, ignore_index=True)
-    return table.astype(dict.fromkeys(table.columns.drop(CELL), float))
+            rows.append(row | {metric: summary.get(f"{method}.{metric}") for metric in metrics})
+    table = pd.DataFrame(rows).drop_duplicates(ROW_KEYS).sort_values(ROW_KEYS, ignore_index=True)
+    return table.astype(dict.fromkeys(table.columns.drop(ROW_KEYS), float))
+
+
+def _scheme_label(params: dict[str, Any]) -> str:
+    """Add a scheme's own parameters to its name, so that each setting gets a line of its own."""
+    settings = [f"{name}={value}" for name, value in sorted(params[SCHEME_PARAMS].items())]
+    return " ".join([params[SCHEME], *settings])
 
 
 def plot(table: pd.DataFrame, title: str) -> Figure:
-    """Lines are means, and bands span the seeds."""
+    """Plot the distance and F1 against the rate. Lines are means, and bands span the seeds."""
     distance = distance_in(table)
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
     schemes = sorted(set(table.scheme) - {""}, key=lambda name: (name != "profile", name))
-    lines = [(LABELS[m], table[table.method == m], "0.55", mark) for m, mark in BASELINES.items()]
+    lines = []
+    for method, marker in BASELINES.items():
+        lines.append((LABELS[method], table[table.method == method], "0.55", marker))
     for index, name in enumerate(schemes):
         colour = COLOURS[index % len(COLOURS)]
         lines.append((f"Robust, scheme {name}", table[table.scheme == name], colour, "D"))
@@ -126,12 +140,11 @@ def plot(table: pd.DataFrame, title: str) -> Figure:
     left.set(title="Samples: lower is better", ylabel=f"Fréchet distance ({distance})", ylim=0)
     right.set(title="Outliers found: higher is better", ylabel="F1", ylim=(-0.04, 1.04))
     for axes in (left, right):
-        axes.set_xlabel("Share of the training images that are spoiled")
+        axes.set_xlabel("Share of the training images that are corrupted")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(
-        f"{title}, seeds: {', '.join(map(str, sorted(set(table.seed))))}", weight="bold"
-    )
+    seeds = ", ".join(map(str, sorted(set(table.seed))))
+    figure.suptitle(f"{title}, seeds: {seeds}", weight="bold")
     if not left.lines:
         note = "Too few test images or samples"
         left.text(0.5, 0.5, note, ha="center", transform=left.transAxes)

@@ -1,15 +1,12 @@
-"""The results as Markdown."""
+"""The page table.md, and the formatting that the docs' tables share with it."""
 
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from paper import published
-from paper.archive import Settings
-from paper.published import as_written
-from paper.records import Record
-from paper.results import PAPER_SCHEME, Result
-from stages.support.excerpt import LABELS
-from stages.support.schema import UNSET
+from paper.records import PATH_KEYS, Record
+from paper.results import PAPER_SCHEME, Result, Settings
+from stages.figures import LABELS
 
 COLUMNS = LABELS | {PAPER_SCHEME: "Robust, `scheme=paper`", "median": "Median image"}
 DISTANCES = ("fid", "fd_resnet18", "fd_dinov2")
@@ -55,48 +52,51 @@ STAND_INS = {
 def as_markdown(
     results: list[Result], settings: dict[str, Settings], records: list[Record], figures: list[str]
 ) -> str:
-    """`records` are the latest runs, of which the failed ones are listed."""
-    params = {name: each.params for name, each in settings.items()}
-    seeds = {name: each.seeds for name, each in settings.items()}
-    notes = [note for name, note in STAND_INS.items() if name in params]
+    """Return the page. `records` are the latest runs, of which the failed ones are listed."""
+    notes = [note for name, note in STAND_INS.items() if name in settings]
     blocks = ["# The paper's experiments", " ".join([INTRODUCTION, *notes])]
-    if failed := [(f"`{r.cell.label}`", r.error) for r in records if r.error]:
-        blocks += [
-            "## Failed runs",
-            "The means below lack these.",
-            markdown_table(["Run", "Cause"], failed),
-        ]
+    failed = [(f"`{record.run.label}`", record.error) for record in records if record.error]
+    if failed:
+        table = markdown_table(["Run", "Cause"], failed)
+        blocks += ["## Failed runs", "The means below lack these.", table]
     for title, (note, metrics) in SECTIONS.items():
-        if table := _measured([r for r in results if r.metric in metrics], metrics, seeds):
-            blocks += [f"## {title}", note, table]
-    blocks += _not_comparable(params)
-    blocks += ["## Figures", *figures] if figures else []
-    blocks += ["## Settings", _settings(params, seeds), _provenance(settings)]
+        shown = [result for result in results if result.metric in metrics]
+        if shown:
+            blocks += [f"## {title}", note, _measured(shown, metrics, settings)]
+    blocks += _not_comparable(settings)
+    if figures:
+        blocks += ["## Figures", *figures]
+    blocks += ["## Settings", _parameters(settings), _provenance(settings)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _measured(results: list[Result], metrics: list[str], seeds: dict[str, list[int]]) -> str:
-    found = {(r.dataset, r.metric, r.method): r for r in results}
-    methods = [method for method in COLUMNS if any(r.method == method for r in results)]
+def _measured(results: list[Result], metrics: list[str], settings: dict[str, Settings]) -> str:
+    found = {(result.dataset, result.metric, result.method): result for result in results}
+    methods = [method for method in COLUMNS if any(each.method == method for each in results)]
     rows = []
-    for dataset in seeds:
+    for dataset in settings:
         for metric in metrics:
             row = [found.get((dataset, metric, method)) for method in methods]
             if any(row):
-                entries = (entry(r, len(seeds[dataset])) for r in row)
+                entries = [entry(result, len(settings[dataset].seeds)) for result in row]
                 rows.append([dataset, f"`{metric}`", *entries])
-    return markdown_table(["Data set", "Metric", *map(COLUMNS.get, methods)], rows) if rows else ""
+    return markdown_table(["Data set", "Metric", *map(COLUMNS.get, methods)], rows)
 
 
 def distance_in(keys: Container[str], prefix: str = "") -> str:
-    """The one of DISTANCES that a run measured."""
+    """Return the one of DISTANCES that a run measured."""
     return next(name for name in DISTANCES if prefix + name in keys)
 
 
 def entry(result: Result | None, seeds: int) -> str:
+    """Return one cell of a table. `seeds` is how many were planned; some may have failed."""
     if not result:
         return ""
-    digits = 2 if result.metric.startswith(("fid", "fd_")) else 4 if "_m" in result.metric else 3
+    digits = 3
+    if result.metric.startswith(DISTANCES):
+        digits = 2
+    elif result.metric.endswith(("_mae", "_mse")):
+        digits = 4
     text = f"{result.mean:.{digits}f}"
     if result.std is not None:
         text += f" ± {result.std:.{digits}f}"
@@ -105,30 +105,37 @@ def entry(result: Result | None, seeds: int) -> str:
     return text if result.published is None else f"{text} ({result.published:g})"
 
 
-def _not_comparable(params: dict[str, dict[str, Any]]) -> list[str]:
+def _not_comparable(settings: dict[str, Settings]) -> list[str]:
     rows = []
-    for dataset, settings in params.items():
+    for dataset in settings:
         original = published.MODELLED_ON.get(dataset, dataset)
         for metric, theirs in published.values(original).items():
-            if reason := published.obstacle(metric, settings):
-                entries = (theirs.get(method, "") for method in LABELS)
+            reason = published.why_not_comparable(metric, settings[dataset].params)
+            if reason:
+                entries = [theirs.get(method, "") for method in LABELS]
                 rows.append([original, f"`{metric}`", *entries, reason])
+    if not rows:
+        return []
     header = ["The paper's data set", "Metric", *LABELS.values(), "Why not comparable"]
     note = "These are the paper's own figures. Do not set them against the numbers above."
-    return (
-        ["## Published values that are not comparable", note, markdown_table(header, rows)]
-        if rows
-        else []
-    )
+    return ["## Published values that are not comparable", note, markdown_table(header, rows)]
 
 
-def _settings(params: dict[str, dict[str, Any]], seeds: dict[str, list[int]]) -> str:
-    rows = [["seeds", *(", ".join(map(str, found)) for found in seeds.values())]]
-    for key in next(iter(params.values()), {}):
-        row = [as_written(each.get(key, "")) for each in params.values()]
-        if key not in ("dataset", "seed") and set(row) != {str(UNSET)}:
+def _parameters(settings: dict[str, Settings]) -> str:
+    """Return a column for each data set. A parameter that none of them sets is left out."""
+    columns = list(settings.values())
+    rows = [["seeds", *(", ".join(map(str, each.seeds)) for each in columns)]]
+    keys = dict.fromkeys(key for each in columns for key in each.params)
+    for key in keys:
+        row = [_shown(key, each.params.get(key, "")) for each in columns]
+        if key not in ("dataset", "seed") and any(row):
             rows.append([f"`{key}`", *row])
-    return markdown_table(["", *params], rows)
+    return markdown_table(["", *settings], rows)
+
+
+def _shown(key: str, value: Any) -> str:
+    is_unset = value == {} or (value is None and key in PATH_KEYS)
+    return "" if is_unset else published.as_written(value)
 
 
 def _provenance(settings: dict[str, Settings]) -> str:

@@ -1,4 +1,7 @@
-"""Tables of the benchmarks' results."""
+"""The tables of the benchmarks' results, for the docs and, at the end of this file, the README.
+
+Each function in TABLES takes the folder `metrics/`, and returns one table as Markdown.
+"""
 
 from pathlib import Path
 
@@ -6,8 +9,11 @@ import pandas as pd
 
 from paper.tables import markdown_table
 
-FORMS = {"auc": ".3f", "recall": ".2f", "false_flags": ".1%", "f1": ".2f"}
-FOUND = ("auc", "recall", "false_flags")
+FORMATS = {"auc": ".3f", "recall": ".2f", "false_flags": ".1%", "f1": ".2f"}
+# Most tables show one of these two sets of measures.
+FLAGGING = ("auc", "recall", "false_flags")
+RANKING = ("auc", "recall", "f1")
+HEADLINE_COLUMNS = ["`rkm`", "For comparison"]
 DETECTORS = {
     "ours": "Ours",
     "paper": "`paper`",
@@ -23,8 +29,9 @@ def shown(value: float | None, form: str) -> str:
 
 
 def scanned(metrics: Path, file: str, case: str, tool: str, keys: tuple[str, ...]) -> list[str]:
+    """Return the formatted measures `keys` of one tool, on one case of the photo benchmark."""
     table = pd.read_csv(metrics / f"photos/{file}.csv", index_col=["case", "tool", "kind"])
-    return [shown(table[key][case, tool, "all"], FORMS[key]) for key in keys]
+    return [shown(table[key][case, tool, "all"], FORMATS[key]) for key in keys]
 
 
 def damage(metrics: Path) -> str:
@@ -38,7 +45,7 @@ def damage(metrics: Path) -> str:
     for name in ("flowers", "objects"):
         for case, label in cases.items():
             tools = "rkm", "CleanVision", "Datalab"
-            ours, *peers = (scanned(metrics, f"{name}-damage", case, x, FOUND) for x in tools)
+            ours, *peers = (scanned(metrics, f"{name}-damage", case, x, FLAGGING) for x in tools)
             rows.append([name.title(), label, *ours, *map(", ".join, peers)])
     others = "CleanVision: AUC, recall, false", "Datalab: AUC, recall, false"
     return markdown_table(["Set", "Kinds", "AUC", "Recall", "False", *others], rows)
@@ -54,26 +61,28 @@ def off_topic(metrics: Path) -> str:
     }
     rows = []
     for label, case in cases.items():
-        ours, peer = (scanned(metrics, *case, tool, tuple(FORMS)) for tool in ("rkm", "Datalab"))
+        ours, peer = (scanned(metrics, *case, tool, tuple(FORMATS)) for tool in ("rkm", "Datalab"))
         rows.append([label, *ours, ", ".join(filter(None, peer))])
     header = ["Set", "AUC", "Recall", "False", "F1", "Datalab: AUC, recall, false, F1"]
     return markdown_table(header, rows)
 
 
 def copied(metrics: Path, name: str, tool: str) -> str:
+    """Return the share of the planted copies that a tool found, and its false alarms."""
     table = pd.read_csv(metrics / f"photos/{name}-copies.csv", index_col=["tool", "kind"])
     return f"{table.recall[tool, 'all']:.2f}; {table.others[tool, 'all']:.0f}"
 
 
 def copies(metrics: Path) -> str:
-    sets = {"flowers": "Flowers", "objects": "Objects", "tiles": "Sound tiles", "mnist": "MNIST"}
+    sets = {"flowers": "Flowers", "objects": "Objects", "tiles": "Clean tiles", "mnist": "MNIST"}
     tools = ["rkm", "CleanVision", "imagededup, hash", "imagededup, embeddings"]
     rows = [[label, *(copied(metrics, name, x) for x in tools)] for name, label in sets.items()]
     return markdown_table(["Set", "Ours", *tools[1:]], rows)
 
 
 def audits(metrics: Path) -> str:
-    rows, voters = [], ("Datalab", "neighbour vote")
+    voters = "Datalab", "neighbour vote"
+    rows = []
     for label, file, case, peers in (
         ("Flowers, 2% in a wrong folder", "flowers-labels", "2% in a wrong folder", voters),
         ("… 15%", "flowers-labels", "15% in a wrong folder", voters),
@@ -84,7 +93,9 @@ def audits(metrics: Path) -> str:
         others = (
             f"{x}: {', '.join(scanned(metrics, file, case, x, ('auc', 'f1')))}" for x in peers
         )
-        rows.append([label, *scanned(metrics, file, case, "rkm", tuple(FORMS)), "; ".join(others)])
+        rows.append(
+            [label, *scanned(metrics, file, case, "rkm", tuple(FORMATS)), "; ".join(others)]
+        )
     return markdown_table(["Set", "AUC", "Recall", "False", "F1", "Peers: AUC, F1"], rows)
 
 
@@ -95,7 +106,7 @@ def evidence(metrics: Path) -> str:
         table = pd.read_csv(metrics / f"evidence/{file}.csv", index_col="evidence")
         for (kind, share), case in table.groupby(["kind", "share"]):
             cells = (
-                ", ".join(shown(case[key][each], FORMS[key]) for key in FOUND)
+                ", ".join(shown(case[key][each], FORMATS[key]) for key in FLAGGING)
                 for each in ("model", "scan", "both")
             )
             rows.append([name, f"`{kind}`, {share:.0%}", *cells])
@@ -149,7 +160,8 @@ def repair(metrics: Path) -> str:
         "JPEG 10": "JPEG of quality 10",
         "blur 1.5": "Blur, σ = 1.5",
     }
-    table, rows = pd.read_csv(metrics / "repair/quality.csv", index_col="case"), []
+    table = pd.read_csv(metrics / "repair/quality.csv", index_col="case")
+    rows = []
     for case, label in labels.items():
         given, *others = (
             shown(table[k][case], ".1f") for k in ("given", "repaired", "non-local means")
@@ -159,6 +171,7 @@ def repair(metrics: Path) -> str:
 
 
 def detected(metrics: Path, query: str, column: str, how: str) -> pd.Series:
+    """Aggregate one column of the small-image benchmark for each method, over the rows queried."""
     table = pd.read_csv(metrics / "quality/detection.csv")
     return table.query(query).groupby("method")[column].agg(how)
 
@@ -211,7 +224,85 @@ def alternatives(metrics: Path) -> str:
     return markdown_table(header, rows)
 
 
+def scan_headlines(metrics: Path) -> str:
+    lines = [
+        (
+            "Ten common kinds of damage: AUC; recall; clean photos flagged",
+            "common kinds",
+            FLAGGING,
+        ),
+        ("Ten kinds held out from development: AUC; recall; F1", "held-out kinds", RANKING),
+        (
+            "2% photos of other things: AUC; recall; flowers flagged",
+            "2% strangers",
+            FLAGGING,
+        ),
+    ]
+    rows = []
+    for label, case, keys in lines:
+        task, peer = ("topic", "Datalab") if "strangers" in case else ("damage", "CleanVision")
+        ours, theirs = (scanned(metrics, f"flowers-{task}", case, x, keys) for x in ("rkm", peer))
+        rows.append([label, "; ".join(ours), f"{peer}: {'; '.join(theirs)}"])
+    groups = [copied(metrics, "flowers", tool) for tool in ("rkm", "imagededup, hash")]
+    rows.append(["30 copies: found; others called copies", groups[0], f"imagededup: {groups[1]}"])
+    moved = "flowers-labels", "2% in a wrong folder"
+    ours, theirs = (scanned(metrics, *moved, tool, ("f1",)) for tool in ("rkm", "Datalab"))
+    rows.append(["2% in a wrong folder: F1", ours[0], f"Datalab: {theirs[0]}"])
+    return markdown_table(["`rkm scan` on 1,200 flower photos", *HEADLINE_COLUMNS], rows)
+
+
+def model_headlines(metrics: Path) -> str:
+    rows = []
+    for label, suite in (
+        ("Seven kinds of damage that it was developed on: mean AUC; F1", "standard"),
+        ("Eight kinds held out from development: mean AUC; F1", "held_out"),
+    ):
+        auc, f1 = (detected(metrics, f"suite == '{suite}'", key, "mean") for key in ("auc", "f1"))
+        ours, peer = (f"{auc[method]:.3f}; {f1[method]:.2f}" for method in ("ours", "ecod"))
+        rows.append([label, ours, f"PyOD's ECOD, flagging a tenth: {peer}"])
+    clean = detected(metrics, "suite == 'clean'", "false_flags", "max")
+    rows.append(
+        ["Clean images flagged", f"{clean.ours:.1%}", f"The paper's scheme: {clean.paper:.0%}"]
+    )
+    table = pd.read_csv(metrics / "quality/generation.csv", index_col=["method", "dataset"])
+    ours, unweighted, filtered = (
+        "; ".join(f"{table.fd[method, name]:.1f}" for name in ("mnist", "fashion"))
+        for method in ("ours", "unweighted", "ecod_then_vae")
+    )
+    peers = f"Without weights: {unweighted}. ECOD, told the rate, then a VAE: {filtered}"
+    rows.append(["Fréchet distance under 20% noise, on each set; lower is better", ours, peers])
+    return markdown_table(["The robust model on MNIST and Fashion-MNIST", *HEADLINE_COLUMNS], rows)
+
+
+def sample_headlines(metrics: Path) -> str:
+    sets = [
+        pd.read_csv(metrics / f"detail/{name}.csv").groupby("arm").fd.mean()
+        for name in ("fashion_mnist", "cifar10")
+    ]
+    repairs = pd.read_csv(metrics / "repair/quality.csv", index_col="case")
+    noisy = repairs.loc[["noise 25", "noise 50"]]
+    arms = "ours", "no_weights", "real"
+    ours, unweighted, real = ("; ".join(f"{x[arm]:.1f}" for x in sets) for arm in arms)
+    repaired, peer = (
+        "; ".join(f"{x:.1f}" for x in noisy[k]) for k in ("repaired", "non-local means")
+    )
+    rows = [
+        (
+            "Fréchet distance with `--detail`, under 20% noise: Fashion-MNIST; CIFAR-10",
+            ours,
+            f"Without weights: {unweighted}. Real images: {real}",
+        ),
+        (
+            "Flower photos with noise of σ = 25; 50, repaired",
+            f"{repaired} dB",
+            f"Non-local means, told σ: {peer} dB",
+        ),
+    ]
+    return markdown_table(["Samples and repair", *HEADLINE_COLUMNS], rows)
+
+
 TABLES = (
     *(damage, off_topic, copies, audits, evidence, scale, precision),
     *(detail, repair, small_images, alternatives),
+    *(scan_headlines, model_headlines, sample_headlines),
 )

@@ -1,21 +1,32 @@
-"""Tables of the pipeline's runs: the recorded one, the paper's and the sweep."""
+"""Write the tables of the README and the docs anew, from `metrics/`: `python -m paper.docs`.
+
+A table stands between `<!-- table: name -->` and `<!-- end -->`, where `name` is the function that
+makes it. Those of the pipeline's runs are here, and the others in `paper.benchmark_tables`.
+"""
 
 import json
+import re
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from paper.archive import load_table
-from paper.docs.benchmarks import shown
-from paper.results import PAPER_SCHEME
+from paper import benchmark_tables
+from paper.benchmark_tables import shown
+from paper.results import PAPER_SCHEME, load_table
 from paper.tables import COLUMNS, DISTANCES, distance_in, entry, markdown_table
-from stages.support.excerpt import LABELS
+from rkm.utils.atomic import atomic_path
+from rkm.utils.errors import RKMError
+from stages.figures import LABELS
 from stages.support.files import METHODS
+
+BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
 def summary(metrics: Path) -> dict[str, Any]:
-    """With each method's distance also as `<method>.distance`, whatever its network."""
+    """Read the recorded run, and add each method's distance as `<method>.distance`."""
     found = json.loads((metrics / "summary.json").read_bytes())
     name = distance_in(found, "robust.")
     return found | {f"{method}.distance": found[f"{method}.{name}"] for method in METHODS}
@@ -32,8 +43,9 @@ def recorded_run(metrics: Path) -> str:
         "False flags": ("false_flags", ".1%"),
         "AUC": ("auc", ".2f"),
     }
+    labels = {method: f"`{method}`" for method in METHODS} | {"median": "The median image"}
     rows = []
-    for method, label in ({m: f"`{m}`" for m in METHODS} | {"median": "The median image"}).items():
+    for method, label in labels.items():
         values = (shown(found.get(f"{method}.{key}"), form) for key, form in columns.values())
         rows.append([label, *values])
     return markdown_table(["Method", *columns], rows)
@@ -42,7 +54,8 @@ def recorded_run(metrics: Path) -> str:
 def paper_distances(metrics: Path) -> str:
     results, settings = load_table(metrics / "paper")
     found = {(r.dataset, r.method): r for r in results if r.metric in DISTANCES}
-    methods, rows = [*METHODS, PAPER_SCHEME], []
+    methods = [*METHODS, PAPER_SCHEME]
+    rows = []
     for name, run in settings.items():
         cells = (found.get((name, method)) for method in methods)
         count = f"{run.params['evaluate.samples']:,} × {run.params['evaluate.draws']}"
@@ -66,7 +79,8 @@ def sweep(metrics: Path) -> str:
     table = pd.read_csv(metrics / "sweep/sweep.csv")
     distance = distance_in(table)
     table["line"] = ("Robust, `" + table.scheme + "`").fillna(table.method.map(LABELS))
-    rates, rows = sorted(set(table.rate)), []
+    rates = sorted(set(table.rate))
+    rows = []
     for metric, label, form in ((distance, "FD", ".1f"), ("f1", "F1", ".2f")):
         for line, means in table.pivot_table(metric, "line", "rate").iterrows():
             values = (shown(means.get(rate), form) for rate in rates)
@@ -74,4 +88,42 @@ def sweep(metrics: Path) -> str:
     return markdown_table(["", "Method", *(f"{rate:.0%}" for rate in rates)], rows)
 
 
-TABLES = (recorded_run, paper_distances, paper_outliers, sweep)
+TABLES: dict[str, Callable[[Path], str]] = {
+    table.__name__: table
+    for table in (*benchmark_tables.TABLES, recorded_run, paper_distances, paper_outliers, sweep)
+}
+
+
+def pages(root: Path) -> Iterator[tuple[Path, str]]:
+    """Yield each page's path, and the text that it should hold."""
+
+    def block(found: re.Match[str]) -> str:
+        name = found[1]
+        if name not in TABLES:
+            raise RKMError(f"No table is named {name}. There are: {', '.join(TABLES)}.")
+        try:
+            return f"<!-- table: {name} -->\n{TABLES[name](root / 'metrics')}\n<!-- end -->"
+        except (OSError, LookupError) as error:
+            raise RKMError(
+                f"metrics/ lacks what the table {name} shows ({error!r}). Run that again, "
+                "or undo with `git restore metrics`."
+            ) from error
+
+    for path in (root / "README.md", *sorted(root.glob("docs/*.md"))):
+        yield path, BLOCK.sub(block, path.read_text(encoding="utf-8"))
+
+
+def main() -> None:
+    try:
+        texts = dict(pages(Path()))  # All are made first, so that an error changes no page.
+    except RKMError as error:
+        sys.exit(f"error: {error}")
+    for path, text in texts.items():
+        if text != path.read_text(encoding="utf-8"):
+            with atomic_path(path) as scratch:
+                scratch.write_text(text, encoding="utf-8", newline="\n")
+            print(f"Rewrote the tables of {path}. Check the words around them.")
+
+
+if __name__ == "__main__":
+    main()
