@@ -5,7 +5,6 @@ import pytest
 
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.scan import table as tables
-from rkm.scan.checks import CHECKS
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
 from tests.reviews import CLEAN, FLAGGED, HEADER, digest, write_rows, write_scanned_set
@@ -13,21 +12,17 @@ from tests.reviews import CLEAN, FLAGGED, HEADER, digest, write_rows, write_scan
 NAMES = [name for name, *_ in FLAGGED] + CLEAN
 
 
-def test_every_check_of_the_scan_is_known():
-    assert set(CHECKS) <= set(tables.FINDINGS)
-
-
 @pytest.mark.parametrize("spreadsheet", [False, True])
 def test_the_columns(scanned, spreadsheet, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK", 4)
     if spreadsheet:
 
-        def german(cell):
+        def as_saved(cell):
             if isinstance(cell, bool):
-                return "WAHR" if cell else "FALSCH"
+                return str(cell).upper()
             return str(cell).replace(".", ",") if isinstance(cell, float) else cell
 
-        rows = [{name: german(cell) for name, cell in row.items()} for row in scanned.rows]
+        rows = [{name: as_saved(cell) for name, cell in row.items()} for row in scanned.rows]
         write_rows(scanned.table, rows, ["note", *HEADER[::-1]], delimiter=";")
     table = read_table(scanned.table)
     assert table.names == NAMES

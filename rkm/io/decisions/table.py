@@ -110,9 +110,9 @@ def new_row(
 
 def as_line(cells: list[str]) -> str:
     """Return one line of CSV, quoted so that no spreadsheet splits a cell at another separator."""
-    quoting = csv.QUOTE_ALL if OTHER_SEPARATOR.search("".join(cells)) else csv.QUOTE_MINIMAL
+    has_separator = OTHER_SEPARATOR.search("".join(cells))
     text = io.StringIO()
-    csv.writer(text, quoting=quoting).writerow(cells)
+    csv.writer(text, quoting=csv.QUOTE_ALL if has_separator else csv.QUOTE_MINIMAL).writerow(cells)
     return text.getvalue()
 
 

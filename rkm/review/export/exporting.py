@@ -101,7 +101,7 @@ def export_clean_set(
 
     exported = {image.name: image.final_label for image in choice.chosen}
     manifest = Manifest.for_set(images, reviewed.index.hashes(list(exported)))
-    write_left_out = partial(write_table, header=LeftOut._fields, rows=left_out_files)
+    write_left_out = partial(write_table, header=list(LeftOut._fields), rows=left_out_files)
     if left_out:
         with writing(left_out, parameter("left_out")):
             check_file(left_out, write_left_out, manifest, reviewed.index)

@@ -120,7 +120,8 @@ class ReviewState:
             return result
         # The other actions are about the given rows, so their effect on copies is told apart.
         targets = set(rows)
-        copies = [row for row in np.flatnonzero(was_chosen != self.chosen) if row not in targets]
+        affected = np.flatnonzero(was_chosen != self.chosen).tolist()
+        copies = [row for row in affected if row not in targets]
         changed = self._undo_steps[result.number].after
         return result._replace(
             changed=sum(names[row] in changed for row in targets) or result.changed,
