@@ -11,7 +11,6 @@ because scikit-learn reads that one itself, and expects its own private classes 
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -165,43 +164,3 @@ def as_codes(codes: ArrayLike, n_components: int) -> np.ndarray:
             f"but got {rows.shape}."
         )
     return rows
-
-
-DECISION_CODES = {"keep": 1, "reject": -1, "": 0, None: 0}
-
-
-def as_decisions(decisions: Any, count: int) -> np.ndarray:
-    """Return 1 for each of `count` images that is kept, −1 if it is rejected, and otherwise 0."""
-    if decisions is None:
-        return np.zeros(count, np.int8)
-    if np.shape(decisions) != (count,) or not set(decisions) <= DECISION_CODES.keys():
-        raise RKMError(
-            f'decisions is not valid. Give "keep", "reject" or "" for each of the {count:,} images.'
-        )
-    return np.array([DECISION_CODES[word] for word in decisions], np.int8)
-
-
-# The rest is about to be deleted, once nothing imports it.
-
-
-def require(valid: bool, name: str, value: object, expected: object) -> None:
-    Constraint(lambda _: valid, str(getattr(expected, "expected", expected))).check(name, value)
-
-
-def is_count(value: object) -> bool:
-    return COUNT.accepts(value)
-
-
-def check_shared_parameters(estimator: Any) -> None:
-    COUNT.check("n_components", estimator.n_components)
-    optional(COUNT).check("epochs", estimator.epochs)
-    CONTAMINATION.check("contamination", estimator.contamination)
-    LEARNING_RATE.check("learning_rate", estimator.learning_rate)
-
-
-def as_tensor(array: np.ndarray) -> Any:
-    import torch
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return torch.from_numpy(array)
