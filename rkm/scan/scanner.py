@@ -190,7 +190,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         check_is_fitted(self)
         count = len(self.outlier_scores_)
         files = [None] * count if heat_maps is None else heat_maps
-        if len(files) != count or isinstance(files, str):
+        if isinstance(files, str | PathLike) or len(files) != count:
             raise RKMError("heat_maps is not valid. Pass the list that `write_heat_maps` returned.")
         links = [link_to(file, Path(path)) if file else "" for file in files]
         columns = self.table_ | {"heat_map": links}

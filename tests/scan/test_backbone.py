@@ -1,3 +1,6 @@
+import shutil
+
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -40,3 +43,16 @@ def test_what_is_no_image_encoder_is_named(tmp_path):
     transformers.BertModel(transformers.BertConfig(**sizes)).save_pretrained(tmp_path)
     with pytest.raises(RKMError, match="does not load as an encoder"):
         Backbone(tmp_path, CPU)(IMAGES)
+
+
+def test_a_cached_network_is_found_without_asking_the_hub(tiny_backbone, tmp_path, monkeypatch):
+    commit = "0" * 40
+    cached = tmp_path / "models--owner--model"
+    shutil.copytree(tiny_backbone, cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    for request in ("repo_info", "list_repo_tree"):
+        monkeypatch.setattr(huggingface_hub.HfApi, request, lambda *_, **__: pytest.fail("asked"))
+    for name in ("owner/model", f"owner/model@{commit}"):
+        assert Backbone(name, CPU).name == f"owner/model@{commit}"

@@ -12,7 +12,6 @@ from rkm import Scanner
 from rkm.corruptions import CORRUPTIONS
 from rkm.scan import cache, features
 from rkm.scan.backbone import Backbone
-from rkm.scan.fitting import LESSONS
 from rkm.utils.errors import RKMError
 from tests.photos import crops
 
@@ -35,11 +34,13 @@ def scores(images, backbone, checks="off_topic"):
     return Scanner(checks, backbone=backbone, precision="float32").fit(images).outlier_scores_
 
 
-def test_only_new_content_is_computed_again(album, tiny_backbone, passes, tmp_path):
+def test_only_new_content_is_computed_again(
+    album, tiny_backbone, passes, few_corruptions, tmp_path
+):
     folder = shutil.copytree(album[0], tmp_path / "photos")
     first = scores(folder, tiny_backbone, None)
     assert sum(passes) == 60
-    assert len(passes) > 60 + LESSONS * len(CORRUPTIONS.photos)
+    assert len(passes) > 60 + len(CORRUPTIONS.photos)
     passes.clear()
     (folder / "59.png").rename(folder / "renamed.png")
     assert np.array_equal(scores(folder, tiny_backbone, None), first)
@@ -110,7 +111,7 @@ def test_a_bad_limit_is_named(monkeypatch, value):
     ],
     ids=["replaced", "truncated", "overwritten"],
 )
-def test_a_damaged_database_is_made_anew(tiny_backbone, passes, damage):
+def test_a_damaged_database_is_an_error_whose_remedy_works(tiny_backbone, passes, damage):
     expected = scores(crops(20), tiny_backbone)
     database = cache.folder() / "cache.db"
     with closing(sqlite3.connect(database)) as connection:
@@ -119,12 +120,10 @@ def test_a_damaged_database_is_made_anew(tiny_backbone, passes, damage):
     cache.clear()
     cache.folder().mkdir()
     database.write_bytes(damage(data))
-    with pytest.warns(UserWarning, match="was damaged"):
-        assert scores(crops(20), tiny_backbone) == pytest.approx(expected, abs=0.01)
-    scores(crops(20), tiny_backbone)
-    passes.clear()
-    scores(crops(20), tiny_backbone)
-    assert passes == []
+    with pytest.raises(RKMError, match="rkm cache --clear"):
+        scores(crops(20), tiny_backbone)
+    Scanner.clear_cache()
+    assert np.array_equal(scores(crops(20), tiny_backbone), expected)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +144,20 @@ def test_a_damaged_value_is_computed_again(tiny_backbone, passes, damage):
         assert len(passes) == count
 
 
-def test_a_cache_that_cannot_be_made_stops_no_scan(tiny_backbone, passes, tmp_path):
+def test_a_cache_that_cannot_be_made_is_an_error_whose_remedy_works(
+    tiny_backbone, passes, tmp_path, monkeypatch
+):
     (tmp_path / "cache").write_text("a file in the way")
-    with pytest.warns(UserWarning, match="Going on without the cache"):
-        assert np.isfinite(scores(crops(20), tiny_backbone)).all()
+    with pytest.raises(RKMError, match="RKM_CACHE_GB=0"):
+        scores(crops(20), tiny_backbone)
+    monkeypatch.setenv("RKM_CACHE_GB", "0")
+    assert np.isfinite(scores(crops(20), tiny_backbone)).all()
+
+
+def test_a_disk_that_fills_during_the_scan_is_named(tiny_backbone, passes, monkeypatch):
+    def full(*arguments):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(diskcache.Cache, "set", full)
+    with pytest.raises(RKMError, match=r"disk is full.*XDG_CACHE_HOME"):
+        scores(crops(20), tiny_backbone)

@@ -52,6 +52,6 @@ def test_a_close_up_keeps_the_blocks_of_a_jpeg_in_step():
 
 def test_echoes_tell_blur_along_a_line_from_blur_all_round():
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8))
-    lean = slice(14, 18)  # of each band towards one direction
-    line, disc = (echoes(noise.filter(ImageFilter.BoxBlur(r)))[lean] for r in ((6, 0), (2, 2)))
+    columns = slice(14, 18)  # the anisotropy of each band
+    line, disc = (echoes(noise.filter(ImageFilter.BoxBlur(r)))[columns] for r in ((6, 0), (2, 2)))
     assert (line[1:] > 5 * disc[1:]).all()

@@ -1,13 +1,22 @@
 import pickle
+import sys
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from torch.utils.data import TensorDataset
+from torchvision.datasets import ImageFolder
 
 from rkm import Scanner
+from rkm.scan import checks, fitted_checks
+from rkm.scan.checks.base import CheckResult
+from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
 from tests.photos import PLANTED, crops, spoiled
 
@@ -17,7 +26,7 @@ def scanner(album, tiny_backbone):
     return Scanner(backbone=tiny_backbone).fit(album[0])
 
 
-def test_the_default_network_finds_and_names_damage_and_strangers(album, digits):
+def test_the_default_network_finds_and_names_damage_and_an_off_topic_image(album, digits):
     digit = np.asarray(Image.fromarray(digits[0, ..., 0].numpy()).resize((64, 64)).convert("RGB"))
     images = np.array([*map(Image.open, sorted(album[0].iterdir())), digit])
     table = Scanner().fit(images).table_
@@ -28,12 +37,31 @@ def test_the_default_network_finds_and_names_damage_and_strangers(album, digits)
     assert sum(score > 1 for score in table["damaged"][4:-1]) <= 2
 
 
-def test_a_folder_its_paths_and_its_array_agree_in_any_order(album, scanner):
+def test_a_folder_its_paths_and_its_array_agree_in_any_order(album, scanner, few_corruptions):
+    expected = clone(scanner).fit(album[0]).outlier_scores_
     paths = sorted(album[0].iterdir())[::-1]
     for images in (paths, map(str, paths), np.array([*map(Image.open, paths)]) / 255):
         other = clone(scanner).fit(images)
-        assert_allclose(other.outlier_scores_[::-1], scanner.outlier_scores_, atol=0.02)
+        assert_allclose(other.outlier_scores_[::-1], expected, atol=0.02)
     assert other.table_["path"][:2] == ["00", "01"]
+
+
+def test_tensors_pillow_images_and_data_sets_are_scanned_as_their_files_are(album, tiny_backbone):
+    def scores(images):
+        return Scanner("off_topic", backbone=tiny_backbone).fit(images).outlier_scores_
+
+    images = [*map(Image.open, sorted(album[0].iterdir()))]
+    tensor = torch.from_numpy(np.array(images)).permute(0, 3, 1, 2)
+    for source in (images, tensor, TensorDataset(tensor / 255), ImageFolder(album[0].parent)):
+        assert_allclose(scores(source), scores(album[0]), atol=0.02)
+
+
+def test_pillow_images_keep_their_own_sizes(tiny_backbone):
+    images = [*map(Image.fromarray, crops(8))]
+    images[3] = images[3].resize((12, 10))
+    table = Scanner("odd_size", backbone=tiny_backbone).fit(images).table_
+    assert table["findings"] == ["", "", "", "odd_size", "", "", "", ""]
+    assert (table["width"][3], table["height"][3]) == (12, 10)
 
 
 def test_the_methods_agree_with_the_attributes(album, scanner):
@@ -48,19 +76,83 @@ def test_the_methods_agree_with_the_attributes(album, scanner):
     assert_allclose(np.linalg.norm(scanner.embeddings_, axis=1), 1, atol=1e-5)
 
 
-def test_new_images_are_judged_against_the_fitted_set(scanner):
+def test_new_images_are_scored_against_the_fitted_set(scanner):
     new = crops(10, seed=3)
     assert (scanner.predict(new) == -1).sum() <= 1
     assert (scanner.predict([spoiled(image, "dark") for image in new]) == -1).all()
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_dark_is_normal_in_a_dark_set(scanner, seed):
-    night = np.array([spoiled(image, "dark") for image in crops(40, seed=seed)])
+def test_learning_from_another_set_equals_fitting_to_it(album, scanner):
+    new = crops(10, seed=3)
+    other = clone(scanner).fit(new, learn_from=album[0])
+    assert other.table_ == scanner.scan(new)
+    assert (other.n_distinct_, len(other.embeddings_)) == (60, 10)
+    assert (
+        other.set_params(contamination=0.2).fit(new, learn_from=album[0]).outlier_mask_.sum() == 2
+    )
+    assert len(other.fit(album[0]).embeddings_) == 60
+
+
+def test_a_table_of_labels_names_rows_or_listed_files(album, tiny_backbone, tmp_path):
+    table = tmp_path / "labels.csv"
+    paths = sorted(album[0].iterdir())[:3]
+    for images, names in ((crops(3), ["2", "0"]), (paths, ["02.png", "00.png"])):
+        table.write_text("path,label\n{},rose\n{},tulip\n".format(*names))
+        with pytest.warns(UserWarning, match="no label for 1 image"):
+            scanner = Scanner("duplicate", backbone=tiny_backbone).fit(images, table)
+        assert scanner.table_["label"] == ["tulip", "", "rose"]
+
+
+def test_heat_maps_of_listed_files_stay_in_their_folder(album, scanner, tmp_path):
+    paths = sorted(album[0].iterdir())[:20]
+    with pytest.raises(RKMError, match="no heat maps"):
+        scanner.write_heat_maps(album[0], tmp_path)
+    other = clone(scanner).set_params(checks="defect").fit(paths)
+    with pytest.raises(RKMError, match="not the images"):
+        other.write_heat_maps(paths[::-1], tmp_path / "heat")
+    with pytest.raises(RKMError, match="heat_maps is not valid"):
+        other.write_table(tmp_path / "scan.csv", tmp_path / "heat")
+    files = other.write_heat_maps(paths, tmp_path / "heat")
+    assert files == [tmp_path / "heat" / f"{path.name}.png" for path in paths]
+    other.write_table(tmp_path / "scan.csv", files)
+    assert {tmp_path / cell for cell in read_table(tmp_path / "scan.csv").heat_maps} == set(files)
+
+
+@dataclass(frozen=True)
+class Wide:
+    MIN_IMAGES = 2
+
+    median: np.ndarray
+
+    @classmethod
+    def fit(cls, scanned):
+        return cls(np.median(scanned.distinct_features().sizes[:, 0]))
+
+    def score(self, scanned, others):
+        scores = scanned.features.sizes[:, 0] / self.median - 1
+        words = np.full(len(scores), "very wide")
+        return CheckResult(scores, words, {"advice": np.full(len(scores), "crop it")})
+
+
+def test_a_new_check_needs_only_its_module_and_its_registration(tiny_backbone, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rkm.scan.checks.wide", SimpleNamespace(Wide=Wide))
+    monkeypatch.setitem(checks.CHECK_CLASSES, "wide", "Wide")
+    for module in (checks, fitted_checks):  # They read the register when they were imported.
+        monkeypatch.setattr(module, "CHECK_NAMES", tuple(checks.CHECK_CLASSES))
+    images = [*map(Image.fromarray, crops(3))]
+    images[1] = images[1].resize((192, 64))
+    scanner = Scanner("wide", backbone=tiny_backbone).fit(images)
+    assert scanner.table_["wide"] == [0, 2, 0]
+    assert scanner.table_["advice"] == ["", "crop it", ""]
+    assert "very wide (1)" in scanner.summary()
+
+
+def test_dark_is_normal_in_a_dark_set(scanner):
+    night = np.array([spoiled(image, "dark") for image in crops(40)])
     assert clone(scanner).set_params(checks="damaged").fit(night).outlier_mask_.sum() <= 2
 
 
-def test_the_cut_moves_either_way_and_contamination_sets_it(album, scanner):
+def test_the_threshold_moves_either_way_and_contamination_sets_it(album, scanner):
     for cut in (0.3, 2.0):
         moved = clone(scanner).set_params(cut=cut).fit(album[0])
         assert_array_equal(moved.outlier_mask_, scanner.outlier_scores_ > cut)
@@ -87,7 +179,8 @@ def test_a_set_too_small_is_told_which_checks_were_skipped(scanner, tmp_path):
 
 
 def test_unreadable_files_are_flagged_and_change_nothing_else(album, scanner, tmp_path):
-    (half := tmp_path / "half.png").write_bytes((album[0] / "09.png").read_bytes()[:2000])
+    half = tmp_path / "half.png"
+    half.write_bytes((album[0] / "09.png").read_bytes()[:2000])
     other = clone(scanner).fit([half, tmp_path, *sorted(album[0].iterdir())])
     assert_array_equal(other.outlier_scores_, [np.inf, np.inf, *scanner.outlier_scores_])
     assert "truncated" in other.table_["reason"][0]

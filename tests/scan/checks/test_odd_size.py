@@ -1,13 +1,12 @@
-import numpy as np
 import pytest
 
-from rkm.scan.checks.base import NONE, Features, FitData
 from rkm.scan.checks.odd_size import OddSize
+from tests.scan.checks.made_up import scanned_set
 
 
 def reasons(sizes):
-    features = Features(NONE, NONE, NONE, np.array(sizes))
-    scores, words, _ = OddSize.fit(FitData(features, NONE)).judge(features)
+    scanned = scanned_set(sizes=sizes)
+    scores, words, *_ = OddSize.fit(scanned).score(scanned, {})
     return [word.split()[1] if score > 1 else "" for score, word in zip(scores, words, strict=True)]
 
 

@@ -1,0 +1,32 @@
+import pytest
+
+from rkm.scan.table import read_table
+from rkm.utils.errors import RKMError
+
+
+def read(tmp_path, *rows):
+    path = tmp_path / "scan.csv"
+    path.write_text("\n".join(["path;flagged;score;width", *rows]), encoding="utf-8")
+    return read_table(path)
+
+
+def test_what_a_spreadsheet_saves_in_english_is_read_as_it_was_meant(tmp_path):
+    table = read(tmp_path, "a.png;TRUE;1,25;1200,00", "b.png;FALSE;-0.5;1200.0", "c.png;1;;1200")
+    assert table.flagged.tolist() == [True, False, True]
+    assert table.scores["score"][:2].tolist() == [1.25, -0.5]
+    assert table.sizes[:, 0].tolist() == [1200] * 3
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("b.png;WAHR;1;640", "'WAHR' under flagged.*in English, or 1 or 0"),
+        ("b.png;FAUX;1;640", "'FAUX' under flagged"),
+        ("b.png;True;01. Mai;640", "under score"),
+        ("b.png;True;1;1,200", "under width"),
+        ("b.png;True;1;1.000", "under width"),
+    ],
+)
+def test_a_cell_that_could_be_misread_is_refused_with_its_line(tmp_path, row, message):
+    with pytest.raises(RKMError, match=f"Line 3 .*{message}"):
+        read(tmp_path, "a.png;True;2;640", row)
