@@ -1,20 +1,19 @@
 """Users' own plug-ins. The files of docs/extending.md run through DVC in tests/stages."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from rkm import RobustGenRKM
+from rkm.cli import main
 from rkm.experiments.contamination import contaminate, corrupt
 from rkm.experiments.metrics.results import measure_all
 from rkm.extend import Results, Weighting, use_plugins
@@ -184,15 +183,18 @@ def test_a_faulty_scheme_is_named(images, value, weight, message):
         fit(images, scheme=Faulty)
 
 
-def test_opening_a_model_imports_nothing_from_a_folder_that_was_not_chosen(saved):
+def test_opening_a_model_imports_nothing_from_a_folder_that_was_not_chosen(saved, monkeypatch):
     """The files lie in the working directory and beside the model, as an archive could put them."""
     write("plugins/schemes/residual.py", LEAVES_A_TRACE + FILES["plugins/schemes/residual.py"])
     shutil.copytree("plugins", "rkm_plugins")
-    command = [sys.executable, "-m", "rkm", "generate", str(saved), "-o", "samples.png"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    refused = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert "RKM_PLUGINS" in refused.stderr
+    shutil.copytree("plugins", "chosen")
+    monkeypatch.syspath_prepend(Path.cwd())
+    command = ["generate", str(saved), "-o", "samples.png"]
+    assert "RKM_PLUGINS" in CliRunner().invoke(main, command).output
     assert not Path("trace").exists()
+    monkeypatch.setenv("RKM_PLUGINS", "chosen")
+    assert CliRunner().invoke(main, command).exit_code == 0
+    assert Path("trace").exists()
 
 
 @pytest.mark.parametrize("name", ["../outside.Scorer", "/outside.Scorer", "_helper.Scorer"])

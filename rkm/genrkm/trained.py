@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rkm.genrkm.models.base import Model, fewest_images
-from rkm.genrkm.models.building import build, build_on, model_class, not_taken
+from rkm.genrkm.models.building import build, build_on, model_class, not_taken, saved_options
 from rkm.genrkm.models.inference import encode
 from rkm.io import checkpoint
 from rkm.io.checkpoint import Tensors, in_order, named
@@ -68,7 +68,7 @@ class Trained:
         settings = {
             "kind": self.model.kind,
             "architecture": asdict(self.model.architecture),
-            "options": self.model.options,
+            "options": saved_options(self.model),
             "resize": RESIZE,
             "history": self.history,
             "extras": extras,

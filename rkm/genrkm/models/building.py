@@ -41,6 +41,12 @@ def not_taken(kind: str, options: Iterable[str]) -> set[str]:
     return set() if takes_any else set(options) - known.keys()
 
 
+def saved_options(model: Model) -> dict[str, Any]:
+    """Return the options to pass again on loading. A plug-in may not take all its parent's."""
+    left_out = not_taken(model.kind, model.options)
+    return {name: value for name, value in model.options.items() if name not in left_out}
+
+
 def resolve_variant(name: str, sigma: float) -> tuple[str, dict[str, Any]]:
     """Return the kind and the options behind one of the VARIANTS, or behind a plug-in's name."""
     if name in ("stiefel_noisy", "stiefel_split"):

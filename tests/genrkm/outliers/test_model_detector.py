@@ -63,10 +63,14 @@ def test_finds_a_colour_cast_in_crops_of_a_photograph(count, step):
     assert roc_auc_score(cast, detect(crops)[1].scores) > 0.98
 
 
+@pytest.fixture(scope="module")
+def rooms():
+    return SOURCES["rooms"]()
+
+
 @pytest.mark.parametrize("fraction", [0, 0.2])
-def test_finds_another_shape_among_images_of_every_hue(fraction):
-    split = SOURCES["rooms"]()
-    images, mask = mix(split.train, split.outliers, 600, fraction, np.random.default_rng(0))
+def test_finds_another_shape_among_images_of_every_hue(rooms, fraction):
+    images, mask = mix(rooms.train, rooms.outliers, 600, fraction, np.random.default_rng(0))
     images = images[:, ::2, ::2].copy()
     model, found = detect(images)
     assert np.mean(found.flagged == mask) > 0.98
