@@ -11,7 +11,6 @@ from PIL import Image
 
 from rkm.cli import records
 from rkm.cli.records import EMBEDDINGS, Kind
-from rkm.io import pages, tables
 from rkm.io.decoding import (
     as_shown,
     decoded,
@@ -145,17 +144,6 @@ def check_folder(output: Path, images: Path | None = None) -> None:
     if images:
         check_apart(output, images)
     _check_writable(output, output)
-
-
-def write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
-    rounded = ([round(x, 3) if isinstance(x, float) else x for x in row] for row in rows)
-    with writing(path):
-        tables.write_table(path, header, rounded)
-
-
-def write_page(path: Path, html: str) -> None:
-    with writing(path):
-        pages.write(path, html)
 
 
 def _is_image(path: Path) -> bool:

@@ -215,11 +215,8 @@ SCAN = Kind(
     ),
     _is_edited_table,
 )
-REPAIRS = Kind("table of repairs", _starting(rb"path,repaired,reason,change\r?\n"))
 REPORT = Kind("report", _starting(rb"\s*<!doctype html>.*: rkm report</title>"))
-SHEET = Kind("sheet", _starting(rb"<!doctype html>.*<title>Repair: before and after</title>"))
 MODEL = Kind(
     "model", _holding(lambda kind: kind not in (None, "repair", "multiview")), _has_moved_threshold
 )
-REPAIRER = Kind("repairer", _holding(lambda kind: kind == "repair"))
 EMBEDDINGS = Kind("file of embeddings", _unit_rows, lambda path: False)

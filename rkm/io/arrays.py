@@ -92,11 +92,6 @@ def as_array(images: ArrayLike) -> np.ndarray:
         raise RKMError("The images differ in size. Resize them to one size first.") from error
 
 
-def has_channel_axis(images: ArrayLike) -> bool:
-    """Return False for images of shape (N, H, W), whose results should have that shape too."""
-    return as_array(images).ndim == 4
-
-
 def check_full_range(images: np.ndarray) -> None:
     """Refuse a set of 0s and 1s in uint8, which would be learnt as black."""
     if images[0].max() <= 1 and images.max() == 1:

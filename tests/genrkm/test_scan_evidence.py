@@ -51,7 +51,7 @@ def test_a_resized_array_is_scored_only_with_its_originals(model, folder):
     paths = sorted(folder.iterdir())
     small = np.array([Image.open(path).resize((8, 8)) for path in paths])
     assert_allclose(-model.score_samples(small, originals=paths), model.outlier_scores_, atol=1e-4)
-    with pytest.raises(RKMError, match="`originals`"):
+    with pytest.raises(RKMError, match="at their own sizes"):
         model.predict(small)
     with pytest.raises(RKMError, match="60 images but 3 originals"):
         model.predict(small, originals=paths[:3])
