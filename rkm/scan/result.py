@@ -13,7 +13,7 @@ from rkm.scan.scanned_set import ScannedSet
 from rkm.scan.table import SPANS, UNREADABLE
 from rkm.utils.progress import plural
 
-Table = dict[str, list[Any]]  # by column, with None for an empty cell
+Columns = dict[str, list[Any]]  # a table by columns, with None for an empty cell
 # The table has these columns even if the checks that fill them did not run.
 FIXED_COLUMNS = ("suggested_label", "duplicate_of")
 REASONS_SHOWN = 4  # for each check in the summary
@@ -67,7 +67,7 @@ class ScanResult(NamedTuple):
         """Return the image that is kept of each one's group of copies, among the readable ones."""
         return CopyGroups.of(self.scanned, self.results).representatives
 
-    def table(self, checks: Sequence[str], threshold: float) -> Table:
+    def table(self, checks: Sequence[str], threshold: float) -> Columns:
         """Return the table, with a column for each of `checks`. A skipped one's is empty."""
         images, features = self.scanned.images, self.scanned.features
         words = np.full(len(self.scanned.rows), "", object)
@@ -75,7 +75,7 @@ class ScanResult(NamedTuple):
             words[mask] += f" {name}"
         findings = [text.strip() for text in self._column(words, UNREADABLE)]
         reasons = zip(self.reasons(threshold), findings, strict=True)
-        table: Table = {
+        table: Columns = {
             "path": list(images.names),
             "score": [None] * len(images),
             "flagged": list(map(bool, findings)),

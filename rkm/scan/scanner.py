@@ -24,7 +24,7 @@ from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.search import ONLY_EXACT
 from rkm.scan.fitted_checks import FittedChecks
 from rkm.scan.heat_maps import check_heat_map_folder, write_heat_maps
-from rkm.scan.result import ScanResult, Table
+from rkm.scan.result import Columns, ScanResult
 from rkm.scan.scanned_set import ScannedSet, spread
 from rkm.scan.table import link_to, write_table
 from rkm.utils.devices import resolve_device
@@ -223,7 +223,7 @@ class Scanner(OutlierMixin, BaseEstimator):
             check_heat_map_folder(Path(folder), image_set, force)
             return write_heat_maps(Path(folder), image_set, self.heat_maps_)
 
-    def scan(self, images: Any, y: Labels = None) -> Table:
+    def scan(self, images: Any, y: Labels = None) -> Columns:
         """Return a table like `table_` for any images. Copies are sought among these alone."""
         return self._score(images, y).table(self._checks, -self.offset_)
 
@@ -262,7 +262,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         self._summary = result.summary(threshold, self._fitted.skipped)
         self._has_deep_files = bool(scanned.images.deep)
         self._embeddings, self._readable_rows = scanned.features.embeddings, scanned.rows
-        vars(self).pop("embeddings_", None)  # Those of an earlier fit may have been cached.
+        self.__dict__.pop("embeddings_", None)  # Those of an earlier fit may have been cached.
 
     def _worst_first(self) -> np.ndarray:
         return np.argsort(-self.outlier_scores_, kind="stable")

@@ -55,6 +55,11 @@ def test_the_table_and_the_embeddings_are_the_scanners_worst_first(scan, album, 
     scanner = Scanner(backbone=tiny_backbone).fit(folder)
     order = [scanner.table_["path"].index(row["path"].removeprefix("./")) for row in everything]
     np.testing.assert_array_equal(np.load("vectors.npy"), scanner.embeddings_[order])
+    scanner.write_table("python.csv")
+    scanner.write_embeddings("python.npy")
+    assert Path("python.csv").read_bytes() == Path("scan.csv").read_bytes()
+    assert Path("python.npy").read_bytes() == Path("vectors.npy").read_bytes()
+    assert result.stdout.startswith(scanner.summary())
     scores = [float(row["score"]) for row in rows]
     assert scores == pytest.approx(sorted(scanner.outlier_scores_)[-2::-1], abs=1e-3)
     for row in rows:
@@ -70,7 +75,7 @@ def test_the_table_and_the_embeddings_are_the_scanners_worst_first(scan, album, 
     assert sorted(folder.iterdir()) == before
 
 
-def test_options_choose_the_checks_and_the_cut(scan, album):
+def test_options_choose_the_checks_and_the_threshold(scan, album):
     scan(album[0], "--checks", "off_topic", "--contamination", 0.25)
     assert "damaged" not in table(Path("scan.csv"))[0]
     assert len(flagged(Path("scan.csv"))) == 15
@@ -78,9 +83,12 @@ def test_options_choose_the_checks_and_the_cut(scan, album):
     assert not flagged(Path("scan.csv"))
 
 
-def test_a_few_images_are_skipped_alone_and_judged_against_a_set(scan, album):
+def test_a_few_images_are_skipped_alone_and_scored_against_a_set(scan, album):
     np.save("few.npy", np.array([Image.open(album[0] / name) for name in ("30.png", "00.png")]))
-    assert "damaged     skipped: it needs 20" in scan("few.npy").stdout
+    result = scan("few.npy")
+    assert "damaged     skipped: it needs 20" in result.stdout
+    assert "--learn-from DIR" in result.stdout
+    assert not result.stderr
     assert not flagged(Path("scan.csv"))
     scan("few.npy", "--learn-from", album[0])
     assert flagged(Path("scan.csv")) == {"1"}
@@ -136,7 +144,7 @@ def test_the_cache_is_shown_and_cleared(scan, rkm, album, monkeypatch, tmp_path)
 def test_fit_outliers_and_report_agree_with_the_scan(scan, rkm, album, tiny_backbone):
     options = "--size", 16, "--epochs", 2, "--n-components", 4, "--backbone", tiny_backbone
     result = rkm("fit", album[0], *options)
-    assert "Evidence: the scan and the model" in result.stdout
+    assert "Evidence: the scan alone" in result.stdout
     assert "cannot represent these images: 4 components" in result.stderr
     model = RobustGenRKM.load("model.safetensors")
     scan(album[0])
@@ -167,7 +175,8 @@ def test_offline_scan_says_how_to_get_the_network_and_fit_stops(album, tmp_path)
 
     scanned = run("scan")
     assert scanned.returncode == 1
-    (line,) = scanned.stderr.splitlines()
+    announcement, line = scanned.stderr.splitlines()
+    assert announcement.startswith("Downloading")
     assert "hf download facebook/dinov2-small --revision" in line
     fitted = run("fit", "--size", "8", "--epochs", "1")
     assert fitted.returncode == 1

@@ -27,7 +27,7 @@ def having(finding):
 
 
 @pytest.fixture
-def scan(rkm, tiny_backbone, few_lessons, tmp_path, monkeypatch):
+def scan(rkm, tiny_backbone, few_corruptions, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return lambda *given, **more: rkm("scan", *given, "--backbone", tiny_backbone, **more)
 
@@ -121,7 +121,8 @@ def test_folders_that_are_no_classes_are_said_to_be_so(scan, album):
 
 def test_defects_are_found_and_painted_where_they_lie(rkm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    np.save("plates.npy", images := plates(150, 90, 224, 24)[2:])
+    images = plates(150, 90, 224, 24)[2:]
+    np.save("plates.npy", images)
     rkm("scan", "plates.npy", "--checks", "odd_size", "--heat-maps", "out/heat", "-o", "out/t.csv")
     found = table("out/t.csv")
     assert (found.index[0], found.findings.iloc[0]) == ("00", "defect")
@@ -168,7 +169,8 @@ def test_two_processes_share_the_files_and_write_the_table_of_one(
 def test_fit_counts_copies_once_and_obeys_decisions(rkm, album, tiny_backbone, tmp_path):
     folder = shutil.copytree(album[0], tmp_path / "set")
     ImageOps.crop(Image.open(folder / "20.png"), 2).save(folder / "small.png")
-    (words := tmp_path / "words.csv").write_text("path,decision\n00.png,keep\n30.png,Reject\n")
+    words = tmp_path / "words.csv"
+    words.write_text("path,decision\n00.png,keep\n30.png,Reject\n")
     options = "--size", 16, "--epochs", 2, "--n-components", 4, "--backbone", tiny_backbone
     result = rkm("fit", folder, *options, "--decisions", words, "-o", tmp_path / "model")
     assert "1 kept, 1 rejected" in result.stdout

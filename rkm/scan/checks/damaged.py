@@ -86,7 +86,7 @@ class Settings:
     # A match is divided by this power of the image's distance. With less, an image that is odd in
     # any way would match every kind.
     distance_power: float = 0.6
-    # In the distance, the directions that no corruption took have this weight. More finds stranger
+    # In the distance, the directions that no corruption took have this weight. More finds unknown
     # kinds of damage, and flags more images that are merely unusual.
     unknown_weight: float = 0.3
 
