@@ -18,7 +18,7 @@ from rkm.io.names import Index, file_hash, is_image
 from rkm.review.export import destination
 from rkm.review.export.destination import LINK, MANIFEST, Manifest, link_signature, signature_of
 from rkm.review.export.layout import Layout, Writer, stem_of
-from rkm.utils.atomic import atomic_path, scratch_folder
+from rkm.utils.atomic import atomic_path, scratch_path
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.paths import check_apart, explained
 from rkm.utils.progress import plural, progress
@@ -263,7 +263,7 @@ class FolderUpdate:
 
     def _write_batch(self, names: list[str]) -> int:
         root = self.index.source.resolve()
-        with scratch_folder(self.output, UNFINISHED) as folder:
+        with scratch_path(self.output, UNFINISHED) as scratch:
             for name in names:
                 source = root / self.layout.sources[name]
                 target = self.output / name
@@ -272,7 +272,7 @@ class FolderUpdate:
                 if self.link:
                     target.symlink_to(source)
                 else:
-                    _copy(source, target, folder / UNFINISHED, self.wanted[name])
+                    _copy(source, target, scratch, self.wanted[name])
         return len(names)
 
     def _is_source_image(self, name: str) -> bool:
@@ -317,9 +317,9 @@ def _is_replaceable(path: Path, write: Writer, earlier: Manifest) -> bool:
     """Return whether the file is absent, is an export's own, or equals what would be written."""
     if not os.path.lexists(path) or earlier.owns(path.name, signature_of(path)):
         return True
-    with scratch_folder(path.parent, path.name) as folder:
-        write(folder / path.name)
-        return signature_of(folder / path.name) == signature_of(path)
+    with scratch_path(path.parent, path.name) as scratch:
+        write(scratch)
+        return signature_of(scratch) == signature_of(path)
 
 
 def _write_generated(path: Path, write: Writer, manifest: Manifest, manifest_path: Path) -> None:
