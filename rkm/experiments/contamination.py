@@ -117,8 +117,7 @@ def _built_in() -> Mapping[str, Callable[..., np.ndarray]]:
 
 def _corrupters(kinds: Sequence[str], params: Params) -> dict[str, Corrupter]:
     own = {kind: plugins.load("corruptions", kind) for kind in kinds if kind not in _built_in()}
-    if params:
-        own = plugins.with_params(own, params, "contaminate.kind_params")
+    own = plugins.with_params(own, params or {}, "contaminate.kind_params")
     functions = {**_built_in(), **own}
     return {kind: _on_bytes(kind, functions[kind]) for kind in kinds}
 

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.stats import norm
 
 from rkm.corruptions import CORRUPTIONS
-from rkm.experiments.contamination import contaminate, corrupt, mix
+from rkm.experiments.contamination import contaminate, corrupt, mix, plant
+from rkm.experiments.datasets.folder import list_originals, write_originals
+from rkm.utils import plugins
 from rkm.utils.errors import RKMError
 
 
@@ -55,6 +58,22 @@ def test_joined_kinds_share_the_corrupted_images_evenly():
     assert dict(zip(levels, counts, strict=True)) == {10: 70, 99: 15, 245: 15}
     with pytest.raises(RKMError, match="needs 30 foreign images"):
         contaminate(images, "foreign", 0.3, np.random.default_rng(0), foreign)
+
+
+def test_a_users_corruption_gets_its_parameter_at_both_sizes(tmp_path, monkeypatch):
+    def fog(images, rng, level=1.0):
+        return np.full_like(images, level)
+
+    monkeypatch.setattr(plugins, "load", lambda group, name: fog)
+    small, large = (np.full((8, side, side, 1), 10, np.uint8) for side in (8, 20))
+    rng = np.random.default_rng(0)
+    planted = plant(small, "fog+invert", 0.5, rng, params={"level": 0.2})
+    write_originals(tmp_path, large, planted, None, rng)
+    levels = [Image.open(path).getpixel((19, 19)) for path in list_originals(tmp_path)]
+    assert levels == planted.images[:, 0, 0, 0].tolist()
+    assert sorted(levels) == [10, 10, 10, 10, 51, 51, 245, 245]
+    with pytest.raises(RKMError, match="kind_params has 'level'"):
+        plant(small, "invert", 0.5, rng, params={"level": 0.2})
 
 
 def mixed(size, fraction):

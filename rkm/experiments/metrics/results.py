@@ -49,8 +49,7 @@ def measure_all(
     `params` holds the keyword arguments of the user's own metrics.
     """
     own = {name: plugins.load("metrics", name) for name in plugins.names("metrics")}
-    if params:
-        own = plugins.with_params(own, params, "evaluate.metric_params")
+    own = plugins.with_params(own, params or {}, "evaluate.metric_params")
     metrics = {**known, **_finite(_errors(results)), **_finite(_disentanglement(results))}
     for name, measure in own.items():
         measured = measure(results)
