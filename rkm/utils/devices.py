@@ -79,7 +79,7 @@ def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     # Older releases of torch do not describe the CPU.
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return f"{capabilities.get('cpu_name') or platform.machine()} ({device.type.upper()})"
 
 

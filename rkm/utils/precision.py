@@ -87,7 +87,7 @@ def _is_quicker_on_this_cpu() -> bool:
     """Return whether bfloat16 beats float32: with Intel's AMX, or with AMD's AVX-512 for it.
 
     torch's `_is_mkldnn_bf16_supported` and accelerate's `is_bf16_available` only tell whether
-    it runs. They also say yes where it is emulated, which takes nearly twice as long as float32.
+    it runs. They also say yes where it is emulated, which takes about twice as long as float32.
     Without AMX, even Intel's own bfloat16 instructions are slower than its float32 ones.
     """
     import torch

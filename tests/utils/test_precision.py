@@ -55,7 +55,8 @@ def test_only_the_layers_of_a_learning_network_are_rounded(digits, kind):
     batch = model.prepare(digits[:50]), torch.ones(50), torch.zeros(50, model.noise_width)
     exact = model.loss(*batch)["loss"]
     with preferring("bfloat16"):
-        (rounded := model.loss(*batch)["loss"]).backward()
+        rounded = model.loss(*batch)["loss"]
+        rounded.backward()
         model.eval().encode(batch[0])
     assert seen == [torch.float32, torch.bfloat16, torch.float32]
     assert {rounded.dtype, *(p.grad.dtype for p in model.parameters())} == {torch.float32}

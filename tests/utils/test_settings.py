@@ -44,19 +44,28 @@ with full_float32():
     assert {{x.fp32_precision for x in tree}} <= {{"ieee", "none"}}, state()
 assert (state(), with_another_root()) == before
 """
+SETTINGS = [
+    "b.fp32_precision = 'tf32'",
+    "b.cudnn.conv.fp32_precision = 'ieee'; b.mkldnn.matmul.fp32_precision = 'bf16'",
+    "torch.set_float32_matmul_precision('medium'); b.cudnn.allow_tf32 = False",
+]
+# Each program gets a child process. Where children are forked, the slow imports are made only once.
+LAUNCHER = """
+import multiprocessing, sys, torch._dynamo
+from rkm import RobustGenRKM
+
+for program in sys.argv[1:]:
+    child = multiprocessing.Process(target=exec, args=(program, {}))
+    child.start()
+    child.join()
+    assert child.exitcode == 0, program
+"""
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch before 2.9")
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "b.fp32_precision = 'tf32'",
-        "b.cudnn.conv.fp32_precision = 'ieee'; b.mkldnn.matmul.fp32_precision = 'bf16'",
-        "torch.set_float32_matmul_precision('medium'); b.cudnn.allow_tf32 = False",
-    ],
-)
-def test_a_fit_works_under_the_callers_precision_and_leaves_it(setting):
-    command = [sys.executable, "-c", PROGRAM.format(setting=setting)]
+def test_a_fit_works_under_the_callers_precision_and_leaves_it():
+    programs = [PROGRAM.format(setting=setting) for setting in SETTINGS]
+    command = [sys.executable, "-c", LAUNCHER, *programs]
     result = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
 

@@ -44,7 +44,7 @@ def test_each_row_is_done_once_and_in_order(count, size, room):
 
 
 @pytest.mark.parametrize(("message", "tries"), [(FULL, [8, 4, 2, 1]), ("CUDA error: other", [8])])
-def test_what_smaller_batches_cannot_mend_is_raised(message, tries):
+def test_what_smaller_batches_cannot_cure_is_raised(message, tries):
     def task(rows):
         tried.append(rows.stop)
         raise RuntimeError(message)
@@ -79,7 +79,7 @@ def test_a_u_nets_step():
     refused, batch = limit(tight, 4), (pairs, torch.linspace(0.1, 1, 11), torch.empty(11, 0))
     steps = [Step(model, 1e-3) for model in (roomy, tight)]
     for step in steps:  # Adam would hide a wrongly scaled gradient
-        step.optimizer = torch.optim.SGD(step.parameters, 0.1)
+        step.optimizers = [torch.optim.SGD(step.parameters, 0.1)]
     for _ in range(2):
         assert_close(*(step(*batch) for step in steps))
     assert_close(tight.state_dict(), roomy.state_dict())
@@ -94,13 +94,13 @@ def test_a_batch_that_spans_a_subspace_is_never_split(digits):
 
 
 def test_repairs_tiles():
-    picture, mender = np.tile(crops(1, 100)[0], (4, 1, 1)), RestorationNetwork(widths=[8, 8]).eval()
-    torch.nn.init.normal_(mender.network.last.weight, std=0.1, generator=torch.Generator())
-    whole = tiles.restore(mender, picture)
-    refused = limit(mender, 300, lambda batch: max(batch.shape[2:]))
-    assert np.abs(tiles.restore(mender, picture) - whole.astype(float)).max() <= 1
+    image, network = np.tile(crops(1, 100)[0], (4, 1, 1)), RestorationNetwork(widths=[8, 8]).eval()
+    torch.nn.init.normal_(network.network.last.weight, std=0.1, generator=torch.Generator())
+    whole = tiles.restore(network, image)
+    refused = limit(network, 300, lambda batch: max(batch.shape[2:]))
+    assert np.abs(tiles.restore(network, image) - whole.astype(float)).max() <= 1
     assert refused
-    assert (whole != picture).mean() > 0.5
+    assert (whole != image).mean() > 0.5
 
 
 def test_the_neighbours(monkeypatch):
