@@ -10,7 +10,7 @@ SECTIONS = {
         "scan": "Find what is wrong with a set of images.",
         "review": "Keep, reject or relabel them in a browser.",
         "export": "Write the clean set.",
-        "repair": "Mend noise and JPEG blocks, at full size.",
+        "repair": "Remove noise and JPEG blocks, at full size.",
     },
     "Learn a generator from it": {
         "fit": "Train a model that the bad images do not spoil.",
