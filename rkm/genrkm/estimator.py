@@ -466,8 +466,10 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         if not self.detail:
             return trained
         steps = int(self.detail_steps)
-        if previous or not resume_file:
-            return with_detail(trained, pixels, steps, seed, None, previous and previous.detail)
+        if previous:
+            return with_detail(trained, pixels, steps, seed, None, previous.detail)
+        if not resume_file:
+            return with_detail(trained, pixels, steps, seed)
         own_file = Path(f"{resume_file}.detail")
         trained = with_detail(trained, pixels, steps, seed, own_file)
         job.run_once(lambda: own_file.unlink(missing_ok=True))

@@ -11,12 +11,9 @@ from torch import Tensor
 from rkm.io.arrays import as_images
 from rkm.io.image_set import ImageSet, Rows
 from rkm.io.resizing import Shape, unchanged
-from rkm.io.sources import as_image_set
 from rkm.nn.convolutional import MAX_SIDE
 from rkm.training import job
 from rkm.utils.errors import RKMError
-
-CALLER = 4  # A warning names the line that called the estimator, this many frames up.
 
 
 @dataclass(frozen=True)
@@ -89,13 +86,10 @@ def read_for_model(
     know of the reading is given as warnings.
     """
     is_array = getattr(source, "ndim", 0) > 1
-    if is_array:
-        # `as_image_set` would refuse a nearly black image, which a fitted model must score.
-        image_set: ImageSet = Rows(as_images(source), source.ndim == 4)
-    else:
-        image_set = job.open_images(source, bit_depth)
-    notes = [] if image_set is source else list(image_set.notes)
+    # `as_image_set` would refuse a nearly black array, which a fitted model must score.
+    image_set = Rows(as_images(source), source.ndim == 4) if is_array else _open(source, bit_depth)
 
+    own_originals: ImageSet | None
     if isinstance(image_set, Rows) and _needs_no_resizing(image_set, size, shape):
         resized = unchanged(image_set)
         own_originals = None if is_array else image_set
@@ -107,25 +101,26 @@ def read_for_model(
     else:
         resized = job.resize(image_set, size, shape)
         own_originals = resized.originals()
-    notes += resized.own_warnings()
-
     if originals is not None:
-        own_originals = _opened_originals(originals, len(image_set), bit_depth)
-        notes += [] if own_originals is originals else own_originals.notes
-        if len(resized.rows) < len(image_set):
-            own_originals = own_originals.take(resized.rows)
-    if job.is_main():
-        for note in notes:
-            warnings.warn(note, stacklevel=CALLER)
+        own_originals = _open(originals, bit_depth)
+        if len(own_originals) != len(image_set):
+            raise RKMError(
+                f"There are {len(image_set):,} images but {len(own_originals):,} originals. "
+                "Give one for each image, in the same order."
+            )
+        own_originals = own_originals.take(resized.rows) if image_set.unreadable else own_originals
+    _warn(resized.own_warnings())
 
     is_grey = resized.images.shape[3] == 1
-    is_flat = isinstance(image_set, Rows) and not (image_set.has_channel_axis or image_set.source)
+    omits_axis = False
+    if isinstance(image_set, Rows) and image_set.source is None:
+        omits_axis = not image_set.has_channel_axis
     return ModelImages(
         pixels=_as_tensor(resized.images),
         originals=own_originals,
         image_set=image_set,
         rows=resized.rows,
-        has_channel_axis=not (is_flat and is_grey),
+        has_channel_axis=not (omits_axis and is_grey),
         description=resized.describe(),
         notes=resized.warnings(),
     )
@@ -143,14 +138,23 @@ def _needs_no_resizing(images: Rows, size: int | None, shape: Shape | None) -> b
     return images.source is None and longer_side <= MAX_SIDE and size in (None, longer_side)
 
 
-def _opened_originals(source: Any, count: int, bit_depth: int | None) -> ImageSet:
-    originals = as_image_set(source, bit_depth)
-    if len(originals) != count:
+def _open(source: Any, bit_depth: int | None) -> ImageSet:
+    """Return the source's images. A caller who made the set has seen its notes already."""
+    images = job.open_images(source, bit_depth)
+    if images is not source:
+        _warn(images.notes)
+    elif images.deep and bit_depth and images.bit_depth != bit_depth:
         raise RKMError(
-            f"There are {count:,} images but {len(originals):,} originals. "
-            "Give one for each image, in the same order."
+            f"The model reads 16-bit files at {bit_depth} bits, but this set was opened at another "
+            f"depth. Open it with as_image_set(images, bit_depth={bit_depth})."
         )
-    return originals
+    return images
+
+
+def _warn(notes: list[str]) -> None:
+    if job.is_main():
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
 
 
 def _as_tensor(pixels: np.ndarray) -> Tensor:

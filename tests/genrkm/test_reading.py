@@ -130,6 +130,13 @@ def test_a_model_of_four_channels_takes_only_arrays_of_its_shape(images, folder)
         model.predict(folder)
 
 
+def test_a_set_that_was_opened_at_another_bit_depth_is_refused(images):
+    deep = [Image.fromarray(image.astype(np.uint16) * 16) for image in images]
+    model = quick(bit_depth=14, epochs=1).fit(as_image_set(deep, 14))
+    with pytest.raises(RKMError, match="bit_depth=14"):
+        model.predict(as_image_set(deep))
+
+
 def test_a_nearly_black_image_is_scored(reference):
     assert np.isfinite(reference.score_samples(np.eye(8, dtype=np.uint8)[None])).all()
 
