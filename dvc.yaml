@@ -1,7 +1,7 @@
 # download → contaminate → train → reweight → generate → evaluate
 #
 # The baselines branch off after `train`, so that a change to the robust method leaves them alone.
-# docs/pipeline.md describes each stage and its files.
+# A value marked `&name` is used again as `*name`. docs/pipeline.md describes each stage.
 stages:
   check:
     desc: Validate params.yaml, and hash the user's own files for the other stages to depend on
@@ -14,7 +14,8 @@ stages:
     desc: Store the clean training and test images
     cmd: python -m stages.download
     deps: [data/rkm-manifests/images.json, stages/download.py, stages/support, rkm]
-    params: [data.size, data.bit_depth, data.train_size, data.test_size, &preset "presets.${dataset}"]
+    params: [data.size, data.bit_depth, data.train_size, data.test_size,
+             &preset "presets.${dataset}"]
     outs: [&split "data/raw/${dataset}/split.npz"]
 
   reference:

@@ -3,6 +3,8 @@
 The stage also lists the training images, worst first, with the reason for each flag.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -32,18 +34,19 @@ def main(params: Params) -> None:
     originals = as_image_set(paths) if paths else None
     settings = params.reweight
 
-    scan = scan_if_wanted(images.numpy(), originals, settings, device)
-    representatives = scan.representatives if scan else among_images(images.numpy())
-    print(f"Copies of another training image: {len(images) - len(set(representatives))}.")
+    # This is made before the scan, so that a mistake in the scheme's parameters is found at once.
     criteria = Criteria(
         scheme=settings.scheme,
         scheme_params=settings.scheme_params,
         alpha=settings.alpha,
         support_fraction=settings.support_fraction,
         contamination=settings.contamination,
-        scan=scan,
-        overrides=overrides_for(representatives, rows.decisions, params.model.n_components),
     )
+    scan = scan_if_wanted(images.numpy(), originals, settings, device)
+    representatives = scan.representatives if scan else among_images(images.numpy(), device)
+    print(f"Copies of another training image: {len(images) - len(set(representatives))}.")
+    overrides = overrides_for(representatives, rows.decisions, params.model.n_components)
+    criteria = replace(criteria, scan=scan, overrides=overrides)
 
     base, _ = load_trained(files.base_model("gen_rkm"))
     base.model.to(device)

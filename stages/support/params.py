@@ -67,10 +67,10 @@ def _fill_from_preset(values: dict[str, Any], preset: dict[str, dict[str, Any]])
                 filled.add(f"{section}.{key}")
     # A preset's batch must span however many latent axes the user asks for.
     if "train.batch_size" in filled:
-        with suppress(KeyError, TypeError):
-            axes = values["model"]["n_components"]
-            if isinstance(axes, int | float) and values["train"]["batch_size"] <= axes < 10**6:
-                values["train"]["batch_size"] = 2 * int(axes)
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            axes = int(values["model"]["n_components"])
+            if values["train"]["batch_size"] <= axes:
+                values["train"]["batch_size"] = 2 * axes
 
 
 def _describe(fault: ErrorDetails) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stages.support.excerpt import Excerpt
+from stages.figures import Excerpt
 from stages.support.files import METHODS
 
 ROOT, HERE = Path(__file__).parents[2], Path(__file__).parent

@@ -13,8 +13,10 @@ with (outside / "calls").open("a") as calls:
     calls.write(f"{stage} {dataset} {seed} {scheme}\n")
 if (outside / f"fail {stage} {seed} {scheme}").exists():
     sys.exit("error: Training diverged.\nLower train.lr.")
-while (outside / f"hang {stage} {seed} {scheme}").exists():
+hang = outside / f"hang {stage} {seed} {scheme}"
+if hang.exists():
     (outside / "hanging").write_text(str(os.getpid()))
+while hang.exists():
     time.sleep(0.05)
 for name in ("data", "results", "metrics"):
     Path(name).mkdir(exist_ok=True)

@@ -13,7 +13,7 @@ import pytest
 
 from paper.__main__ import main
 from paper.clones import Project
-from paper.experiment import cause, environment, processors
+from paper.running import cause, environment, processors
 from rkm.utils.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
@@ -72,9 +72,9 @@ def test_a_stopped_run_resumes_and_edited_code_runs_again(outside):
     (outside / "hang evaluate 0 profile").touch()
     hanging, variables = outside / "hanging", os.environ | {"PYTHONPATH": str(ROOT)}
     with subprocess.Popen([sys.executable, "-m", "paper", *command], env=variables) as process:
-        while process.poll() is None and not (hanging.exists() and (pid := hanging.read_text())):
+        while process.poll() is None and not (hanging.exists() and hanging.read_text()):
             time.sleep(0.05)
-        stage = psutil.Process(int(pid))
+        stage = psutil.Process(int(hanging.read_text()))
         process.terminate()
     assert process.returncode == 1
     assert not stage.is_running() or stage.status() == psutil.STATUS_ZOMBIE
@@ -150,13 +150,13 @@ def test_jobs_share_the_processors_and_find_relative_paths(monkeypatch, tmp_path
     ("said", "code", "expected"),
     [
         ("Traceback:\ntorch.OutOfMemoryError: CUDA\nhint\n", 1, "1. torch.OutOfMemoryError: CUDA"),
-        ("", -9, "train@vae exited with -9."),
+        ("", -9, "train exited with -9."),
     ],
 )
 def test_the_cause_of_a_crash(said, code, expected):
     log = (
-        f"Running stage 'train@vae':\n> python -m stages.train vae\n{said}ERROR: failed to "
-        f"reproduce 'train@vae': failed to run: python -m stages.train vae, exited with {code}\n"
+        f"Running stage 'train':\n> python -m stages.train\n{said}ERROR: failed to "
+        f"reproduce 'train': failed to run: python -m stages.train, exited with {code}\n"
     )
     assert cause(log).endswith(expected)
     assert cause("Reproducing\nERROR: unexpected error - disk full\n\nAsk for help").endswith(

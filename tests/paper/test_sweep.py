@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def run(rate, scheme, seed, **changes):
-    params = {sweep.RATE: rate, sweep.SCHEME: scheme, "seed": seed, "train.lr": 0.1} | changes
+    params = {sweep.RATE: rate, sweep.SCHEME: scheme, "seed": seed, "train.lr": 0.1}
+    params |= {sweep.SCHEME_PARAMS: {}} | changes
     summary = {f"{method}.fid": 100 * rate + seed for method in sweep.BASELINES}
     return params, summary | {"robust.fid": len(scheme) + seed, "robust.f1": rate or None}
 
@@ -31,6 +32,11 @@ def test_the_plot_has_each_methods_mean_over_the_seeds():
     assert left["Robust, scheme paper"] == [[0, 7], [0.1, 7], [0.4, 7]]
     schemes = "Robust, scheme profile", "Robust, scheme paper"
     assert right == {name: [[0.1, 0.1], [0.4, 0.4]] for name in schemes}
+
+
+def test_each_setting_of_a_scheme_gets_its_own_line():
+    runs = {str(n): run(0.1, "own", 1, **{sweep.SCHEME_PARAMS: {"power": n}}) for n in (2, 4)}
+    assert set(sweep.tabulate(runs).scheme) == {"", "own power=2", "own power=4"}
 
 
 @pytest.mark.parametrize("rate", [0, 0.1])

@@ -14,48 +14,49 @@ from hypothesis import strategies as st
 
 from paper import figures, published
 from paper.__main__ import main
-from paper.archive import as_csv, settings_of
-from paper.options import parse_options
-from paper.plan import MAIN, PLANE, plan
+from paper.outputs import write_figures
+from paper.plan import MAIN, PLANE, parse_options, plan
 from paper.records import EXCERPT, Record, load_records, start_records
-from paper.results import gather
+from paper.results import as_csv, gather, settings_of
 from paper.tables import as_markdown
 from rkm.utils.errors import RKMError
 
 ROOT = Path(__file__).parents[2]
 
 
-def cells_for(arguments):
+def runs_for(arguments):
     options = parse_options(arguments.split())
     with chdir(ROOT):
         return plan(options.datasets, options.seeds, options.overrides, not options.no_scheme)
 
 
-def finished(cells, summary):
-    return [Record(cell, Path(), 0, "commit", "Abacus", None, summary) for cell in cells]
+def finished(runs, summary):
+    return [Record(run, Path(), 0, "commit", "Abacus", None, summary) for run in runs]
 
 
 @pytest.fixture(scope="module")
 def papers_six():
-    return {c.dataset: c for c in cells_for("--seeds 0 --no-scheme") if c.variant == MAIN}
+    return {c.dataset: c for c in runs_for("--seeds 0 --no-scheme") if c.variant == MAIN}
 
 
 @pytest.fixture(scope="module")
 def ours():
-    return cells_for("--datasets rooms mnist_5k --seeds 3")
+    return runs_for("--datasets rooms mnist_5k --seeds 3")
 
 
 def test_the_presets_follow_the_papers_protocol(papers_six):
     assert len(papers_six) == 6
-    assert [published.obstacle("fid", cell.params) for cell in papers_six.values()] == [None] * 6
+    assert [published.why_not_comparable("fid", run.params) for run in papers_six.values()] == [
+        None
+    ] * 6
 
 
 def test_the_plan_and_its_names(ours):
     labels = ["rooms-3", "mnist_5k-3", "mnist_5k-3-s2", "rooms-3-scheme", "mnist_5k-3-scheme"]
-    assert [cell.label for cell in ours] == labels
-    assert [cell.params["model.n_components"] for cell in ours] == [3, 10, 2, 3, 10]
-    assert [cell.params["reweight.scheme"] == "paper" for cell in ours] == [0, 0, 0, 1, 1]
-    slow = cells_for("--datasets rooms --seeds 3 --no-scheme --paper-schedule --set train.epochs=7")
+    assert [run.label for run in ours] == labels
+    assert [run.params["model.n_components"] for run in ours] == [3, 10, 2, 3, 10]
+    assert [run.params["reweight.scheme"] == "paper" for run in ours] == [0, 0, 0, 1, 1]
+    slow = runs_for("--datasets rooms --seeds 3 --no-scheme --paper-schedule --set train.epochs=7")
     keys = "train.lr", "train.batch_size", "train.epochs", "generate.sampler", "generate.denoiser"
     assert [slow[0].params[key] for key in keys] == [1e-4, 200, 7, "gaussian", "projection"]
     keys = "model.bias_spread", "gen_rkm.restore_mean", "gen_rkm.nested_dropout"
@@ -100,8 +101,8 @@ def test_published_values_stand_beside_what_the_paper_measured(papers_six):
 )
 def test_other_measurements_are_kept_apart_from_the_papers(papers_six, change, metric, reason):
     params = papers_six["mnist"].params | change
-    cell = replace(papers_six["mnist"], dataset=params["dataset"], params=params)
-    records = finished([cell], {f"robust.{metric}": 5.0})
+    run = replace(papers_six["mnist"], dataset=params["dataset"], params=params)
+    records = finished([run], {f"robust.{metric}": 5.0})
     assert [result.published for result in gather(records)] == [None]
     above, below = as_markdown(gather(records), settings_of(records), records, []).split(
         "## Published values that"
@@ -123,7 +124,7 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
     for record in records:
         record.error, record.summary = None, {"robust.recall": 0.5}
         record.save()
-        if record.cell.variant == PLANE or record.cell.label == "rooms-3":
+        if record.run.variant == PLANE or record.run.label == "rooms-3":
             excerpt.save(record.folder / EXCERPT)
     main(["--redraw", "--output", "out"])
     assert len(list(Path("out").glob("figure[1-5].png"))) == 5
@@ -131,11 +132,11 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
     assert "| rooms | `recall` | 0.500 | 0.500 |" in page
     assert "| `model.n_components` | 3 | 10 |" in page
 
-    missing = figures.draw_figures([], Path("out"))
+    missing = write_figures([], Path("out"))
     assert "shapes3d or rooms" in missing[3]
     assert not list(Path("out").glob("*.png"))
 
-    records[3].cell = replace(ours[3], params=ours[3].params | {"train.lr": 0.5})
+    records[3].run = replace(ours[3], params=ours[3].params | {"train.lr": 0.5})
     records[3].save()
     with pytest.raises(RKMError, match=r"differ in train\.lr"):
         load_records(Path("out/runs"))
@@ -145,9 +146,9 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
 
 
 def test_keep_adds_to_a_table_whose_runs_are_gone(ours, excerpt, tmp_path, monkeypatch):
-    def write(cells, value, *options):
-        for record in start_records(Path("out/runs"), cells, f"commit {value}"):
-            record.error, record.summary = None, {"robust.fid": value + record.cell.seed}
+    def write(runs, value, *options):
+        for record in start_records(Path("out/runs"), runs, f"commit {value}"):
+            record.error, record.summary = None, {"robust.fid": value + record.run.seed}
             record.summary["distance.features"] = "inception"
             record.save()
             excerpt.save(record.folder / EXCERPT)
@@ -178,20 +179,21 @@ def test_keep_adds_to_a_table_whose_runs_are_gone(ours, excerpt, tmp_path, monke
 
 
 def test_older_records_share_a_table_with_new_ones(tmp_path):
-    cells = cells_for("--datasets mnist_5k --seeds 0 1 --no-scheme")[:2]
-    new_keys = "model.bias_spread", "gen_rkm.", "reweight.lr_decay"
-    older = {key: value for key, value in cells[1].params.items() if not key.startswith(new_keys)}
-    start_records(tmp_path, [cells[0], replace(cells[1], params=older)], "commit")
-    assert [record.cell for record in load_records(tmp_path)] == cells
+    runs = runs_for("--datasets mnist_5k --seeds 0 1 --no-scheme")[:2]
+    new_keys = "model.bias_spread", "gen_rkm.", "reweight.lr_decay", "reweight.scheme_params"
+    older = {key: value for key, value in runs[1].params.items() if not key.startswith(new_keys)}
+    older["data.path"] = "stages/unset"
+    start_records(tmp_path, [runs[0], replace(runs[1], params=older)], "commit")
+    assert [record.run for record in load_records(tmp_path)] == runs
 
 
 def test_gathered_runs_are_drawn_from_the_first_seed(ours, excerpt, tmp_path):
     records = start_records(tmp_path, [replace(ours[0], seed=seed) for seed in (3, 4)], "commit")
     for record in records:
         record.error = None
-        marked = replace(excerpt, arrays=excerpt.arrays | {"seed": np.array(record.cell.seed)})
+        marked = replace(excerpt, arrays=excerpt.arrays | {"seed": np.array(record.run.seed)})
         marked.save(record.folder / EXCERPT)
-    assert figures._excerpts(records, MAIN)["rooms"]["seed"] == 3
+    assert figures.first_excerpts(records, MAIN)["rooms"]["seed"] == 3
 
 
 def test_a_users_files_with_like_names_survive(ours, excerpt, tmp_path):

@@ -1,4 +1,5 @@
 import re
+from copy import deepcopy
 from pathlib import Path
 from typing import get_args
 
@@ -6,12 +7,13 @@ import pytest
 import yaml
 
 from rkm.corruptions import CORRUPTIONS
-from rkm.experiments.datasets.sources import SOURCES
+from rkm.experiments.datasets import SOURCES
 from rkm.experiments.metrics.features import NETWORKS
 from rkm.genrkm import fitting
 from rkm.genrkm.fitting import ROUNDS
+from rkm.genrkm.generation import SAMPLERS
 from rkm.genrkm.models.building import VARIANTS
-from rkm.genrkm.sampling import SAMPLERS
+from rkm.genrkm.outliers.schemes import SCHEMES
 from rkm.nn.convolutional import N_FEATURES
 from rkm.nn.losses import SSIM
 from rkm.utils.errors import RKMError
@@ -20,6 +22,7 @@ from stages.support.params import load_params
 
 ROOT = Path(__file__).parents[2]
 DEFAULT = ROOT / "params.yaml"
+VALUES = yaml.safe_load(DEFAULT.read_bytes())
 
 
 @pytest.fixture
@@ -27,7 +30,7 @@ def load_with(tmp_path):
     """Load params.yaml with dotted keys set to raw text, or removed by None."""
 
     def load(changes):
-        values = yaml.safe_load(DEFAULT.read_bytes())
+        values = deepcopy(VALUES)
         for key, text in changes.items():
             *sections, name = key.split(".")
             section = values
@@ -37,6 +40,9 @@ def load_with(tmp_path):
                 del section[name]
             else:
                 section[name] = f"RAW{text}RAW"
+        # The other presets are dropped, since parsing them would take most of the time.
+        used = changes.get("dataset", "mnist_5k")
+        values["presets"] = {name: each for name, each in values["presets"].items() if name == used}
         path = tmp_path / "params.yaml"
         path.write_text(re.sub(r"'?RAW(.*)RAW'?", r"\1", yaml.dump(values)))
         return load_params(path)
@@ -52,6 +58,7 @@ def test_choices_match_the_library():
     ]:
         assert set(get_args(section.model_fields[key].annotation)) == set(table)
     assert schema.MODELS == VARIANTS
+    assert set(schema.SCHEMES) == set(SCHEMES)
     assert set(schema.KINDS) == {*CORRUPTIONS.arrays, "foreign"}
     assert schema.Networks.model_fields["n_components"].metadata[-1].le == N_FEATURES
 
@@ -77,7 +84,7 @@ def test_only_the_papers_own_sets_default_to_its_fid(load_with, name):
     params = load_with({"dataset": name})
     ours = name in ("mnist_5k", "sprites", "rooms")
     expected = ("resnet18", 2000, 1) if ours else ("inception", 4000, 10)
-    assert tuple(params.evaluate.model_dump().values()) == expected
+    assert (params.evaluate.features, params.evaluate.samples, params.evaluate.draws) == expected
     assert (params.contaminate.kind == "shapes") == (name in schema.FACTOR_SETS)
 
 
@@ -89,6 +96,16 @@ def test_every_spelling_of_a_small_rate(load_with, text):
 @pytest.mark.parametrize("text", ["10", "010", "10.0", "1_0"])
 def test_whole_numbers_mean_what_dvc_takes_them_for(load_with, text):
     assert load_with({"seed": text}).seed == 10
+
+
+@pytest.mark.parametrize("text", ["null", "", '""', "stages/unset"])
+def test_every_spelling_of_no_path(load_with, text):
+    assert load_with({"data.truth": text}).data.truth is None
+
+
+def test_a_plugins_parameters_have_the_types_that_dvc_gives_them(load_with):
+    params = load_with({"reweight.scheme_params": "{rate: 1e-05, axis: y, flip: false, n: '4'}"})
+    assert params.reweight.scheme_params == {"rate": 1e-5, "axis": "y", "flip": False, "n": "4"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -117,11 +134,11 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("train.batch_size", "10", "11 or more"),
         ("data.train_size", "1", "2 or more"),
         ("data.path", "/", "dataset=folder"),
-        ("data.path", '""', "absolute path"),
-        ("data.path", '" "', "absolute path"),
-        ("data.test_path", '""', "absolute path"),
-        ("data.truth", '""', "CSV"),
-        ("contaminate.path", '""', "absolute path"),
+        ("data.path", "[a]", "absolute path"),
+        ("data.truth", "5", "CSV"),
+        ("contaminate.path", "/", "contaminate.kind=foreign"),
+        ("reweight.scheme_params", "4", "names and values"),
+        ("train.lr", "true", "above 0"),
         ("data.test_path", "/", "dataset=folder"),
         ("data.truth", "params.yaml", "dataset=folder"),
         ("gen_rkm.model", "stifel", "gen_rkm, stiefel"),
@@ -135,13 +152,13 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("model.channels", "32", "[32, 64]"),
         ("model.channels", "[32, x]", "[32, 64]"),
         ("model.n_components", "many", "1 to 228"),
-        ("model.n_components", "inf", "1 to 228"),
+        ("model.n_components", ".inf", "1 to 228"),
         ("model.bias_spread", "-1", "0 to 100"),
         ("gen_rkm.restore_mean", "maybe", "true or false"),
         ("gen_rkm.nested_dropout", "30", "0 to below 1"),
         ("contaminate.kind", "nois", "noise, mild"),
         ("contaminate.fraction", "20", "0.2"),
-        ("reweight.scheme", "mcd", "paper, profile"),
+        ("reweight.scheme", "mcd", "profile, paper"),
         ("reweight.alpha", "0.025", "0.975"),
         ("reweight.support_fraction", "0.3", "0.5 to 1"),
         ("reweight.rounds", "0", "1 or more"),
@@ -166,7 +183,7 @@ def test_a_fault_names_the_key_and_the_valid_values(load_with, key, text, hint):
         ({"data.path": "."}, "holds this whole project"),
         ({"data.test_path": "{}/set"}, "overlap"),
         ({"data.test_path": "{}/set/test"}, "overlap"),
-        ({"data.test_path": "{}/gone"}, "data.test_path=.*gone has none"),
+        ({"data.test_path": "{}/gone"}, "data.test_path=.*gone does not exist"),
         ({"data.truth": "{}/set"}, "data.truth=.*is no file"),
         ({"evaluate.samples": "50001", "evaluate.draws": "10"}, "500,010, .* 500,000"),
         ({"evaluate.samples": "4000", "evaluate.draws": "10", "data.size": "256"}, "is 31,250"),

@@ -1,8 +1,12 @@
 import threading
+from pathlib import Path
 
 import pytest
 
-from stages.support.resuming import resume_file
+from stages.support.params import load_params
+from stages.support.training import resume_folder
+
+PARAMS = load_params(Path(__file__).parents[2] / "params.yaml")
 
 
 @pytest.fixture
@@ -13,7 +17,7 @@ def images(tmp_path, monkeypatch):
 
 
 def path_for(settings, images):
-    with resume_file(settings, [images]) as path:
+    with resume_folder(PARAMS, "cpu", settings, [images]) as path:
         return path
 
 
@@ -25,22 +29,22 @@ def test_other_settings_or_inputs_never_resume_this_job(images):
     assert path_for({"lr": 0.1}, images) != first
 
 
-def test_the_file_outlives_a_failure_but_not_a_success(images):
+def test_the_folder_outlives_a_failure_but_not_a_success(images):
     def fail():
-        with resume_file(1, [images]) as path:
-            path.write_text("epoch 3")
+        with resume_folder(PARAMS, "cpu", 1, [images]) as folder:
+            (folder / "vae.resume").write_text("epoch 3")
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         fail()
-    with resume_file(1, [images]) as path:
-        assert path.read_text() == "epoch 3"
-    assert not path.exists()
+    with resume_folder(PARAMS, "cpu", 1, [images]) as folder:
+        assert (folder / "vae.resume").read_text() == "epoch 3"
+    assert not folder.exists()
 
 
 def test_a_second_run_of_the_same_job_waits(images):
     second = threading.Thread(target=path_for, args=(1, images))
-    with resume_file(1, [images]):
+    with resume_folder(PARAMS, "cpu", 1, [images]):
         second.start()
         second.join(0.5)
         assert second.is_alive()

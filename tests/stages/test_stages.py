@@ -1,10 +1,11 @@
-"""Every stage's `main` in this process, which spares the imports, on other data sets."""
+"""What the stages compute. Each `main` is called in this process, which spares the imports."""
 
 import json
 import shutil
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -16,28 +17,58 @@ from PIL import Image
 from sklearn.metrics import f1_score, roc_auc_score
 
 from rkm import RobustGenRKM
-from rkm.experiments.datasets.folder import list_originals
-from rkm.experiments.datasets.sources import SOURCES
-from rkm.experiments.metrics.features import NETWORKS
+from rkm.experiments.datasets import SOURCES
+from rkm.experiments.figures import save_figure
+from rkm.experiments.metrics.features import NETWORKS, FeatureNetwork
+from rkm.genrkm.generation import traversals
 from rkm.genrkm.models import inference
-from rkm.genrkm.sampling import traversals
-from rkm.genrkm.trained import load_trained
-from rkm.io.decoding import decode
+from rkm.genrkm.trained import Trained, load_trained
+from rkm.io import checkpoint
+from rkm.io.resizing import resize
+from rkm.io.sources import as_image_set
 from rkm.scan import backbone
+from rkm.utils import plugins
 from rkm.utils.errors import RKMError
 from rkm.utils.precision import preferring
-from stages import check, contaminate, decide, download, evaluate, measure, reference, train
-from stages.support.files import METHODS, base_model, detailed_model, final_model, generated
+from stages import check, contaminate, download, evaluate, generate, reference, train
+from stages.support import files
+from stages.support.files import METHODS, base_model, final_model, generated
 from stages.support.params import load_params
 from tests.experiments import stand_ins
+from tests.stages import guide
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ("figures", "rkm-originals")
 OWN_DATA = {"path": "train", "test_path": "test", "truth": "bad.csv", "decisions": "words.csv"}
 TINY = [
     *("data.train_size=60", "data.test_size=20", "model.channels=[4,4,4]"),
     *("train.epochs=1", "reweight.epochs=1", "evaluate.samples=8"),
 ]
+TRAINING = ("train", "reweight", "baselines")
+OWN_MODEL = """
+from rkm.extend import GenRKM
+
+class Model(GenRKM):
+    kind = "own"
+
+    def __init__(self, architecture, encoder, decoder, power=2):
+        super().__init__(architecture, encoder, decoder)
+        self.power = power
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_features_and_figures():
+    """Mean colours stand in for ResNet-18, and figures are saved blank. `rooms` has real ones."""
+    colours = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(NETWORKS, "resnet18", lambda: colours)
+        patch.setattr("stages.figures.save_figure", save_blank)
+        yield
+
+
+def save_blank(figure, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(path.name)
 
 
 def params_with(*overrides):
@@ -46,28 +77,61 @@ def params_with(*overrides):
 
 
 def run_all(*overrides):
-    """Run dvc.yaml's commands in order. Each must write just the outputs that it declares."""
-    params, here = params_with(*TINY, *overrides), Path.cwd()
+    """Run dvc.yaml's commands in order, and return the summary.
+
+    A stage sees only the files that it declares as dependencies, and must write just the outputs
+    that it declares. None of those may be empty.
+    """
+    params = params_with(*TINY, *overrides)
     shutil.copy(ROOT / "dvc.yaml", ".")
     Path(".dvc").mkdir()
     with Repo(".", config={"core": {"no_scm": True}}) as repo:
         stages = repo.index.stages
+    written = set()
     for stage in stages:
         _, _, module, *arguments = stage.cmd.split()
-        before = set(here.glob("[!.]*/**/*.*"))
-        with preferring(params.precision):
+        visible = {path for path in written if is_declared(path, stage.deps)}
+        if stage.name in TRAINING:
+            assert not {path.name for path in visible} & {"mask.npy", "test.npz", "split.npz"}
+        before = workspace_files()
+        with hidden(written - visible), preferring(params.precision):
             import_module(module).main(params, *arguments)
-        new = set(here.glob("[!.]*/**/*.*")) - before
-        written = {path.parent if path.parent.name in FOLDERS else path for path in new}
-        assert written == {Path(output.fs_path) for output in stage.outs}
-    return json.loads(Path("metrics/summary.json").read_bytes())
+        new = workspace_files() - before
+        assert all(is_declared(path, stage.outs) and path.stat().st_size for path in new)
+        assert all(Path(output.fs_path).exists() for output in stage.outs)
+        written |= new
+    return json.loads(files.SUMMARY.read_bytes())
+
+
+def workspace_files():
+    return {path for path in Path.cwd().glob("[!.]*/**/*") if path.is_file()}
+
+
+def is_declared(path, entries):
+    return any(path.is_relative_to(entry.fs_path) for entry in entries)
+
+
+@contextmanager
+def hidden(paths):
+    places = {path: path.rename(f".dvc/hidden-{index}") for index, path in enumerate(paths)}
+    yield
+    for path, place in places.items():
+        place.rename(path)
 
 
 @pytest.fixture(scope="module")
 def rooms(tmp_path_factory):
-    with chdir(folder := tmp_path_factory.mktemp("rooms")):
+    folder = tmp_path_factory.mktemp("rooms")
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("stages.figures.save_figure", save_figure)
         run_all("dataset=rooms")
     return folder
+
+
+@pytest.fixture
+def in_rooms(rooms, tmp_path, monkeypatch):
+    """Enter a copy of the finished run on `rooms`."""
+    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
 
 
 def test_the_presets_options_reach_their_models(rooms, tmp_path):
@@ -76,39 +140,108 @@ def test_the_presets_options_reach_their_models(rooms, tmp_path):
         assert (models[name].restore_mean, models[name].nested_dropout) == (True, 0)
     with chdir(tmp_path):
         shutil.copytree(rooms / "data", "data")
-        train.main(params_with(*TINY, "dataset=rooms", "gen_rkm.nested_dropout=0"), "gen_rkm")
+        train.main(params_with(*TINY, "dataset=rooms", "gen_rkm.nested_dropout=0"))
     bases = (load_trained(folder / base_model("gen_rkm"))[0] for folder in (rooms, tmp_path))
     assert len({base.history[0]["mse"] for base in bases}) == 2
     spreads = [model.decoder[0].bias.std().item() for model in models.values()]
     assert spreads == pytest.approx([0.5] * 4, rel=0.2)
 
 
-def test_one_parameter_gives_every_method_detail_as_the_estimator_would(tmp_path):
+def test_one_parameter_gives_every_method_detail_as_the_estimator_would(tmp_path, monkeypatch):
+    monkeypatch.setattr(generate, "TRAVERSED_AXES", 1)
     with chdir(tmp_path):
-        run_all(
-            "detail.enabled=true", "detail.steps=3", "model.channels=preset", "reweight.epochs=5"
-        )
+        like_estimator = "model.channels=preset", "reweight.epochs=5"
+        quick = "evaluate.samples=2", "generate.denoiser=projection"
+        run_all("detail.enabled=true", "detail.steps=3", *like_estimator, *quick)
         for method in METHODS:
-            trained = load_trained(detailed_model(method))[0]
+            trained = load_trained(final_model(method))[0]
             codes = torch.from_numpy(traversals(trained.retained_codes.numpy(), 10, 9)[0])
             plain = inference.decode(trained.model, codes).numpy()
             assert abs(np.load(generated(method))["traversals"][0] / 255 - plain).mean() > 0.01
         ours = RobustGenRKM(epochs=6, detail=True, detail_steps=3, random_state=0)
         ours.fit(np.load("data/train.npy"))
-        staged = RobustGenRKM.load(detailed_model("robust"))
+        staged = RobustGenRKM.load(final_model("robust"))
     assert np.array_equal(ours.sample(4, 0), staged.sample(4, 0))
+
+
+def test_the_estimator_and_the_stages_give_the_same_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_all("model.channels=preset", "reweight.epochs=5", "generate.denoiser=projection")
+    ours = RobustGenRKM(epochs=6, random_state=0).fit(np.load(files.TRAIN_IMAGES))
+    staged = RobustGenRKM.load(final_model("robust"))
+    assert np.array_equal(ours.outlier_scores_, staged.outlier_scores_)
+    assert np.array_equal(ours.sample(4, random_state=0), staged.sample(4, random_state=0))
+    with pytest.raises(ValueError, match="baseline"):
+        RobustGenRKM.load(final_model("vae"))
+
+
+def test_the_guides_model_corruption_and_metric_run(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    for group in ("models", "corruptions", "metrics"):
+        guide.add_plugin(tmp_path, group)
+    plugins.use_plugins("plugins")
+    request.addfinalizer(lambda: plugins.use_plugins(None))
+    summary = run_all("gen_rkm.model=absolute", "contaminate.kind=upside_down")
+    kinds = [checkpoint.read(final_model(method))[1]["kind"] for method in METHODS]
+    assert kinds == ["vae", "vae", "absolute", "absolute"]
+    assert all(0 < summary[f"{method}.brightness_gap"] < 1 for method in METHODS)
+    clean, mask = np.load(files.split("mnist_5k"))["train"], np.load(files.TRUE_MASK)
+    assert mask.sum() == 12
+    assert np.array_equal(np.load(files.TRAIN_IMAGES)[mask], np.flip(clean[mask], 1))
+
+
+def test_a_plugins_own_parameters_reach_it(in_rooms, tmp_path, request):
+    sources = {
+        "corruptions/flat.py": "def corrupt(images, rng, level=0):\n    return images * 0 + level",
+        "metrics/constant.py": "def measure(results, value=0):\n    return {'constant': value}",
+        "models/own.py": OWN_MODEL,
+    }
+    for name, source in sources.items():
+        Path("plugins", name).parent.mkdir(parents=True)
+        Path("plugins", name).write_text(source)
+    plugins.use_plugins("plugins")
+    request.addfinalizer(lambda: plugins.use_plugins(None))
+    common = [*TINY, "dataset=rooms", "contaminate.kind=flat", "gen_rkm.model=own"]
+    params = params_with(
+        *common,
+        *("++contaminate.kind_params.level=0.2", "++gen_rkm.model_params.power=1e-5"),
+        "++evaluate.metric_params.value=7",
+    )
+    for stage in (contaminate, train, evaluate):
+        stage.main(params)
+    assert (np.load(files.TRAIN_IMAGES)[np.load(files.TRUE_MASK)] == 51).all()
+    assert load_trained(base_model("gen_rkm"))[0].model.power == 1e-5
+    assert json.loads(files.SUMMARY.read_bytes())["vae.constant"] == 7
+    with pytest.raises(RKMError, match="model_params has powr"):
+        train.main(params_with(*common, "++gen_rkm.model_params.powr=2"))
+
+
+def test_an_interrupted_stage_resumes_and_ends_with_the_same_models(in_rooms, capsys):
+    paths = [base_model(method) for method in files.BASELINES]
+    unbroken = [path.read_bytes() for path in paths]
+    shutil.rmtree("models")
+    params = load_params()
+    with preferring(params.precision):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Trained, "save", Mock(side_effect=[None, KeyboardInterrupt]))
+            with pytest.raises(KeyboardInterrupt):
+                train.main(params)
+        train.main(params)
+    assert "".join(capsys.readouterr()).count("Resuming after epoch") == 2
+    assert [path.read_bytes() for path in paths] == unbroken
+    assert not list(Path(".checkpoints").rglob("*.resume"))
 
 
 def test_rooms_mixes_in_its_own_outliers(rooms):
     images, mask = np.load(rooms / "data/train.npy"), np.load(rooms / "data/mask.npy")
-    grid = {image.tobytes() for image in np.load(rooms / "data/raw/rooms/train.npy")}
+    grid = {image.tobytes() for image in np.load(rooms / files.split("rooms"))["train"]}
     assert (images.shape, len(grid), mask.sum()) == ((60, 64, 64, 3), 1000, 12)
     assert [image.tobytes() not in grid for image in images] == list(mask)
 
 
 @pytest.mark.parametrize("kind", ["shapes", "noise"])
 def test_errors_on_a_grid_leave_out_every_image_that_was_trained_on(rooms, tmp_path, kind):
-    """With noise, the first 900 images are trained on, even those that are spoiled."""
+    """With noise, the first 900 images are trained on, even those that are corrupted."""
     with chdir(shutil.copytree(rooms, tmp_path / "copy")):
         params = params_with(
             *TINY, "dataset=rooms", f"contaminate.kind={kind}", "data.train_size=900"
@@ -117,8 +250,9 @@ def test_errors_on_a_grid_leave_out_every_image_that_was_trained_on(rooms, tmp_p
         np.save("data/mask.npy", np.load(rooms / "data/mask.npy"))  # as the models' scores have it
         evaluate.main(params)
         summary = json.loads(Path("metrics/summary.json").read_bytes())
-        seen = np.load("data/train.npy" if kind == "shapes" else "data/raw/rooms/train.npy")[:900]
-        test, drawn = np.load("data/raw/rooms/test.npy"), np.load(generated("vae"))["reconstructed"]
+        split = dict(np.load(files.split("rooms")))
+        seen = np.load(files.TRAIN_IMAGES) if kind == "shapes" else split["train"][:900]
+        test, drawn = split["test"], np.load(generated("vae"))["reconstructed"]
     new = [row for row, image in enumerate(test) if not (seen == image).all((1, 2, 3)).any()]
     assert 0 < len(new) < len(test)
     error = np.square(test[new] / 255 - drawn[new] / 255).mean()
@@ -126,8 +260,7 @@ def test_errors_on_a_grid_leave_out_every_image_that_was_trained_on(rooms, tmp_p
     assert summary["held_out.nearest_distance"] > 0
 
 
-def test_a_grid_that_is_all_trained_on_has_no_errors(rooms, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+def test_a_grid_that_is_all_trained_on_has_no_errors(rooms, in_rooms):
     params = params_with(*TINY, "dataset=rooms", "contaminate.fraction=0", "data.train_size=1000")
     contaminate.main(params)
     np.save("data/mask.npy", np.load(rooms / "data/mask.npy"))
@@ -137,24 +270,19 @@ def test_a_grid_that_is_all_trained_on_has_no_errors(rooms, tmp_path, monkeypatc
     assert [summary[key] for key in errors] == [None] * 15
 
 
-def test_enough_images_for_the_features_give_a_distance(rooms, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
-    colours = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
-    monkeypatch.setitem(NETWORKS, "resnet18", lambda: colours)
-    test = np.load("data/raw/rooms/test.npy") // 2
-    np.save("data/raw/rooms/test.npy", test)
-    np.savez(generated("vae"), samples=np.stack([test, test + 51]))
+def test_enough_images_for_the_features_give_a_distance(in_rooms):
+    test = np.load(files.split("rooms"))["test"] // 2
+    np.savez(files.split("rooms"), test=test)
     reference.main(load_params())
-    measure.main(load_params(), "vae")
-    found = json.loads(Path("results/vae/measures.json").read_bytes())
+    network = FeatureNetwork("resnet18", torch.device("cpu"))
+    found = generate.measure_samples(np.stack([test, test + 51]), network)
     shifted = 3 * 0.2**2
     assert found["fd_resnet18"] == pytest.approx(shifted / 2, rel=1e-3)
     assert found["fd_resnet18_std"] == pytest.approx(shifted / 2**0.5, rel=1e-3)
     assert 0.5 <= min(found["sample_precision"], found["sample_recall"]) < 1
 
 
-def test_a_users_files_in_the_folder_of_originals_stop_the_stage(rooms, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+def test_a_users_files_in_the_folder_of_originals_stop_the_stage(in_rooms):
     mine = Path("data/rkm-originals/about.json").rename("data/rkm-originals/mine.json")
     with pytest.raises(RKMError, match="holds other files"):
         contaminate.main(load_params())
@@ -168,8 +296,7 @@ def test_rooms_is_drawn(rooms):
     assert np.load(rooms / "results/robust/images.npz")["traversals"].shape == (3, 9, 64, 64, 3)
 
 
-def test_each_method_gets_the_dci_of_its_own_codes(rooms, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+def test_each_method_gets_the_dci_of_its_own_codes(in_rooms):
     arrays = dict(np.load("results/vae/images.npz"))
     assert arrays["test_codes"].shape == (20, 3)
     np.savez("results/vae/images.npz", **arrays | {"test_codes": SOURCES["rooms"]().factors[:20]})
@@ -180,6 +307,7 @@ def test_each_method_gets_the_dci_of_its_own_codes(rooms, tmp_path, monkeypatch)
     assert errors[0] < 0.1 < min(errors[1:])
 
 
+@pytest.mark.filterwarnings("ignore:.*are copies of training images")
 @pytest.mark.parametrize(
     ("name", "shape", "model"),
     [
@@ -199,8 +327,7 @@ def test_all_stages_run_on_what_the_real_readers_give(tmp_path, monkeypatch, nam
     assert np.load("results/robust/images.npz")["samples"].shape == (1, 8, *shape)
     assert ("robust.dci_forest_completeness" in summary) == (shape[0] == 64)
     assert summary.pop("distance.features") == "resnet18"
-    for key, value in summary.items():
-        assert (value is None) == (".fd_" in key or ".sample_" in key), key
+    assert None not in summary.values()
     kinds = [load_trained(final_model(method))[0].model.kind for method in METHODS]
     assert kinds == ["vae", "vae", *[model.removesuffix("_split")] * 2]
 
@@ -224,7 +351,7 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image[..., 0]).save(tmp_path / name)
     shutil.copy(tmp_path / names[170], tmp_path / "train/leaked.png")
-    # One file is sound, and is listed all the same, so that recall is below 1.
+    # One file is clean, and is listed all the same, so that recall is below 1.
     listed = np.flatnonzero(~mask)[1], *np.flatnonzero(mask[:180])
     bad = [names[row].partition("/")[2] for row in listed]
     pd.DataFrame({"why": "noise", "path": bad}).to_csv(tmp_path / "bad.csv", sep=";")
@@ -275,15 +402,15 @@ def test_a_folder_is_scanned_at_its_own_size_as_by_the_estimator(
     monkeypatch.setattr(backbone, "DEFAULT", str(tiny_backbone))
     sizes = "data.size=8", "data.train_size=auto", "data.test_size=auto", "model.channels=auto"
     run_all("dataset=folder", f"data.path='{album[0]}'", *sizes)
-    names = json.loads(Path("data/raw/folder/names.json").read_bytes())["names"]
-    ours = RobustGenRKM(evidence="scan", epochs=2, random_state=0)
-    ours.fit(np.load("data/train.npy"), originals=[album[0] / name for name in names])
+    names = files.TrainingRows.load().names
+    ours = RobustGenRKM(size=8, evidence="scan", epochs=2, random_state=0)
+    ours.fit([album[0] / name for name in names])
     staged = RobustGenRKM.load(final_model("robust"))
     assert np.array_equal(ours.outlier_scores_, staged.outlier_scores_)
     assert staged.outlier_mask_[np.isin(names, [*album[1]])].all()
 
 
-def test_the_originals_are_spoiled_where_the_mask_says_and_do_not_tell(
+def test_the_originals_are_corrupted_where_the_mask_says_and_do_not_tell(
     tmp_path, monkeypatch, album
 ):
     monkeypatch.chdir(tmp_path)
@@ -293,22 +420,21 @@ def test_the_originals_are_spoiled_where_the_mask_says_and_do_not_tell(
         *("dataset=folder", f"data.path='{album[0]}'", "data.size=8", "contaminate.fraction=0.5"),
         *("contaminate.kind=invert+foreign", "contaminate.path=data/other.npy"),
     )
-    for stage in (download, decide, contaminate):
+    for stage in (download, contaminate):
         stage.main(params)
-    paths, mask = list_originals(Path("data/rkm-originals")), np.load("data/mask.npy")
+    paths, mask = files.originals(), np.load("data/mask.npy")
     assert [str(path) for path in paths] == [f"data/rkm-originals/0/{row}" for row in range(48)]
-    names = json.loads(Path("data/raw/folder/names.json").read_bytes())["names"]
+    names = files.TrainingRows.load().names
     kept = [
         p.read_bytes() == (album[0] / n).read_bytes() for p, n in zip(paths, names, strict=True)
     ]
     assert kept == list(~mask)
     assert sorted(Image.open(path).width for path in paths) == [20] * 12 + [64] * 36
-    shrunk = np.array([decode(path, 8, 8).pixels for path in paths], int)
+    shrunk = resize(as_image_set(paths), 8).images.astype(int)
     assert abs(shrunk - np.load("data/train.npy")).max() <= 2
 
 
-def test_sizes_past_the_data_are_named(rooms, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
+def test_sizes_past_the_data_are_named(in_rooms):
     with pytest.raises(RKMError, match=r"data.train_size=1200 .* 1000 or less"):
         contaminate.main(params_with("dataset=rooms", "contaminate.kind=noise"))
     with pytest.raises(RKMError, match=r"data.test_size=1025 .* 1024 or less"):
@@ -328,3 +454,12 @@ def test_near_copies_count_once_and_those_of_test_images_are_not_trained_on(tmp_
         table = pd.read_csv("results/images.csv").set_index("path")
     assert 1 not in table.index
     assert sorted(table.weight[[0, 80]]) == [1e-4, 1]
+
+
+def test_a_leak_in_a_published_split_is_listed(tmp_path, monkeypatch, mnist):
+    monkeypatch.chdir(tmp_path)
+    images = mnist[0]
+    files.write_arrays(files.split("mnist_5k"), train=images[:60], test=images[59:80])
+    with pytest.warns(UserWarning, match="1 of the test images of mnist_5k are copies"):
+        reference.main(params_with())
+    assert pd.read_csv(files.LEAKS)[["row", "test_row"]].to_numpy().tolist() == [[59, 0]]
