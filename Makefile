@@ -8,7 +8,6 @@ ACTIVE := PATH="$$PWD/$(VENV)/bin:$$PATH"
 .PHONY: repro record paper test test-lowest lint docs venv
 
 repro: $(READY)
-	@$(ACTIVE) python -m stages.check >/dev/null # DVC alone would fail on an empty path, and not say why
 	$(ACTIVE) dvc repro
 
 record: repro
@@ -29,7 +28,7 @@ test-lowest: $(LOWEST)/.installed
 		tests/io tests/genrkm/test_stored_models.py tests/genrkm/test_format3.py \
 		tests/cli/test_commands.py tests/cli/test_users_files.py tests/cli/test_scan.py \
 		tests/machines/test_contract.py tests/repair \
-		tests/review/test_store.py tests/review/test_reviewed_set.py tests/review/test_finding.py \
+		tests/review/test_store.py tests/review/test_reviewed_set.py tests/review/test_from_python.py \
 		tests/cli/test_export.py tests/review/test_server.py
 
 lint: $(READY)

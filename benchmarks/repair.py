@@ -49,7 +49,7 @@ def coded(image: Image.Image, **options: Any) -> bytes:
 
 # Each case makes a file from a photo, and may tell the peer the noise's σ.
 CASES: dict[str, tuple[Callable[[Path, Generator], bytes], int | None]] = {
-    "sound": (lambda path, rng: path.read_bytes(), None),
+    "clean": (lambda path, rng: path.read_bytes(), None),
     "noise 10": (lambda path, rng: coded(noisy(_rgb(path), 10, rng)), 10),
     "noise 25": (lambda path, rng: coded(noisy(_rgb(path), 25, rng)), 25),
     "noise 50": (lambda path, rng: coded(noisy(_rgb(path), 50, rng)), 50),

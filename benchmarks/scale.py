@@ -59,15 +59,15 @@ def figures(count: int, seed: int) -> dict[str, float]:
             Path(scratch, "scan.csv"),
             np.random.default_rng(seed),
         )
-        subjects = _prepare(folder, count, rng)
+        embeddings = _prepare(folder, count, rng)
         options = ["-o", table, "--device", "cpu", "--precision", "float32"]  # as in the cache
         cost = run_module(["rkm", "scan", folder, *options], dict(os.environ))
         click.echo(cost.output, err=True)
         found = pd.read_csv(table, usecols=["path", "findings"], dtype=str).fillna("")
     numbers, sample = found.path.str[-11:-4].astype(int), rng.permutation(count)[:QUERIES]
     copied, moved = (found.findings.str.contains(name) for name in ("duplicate", "wrong_label"))
-    exact = nearest_to(subjects[sample], subjects, N_NEIGHBOURS + 1).rows[:, 1:]
-    ours = nearest(subjects, N_NEIGHBOURS).rows[sample]
+    exact = nearest_to(embeddings[sample], embeddings, N_NEIGHBOURS + 1).rows[:, 1:]
+    ours = nearest(embeddings, N_NEIGHBOURS).rows[sample]
     return {
         "seconds": cost.seconds,
         "peak GB": cost.peak_gb,
@@ -78,7 +78,7 @@ def figures(count: int, seed: int) -> dict[str, float]:
 
 
 def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
-    """Write the files and fill the cache. Returns the unit embeddings."""
+    """Write the files and fill the cache, and return the unit embeddings."""
     backbone = Backbone(None, torch.device("cpu"))
     real = ScannedSet.of(as_image_set(_pixels(50, rng)), backbone).features
     width, spread = real.embeddings.shape[1], real.textures.std(0, dtype=float)
@@ -90,7 +90,10 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
     centres = drawn(CLASSES, SHARES[0]).repeat(SUBCLASSES, 0) + drawn(
         CLASSES * SUBCLASSES, SHARES[1]
     )
-    subjects, keys = np.empty((count, width), np.float16), rng.integers(0, 2**64, count, np.uint64)
+    embeddings, keys = (
+        np.empty((count, width), np.float16),
+        rng.integers(0, 2**64, count, np.uint64),
+    )
     paths = []
     for number in range(CLASSES):
         (folder / f"class{number}").mkdir(parents=True)
@@ -102,29 +105,31 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
             own[1::EVERY] = own[::EVERY] + drawn(len(own[::EVERY]), 0.05)
             kinds[1::EVERY], pixels[1::EVERY] = kinds[::EVERY], pixels[::EVERY] * 1.2
             classes = (kinds // SUBCLASSES + (np.arange(size) % EVERY == 2)) % CLASSES
-            looks = real.textures.mean(0) + spread * rng.normal(size=(size, len(spread)))
-            subjects[start : start + size] = unit(own)
+            textures = real.textures.mean(0) + spread * rng.normal(size=(size, len(spread)))
+            embeddings[start : start + size] = unit(own)
             with store.transact():
                 for at, row in enumerate(range(start, start + size)):
-                    (picture := Image.fromarray(pixels[at])).save(file := io.BytesIO(), "PNG")
+                    image = Image.fromarray(pixels[at])
+                    file = io.BytesIO()
+                    image.save(file, "PNG")
                     paths.append(f"{folder}/class{classes[at]}/{row:07}.png")
                     Path(paths[-1]).write_bytes(file.getvalue())
                     content = hashlib.sha256(file.getvalue()).hexdigest()
-                    record = Record(keys[row], picture.size, looks[at], subjects[row])
+                    record = Record(keys[row], image.size, textures[at], embeddings[row])
                     for key, value in [
                         (cache_key(content, backbone), record.to_bytes()),
-                        (thumbnail_key(content), thumbnail(picture).tobytes()),
+                        (thumbnail_key(content), thumbnail(image).tobytes()),
                     ]:
                         store.set(key, cache.with_checksum(key, value))
-    _teach(paths, keys, backbone)
-    return subjects
+    _cache_corruptions(paths, keys, backbone)
+    return embeddings
 
 
-def _teach(paths: list[str], keys: np.ndarray, backbone: Backbone) -> None:
-    """Cache the lessons too, as a first scan does."""
-    rows, spoiled = zip(*corruption_plan(keys), strict=True)
-    pictures = as_image_set([paths[row] for row in rows])
-    for _ in extract(pictures, backbone, [*map(Job, range(len(rows)), spoiled)], "learn"):
+def _cache_corruptions(paths: list[str], keys: np.ndarray, backbone: Backbone) -> None:
+    """Cache the synthetic corruptions too, as a first scan does."""
+    rows, corruptions = zip(*corruption_plan(keys), strict=True)
+    images = as_image_set([paths[row] for row in rows])
+    for _ in extract(images, backbone, [*map(Job, range(len(rows)), corruptions)], "learn"):
         pass
 
 

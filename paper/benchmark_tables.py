@@ -53,7 +53,7 @@ def damage(metrics: Path) -> str:
 
 def off_topic(metrics: Path) -> str:
     cases = {
-        "Flowers with 2% objects": ("flowers-topic", "2% strangers"),
+        "Flowers with 2% objects": ("flowers-topic", "2% off topic"),
         "Each CIFAR-10 class with 5% of the others": ("cifar10-classes", "one class, 5% others"),
         "… with 10%": ("cifar10-classes", "one class, 10% others"),
         "… with 20%": ("cifar10-classes", "one class, 20% others"),
@@ -80,7 +80,7 @@ def copies(metrics: Path) -> str:
     return markdown_table(["Set", "Ours", *tools[1:]], rows)
 
 
-def audits(metrics: Path) -> str:
+def other_checks(metrics: Path) -> str:
     voters = "Datalab", "neighbour vote"
     rows = []
     for label, file, case, peers in (
@@ -154,7 +154,7 @@ def detail(metrics: Path) -> str:
 
 def repair(metrics: Path) -> str:
     labels = {
-        "sound": "None",
+        "clean": "None",
         **{f"noise {sigma}": f"Noise, σ = {sigma}" for sigma in (10, 25, 50)},
         "noise 25, JPEG 90": "Noise, σ = 25, then JPEG of quality 90",
         "JPEG 10": "JPEG of quality 10",
@@ -166,7 +166,7 @@ def repair(metrics: Path) -> str:
         given, *others = (
             shown(table[k][case], ".1f") for k in ("given", "repaired", "non-local means")
         )
-        rows.append([label, "" if case == "sound" else given, *others, f"{table.chosen[case]:.1%}"])
+        rows.append([label, "" if case == "clean" else given, *others, f"{table.chosen[case]:.1%}"])
     return markdown_table(["Damage", "Given", "Repaired", "Non-local means", "Taken"], rows)
 
 
@@ -234,13 +234,13 @@ def scan_headlines(metrics: Path) -> str:
         ("Ten kinds held out from development: AUC; recall; F1", "held-out kinds", RANKING),
         (
             "2% photos of other things: AUC; recall; flowers flagged",
-            "2% strangers",
+            "2% off topic",
             FLAGGING,
         ),
     ]
     rows = []
     for label, case, keys in lines:
-        task, peer = ("topic", "Datalab") if "strangers" in case else ("damage", "CleanVision")
+        task, peer = ("topic", "Datalab") if "off topic" in case else ("damage", "CleanVision")
         ours, theirs = (scanned(metrics, f"flowers-{task}", case, x, keys) for x in ("rkm", peer))
         rows.append([label, "; ".join(ours), f"{peer}: {'; '.join(theirs)}"])
     groups = [copied(metrics, "flowers", tool) for tool in ("rkm", "imagededup, hash")]
@@ -302,7 +302,7 @@ def sample_headlines(metrics: Path) -> str:
 
 
 TABLES = (
-    *(damage, off_topic, copies, audits, evidence, scale, precision),
+    *(damage, off_topic, copies, other_checks, evidence, scale, precision),
     *(detail, repair, small_images, alternatives),
     *(scan_headlines, model_headlines, sample_headlines),
 )

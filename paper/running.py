@@ -200,10 +200,10 @@ def environment(root: Path, jobs: int) -> dict[str, str]:
 def cause(log: str) -> str:
     """Return the failed stage's own error, or else the last thing it printed, or else DVC's."""
     before, _, after = log.rpartition("ERROR: ")
-    verdict = after.strip().partition("\n")[0] if before else log.strip().rpartition("\n")[2]
-    failed = re.match(r"failed to reproduce '(.+?)': failed to run: .*, (exited with .+)", verdict)
+    message = after.strip().partition("\n")[0] if before else log.strip().rpartition("\n")[2]
+    failed = re.match(r"failed to reproduce '(.+?)': failed to run: .*, (exited with .+)", message)
     if not failed:
-        return verdict or "DVC ended without a word; it may have been killed."
+        return message or "DVC ended without a word; it may have been killed."
     stage, ending = failed.groups()
     section = before.rpartition(f"Running stage '{stage}':\n")[2]
     printed = section.partition("\n")[2].strip()  # The first line is the command.

@@ -1,6 +1,7 @@
 """Learn from dirty images with robust generative restricted kernel machines.
 
-The public names are those in `__all__` here and in `rkm.machines`; all other modules are internal.
+The public names are those in `__all__` here, in `rkm.machines` and in `rkm.extend`. All other
+modules are internal.
 """
 
 from importlib import import_module

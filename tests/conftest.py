@@ -56,7 +56,7 @@ def few_corruptions(monkeypatch):
 
 @pytest.fixture(scope="session")
 def album(tmp_path_factory):
-    """A folder of crops of one photograph, and each spoiled file's kind. Do not alter."""
+    """A folder of crops of one photograph, and each corrupted file's kind. Do not alter."""
     folder = tmp_path_factory.mktemp("album") / "my photos"
     return folder, photos.write_album(folder)
 

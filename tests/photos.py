@@ -19,18 +19,18 @@ def crops(count, side=64, name="china.jpg", seed=0):
     return np.array([photo[top : top + side, left : left + side] for top, left in corners])
 
 
-def spoiled(image, kind):
-    picture = COMMON[kind](Image.fromarray(image).resize((256, 256), 0), np.random.default_rng(0))
+def corrupted(image, kind):
+    enlarged = COMMON[kind](Image.fromarray(image).resize((256, 256), 0), np.random.default_rng(0))
     if kind == "defocus":  # at this size, the benchmark's radius would be under a pixel
         return np.asarray(Image.fromarray(image).reduce(6).resize(image.shape[:2]))
-    return np.asarray(picture.resize(image.shape[:2], 0))
+    return np.asarray(enlarged.resize(image.shape[:2], 0))
 
 
 def write_album(folder, count=60):
     folder.mkdir()
     kinds = dict(enumerate(PLANTED))
     for row, image in enumerate(crops(count)):
-        pixels = spoiled(image, kinds[row]) if row in kinds else image
+        pixels = corrupted(image, kinds[row]) if row in kinds else image
         Image.fromarray(pixels).save(folder / f"{row:02}.png")
     return {f"{row:02}.png": kind for row, kind in kinds.items()}
 

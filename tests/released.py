@@ -23,13 +23,13 @@ def is_ours(member):
 
 def methods():
     classes = {name: getattr(home, name) for home in (rkm, machines) for name in home.__all__}
-    return {
-        f"{owner}.{name}": arguments(member)
-        for owner, each in classes.items()
-        for name, bound in inspect.getmembers(each)
-        if is_ours(member := getattr(bound, "__func__", bound))
-        if name == "__init__" or not name.startswith("_")
-    }
+    found = {}
+    for owner, each in classes.items():
+        for name, bound in inspect.getmembers(each):
+            member = getattr(bound, "__func__", bound)
+            if is_ours(member) and (name == "__init__" or not name.startswith("_")):
+                found[f"{owner}.{name}"] = arguments(member)
+    return found
 
 
 def flags():

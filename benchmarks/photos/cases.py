@@ -55,7 +55,7 @@ def clean_case(photos: list[Path]) -> Case:
 
 
 def off_topic_case(photos: list[Path], others: list[Path], rng: Generator) -> Case:
-    return _mixed("2% strangers", [*map(_recoded, photos)], [*map(_recoded, others)], 0.02, rng)
+    return _mixed("2% off topic", [*map(_recoded, photos)], [*map(_recoded, others)], 0.02, rng)
 
 
 def one_class_cases(photos: list[Path], rng: Generator) -> Iterator[Case]:

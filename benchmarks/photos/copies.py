@@ -80,7 +80,7 @@ def _cleanvision(paths: list[Path]) -> Links:
 
 
 def _imagededup(folder: Path, embeddings: dict[str, np.ndarray]) -> dict[str, Links]:
-    """Return imagededup's pairs by its perceptual hash, and by its cosine search on the scan's embeddings."""
+    """Return imagededup's pairs by perceptual hash, and by cosine on the scan's embeddings."""
     from imagededup.methods import CNN, PHash
     from imagededup.utils import CustomModel
     from torch import nn

@@ -13,7 +13,7 @@ SECTIONS = {
         "repair": "Remove noise and JPEG blocks, at full size.",
     },
     "Learn a generator from it": {
-        "fit": "Train a model that the bad images do not spoil.",
+        "fit": "Train a generator that does not learn the bad images.",
         "report": "Show what a model flags and has learnt.",
         "outliers": "List images by a model's score.",
         "generate": "Draw new images.",

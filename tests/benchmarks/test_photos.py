@@ -13,7 +13,7 @@ def test_a_case_spoils_just_the_files_that_it_names(album):
     paths = cases.photos_in(album[0])[4:]
     clean = cases.clean_case(paths).files
     for case in cases.damage_cases(paths * 2, np.random.default_rng(0)):
-        changed = [ours != sound for ours, sound in zip(case.files, clean * 2, strict=True)]
+        changed = [ours != original for ours, original in zip(case.files, clean * 2, strict=True)]
         assert changed == [bool(kind) for kind in case.kinds]
         assert len(set(case.kinds)) == 11
     assert np.mean(changed) == pytest.approx(0.35, abs=0.01)
@@ -32,7 +32,7 @@ def test_the_benchmark_runs_on_a_folder(album, tiny_backbone, tmp_path, monkeypa
     result = CliRunner().invoke(photos.main, list(map(str, ["topic", album[0], *options])))
     assert result.exit_code == 0, result.output
     table = pd.read_csv(tmp_path / "means.csv").set_index("case")
-    assert table.auc.isna().to_dict() == {"nothing planted": True, "2% strangers": False}
+    assert table.auc.isna().to_dict() == {"nothing planted": True, "2% off topic": False}
 
 
 def test_the_planted_copies_are_counted_by_their_groups(album, tiny_backbone, monkeypatch):

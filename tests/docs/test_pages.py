@@ -5,7 +5,7 @@ import pytest
 
 import rkm
 from paper import docs
-from rkm import machines
+from rkm import extend, machines
 from tests.docs.blocks import PAGES, ROOT
 
 
@@ -36,7 +36,8 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_lists_every_public_class():
-    listed = re.findall(r"autoclass:: (\S+)", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
-    homes = rkm, machines
+def test_the_reference_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    listed = re.findall(r"auto(?:class|function):: (\S+)", page)
+    homes = rkm, extend, machines
     assert sorted(listed) == sorted(f"{x.__name__}.{name}" for x in homes for name in x.__all__)

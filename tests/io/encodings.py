@@ -1,4 +1,4 @@
-"""One 8-bit picture, (H, W) or (H, W, 3), written without loss in many ways."""
+"""One 8-bit image, (H, W) or (H, W, 3), written without loss in many ways."""
 
 import io
 import struct
@@ -12,18 +12,20 @@ from PIL import Image
 
 def pillow(pixels, kind, mode=None, **options):
     image = Image.fromarray(pixels)
-    (image.convert(mode) if mode else image).save(file := io.BytesIO(), kind, **options)
+    file = io.BytesIO()
+    (image.convert(mode) if mode else image).save(file, kind, **options)
     return file.getvalue()
 
 
 def tiff(values, **options):
     options.setdefault("photometric", "rgb" if values.ndim == 3 else "minisblack")
-    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    file = io.BytesIO()
+    tifffile.imwrite(file, values, **options)
     return file.getvalue()
 
 
-def chunk(name, content, sound=True):
-    checksum = zlib.crc32(name + content) ^ (not sound)
+def chunk(name, content, intact=True):
+    checksum = zlib.crc32(name + content) ^ (not intact)
     return struct.pack(">I", len(content)) + name + content + struct.pack(">I", checksum)
 
 
@@ -72,7 +74,7 @@ ENCODINGS = {
     "png": png,
     "png, large profile": lambda x: png(x, PROFILE),
     "png, large text last": lambda x: png(x, late=TEXT),
-    "png, bad text checksum": lambda x: png(x, chunk(b"tEXt", b"a\0b", sound=False)),
+    "png, bad text checksum": lambda x: png(x, chunk(b"tEXt", b"a\0b", intact=False)),
     "png, short gamma": lambda x: png(x, chunk(b"pHYs", b"\1")),
     "png, junk EXIF": lambda x: png(x, chunk(b"eXIf", b"junk")),
     "png, no end": lambda x: png(x)[:-12],

@@ -58,7 +58,8 @@ def test_newer_format_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize(("old", "new"), [(b'"F32"', b'"I32"'), (b"[3,2]", b"[2,3]")])
 def test_another_type_or_shape_for_the_same_bytes_is_refused(tmp_path, old, new):
-    checkpoint.write(path := tmp_path / "f", GROUPS, {})
+    path = tmp_path / "f"
+    checkpoint.write(path, GROUPS, {})
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(RKMError, match="type or shape"):
         checkpoint.read(path)

@@ -28,9 +28,9 @@ GREY = np.asarray(Image.fromarray(PHOTO).convert("L"))
 
 def shown(folder, content, name="a.png"):
     (folder / name).write_bytes(content)
-    with decoding.own_limits(), decoding.decoded(folder / name) as (picture, _, _):
-        assert decoding.header(folder / name).size == picture.size[::-1]
-        return np.asarray(picture)
+    with decoding.own_limits(), decoding.decoded(folder / name) as (image, _, _):
+        assert decoding.header(folder / name).size == image.size[::-1]
+        return np.asarray(image)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -38,7 +38,8 @@ def shown(folder, content, name="a.png"):
 @given(st.integers(0, 99), st.integers(8, 40), st.integers(8, 40), st.booleans())
 def test_every_encoding_gives_the_same_pixels(tmp_path_factory, encoding, seed, high, wide, colour):
     pixels = np.random.default_rng(seed).integers(0, 256, (high, wide, 3)[: 2 + colour], np.uint8)
-    ((folder := tmp_path_factory.mktemp("one")) / "image").write_bytes(ENCODINGS[encoding](pixels))
+    folder = tmp_path_factory.mktemp("one")
+    (folder / "image").write_bytes(ENCODINGS[encoding](pixels))
     collection = read_images(folder)
     assert collection.resized == 0
     assert_array_equal(collection.images[0], np.atleast_3d(pixels))
@@ -106,9 +107,9 @@ def test_a_dark_png_with_significant_bits_stays_dark(tmp_path, bits, given):
     [{"description": encodings.OME, "metadata": None}, {"extratags": [(281, "H", 1, 1023, True)]}],
 )
 def test_a_tag_that_some_files_pass_holds_for_none(tmp_path, tag):
-    pictures = [GREY, GREY // 80]
-    files = [tiff(deep(picture, 10) << 6, **tag) for picture in pictures]
-    assert abs(read_at_own_size(tmp_path, files) - pictures).max() <= 1
+    images = [GREY, GREY // 80]
+    files = [tiff(deep(image, 10) << 6, **tag) for image in images]
+    assert abs(read_at_own_size(tmp_path, files) - images).max() <= 1
 
 
 @pytest.mark.parametrize("count", [1, 70])
@@ -134,8 +135,8 @@ def test_a_bad_tag_costs_neither_the_pixels_nor_the_turn(tmp_path, orientation, 
     expected = ImageOps.exif_transpose(
         Image.open(io.BytesIO(pillow(PHOTO, "JPEG", exif=exif(turn))))
     )
-    spoiled = pillow(PHOTO, "JPEG", exif=exif(turn, bad, (296, 3, 1, b"\2")))
-    assert_array_equal(shown(tmp_path, spoiled), expected)
+    corrupted = pillow(PHOTO, "JPEG", exif=exif(turn, bad, (296, 3, 1, b"\2")))
+    assert_array_equal(shown(tmp_path, corrupted), expected)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +161,8 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(tmp_path, options):
 @pytest.mark.parametrize("name", ["a.HEIC", "a.hif", "a.jpg"])
 def test_heic_is_read_upright_or_names_its_package(tmp_path, monkeypatch, name):
     stored = pillow_heif.from_pillow(Image.fromarray(np.rot90(PHOTO)))
-    stored.save(file := io.BytesIO(), quality=-1, chroma=444, exif=exif((274, 3, 1, b"\6")))
+    file = io.BytesIO()
+    stored.save(file, quality=-1, chroma=444, exif=exif((274, 3, 1, b"\6")))
     assert abs(shown(tmp_path, file.getvalue(), name).astype(int) - PHOTO).max() <= 3
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(Unreadable, match="pip install pillow-heif"):
@@ -223,7 +225,8 @@ def test_a_mutated_file_gives_pixels_or_one_line(tmp_path_factory, encoding, cha
     content = bytearray(ENCODINGS[encoding](PHOTO[:16, :16]))
     for place, value in changes[:3]:
         content[place % len(content)] = value
-    ((folder := tmp_path_factory.mktemp("one")) / "a.png").write_bytes(content)
+    folder = tmp_path_factory.mktemp("one")
+    (folder / "a.png").write_bytes(content)
     (folder / "b.png").write_bytes(png(PHOTO))
     collection = read_images(folder, 16)
     assert sorted([*collection.names, *collection.unreadable]) == ["a.png", "b.png"]
@@ -241,13 +244,14 @@ def test_pillows_images_count_by_their_colours():
 
 @pytest.mark.parametrize("orientation", [1, 6])
 def test_a_large_jpegs_quick_overview_is_all_but_the_scans(tmp_path, orientation):
-    (tags := Image.Exif())[0x0112] = orientation
+    tags = Image.Exif()
+    tags[0x0112] = orientation
     photo = Image.fromarray(load_sample_images().images[0]).resize((4000, 2668))
     photo.save(tmp_path / "large.jpg", exif=tags)
-    with decoding.decoded(tmp_path / "large.jpg", None, 640) as (picture, size, _):
-        assert (max(picture.size), max(size)) == (1000, 4000)
-    pictures = as_image_set(tmp_path)
+    with decoding.decoded(tmp_path / "large.jpg", None, 640) as (image, size, _):
+        assert (max(image.size), max(size)) == (1000, 4000)
+    images = as_image_set(tmp_path)
     quick, full = (
-        np.asarray(x, float) for x in (read_overview(pictures, 0), read_scales(pictures, 0)[0][0])
+        np.asarray(x, float) for x in (read_overview(images, 0), read_scales(images, 0)[0][0])
     )
     assert np.abs(quick - full).mean() < 2

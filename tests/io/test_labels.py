@@ -92,7 +92,8 @@ def test_a_folder_above_the_set_is_no_split():
     ],
 )
 def test_a_table_of_labels(tmp_path, text, expected):
-    (table := tmp_path / "labels.csv").write_bytes(text.encode())
+    table = tmp_path / "labels.csv"
+    table.write_bytes(text.encode())
     index = Index(tmp_path, ["a.png", "b.png"])
     if isinstance(expected, list):
         assert labels.read_labels(table, index) == expected

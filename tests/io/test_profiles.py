@@ -31,8 +31,9 @@ def iccp(profile):
 
 
 def heic(pixels, profile):
+    file = io.BytesIO()
     pillow_heif.from_pillow(Image.fromarray(pixels)).save(
-        file := io.BytesIO(), quality=-1, chroma=444, icc_profile=profile
+        file, quality=-1, chroma=444, icc_profile=profile
     )
     return file.getvalue()
 
@@ -54,7 +55,8 @@ def jp2(pixels, profile):
 
 
 def gif(pixels, profile):
-    Image.fromarray(pixels).quantize(256).save(file := io.BytesIO(), "GIF")
+    file = io.BytesIO()
+    Image.fromarray(pixels).quantize(256).save(file, "GIF")
     whole = file.getvalue()
     parts = [profile[start : start + 99] for start in range(0, len(profile), 99)]
     blocks = b"".join(bytes([len(part)]) + part for part in parts)
@@ -67,7 +69,7 @@ def jpeg(pixels, profile):
 
 WRITERS = {
     "png": lambda x, p: png(x, iccp(p)),
-    "png, bad text": lambda x, p: png(x, iccp(p), chunk(b"tEXt", b"a\0b", sound=False)),
+    "png, bad text": lambda x, p: png(x, iccp(p), chunk(b"tEXt", b"a\0b", intact=False)),
     "png, large profile": lambda x, p: png(x, iccp(p + bytes(1_200_000))),
     "png, 16 bits": lambda x, p: png(deep(x, 16), iccp(p)),
     "tiff": lambda x, p: tiff(x, iccprofile=p),
@@ -94,8 +96,8 @@ CASES += [pytest.param(PHOTO, WIDE, x, id=name) for name, x in (WRITERS | COLOUR
 
 def shown(folder, content):
     (folder / "a.png").write_bytes(content)
-    with decoding.own_limits(), decoding.decoded(folder / "a.png") as (picture, _, _):
-        return np.asarray(picture, float)
+    with decoding.own_limits(), decoding.decoded(folder / "a.png") as (image, _, _):
+        return np.asarray(image, float)
 
 
 @pytest.mark.parametrize(("pixels", "profile", "write"), CASES)
@@ -104,15 +106,15 @@ def test_every_format_and_way_of_reading_applies_the_profile_once(tmp_path, pixe
     expected = icc.shown(stored / 255, GAMMA)
     assert abs(expected - stored).mean() > 10
     (tmp_path / "a.png").write_bytes(write(pixels, profile))
-    pictures = as_image_set(tmp_path)
+    images = as_image_set(tmp_path)
     for read in (
         read_images(tmp_path).images[0],
-        read_scales(pictures, 0)[0][0],
-        read_overview(pictures, 0),
+        read_scales(images, 0)[0][0],
+        read_overview(images, 0),
     ):
         error = abs(np.atleast_3d(np.asarray(read)) - np.atleast_3d(expected))
         assert error.mean() < 0.5
-    pictures.copy(0, tmp_path / "copy")
+    images.copy(0, tmp_path / "copy")
     assert abs(shown(tmp_path, (tmp_path / "copy").read_bytes()) - expected).mean() < 0.5
 
 
@@ -130,9 +132,8 @@ def test_inks_are_shown_as_their_press_prints_them(tmp_path, kind):
     content = tiff(deep(inks, 16), photometric="separated", iccprofile=icc.cmyk())
     if kind != "deep":
         image = Image.frombytes("CMYK", GREY.shape[::-1], inks.tobytes())
-        image.save(
-            file := io.BytesIO(), kind, icc_profile=icc.cmyk(), compression="jpeg", quality=100
-        )
+        file = io.BytesIO()
+        image.save(file, kind, icc_profile=icc.cmyk(), compression="jpeg", quality=100)
         content = file.getvalue()
     assert abs(shown(tmp_path, content) - icc.printed(inks[..., 3:] / 255)).mean() < 1
 
@@ -143,8 +144,9 @@ def named(kind, primaries):
         return png(PHOTO, chunk(b"cICP", bytes([primaries, 13, 0, 1])))
     if kind == "heic":
         options = {"color_primaries": primaries, "transfer_characteristics": 13}
+        file = io.BytesIO()
         pillow_heif.from_pillow(Image.fromarray(PHOTO)).save(
-            file := io.BytesIO(), quality=-1, chroma=444, save_nclx_profile=True, **options
+            file, quality=-1, chroma=444, save_nclx_profile=True, **options
         )
         return file.getvalue()
     plain = pillow(PHOTO, "AVIF", quality=100)

@@ -18,7 +18,7 @@ from rkm.scan import checks, fitted_checks
 from rkm.scan.checks.base import CheckResult
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
-from tests.photos import PLANTED, crops, spoiled
+from tests.photos import PLANTED, corrupted, crops
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_the_methods_agree_with_the_attributes(album, scanner):
 def test_new_images_are_scored_against_the_fitted_set(scanner):
     new = crops(10, seed=3)
     assert (scanner.predict(new) == -1).sum() <= 1
-    assert (scanner.predict([spoiled(image, "dark") for image in new]) == -1).all()
+    assert (scanner.predict([corrupted(image, "dark") for image in new]) == -1).all()
 
 
 def test_learning_from_another_set_equals_fitting_to_it(album, scanner):
@@ -148,7 +148,7 @@ def test_a_new_check_needs_only_its_module_and_its_registration(tiny_backbone, m
 
 
 def test_dark_is_normal_in_a_dark_set(scanner):
-    night = np.array([spoiled(image, "dark") for image in crops(40)])
+    night = np.array([corrupted(image, "dark") for image in crops(40)])
     assert clone(scanner).set_params(checks="damaged").fit(night).outlier_mask_.sum() <= 2
 
 

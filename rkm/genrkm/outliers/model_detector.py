@@ -31,7 +31,7 @@ BLOCK = 6000  # The evidence is large, so it is held for only this many images a
 
 @dataclass(frozen=True)
 class ModelDetector:
-    """It measures each image against the template, and has the scheme's scorer judge the result."""
+    """It measures each image against the template, and has the scheme's scorer score the result."""
 
     template: Template
     scorer: Scorer
