@@ -27,7 +27,7 @@ def plan_figures(records: list[Record]) -> list[PlannedFigure]:
     mains = first_excerpts(records, MAIN)
     planes = first_excerpts(records, PLANE)
     with_factors = {name: run for name, run in mains.items() if name in FACTOR_SETS}
-    coloured = {name: mains[name] for name in ("shapes3d", "rooms") if name in mains}
+    coloured: Excerpts = {name: mains[name] for name in ("shapes3d", "rooms") if name in mains}
     return [
         PlannedFigure(latent_planes, planes, "the run with two latent dimensions"),
         PlannedFigure(samples, mains, "a run of the first seed"),

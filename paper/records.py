@@ -17,7 +17,7 @@ REFERENCE_LOG = "reference.txt"
 OWN_FILES = (LOG, REFERENCE_LOG, SUMMARY, EXCERPT, RECORD)
 PATH_KEYS = ("data.path", "data.test_path", "data.truth", "data.decisions", "contaminate.path")
 # The runs of earlier releases may lack these parameters, and had these values in effect.
-IMPLIED = {
+IMPLIED: dict[str, Any] = {
     "precision": "float32",
     "data.test_path": None,
     "data.truth": None,

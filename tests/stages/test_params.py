@@ -104,7 +104,7 @@ def test_every_spelling_of_no_path(load_with, text):
 
 
 def test_a_plugins_parameters_have_the_types_that_dvc_gives_them(load_with):
-    params = load_with({"reweight.scheme_params": "{rate: 1e-05, axis: y, flip: false, n: '4'}"})
+    params = load_with({"reweight.scheme_params": '{rate: 1e-05, axis: y, flip: false, n: "4"}'})
     assert params.reweight.scheme_params == {"rate": 1e-5, "axis": "y", "flip": False, "n": "4"}
 
 
