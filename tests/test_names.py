@@ -14,6 +14,8 @@ from tests import released
 ROOT = Path(__file__).parents[1]
 RELEASE = ROOT / "tests/fixtures/release1"
 NAMES = json.loads((RELEASE / "names.json").read_bytes())
+# The changelog has an upgrade step for each of these.
+CHANGED_DEFAULTS = {"RobustGenRKM.__init__": {"random_state": "0"}}
 
 
 def test_released_calls_bind_as_they_did():
@@ -21,7 +23,8 @@ def test_released_calls_bind_as_they_did():
     for name, then in NAMES["methods"].items():
         now = today[name]
         assert now["in order"][: len(then["in order"])] == then["in order"], name
-        assert then["defaults"].items() <= now["defaults"].items(), name
+        expected = then["defaults"] | CHANGED_DEFAULTS.get(name, {})
+        assert expected.items() <= now["defaults"].items(), name
         assert all(now["defaults"][key] for key in now["defaults"].keys() - then["defaults"]), name
 
 

@@ -31,7 +31,7 @@ SESSIONS["--help"] = [shlex.split(command.example) for command in COMMANDS.value
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, tiny_backbone, few_lessons):
+def desk(tmp_path, monkeypatch, tiny_backbone, few_corruptions):
     """A working folder with what the docs suppose their reader has."""
     (tmp_path / "photos").mkdir()
     for row, image in enumerate(photos.crops(30, 32)):
@@ -49,8 +49,8 @@ def desk(tmp_path, monkeypatch, tiny_backbone, few_lessons):
     monkeypatch.setattr("rkm.genrkm.fitting.default_epochs", lambda count: 8)
     two_steps = partial(Schedule.of_steps, 2)
     monkeypatch.setattr(Schedule, "of_steps", lambda _, *rest, **named: two_steps(*rest, **named))
-    monkeypatch.setattr("rkm.review.page.server.Server.run", lambda server: None)
-    monkeypatch.setattr("rkm.cli.review.webbrowser.open", lambda address: None)
+    monkeypatch.setattr("rkm.review.page.server._run", lambda app, listener: None)
+    monkeypatch.setattr("webbrowser.open", lambda address: None)
 
 
 @pytest.mark.usefixtures("desk")

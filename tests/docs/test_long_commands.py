@@ -15,7 +15,7 @@ from dvc.cli import parse_args
 from dvc.utils.hydra import apply_overrides, get_hydra_sweeps
 from torch.distributed.run import get_args_parser
 
-from paper.options import parse_options
+from paper.plan import parse_options
 from rkm.utils.errors import RKMError
 from stages.support.params import load_params
 from tests.docs.blocks import PAGES, ROOT, commands
