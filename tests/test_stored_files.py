@@ -1,4 +1,4 @@
-"""What release 1.0 stored opens and answers as it did. Never regenerate these fixtures."""
+"""What users have stored opens and answers as it did. Never regenerate these fixtures."""
 
 import json
 import pickle
@@ -17,6 +17,7 @@ from tests import release2
 from tests.release2 import BACKBONE, FOLDER
 
 RECORDED = json.loads((FOLDER / "answers.json").read_bytes())
+RECORDED["format5"] = json.loads((FOLDER.parent / "format5.json").read_bytes())
 
 
 def assert_as_recorded(answers, name):
@@ -43,6 +44,12 @@ def test_a_model_that_used_the_scan(tmp_path):
     for model in as_stored_and_saved_again(RobustGenRKM, "format2", tmp_path):
         model.set_params(backbone=BACKBONE)
         assert_as_recorded(release2.ask_model(model, resized, originals=paths), "format2")
+
+
+def test_a_model_of_photographs_with_an_unreadable_file():
+    model = RobustGenRKM.load(FOLDER.parent / "format5.safetensors").set_params(backbone=BACKBONE)
+    assert (model.detectors_, model.size, model.weights_[31]) == (["scan"], 8, 0)
+    assert_as_recorded(release2.ask_model(model, release2.colour_images(8)[1]), "format5")
 
 
 def test_a_model_with_plugins_opens_after_the_changelogs_step(tmp_path, monkeypatch):

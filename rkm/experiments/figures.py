@@ -136,7 +136,7 @@ def code_pairs(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray)
 def _scatter(
     axes: Axes, codes: np.ndarray, outlier: np.ndarray, first: int, second: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Plot two axes and return the points. Codes with one axis are set against the image's number."""
+    """Plot two axes and return the points. A single axis is set against the image's number."""
     flat = codes.shape[1] == 1
     x, y = codes[:, first], np.arange(len(codes)) if flat else codes[:, second]
     for rows, colour, name in zip((~outlier, outlier), COLOURS, TRUTHS, strict=True):

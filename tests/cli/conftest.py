@@ -21,9 +21,9 @@ def rkm():
 
 
 @pytest.fixture(scope="session")
-def study(tmp_path_factory, dirty_digits):
+def digit_run(tmp_path_factory, dirty_digits):
     """A folder of 200 digits and a broken file, its model, and the noisy images' names."""
-    root = tmp_path_factory.mktemp("study")
+    root = tmp_path_factory.mktemp("digit_run")
     folder, odd, noisy = root / "my images", iter(ODD_NAMES), set()
     (folder / "sub").mkdir(parents=True)
     for index, (image, is_noisy) in enumerate(

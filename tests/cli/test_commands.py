@@ -34,14 +34,14 @@ def assert_one_line(result, text):
     assert result.stderr.endswith(line + "\n")
 
 
-def test_fit_says_what_it_did_and_its_next_steps_work(study, rkm, tmp_path, monkeypatch):
-    flagged = RobustGenRKM.load(study.model).outlier_mask_.sum()
-    assert "200 images as 8×8 grey (none resized)" in study.fit.stdout
-    assert f"Flagged {flagged - 1} of 200 images" in study.fit.stdout
-    assert "1 unreadable file" in study.fit.stderr
-    before = contents(study.folder)
+def test_fit_says_what_it_did_and_its_next_steps_work(digit_run, rkm, tmp_path, monkeypatch):
+    flagged = RobustGenRKM.load(digit_run.model).outlier_mask_.sum()
+    assert "200 images as 8×8 grey (none resized)" in digit_run.fit.stdout
+    assert f"Flagged {flagged - 1} of 200 images" in digit_run.fit.stdout
+    assert "1 unreadable file" in digit_run.fit.stderr
+    before = contents(digit_run.folder)
     monkeypatch.chdir(tmp_path)
-    for line in study.fit.stdout.splitlines()[-4:]:
+    for line in digit_run.fit.stdout.splitlines()[-4:]:
         rkm(*shlex.split(line)[1:])
     assert {p.name for p in tmp_path.iterdir()} == {
         "report.html",
@@ -52,11 +52,11 @@ def test_fit_says_what_it_did_and_its_next_steps_work(study, rkm, tmp_path, monk
     assert len(contents(tmp_path / "samples")) == 64
     assert contents(tmp_path / "denoised").keys() == before.keys() - {"<b>broken.jpg"}
     assert sum(row["flagged"] == "True" for row in table(tmp_path / "outliers.csv")) == flagged
-    assert contents(study.folder) == before
+    assert contents(digit_run.folder) == before
 
 
-def test_the_table_is_worst_first_and_names_stay_text(study, rkm, tmp_path):
-    rkm("outliers", study.model, study.folder, "-o", tmp_path / "out.csv")
+def test_the_table_is_worst_first_and_names_stay_text(digit_run, rkm, tmp_path):
+    rkm("outliers", digit_run.model, digit_run.folder, "-o", tmp_path / "out.csv")
     broken, *rows = table(tmp_path / "out.csv")
     assert list(broken) == ["path", "score", "flagged", "reason", "hash"]
     assert [*broken.values()][:4] == [
@@ -66,57 +66,61 @@ def test_the_table_is_worst_first_and_names_stay_text(study, rkm, tmp_path):
         "unreadable: the file is empty",
     ]
     for row in rows:
-        assert row["hash"] == hashlib.sha256((study.folder / row["path"]).read_bytes()).hexdigest()
+        assert (
+            row["hash"] == hashlib.sha256((digit_run.folder / row["path"]).read_bytes()).hexdigest()
+        )
     scores = [float(row["score"]) for row in rows]
     assert scores == sorted(scores, reverse=True)
-    assert {row["path"].removeprefix("./") for row in rows[: len(study.noisy)]} == study.noisy
+    assert {
+        row["path"].removeprefix("./") for row in rows[: len(digit_run.noisy)]
+    } == digit_run.noisy
     assert all(bool(row["reason"]) == (row["flagged"] == "True") for row in rows)
     assert all(
-        (study.folder / row["path"]).exists() and row["path"][0] not in "=+-@" for row in rows
+        (digit_run.folder / row["path"]).exists() and row["path"][0] not in "=+-@" for row in rows
     )
 
 
-def test_renamed_files_and_arrays_give_the_same_model(study, rkm, tmp_path, dirty_digits):
+def test_renamed_files_and_arrays_give_the_same_model(digit_run, rkm, tmp_path, dirty_digits):
     np.save(tmp_path / "images.npy", dirty_digits[0][:200])
     rkm("fit", tmp_path / "images.npy", "-o", tmp_path / "model", "--epochs", 12)
-    first, second = (RobustGenRKM.load(path) for path in (study.model, tmp_path / "model"))
+    first, second = (RobustGenRKM.load(path) for path in (digit_run.model, tmp_path / "model"))
     readable = np.sort(first.outlier_scores_)[:-1]
     assert readable == pytest.approx(np.sort(second.outlier_scores_), abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:Left out 1 unreadable file")
-def test_python_with_its_defaults_writes_what_the_commands_do(study, rkm, tmp_path):
-    model = RobustGenRKM(epochs=12).fit(study.folder)
+def test_python_with_its_defaults_writes_what_the_commands_do(digit_run, rkm, tmp_path):
+    model = RobustGenRKM(epochs=12).fit(digit_run.folder)
     model.save(tmp_path / "model")
-    assert (tmp_path / "model").read_bytes() == study.model.read_bytes()
+    assert (tmp_path / "model").read_bytes() == digit_run.model.read_bytes()
     for name in ("outliers", "report"):
-        rkm(name, study.model, study.folder, "--cut", 3, "-o", tmp_path / name)
-        getattr(model, name)(study.folder, cut=3).save(tmp_path / "from Python")
+        rkm(name, digit_run.model, digit_run.folder, "--cut", 3, "-o", tmp_path / name)
+        getattr(model, name)(digit_run.folder, cut=3).save(tmp_path / "from Python")
         assert (tmp_path / "from Python").read_bytes() == (tmp_path / name).read_bytes()
-    rkm("generate", study.model, "-n", 2, "-o", tmp_path / "samples")
+    rkm("generate", digit_run.model, "-n", 2, "-o", tmp_path / "samples")
     written = [np.asarray(Image.open(path)) for path in sorted(tmp_path.glob("samples/*"))]
     samples = model.sample(2, np.random.RandomState(0))
     assert np.array_equal(written, np.rint(255 * samples[..., 0]))
 
 
-def test_denoised_files_are_the_estimators_in_the_named_format(study, rkm, tmp_path, digits):
+def test_denoised_files_are_the_estimators_in_the_named_format(digit_run, rkm, tmp_path, digits):
     folder = tmp_path / "in"
     folder.mkdir()
     image = Image.fromarray(digits[0, :, :, 0].numpy())
     for name in ("a.png", "a.jpg", "a", os.fsdecode(b"caf\xe9.png")):
         image.save(folder / name, "PNG")
-    rkm("denoise", study.model, folder, "-o", tmp_path / "out")
-    expected = RobustGenRKM.load(study.model).denoise(digits[:1])[0, :, :, 0] * 255
+    rkm("denoise", digit_run.model, folder, "-o", tmp_path / "out")
+    expected = RobustGenRKM.load(digit_run.model).denoise(digits[:1])[0, :, :, 0] * 255
     assert np.abs(np.asarray(Image.open(tmp_path / "out/a.png")) - expected).max() < 1
     assert Image.open(tmp_path / "out/a.jpg").format == "JPEG"
     assert len(contents(tmp_path / "out")) == 4
     for command in ("outliers", "report"):  # One name is not UTF-8.
-        rkm(command, study.model, folder, "-o", tmp_path / command)
+        rkm(command, digit_run.model, folder, "-o", tmp_path / command)
         assert "caf" in (tmp_path / command).read_text(encoding="utf-8")
 
 
-def test_inputs_are_never_overwritten(study, rkm, tmp_path):
-    model, folder = study.model, study.folder
+def test_inputs_are_never_overwritten(digit_run, rkm, tmp_path):
+    model, folder = digit_run.model, digit_run.folder
     shutil.copytree(folder, tmp_path / "backup")
     (tmp_path / "alias").symlink_to(folder)
     before = contents(folder.parent), contents(tmp_path / "backup")
@@ -147,15 +151,15 @@ def test_hopeless_sets_get_one_line(rkm, tmp_path, images, text):
     assert not (tmp_path / "m").exists()
 
 
-def test_a_damaged_or_missing_model_gets_one_line(study, rkm, tmp_path):
+def test_a_damaged_or_missing_model_gets_one_line(digit_run, rkm, tmp_path):
     assert_one_line(
         rkm("generate", tmp_path / "m", "-o", tmp_path, succeeds=False), "no model file"
     )
-    (tmp_path / "m").write_bytes(study.model.read_bytes()[:-9] + b"overwrite")
+    (tmp_path / "m").write_bytes(digit_run.model.read_bytes()[:-9] + b"overwrite")
     assert_one_line(rkm("generate", tmp_path / "m", "-o", tmp_path, succeeds=False), "damaged")
 
 
-def test_a_full_disk_gets_one_line_and_spares_the_old_file(study, rkm, tmp_path, monkeypatch):
+def test_a_full_disk_gets_one_line_and_spares_the_old_file(digit_run, rkm, tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -163,10 +167,10 @@ def test_a_full_disk_gets_one_line_and_spares_the_old_file(study, rkm, tmp_path,
     old = tmp_path / "old"
     old.write_text("old")
     for arguments in [
-        ("fit", study.folder, "--epochs", 1, "-o", old, "--force"),
-        ("outliers", study.model, study.folder, "-o", old, "--force"),
-        ("report", study.model, study.folder, "-o", old, "--force"),
-        ("generate", study.model, "-o", tmp_path),
+        ("fit", digit_run.folder, "--epochs", 1, "-o", old, "--force"),
+        ("outliers", digit_run.model, digit_run.folder, "-o", old, "--force"),
+        ("report", digit_run.model, digit_run.folder, "-o", old, "--force"),
+        ("generate", digit_run.model, "-o", tmp_path),
     ]:
         assert_one_line(rkm(*arguments, succeeds=False), "No space left on device. Free some")
     assert contents(tmp_path) == {"old": b"old"}
@@ -182,8 +186,8 @@ def test_help_loads_no_heavy_package(name):
 
 
 @pytest.mark.parametrize("stop", [1, 2, 3, 7])  # The warm-up is two of the twelve epochs.
-def test_an_interrupted_fit_goes_on_to_the_same_model(study, rkm, tmp_path, monkeypatch, stop):
-    command, run_epoch = ("fit", study.folder, "-o", tmp_path / "model"), Trainer._run_epoch
+def test_an_interrupted_fit_goes_on_to_the_same_model(digit_run, rkm, tmp_path, monkeypatch, stop):
+    command, run_epoch = ("fit", digit_run.folder, "-o", tmp_path / "model"), Trainer._run_epoch
 
     def interrupted(trainer, seed):
         if trainer.epochs_done == stop:
@@ -197,7 +201,7 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(study, rkm, tmp_path, monk
     assert "Resuming" not in rkm(*command, "--epochs", 1, "--model", "stiefel").output
     assert RobustGenRKM.load(tmp_path / "model").model == "stiefel"
     assert f"Resuming after epoch {stop}" in rkm(*command, "--epochs", 12).output
-    assert contents(tmp_path) == {"model": study.model.read_bytes()}
+    assert contents(tmp_path) == {"model": digit_run.model.read_bytes()}
 
 
 def test_the_model_choices_are_the_librarys(rkm):

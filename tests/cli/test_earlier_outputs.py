@@ -43,7 +43,7 @@ def later(request, tmp_path):
 
 
 @pytest.fixture
-def run(rkm, study, tiny_backbone):
+def run(rkm, digit_run, tiny_backbone):
     def command(what, images, *options, **more):
         scan = "scan", images, "--backbone", tiny_backbone
         own_table = "-o", f"{images}.csv"  # so that only the other output is in the way
@@ -52,9 +52,9 @@ def run(rkm, study, tiny_backbone):
             "embeddings": (*scan, *QUICK_SCAN, *own_table, "--embeddings", "vectors.npy"),
             "heat maps": (*scan, *QUICK_SCAN, *own_table, "--heat-maps", "maps"),
             "fit": ("fit", images, "--epochs", 1),
-            "outliers": ("outliers", study.model, images),
-            "report": ("report", study.model, images),
-            "denoise": ("denoise", study.model, images),
+            "outliers": ("outliers", digit_run.model, images),
+            "report": ("report", digit_run.model, images),
+            "denoise": ("denoise", digit_run.model, images),
         }
         return rkm(*arguments[what], *options, **more)
 
@@ -188,11 +188,11 @@ def test_outliers_has_the_scans_hashes(run, source):
     assert hashes[0] == hashes[1]
 
 
-def test_a_model_that_took_the_name_during_training_survives_too(run, study, monkeypatch):
+def test_a_model_that_took_the_name_during_training_survives_too(run, digit_run, monkeypatch):
     fit = RobustGenRKM.fit
 
     def overtaken(*arguments, **options):
-        shutil.copy(study.model, "model.safetensors")
+        shutil.copy(digit_run.model, "model.safetensors")
         return fit(*arguments, **options)
 
     monkeypatch.setattr(RobustGenRKM, "fit", overtaken)
@@ -200,7 +200,7 @@ def test_a_model_that_took_the_name_during_training_survives_too(run, study, mon
     (other,) = Path().glob("model.*.safetensors")
     assert_one_line(result, f"saved as {other}")
     assert len(RobustGenRKM.load(other).codes_) == 30
-    assert Path("model.safetensors").read_bytes() == study.model.read_bytes()
+    assert Path("model.safetensors").read_bytes() == digit_run.model.read_bytes()
 
 
 def test_fit_finds_its_sets_decisions_and_no_others(run):

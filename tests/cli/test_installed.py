@@ -51,7 +51,7 @@ def install(folder, source):
 
 
 def test_a_wheel_and_a_git_address_install_the_same_working_commands(
-    study, tmp_path, tiny_backbone
+    digit_run, tmp_path, tiny_backbone
 ):
     site, cloned = (install(tmp_path / source, source) for source in ("wheel", "git"))
     files = [
@@ -59,9 +59,10 @@ def test_a_wheel_and_a_git_address_install_the_same_working_commands(
         for x in (site, cloned)
     ]
     assert files[0] == files[1]
-    (work := tmp_path / "work").mkdir()
+    work = tmp_path / "work"
+    work.mkdir()
     result = subprocess.run(
-        [sys.executable, "-c", SCRIPT, study.folder, tiny_backbone],
+        [sys.executable, "-c", SCRIPT, digit_run.folder, tiny_backbone],
         cwd=work,
         env=os.environ | {"PYTHONPATH": str(site)},
         capture_output=True,
@@ -74,7 +75,7 @@ def test_a_wheel_and_a_git_address_install_the_same_working_commands(
     assert (site / "bin/rkm").exists()
     assert len(list((work / "clean").rglob("*.[pP][nN][gG]"))) == 200
     installed = os.environ | {"PYTHONPATH": str(site)}
-    with reviewing(study.folder, "scan.csv", cwd=work, env=installed) as server:
+    with reviewing(digit_run.folder, "scan.csv", cwd=work, env=installed) as server:
         for file in (ROOT / "rkm/review/page/static").iterdir():
             assert ask(server, f"static/{file.name}") == (200, file.read_bytes())
         assert ask(server, "api/decide", {"action": "reject", "rows": [0]})[0] == 200

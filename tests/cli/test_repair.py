@@ -372,12 +372,12 @@ def test_a_wrong_parameter_is_named_before_any_image_is_read(setting, tmp_path):
         Repairer(**setting).fit(tmp_path / "absent")
 
 
-def test_wrong_requests_are_refused_before_any_work(first, rkm, study, tmp_path):
+def test_wrong_requests_are_refused_before_any_work(first, rkm, digit_run, tmp_path):
     def refusal(*options, output=tmp_path / "out"):
         return rkm("repair", first.folder, "-o", output, *options, succeeds=False).output
 
     assert "learnt already" in refusal(*first.reuse, "--steps", 5)
-    assert "not learnt for repair" in refusal("--repairer", study.model)
+    assert "not learnt for repair" in refusal("--repairer", digit_run.model)
     assert "a place outside" in refusal(*first.reuse, output=first.folder / "fixed")
     assert not list(tmp_path.iterdir())
     with pytest.raises(RKMError, match="rkm repair --repairer"):
@@ -396,9 +396,9 @@ def test_a_set_with_one_fault_throughout_is_not_learnt_from(fault, tiny_backbone
         Repairer(steps=10, backbone=tiny_backbone).fit(tmp_path)
 
 
-def test_denoise_points_here_when_it_has_to_shrink(rkm, study, album, tmp_path):
+def test_denoise_points_here_when_it_has_to_shrink(rkm, digit_run, album, tmp_path):
     def says(folder, name):
-        return "rkm repair" in rkm("denoise", study.model, folder, "-o", tmp_path / name).output
+        return "rkm repair" in rkm("denoise", digit_run.model, folder, "-o", tmp_path / name).output
 
     small = Path(tmp_path, "small")
     small.mkdir()

@@ -11,8 +11,8 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH")
-def test_the_report_in_a_browser(study, rkm, tmp_path):
-    rkm("report", study.model, study.folder, "-o", tmp_path / "report.html")
+def test_the_report_in_a_browser(digit_run, rkm, tmp_path):
+    rkm("report", digit_run.model, digit_run.folder, "-o", tmp_path / "report.html")
     requests, errors = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
@@ -22,7 +22,7 @@ def test_the_report_in_a_browser(study, rkm, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         assert not errors
-        assert study.noisy <= set(page.locator("figure .name").all_text_contents())
+        assert digit_run.noisy <= set(page.locator("figure .name").all_text_contents())
         assert page.locator("td").all_text_contents() == ["<b>broken.jpg", "the file is empty"]
         assert page.locator("h2").count() == page.locator("nav a").count() == 6
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

@@ -158,9 +158,9 @@ def test_fit_outliers_and_report_agree_with_the_scan(scan, rkm, album, tiny_back
     assert "without the scan" in rkm("fit", album[0], *options, "--evidence", "model").stdout
 
 
-def test_small_grey_images_are_left_to_the_model(study):
-    assert "Evidence: the model alone, as the images are small and grey" in study.fit.stdout
-    assert "cannot represent" not in study.fit.stderr
+def test_small_grey_images_are_left_to_the_model(digit_run):
+    assert "Evidence: the model alone, as the images are small and grey" in digit_run.fit.stdout
+    assert "cannot represent" not in digit_run.fit.stderr
 
 
 def test_offline_scan_says_how_to_get_the_network_and_fit_stops(album, tmp_path):

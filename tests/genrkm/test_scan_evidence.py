@@ -10,7 +10,7 @@ from PIL import Image
 from rkm import RobustGenRKM, Scanner
 from rkm.scan.backbone import NoBackbone
 from rkm.utils.errors import RKMError
-from tests.photos import PLANTED, spoiled
+from tests.photos import PLANTED, corrupted
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -110,7 +110,7 @@ def tinted(digits):
 def probes(digits):
     images = tinted(digits[100:102])
     large = Image.fromarray(images[0]).resize((1000, 700), Image.Resampling.NEAREST)
-    return np.array([*images, *(spoiled(images[0], kind) for kind in PLANTED)]), np.array([large])
+    return np.array([*images, *(corrupted(images[0], kind) for kind in PLANTED)]), np.array([large])
 
 
 def test_the_stored_model_of_format_2_gives_its_recorded_results(digits):

@@ -21,7 +21,7 @@ JPEG = b"\xff\xd8\xff"
 JP2 = b"\0\0\0\x0cjP  \r\n\x87\n"
 
 END = b"\xff\xd9"  # A JPEG ends with this marker.
-START_OF_SCAN, END_OF_IMAGE = 0xDA, 0xD9
+END_OF_IMAGE = 0xD9
 # Within a scan, 0xFF is followed only by 0 or by a restart marker's number.
 JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 MAX_PROFILE = 2**26  # This is in bytes. The largest profiles of printers have a few million.
