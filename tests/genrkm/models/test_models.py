@@ -7,6 +7,7 @@ from torch.distributions import Bernoulli, Normal, kl_divergence
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.inference import encode, reconstruct
 from rkm.genrkm.trained import load_trained, train
+from rkm.io import checkpoint
 from rkm.io.pixels import to_float
 from rkm.training.loop import Schedule
 from rkm.utils.errors import RKMError
@@ -100,7 +101,9 @@ def test_a_saved_model_opens_whole(digits, tmp_path, kind, options):
 
 def test_an_option_of_a_later_release_is_named(digits, tmp_path):
     trained = train(small(digits, "gen_rkm"), digits, Schedule(0, 1e-3, 100, 0))
-    trained.model.options["novelty"] = 1
     trained.save(tmp_path / "model")
+    groups, settings = checkpoint.read(tmp_path / "model")
+    settings["options"]["novelty"] = 1
+    checkpoint.write(tmp_path / "model", groups, settings)
     with pytest.raises(RKMError, match=r"uses novelty.*Upgrade"):
         load_trained(tmp_path / "model")
