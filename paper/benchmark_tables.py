@@ -74,7 +74,7 @@ def copied(metrics: Path, name: str, tool: str) -> str:
 
 
 def copies(metrics: Path) -> str:
-    sets = {"flowers": "Flowers", "objects": "Objects", "tiles": "Clean tiles", "mnist": "MNIST"}
+    sets = {"flowers": "Flowers", "objects": "Objects", "tiles": "Flawless tiles", "mnist": "MNIST"}
     tools = ["rkm", "CleanVision", "imagededup, hash", "imagededup, embeddings"]
     rows = [[label, *(copied(metrics, name, x) for x in tools)] for name, label in sets.items()]
     return markdown_table(["Set", "Ours", *tools[1:]], rows)

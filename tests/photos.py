@@ -50,10 +50,11 @@ def write_tiny_backbone(folder):
 
 def plates(plate, disc, side=512, count=150):
     """A disc on a plate, at nearly one place and exposure. The first three are scratched."""
-    rng, (y, x), images = np.random.default_rng(plate), np.mgrid[:512, :512], []
+    rng, (y, x), images = np.random.default_rng(plate), np.ogrid[:512, :512], []
     for index in range(count):
         row, column = 256 + rng.uniform(-3, 3, 2)
-        image = np.where(np.hypot(y - row, x - column) < 60, disc, plate) + rng.normal(0, 3)
+        is_in_disc = (y - row) ** 2 + (x - column) ** 2 < 60**2
+        image = np.where(is_in_disc, disc, plate) + rng.normal(0, 3)
         if index < 3:
             scratch = (abs(y - 40 - 30 * index - x / 5) < 2) & (abs(x - 250) < 120)
             image[scratch] += 80 if plate < 128 else -80

@@ -20,6 +20,8 @@ absent = "dvc stages pandas pydantic timm torchvision mlxtend pytorch_fid".split
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 main = entry_points(group="console_scripts")["rkm"].load()
+from rkm.scan.checks import damaged
+damaged.SETTINGS = damaged.Settings(n_corrupted=1, n_harmless=4)
 images, model = sys.argv[1], "model.safetensors"
 main(["fit", images, "--epochs", "2"], standalone_mode=False)
 main(["scan", images, "--backbone", sys.argv[2]], standalone_mode=False)
@@ -46,7 +48,9 @@ def install(folder, source):
         for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
             subprocess.run([*git, *arguments], check=True, capture_output=True)
         requirement = f"git+{project.as_uri()}"
-    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, requirement], check=True)
+    subprocess.run(
+        [*PIP, "install", *OFFLINE, "--no-compile", "--target", site, requirement], check=True
+    )
     return site
 
 

@@ -49,7 +49,9 @@ def parameters(overrides):
 def dvc(*words):
     overrides = getattr(parse_args(words), "set_param", [])
     guides = {"reweight.scheme=residual", "gen_rkm.model=absolute"}  # these need the guide's files
-    parameters([each for each in overrides if each not in guides])
+    overrides = [each for each in overrides if each not in guides]
+    if overrides:
+        parameters(overrides)
 
 
 def make(target, arguments="ARGS="):

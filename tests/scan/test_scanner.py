@@ -15,6 +15,7 @@ from torchvision.datasets import ImageFolder
 
 from rkm import Scanner
 from rkm.scan import checks, fitted_checks
+from rkm.scan.checks import damaged
 from rkm.scan.checks.base import CheckResult
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
@@ -26,7 +27,10 @@ def scanner(album, tiny_backbone):
     return Scanner(backbone=tiny_backbone).fit(album[0])
 
 
-def test_the_default_network_finds_and_names_damage_and_an_off_topic_image(album, digits):
+def test_the_default_network_finds_and_names_damage_and_an_off_topic_image(
+    album, digits, monkeypatch
+):
+    monkeypatch.setattr(damaged, "SETTINGS", damaged.Settings(n_corrupted=3, n_harmless=12))
     digit = np.asarray(Image.fromarray(digits[0, ..., 0].numpy()).resize((64, 64)).convert("RGB"))
     images = np.array([*map(Image.open, sorted(album[0].iterdir())), digit])
     table = Scanner().fit(images).table_
@@ -147,6 +151,7 @@ def test_a_new_check_needs_only_its_module_and_its_registration(tiny_backbone, m
     assert "very wide (1)" in scanner.summary()
 
 
+@pytest.mark.usefixtures("few_corruptions")
 def test_dark_is_normal_in_a_dark_set(scanner):
     night = np.array([corrupted(image, "dark") for image in crops(40)])
     assert clone(scanner).set_params(checks="damaged").fit(night).outlier_mask_.sum() <= 2

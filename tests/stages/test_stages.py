@@ -344,6 +344,7 @@ def test_a_clean_folder_with_one_latent_axis(tmp_path, monkeypatch, digits):
     assert not any(".dci_" in key for key in summary)
 
 
+@pytest.mark.usefixtures("few_corruptions")
 def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dirty_digits):
     images, mask = dirty_digits
     names = [f"{'train' if row < 150 else 'test'}/={row % 2}/é {row}.png" for row in range(180)]
@@ -395,6 +396,7 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
         evaluate.main(load_params())
 
 
+@pytest.mark.usefixtures("few_corruptions")
 def test_a_folder_is_scanned_at_its_own_size_as_by_the_estimator(
     tmp_path, monkeypatch, album, tiny_backbone
 ):

@@ -73,6 +73,7 @@ def test_the_cache_keeps_the_precisions_apart(album, tiny_backbone):
 
 
 @pytest.mark.parametrize("learnt_in", ["float32", "bfloat16"])
+@pytest.mark.usefixtures("few_corruptions")
 def test_a_saved_model_scores_as_when_it_was_fitted(tiny_backbone, tmp_path, learnt_in):
     images = crops(60, 32)
     fitted = RobustGenRKM(3, epochs=2, backbone=tiny_backbone, precision=learnt_in, device="cpu")
