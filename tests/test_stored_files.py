@@ -87,6 +87,7 @@ def test_a_repairer(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_pickled_machines():
+    pytest.importorskip("numpy._core", reason="this NumPy cannot read the pickles of NumPy 2")
     stored = pickle.loads((FOLDER / "machines.pickle").read_bytes())
     assert {type(machine).__name__ for machine in stored} == set(machines.__all__)
     for machine, recorded in zip(stored, RECORDED["machines"], strict=True):
