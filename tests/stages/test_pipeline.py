@@ -214,7 +214,9 @@ def test_models_and_samples_are_versioned(finished, reweighted, tmp_path):
     assert not set(first) & set(second)
 
     changes = json.loads(project.run("dvc metrics diff HEAD~1 HEAD --json"))["metrics/summary.json"]
-    assert changes["robust.reconstruction_mse"]["diff"] != 0
+    old, new = (json.loads(each.read("metrics/summary.json")) for each in (finished, project))
+    assert changes
+    assert set(changes) == {key for key in new if new[key] != old[key]}
     assert all(key.startswith("robust.") for key in changes)
 
     project.run(f"dvc remote add --local --default store {tmp_path / 'remote'}")
