@@ -66,7 +66,8 @@ class Encoder(nn.Sequential):
     """The map φ from images to features. It trains in the preferred precision."""
 
     def forward(self, batch: Tensor) -> Tensor:
-        with while_learning(self, batch.device):
+        halvings = sum(isinstance(layer, nn.Conv2d) for layer in self)
+        with while_learning(self, batch.device, narrowest=batch.shape[-1] >> halvings):
             return super().forward(batch).to(batch.dtype)
 
 
@@ -76,9 +77,12 @@ class Decoder(nn.Sequential):
     def forward(self, features: Tensor, weight: Tensor | None = None) -> Tensor:
         """Return the images. If `weight` is given, it replaces that of the first layer."""
         first, *others, last = self
+        unflatten = others[0]
         assert isinstance(first, nn.Linear)
+        assert isinstance(unflatten, _Unflatten)
         weight = first.weight if weight is None else weight
-        with while_learning(self, features.device):
+        _, width, _ = unflatten.shape
+        with while_learning(self, features.device, narrowest=width):
             maps = functional.linear(features, weight, first.bias)
             for layer in others:
                 maps = layer(maps)

@@ -63,7 +63,7 @@ class UNet(nn.Module):
 
     def forward(self, batch: Tensor, times: Tensor | None = None) -> Tensor:
         time_features = self.clock(times) if self.clock else None
-        with while_learning(self, batch.device):
+        with while_learning(self, batch.device, narrowest=math.ceil(batch.shape[-1] / self.grid)):
             return self._run_levels(batch, time_features).to(batch.dtype)
 
     def _run_levels(self, batch: Tensor, time_features: Tensor | None) -> Tensor:

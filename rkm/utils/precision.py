@@ -69,12 +69,20 @@ def working_in(precision: str, device: "Device") -> AbstractContextManager[objec
     return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
 
 
-def while_learning(network: "nn.Module", device: "Device") -> AbstractContextManager[object]:
-    """Return the context for a pass through one of rkm's networks: float32 unless it trains."""
+def while_learning(
+    network: "nn.Module", device: "Device", narrowest: int
+) -> AbstractContextManager[object]:
+    """Return the context for a pass through one of rkm's networks: float32 unless it trains.
+
+    `narrowest` is the width of the network's smallest feature map. If that is one pixel, a CPU
+    trains in float32 too. With AMX, torch 2.14 returns wrong values in bfloat16 for a strided
+    convolution down to that width, and wrong gradients for a transposed one up from it.
+    """
     import torch
 
     learning = network.training and torch.is_grad_enabled()
-    return working_in(precision_on(device) if learning else FULL, device)
+    unreliable = device.type == "cpu" and narrowest == 1
+    return working_in(precision_on(device) if learning and not unreliable else FULL, device)
 
 
 def _has_native_bfloat16(device: "Device") -> bool:

@@ -4,6 +4,8 @@ import torch
 
 from rkm import RobustGenRKM, Scanner
 from rkm.genrkm.models.building import build_for
+from rkm.nn.convolutional import Architecture, build_decoder, build_encoder
+from rkm.nn.unet import UNet
 from rkm.utils.errors import RKMError
 from rkm.utils.precision import precision_on, preferring
 from tests.photos import crops
@@ -61,6 +63,33 @@ def test_only_the_layers_of_a_learning_network_are_rounded(digits, kind):
     assert seen == [torch.float32, torch.bfloat16, torch.float32]
     assert {rounded.dtype, *(p.grad.dtype for p in model.parameters())} == {torch.float32}
     assert rounded.item() == pytest.approx(exact.item(), rel=0.01)
+
+
+def network_and_input(kind, height, width):
+    architecture = Architecture(height, width, 3, (16, 32, 48), 3)
+    if kind == "decoder":
+        return build_decoder(architecture, 0.5), torch.randn(6, architecture.n_features)
+    network = build_encoder(architecture) if kind == "encoder" else UNet(3, 3, (20, 40, 80))
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.reset_parameters()  # A new U-Net gives zeros, which are right in any precision.
+    return network, torch.randn(6, 3, height, width)
+
+
+@pytest.mark.parametrize("kind", ["encoder", "decoder", "unet"])
+@pytest.mark.parametrize(("height", "width"), [(129, 8), (129, 9), (64, 15), (64, 16), (8, 129)])
+def test_narrow_images_get_the_values_and_gradients_of_float32(kind, height, width):
+    torch.manual_seed(0)
+    network, batch = network_and_input(kind, height, width)
+    network.to(memory_format=torch.channels_last)
+    results = []
+    for precision in ("float32", "bfloat16"):
+        with preferring(precision):
+            output = network(batch)
+        weights = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+        results.append([output, *torch.autograd.grad(output.square().sum(), weights)])
+    for exact, rounded in zip(*results, strict=True):
+        assert (rounded - exact).norm() < 0.15 * exact.norm()
 
 
 def test_the_cache_keeps_the_precisions_apart(album, tiny_backbone):
