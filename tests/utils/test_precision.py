@@ -8,6 +8,7 @@ from rkm.nn.convolutional import Architecture, build_decoder, build_encoder
 from rkm.nn.unet import UNet
 from rkm.utils.errors import RKMError
 from rkm.utils.precision import precision_on, preferring
+from tests.nn.test_unet import scrambled
 from tests.photos import crops
 
 CPU = torch.device("cpu")
@@ -69,11 +70,10 @@ def network_and_input(kind, height, width):
     architecture = Architecture(height, width, 3, (16, 32, 48), 3)
     if kind == "decoder":
         return build_decoder(architecture, 0.5), torch.randn(6, architecture.n_features)
-    network = build_encoder(architecture) if kind == "encoder" else UNet(3, 3, (20, 40, 80))
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Conv2d):
-            layer.reset_parameters()  # A new U-Net gives zeros, which are right in any precision.
-    return network, torch.randn(6, 3, height, width)
+    images = torch.randn(6, 3, height, width)
+    if kind == "encoder":
+        return build_encoder(architecture), images
+    return scrambled(UNet(3, 3, (20, 40, 80))), images
 
 
 @pytest.mark.parametrize("kind", ["encoder", "decoder", "unet"])
