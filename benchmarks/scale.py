@@ -79,7 +79,7 @@ def figures(count: int, seed: int) -> dict[str, float]:
 
 def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
     """Write the files and fill the cache, and return the unit embeddings."""
-    backbone = Backbone(None, torch.device("cpu"))
+    backbone = Backbone(None, torch.device("cpu"), quantised=True)
     real = ScannedSet.of(as_image_set(_pixels(50, rng)), backbone).features
     width, spread = real.embeddings.shape[1], real.textures.std(0, dtype=float)
     spectrum = unit(np.arange(1, width + 1)[None] ** -0.5)
@@ -115,7 +115,9 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
                     paths.append(f"{folder}/class{classes[at]}/{row:07}.png")
                     Path(paths[-1]).write_bytes(file.getvalue())
                     content = hashlib.sha256(file.getvalue()).hexdigest()
-                    record = Record(keys[row], image.size, textures[at], embeddings[row])
+                    record = Record(
+                        keys[row], image.size, textures[at], embeddings[row], real.sharpness[0]
+                    )
                     for key, value in [
                         (cache_key(content, backbone), record.to_bytes()),
                         (thumbnail_key(content), thumbnail(image).tobytes()),

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -19,10 +19,14 @@ from torch import Tensor, nn
 
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.memory import Shrinking
-from rkm.utils.precision import MIXED, precision_on, working_in
+from rkm.utils.precision import MIXED, QUANTISED, is_automatic, precision_on, working_in
 from rkm.utils.progress import announce
 
+if TYPE_CHECKING:
+    from rkm.scan.quantised import QuantisedDinov2
+
 DEFAULT = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
+DEFAULT_DIGEST = "2494a433d1775b57b396491fe4c390c2"  # of its files, wherever they lie
 FILES = ("config.json", "preprocessor_config.json", "*.safetensors", "*.index.json")
 SIDE = 224  # At 112 pixels it is four times as fast, and far worse at telling contents apart.
 # A network is given its pixels normalised like this, unless its preprocessor says otherwise.
@@ -43,10 +47,16 @@ class Backbone:
     `name` is a folder, or `owner/model[@revision]` on the Hugging Face Hub, or None for `DEFAULT`.
     The weights are loaded on first use, so a scan of cached files does not wait for them. The
     network keeps the precision that `rkm.utils.precision.preferring` asked for when it was made.
+    On a CPU, "auto" runs the default network in int8, unless `quantised` says otherwise. No other
+    network has been tried in it, and larger ones have activations that would not fit in 8 bits.
     """
 
     def __init__(
-        self, name: str | os.PathLike[str] | None, device: torch.device, download: bool = True
+        self,
+        name: str | os.PathLike[str] | None,
+        device: torch.device,
+        download: bool = True,
+        quantised: bool | None = None,
     ) -> None:
         name = os.fspath(name or DEFAULT)
         if name == DEFAULT.partition("@")[0]:
@@ -64,12 +74,19 @@ class Backbone:
             )
         self.digest = _digest_of(self.folder)
         self.device = device
-        self.precision = precision_on(device)
+        if quantised is None:
+            quantised = is_automatic() and device.type == "cpu"
+        self.patch_precision = precision_on(device)  # `patches` is never quantised.
+        self.precision = QUANTISED if quantised and self.is_default else self.patch_precision
         self._loading = threading.Lock()
         self._pass = threading.local()  # what the hooks keep of this thread's forward pass
         # A GPU takes one batch at a time, so that no thread runs out of memory because of another.
         self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
         self._batch_size = Shrinking(sys.maxsize)
+
+    @property
+    def is_default(self) -> bool:
+        return self.digest == DEFAULT_DIGEST
 
     def __call__(self, images: np.ndarray, whole: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Return the early and the final features of uint8 images of shape (N, SIDE, SIDE, 3).
@@ -77,6 +94,8 @@ class Backbone:
         The early ones come from the middle block, and still describe texture. Unless `whole` is
         set, the pass ends there and the final features have no columns.
         """
+        if self.precision == QUANTISED:
+            return self._quantised_features(images, whole)
 
         def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
             self._pass.whole = whole
@@ -107,6 +126,24 @@ class Backbone:
 
         return self._apply(features, images)[0]
 
+    def _quantised_features(self, images: np.ndarray, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+        with self._loading:
+            network = self._quantised
+        mean, deviation = (np.array(each, np.float32)[:, None, None] for each in IMAGENET.values())
+        early, final = [], []
+        for image in images:
+            pixels = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32) / 255
+            tokens = network.early_tokens((pixels - mean) / deviation)
+            early.append(tokens[1:].mean(0))
+            final.append(network.embedding(tokens) if whole else np.empty(0, np.float32))
+        return np.array(early), np.array(final)
+
+    @cached_property
+    def _quantised(self) -> "QuantisedDinov2":
+        from rkm.scan.quantised import QuantisedDinov2  # It takes a second to import.
+
+        return QuantisedDinov2(self.folder, SIDE)
+
     @torch.inference_mode()
     def _apply(
         self, features: Callable[[nn.Module, Tensor], list[Tensor]], images: np.ndarray
@@ -115,7 +152,7 @@ class Backbone:
 
         def run_part(rows: slice) -> list[np.ndarray]:
             batch = torch.from_numpy(images[rows]).to(self.device).permute(0, 3, 1, 2) / 255
-            with working_in(self.precision, self.device):
+            with working_in(self.patch_precision, self.device):
                 return [x.cpu().numpy() for x in features(network, (batch - mean) / deviation)]
 
         with self._loading:
@@ -148,7 +185,7 @@ class Backbone:
             ) from error
         blocks[max(1, len(blocks) // 2) - 1].register_forward_hook(self._keep_early)
         blocks[-1].register_forward_hook(self._keep_last)
-        if self.precision == MIXED:
+        if self.patch_precision == MIXED:
             for layer in network.modules():
                 if isinstance(layer, nn.Linear):
                     layer.bfloat16()  # Autocast would convert its weights again at every pass.

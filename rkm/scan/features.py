@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from PIL.Image import Resampling
 
 from rkm.corruptions import CORRUPTIONS, Corruption
@@ -19,17 +20,17 @@ from rkm.scan.cache import FeatureCache
 from rkm.scan.checks.base import unit
 from rkm.scan.duplicates.aligning import thumbnail
 from rkm.scan.scales import Scales, read_scales
-from rkm.scan.texture import echoes, texture, tones
+from rkm.scan.texture import echoes, sharpness, texture, tones
 from rkm.scan.workers import JobResult, run_jobs
-from rkm.utils.precision import FULL, MIXED, preferring
+from rkm.utils.precision import FULL, MIXED, QUANTISED, preferring
 
 # This is part of every cache key, so give it a new value whenever the decoding, the scales or the
 # texture features change. Saved models hold checks that were fitted to today's, and will need them.
-PREPROCESSING = "2"
+PREPROCESSING = "3"
 # A core is quickest while its batch fits in its cache, but in bfloat16 each pass repacks weights.
-CPU_BATCH_SIZES = {FULL: 2, MIXED: 8}
+CPU_BATCH_SIZES = {FULL: 2, MIXED: 8, QUANTISED: 1}
 GPU_BATCH_SIZE = 32
-HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("texture_length", "<u4")])
+HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("lengths", "<u4", 2)])
 
 
 class Job(NamedTuple):
@@ -45,18 +46,20 @@ class Record(NamedTuple):
     key: int  # a hash of the pixels, which no file name or format changes
     size: tuple[int, int]  # the image's own width and height
     texture: np.ndarray  # float16: the backbone's early features, then those of `rkm.scan.texture`
-    embedding: np.ndarray  # float16: its final features, which a corrupted image does not get
+    # A corrupted image does not get these two.
+    embedding: np.ndarray  # float16: the backbone's final features
+    sharpness: np.ndarray  # float16: that of the backbone's view, whatever the image's own size
 
     def to_bytes(self) -> bytes:
-        header = np.array((self.key, self.size, len(self.texture)), HEADER)
-        values = np.concatenate([self.texture, self.embedding]).astype("<f2")
+        header = np.array((self.key, self.size, (len(self.texture), len(self.embedding))), HEADER)
+        values = np.concatenate([self.texture, self.embedding, self.sharpness]).astype("<f2")
         return header.tobytes() + values.tobytes()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Record":
-        key, size, length = np.frombuffer(stored, HEADER, 1)[0]
+        key, size, lengths = np.frombuffer(stored, HEADER, 1)[0]
         values = np.frombuffer(stored, "<f2", offset=HEADER.itemsize)
-        return cls(int(key), tuple(size.tolist()), values[:length], values[length:])
+        return cls(int(key), tuple(size.tolist()), *np.split(values, lengths.cumsum()))
 
 
 def extract(
@@ -90,7 +93,7 @@ def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.
     """
     # A hash does not tell in which precision the file was scanned, or at which bit depth.
     backbones = []
-    for precision in (MIXED, FULL):
+    for precision in ("auto", MIXED, FULL):
         try:
             with preferring(precision):
                 backbones.append(Backbone(backbone, torch.device("cpu"), download=False))
@@ -111,9 +114,14 @@ def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.
     return embeddings
 
 
-def cache_key(identity: str, backbone: Backbone, variant: str = "") -> str:
-    """Return the key of an image's features. `variant` names a corruption or another feature."""
-    return f"{identity} {backbone.digest} {PREPROCESSING},{backbone.precision} {variant}"
+def cache_key(identity: str, backbone: Backbone, corruption: str = "") -> str:
+    """Return the key of an image's features, or of those after the named corruption."""
+    return f"{identity} {backbone.digest} {PREPROCESSING},{backbone.precision} {corruption}"
+
+
+def patches_key(identity: str, backbone: Backbone, side: int) -> str:
+    """Return the key of the features of an image's patches, when it is shown at this size."""
+    return f"{identity} {backbone.digest} {PREPROCESSING},{backbone.patch_precision} patches {side}"
 
 
 def thumbnail_key(identity: str) -> str:
@@ -152,11 +160,14 @@ def _extract_batch(
             cache.put(thumbnail_key(images.identity(job.row)), thumbnail(scales.overview).tobytes())
         view, measures = _view_and_measures(scales)
         views.append(view)
-        pending.append((index, key, size, measures))
+        own_sharpness = np.empty(0) if job.corruption else sharpness(Image.fromarray(view))
+        pending.append((index, key, size, measures, own_sharpness))
     if views:
         features = backbone(np.array(views), whole=not jobs[0].corruption)
-        for (index, key, size, measures), early, final in zip(pending, *features, strict=True):
-            results[index] = Record(key, size, np.concatenate([early, measures]), final).to_bytes()
+        for described, early, final in zip(pending, *features, strict=True):
+            index, key, size, measures, own_sharpness = described
+            record = Record(key, size, np.concatenate([early, measures]), final, own_sharpness)
+            results[index] = record.to_bytes()
     return results
 
 

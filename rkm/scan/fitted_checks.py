@@ -27,7 +27,7 @@ from rkm.scan.checks.base import Check, CheckResult, NotApplicable
 from rkm.scan.result import ScanResult
 from rkm.scan.scanned_set import ScannedSet
 from rkm.utils.errors import RKMError
-from rkm.utils.precision import FULL, preferring
+from rkm.utils.precision import FULL, QUANTISED, preferring
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,11 @@ class FittedChecks:
         labels: Sequence[str] | None = None,
     ) -> ScanResult:
         """Score any images. `backbone_name` says where the backbone lies now, if it has moved."""
-        # What was fitted in float32 is always applied in it, so that a saved model's scores stay.
+        # What was fitted in float32 or int8 is always applied in it, and nothing else is ever
+        # applied in int8, so that a saved model's scores stay.
+        quantised = self.precision == QUANTISED
         with preferring(FULL) if self.precision == FULL else nullcontext():
-            backbone = Backbone(backbone_name or self.backbone, device)
+            backbone = Backbone(backbone_name or self.backbone, device, quantised=quantised)
         if backbone.digest != self.digest:
             raise RKMError(
                 f"The scan learnt with the backbone {self.backbone}, and the files of "

@@ -87,6 +87,7 @@ class ScanResult(NamedTuple):
             "hash": list(images.hashes),
             "label": self._column(features.labels, ""),
             **{name: [""] * len(images) for name in FIXED_COLUMNS},
+            "quality": [None] * len(images),
         }
         if self.results:
             table["score"] = self._column(self.scores()[self.scanned.rows])
@@ -95,6 +96,8 @@ class ScanResult(NamedTuple):
                 table[name] = self._column(result.scores)
             for heading, cells in result.columns.items():
                 table[heading] = self._column(np.where(result.scores > threshold, cells, ""), "")
+            for heading, cells in result.measures.items():
+                table[heading] = self._column(cells)
         return table
 
     def summary(self, threshold: float, skipped: Mapping[str, str]) -> str:

@@ -26,6 +26,7 @@ class Features(NamedTuple):
     embeddings: np.ndarray  # float16 features of what the image shows
     sizes: np.ndarray  # width and height
     labels: np.ndarray  # strings as objects, and empty for an image without a class
+    sharpness: np.ndarray  # float16 features of the image at one size, that of the backbone's view
 
     def take(self, rows: np.ndarray | slice) -> "Features":
         return Features(*(part[rows] for part in self))
@@ -47,19 +48,22 @@ class ScannedSet:
         rows = np.array([job.row for job in jobs], int)
         keys = np.zeros(len(jobs), np.uint64)
         sizes = np.zeros((len(jobs), 2), int)
-        textures = embeddings = np.empty((len(jobs), 0), np.float16)
-        for index, record in extract(images, backbone, jobs, "scan"):
-            if not textures.size:  # The first record shows how many columns there are.
-                textures = np.empty((len(jobs), len(record.texture)), np.float16)
-                embeddings = np.empty((len(jobs), len(record.embedding)), np.float16)
-            keys[index], sizes[index], textures[index], embeddings[index] = record
+        vectors = [np.empty((len(jobs), 0), np.float16)] * 3
+        for index, (key, size, *parts) in extract(images, backbone, jobs, "scan"):
+            if not vectors[0].size:  # The first record shows how many columns there are.
+                vectors = [np.empty((len(jobs), len(part)), np.float16) for part in parts]
+            keys[index], sizes[index] = key, size
+            for every, part in zip(vectors, parts, strict=True):
+                every[index] = part
         was_read = sizes[:, 0] > 0
         if not was_read.all():
-            rows, keys, sizes, textures, embeddings = (
-                _compacted(part, was_read) for part in (rows, keys, sizes, textures, embeddings)
+            rows, keys, sizes, *vectors = (
+                _compacted(part, was_read) for part in (rows, keys, sizes, *vectors)
             )
+        textures, embeddings, sharpness = vectors
         own_labels = np.array(images.labels() if labels is None else labels, object)[rows]
-        return cls(images, backbone, rows, Features(keys, textures, embeddings, sizes, own_labels))
+        features = Features(keys, textures, embeddings, sizes, own_labels, sharpness)
+        return cls(images, backbone, rows, features)
 
     def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
         """Turn a row for each readable image into one for each image, with `missing` between."""
@@ -75,11 +79,11 @@ class ScannedSet:
         return np.unique(self.features.keys, return_index=True)[1]
 
     def distinct_features(self) -> Features:
-        """Return the distinct images' features. Its textures and embeddings can only be indexed."""
-        keys, textures, embeddings, sizes, labels = self.features
+        """Return the distinct images' features. The float16 ones can only be indexed."""
+        keys, textures, embeddings, sizes, labels, sharpness = self.features
         rows = self.distinct
-        lazy: list[Any] = [_LazyRows(textures, rows), _LazyRows(embeddings, rows)]
-        return Features(keys[rows], lazy[0], lazy[1], sizes[rows], labels[rows])
+        lazy: list[Any] = [_LazyRows(each, rows) for each in (textures, embeddings, sharpness)]
+        return Features(keys[rows], lazy[0], lazy[1], sizes[rows], labels[rows], lazy[2])
 
     @cached_property
     def neighbours(self) -> Neighbours:

@@ -33,6 +33,19 @@ def texture(image: Image.Image) -> np.ndarray:
     return np.concatenate(parts).astype(np.float32)
 
 
+def sharpness(image: Image.Image) -> np.ndarray:
+    """Measure the part of `texture` that still has a meaning once an image has been resized."""
+    colours = np.asarray(image.convert("YCbCr"), np.float32)
+    grey, blue, red = (np.ascontiguousarray(colours[..., channel]) for channel in range(3))
+    half = _halved(grey)
+    parts = [
+        *(_detail(plane) for plane in (grey, half, _halved(half), _halved(blue - red))),
+        *(_directions(plane) for plane in (grey, half)),
+        _spectrum(grey),
+    ]
+    return np.concatenate(parts).astype(np.float32)
+
+
 def tones(image: Image.Image) -> np.ndarray:
     """Measure exposure, clipping, colour, and how well the channels' edges agree."""
     values = np.ascontiguousarray(np.asarray(image, np.float32).transpose(2, 0, 1))

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 FULL = "float32"
 MIXED = "bfloat16"
 PRECISIONS = ("auto", FULL, MIXED)
+# Only the scan's default network runs in this, where "auto" is preferred on a CPU.
+QUANTISED = "int8"
 
 _preferred = ContextVar("precision", default=FULL)
 
@@ -36,6 +38,11 @@ def preferring(precision: str) -> Iterator[None]:
         yield
     finally:
         _preferred.reset(token)
+
+
+def is_automatic() -> bool:
+    """Return whether the present preference is "auto"."""
+    return _preferred.get() == "auto"
 
 
 def precision_on(device: "Device") -> str:

@@ -35,6 +35,8 @@ class CheckResult(NamedTuple):
     note: str = ""
     # The score of each place in each image, as float32 of shape (N, side, side).
     heat_maps: np.ndarray | None = None
+    # Further columns that the table shows for every image, flagged or not. None is an empty cell.
+    measures: Mapping[str, np.ndarray] = {}
 
 
 Results = Mapping[str, CheckResult]  # by the name of the check

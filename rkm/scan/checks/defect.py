@@ -19,7 +19,7 @@ from PIL.Image import Resampling
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.scan.cache import FeatureCache
 from rkm.scan.checks.base import CheckResult, Results
-from rkm.scan.features import cache_key, cause_of
+from rkm.scan.features import cause_of, patches_key
 from rkm.scan.scales import read_overview
 from rkm.scan.scanned_set import ScannedSet
 from rkm.scan.workers import JobResult, run_jobs
@@ -174,7 +174,7 @@ def _patches_of(scanned: ScannedSet, rows: np.ndarray) -> np.ndarray:
 
 
 def _patch_key(scanned: ScannedSet, row: int) -> str:
-    return cache_key(scanned.images.identity(row), scanned.backbone, f"patches at {SETTINGS.side}")
+    return patches_key(scanned.images.identity(row), scanned.backbone, SETTINGS.side)
 
 
 def _extract_patches(scanned: ScannedSet, row: int) -> JobResult:

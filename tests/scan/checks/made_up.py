@@ -18,6 +18,7 @@ def scanned_set(embeddings=None, sizes=None, labels=None, groups=None, first_key
         np.zeros((len(rows), 0)) if embeddings is None else embeddings,
         np.ones((len(rows), 2)) if sizes is None else np.array(sizes),
         np.array([""] * len(rows) if labels is None else labels, str).astype(object),
+        np.zeros((len(rows), 0)),
     )
     scanned = ScannedSet(None, SimpleNamespace(device=torch.device("cpu")), rows, features)
     vars(scanned)["distinct_copies"] = Copies(rows if groups is None else groups, rows * 0)
