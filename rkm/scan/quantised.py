@@ -30,7 +30,8 @@ class QuantisedDinov2:
         config = json.loads((folder / "config.json").read_bytes())
         weights = load_file(folder / "model.safetensors")
         count = config["num_hidden_layers"]
-        first, second = _Graph(weights, config), _Graph(weights, config)
+        signed = not _signed_products_overflow()
+        first, second = _Graph(weights, config, signed), _Graph(weights, config, signed)
 
         tokens = first.embed(first.INPUT, side)
         for number in range(count // 2):
@@ -54,14 +55,28 @@ class QuantisedDinov2:
         return self._second_half.run(None, {_Graph.INPUT: tokens[None]})[0][0, 0]
 
 
+def _signed_products_overflow() -> bool:
+    """Return whether this processor overflows on signed weights, as x86 does without VNNI.
+
+    Unsigned weights give the same results without overflow, but take over twice as long with VNNI.
+    """
+    ones = np.ones((1, 64, 64), np.float32)
+    graph = _Graph({}, {}, signed=True)
+    session = graph.session(graph.linear(graph.INPUT, ones[0], np.zeros(64, np.float32)))
+    return not np.allclose(session.run(None, {graph.INPUT: ones})[0], 64, rtol=1e-3)
+
+
 class _Graph:
     """An ONNX graph under construction. A method adds nodes, and returns the name of its result."""
 
     INPUT = "input"
 
-    def __init__(self, weights: dict[str, np.ndarray], config: dict[str, Any]) -> None:
+    def __init__(
+        self, weights: dict[str, np.ndarray], config: dict[str, Any], signed: bool
+    ) -> None:
         self.weights = weights
         self.config = config
+        self.signed = signed  # whether the rounded weights are int8, or else uint8 around 128
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -80,7 +95,7 @@ class _Graph:
         name = f"encoder.layer.{number}"
         normalised = self.normalise(tokens, f"{name}.norm1")
         query, key, value = (
-            self._linear(normalised, *self._layer(f"{name}.attention.attention.{part}"))
+            self.linear(normalised, *self._layer(f"{name}.attention.attention.{part}"))
             for part in ("query", "key", "value")
         )
         if only_class_token:
@@ -90,7 +105,7 @@ class _Graph:
         tokens = self._add_scaled(
             tokens, mixed, f"{name}.attention.output.dense", f"{name}.layer_scale1"
         )
-        hidden = self._linear(
+        hidden = self.linear(
             self.normalise(tokens, f"{name}.norm2"), *self._layer(f"{name}.mlp.fc1")
         )
         hidden = self._node("Gelu", hidden, domain=FUSED)
@@ -113,8 +128,6 @@ class _Graph:
         )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        # Without VNNI, an x86 processor's quickest products of bytes can overflow. This avoids them.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         return onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
         )
@@ -123,14 +136,16 @@ class _Graph:
         """Add a branch's last linear layer to the tokens, with its learnt scale folded into it."""
         weight, bias = self._layer(layer)
         scale = self.weights[f"{layer_scale}.lambda1"]
-        return self._node(
-            "Add", tokens, self._linear(branch, weight * scale[:, None], bias * scale)
-        )
+        return self._node("Add", tokens, self.linear(branch, weight * scale[:, None], bias * scale))
 
-    def _linear(self, tokens: str, weight: np.ndarray, bias: np.ndarray) -> str:
+    def linear(self, tokens: str, weight: np.ndarray, bias: np.ndarray) -> str:
         steps = abs(weight).max(1).clip(1e-12) / np.float32(MAX_WEIGHT)
-        rounded = np.rint(weight / steps[:, None]).astype(np.int8).T
-        return self._node("DynamicQuantizeMatMul", tokens, rounded, steps, "", bias, domain=FUSED)
+        zeros = np.zeros(len(steps), np.int8) if self.signed else np.full(len(steps), 128, np.uint8)
+        rounded = (np.rint(weight.T / steps) + zeros).astype(zeros.dtype)
+        offsets = "" if self.signed else zeros
+        return self._node(
+            "DynamicQuantizeMatMul", tokens, rounded, steps, offsets, bias, domain=FUSED
+        )
 
     def _first_token(self, tokens: str) -> str:
         return self._node("Gather", tokens, np.array([0]), axis=1)
