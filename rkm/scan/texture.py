@@ -16,16 +16,14 @@ FLOOR = 0.1  # Differences below this many grey levels are rounding.
 # The spectrum is divided into bands with these edges, in cycles per pixel, and into sectors.
 BANDS = (0.015, 0.05, 0.12, 0.25, 0.5)
 SECTORS = 16
+RINGS = (0.04, 0.08, 0.13, 0.19, 0.26, 0.36, 0.48)  # Its finer division, without sectors
 
 
 def texture(image: Image.Image) -> np.ndarray:
     """Measure sharpness, noise, direction and regular patterns, at the image's own pixels."""
-    colours = np.asarray(image.convert("YCbCr"), np.float32)
-    grey, blue, red = (np.ascontiguousarray(colours[..., channel]) for channel in range(3))
-    half = _halved(grey)
+    grey, chroma = _planes(image)
     parts = [
-        *(_detail(plane) for plane in (grey, half, _halved(half), _halved(blue - red))),
-        *(_directions(plane) for plane in (grey, half)),
+        *_detail_at_each_scale(grey, chroma),
         *(_lines(plane) for plane in (grey, grey.T)),
         _spectrum(grey),
         echoes(image),
@@ -35,28 +33,22 @@ def texture(image: Image.Image) -> np.ndarray:
 
 def sharpness(image: Image.Image) -> np.ndarray:
     """Measure the part of `texture` that still has a meaning once an image has been resized."""
-    colours = np.asarray(image.convert("YCbCr"), np.float32)
-    grey, blue, red = (np.ascontiguousarray(colours[..., channel]) for channel in range(3))
-    half = _halved(grey)
-    parts = [
-        *(_detail(plane) for plane in (grey, half, _halved(half), _halved(blue - red))),
-        *(_directions(plane) for plane in (grey, half)),
-        _spectrum(grey),
-    ]
+    grey, chroma = _planes(image)
+    parts = [*_detail_at_each_scale(grey, chroma), _spectrum(grey)]
     return np.concatenate(parts).astype(np.float32)
 
 
 def tones(image: Image.Image) -> np.ndarray:
     """Measure exposure, clipping, colour, and how well the channels' edges agree."""
-    values = np.ascontiguousarray(np.asarray(image, np.float32).transpose(2, 0, 1))
+    values = np.array([np.asarray(band) for band in image.split()], np.float32)
     grey, chroma = values.mean(0), values.max(0) - values.min(0)
     shares = np.array(image.histogram()).reshape(3, 256) / grey.size
-    levels = np.quantile(grey[::2, ::2], (0.001, 0.05, 0.5, 0.95, 0.999))
+    levels = _quantiles(grey[::2, ::2], (0.001, 0.05, 0.5, 0.95, 0.999))
     edges = np.diff(values, axis=1)[:, :, 1:] + np.diff(values, axis=2)[:, 1:]
     parts = [
         levels / 64,
         np.log([*(levels + 4), levels[-1] - levels[0] + 4, grey.std() + 1]),
-        np.log(np.quantile(chroma[::2, ::2], (0.05, 0.5, 0.95)) + 4),
+        np.log(_quantiles(chroma[::2, ::2], (0.05, 0.5, 0.95)) + 4),
         np.log(values.mean((1, 2)) + 8) - np.log(grey.mean() + 8),
         np.log(values.std((1, 2)) + 2) - np.log(grey.std() + 2),
         np.log(np.array([shares[:, :3].sum(), shares[:, -3:].sum(), shares[:, 3:-3].max()]) + 0.01),
@@ -116,6 +108,27 @@ def _grids(height: int, width: int) -> tuple[np.ndarray, ...]:
     return window, cells.ravel(), (lag > 2.5) & (lag < side / 8 + 3), lag >= side / 16 + 2
 
 
+@lru_cache(32)
+def _rings(height: int, width: int) -> tuple[np.ndarray, ...]:
+    """Return a Hann window, each frequency's ring, the rings' sizes, and the outer rings' mask."""
+    window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
+    radius = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width))
+    ring = np.digitize(radius, RINGS).ravel()
+    return window, ring, np.bincount(ring), radius > RINGS[0]
+
+
+def _planes(image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
+    """Return the image in grey, and the difference between its two planes of colour."""
+    grey, blue, red = (np.asarray(band, np.float32) for band in image.convert("YCbCr").split())
+    return grey, blue - red
+
+
+def _quantiles(values: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+    """Return what `np.quantile` does, which on so few values takes ten times as long."""
+    ordered = np.sort(values, axis=None)
+    return np.interp(np.multiply(shares, len(ordered) - 1), np.arange(len(ordered)), ordered)
+
+
 def _middle(plane: np.ndarray, height: int, width: int) -> np.ndarray:
     top, left = (plane.shape[0] - height) // 2, (plane.shape[1] - width) // 2
     return plane[top : top + height, left : left + width]
@@ -126,16 +139,25 @@ def _halved(plane: np.ndarray) -> np.ndarray:
     return (rows[:, :-1:2] + rows[:, 1::2]) / 4
 
 
+def _detail_at_each_scale(grey: np.ndarray, chroma: np.ndarray) -> list[np.ndarray]:
+    half = _halved(grey)
+    return [
+        *(_detail(plane) for plane in (grey, half, _halved(half), _halved(chroma))),
+        *(_directions(plane) for plane in (grey, half)),
+    ]
+
+
 def _detail(plane: np.ndarray) -> np.ndarray:
     """Measure the Laplacian, from the calmest cell to the busiest, and the weight of its tails."""
     around = plane[:-2, 1:-1] + plane[2:, 1:-1] + plane[1:-1, :-2] + plane[1:-1, 2:]
     detail = abs(around / 4 - plane[1:-1, 1:-1])
     side = max(1, min(detail.shape) // 12)
     down, across = (length // side for length in detail.shape)
-    cells = detail[: down * side, : across * side].reshape(down, side, across, side).mean((1, 3))
+    bands = detail[: down * side, : across * side].reshape(down, side, -1).sum(1)
+    cells = bands.reshape(down, across, side).sum(2) / side**2
     squares = np.square(detail)
     moments = detail.mean(), squares.mean() ** 0.5, np.square(squares).mean() ** 0.25
-    sizes = np.log(np.array([*np.quantile(cells, QUANTILES), *moments]) + FLOOR)
+    sizes = np.log(np.array([*_quantiles(cells, QUANTILES), *moments]) + FLOOR)
     return np.append(sizes, np.log((cells < FLOOR).mean() + 0.02))
 
 
@@ -157,15 +179,16 @@ def _directions(plane: np.ndarray) -> np.ndarray:
 def _lines(plane: np.ndarray) -> np.ndarray:
     """Measure rows that stand out: flat ones, seams, JPEG's grid of 8, and any other period."""
     steps = abs(np.diff(plane, axis=0))
-    profile = np.log(steps.mean(1) + FLOOR)
+    mean_steps = steps.mean(1)
+    profile = np.log(mean_steps + FLOOR)
     excess = profile - ndimage.median_filter(profile, 9, mode="mirror")
     periods = abs(fft.rfft(excess)) / len(excess)
-    sizes = [excess.max(), abs(excess).mean(), periods.max(), (steps.mean(1) < FLOOR).mean()]
+    sizes = [excess.max(), abs(excess).mean(), periods.max(), (mean_steps < FLOOR).mean()]
     return np.array(
         [
             *np.log(np.array(sizes) + 0.02),
             excess[7::8].mean() - excess.mean(),
-            np.log((steps == 0).mean() + 0.02),
+            np.log(np.count_nonzero(steps == 0) / steps.size + 0.02),
             np.ptp(profile),
         ]
     )
@@ -175,10 +198,8 @@ def _spectrum(plane: np.ndarray) -> np.ndarray:
     """Return the centred log power in eight rings, and how far peaks rise above their ground."""
     height, width = (min(length, 256) // 2 * 2 for length in plane.shape)
     middle = _middle(plane, height, width)
-    window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
+    window, ring, counts, is_outer = _rings(height, width)
     power = np.log(abs(fft.rfft2((middle - middle.mean()) * window, norm="ortho")) + FLOOR)
-    radius = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width))
-    ring = np.digitize(radius, (0.04, 0.08, 0.13, 0.19, 0.26, 0.36, 0.48)).ravel()
-    rings = np.bincount(ring, power.ravel()) / np.bincount(ring)
-    peaks = (power - ndimage.uniform_filter(power, 9, mode=("wrap", "mirror")))[radius > 0.04]
+    rings = np.bincount(ring, power.ravel()) / counts
+    peaks = (power - ndimage.uniform_filter(power, 9, mode=("wrap", "mirror")))[is_outer]
     return np.array([*(rings - rings.mean()), peaks.max(), 10 * peaks.std()])
