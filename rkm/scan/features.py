@@ -22,13 +22,12 @@ from rkm.scan.duplicates.aligning import thumbnail
 from rkm.scan.scales import Scales, read_scales
 from rkm.scan.texture import echoes, sharpness, texture, tones
 from rkm.scan.workers import JobResult, run_jobs
-from rkm.utils.precision import FULL, MIXED, QUANTISED, preferring
+from rkm.utils.precision import FULL, MIXED, preferring
 
 # This is part of every cache key, so give it a new value whenever the decoding, the scales or the
 # texture features change. Saved models hold checks that were fitted to today's, and will need them.
 PREPROCESSING = "3"
-# A core is quickest while its batch fits in its cache, but in bfloat16 each pass repacks weights.
-CPU_BATCH_SIZES = {FULL: 2, MIXED: 8, QUANTISED: 1}
+# A CPU takes one image at a time, so that not even the rounding of its features depends on others.
 GPU_BATCH_SIZE = 32
 HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("lengths", "<u4", 2)])
 
@@ -63,18 +62,20 @@ class Record(NamedTuple):
 
 
 def extract(
-    images: ImageSet, backbone: Backbone, jobs: Sequence[Job], label: str
+    images: ImageSet, backbone: Backbone | None, jobs: Sequence[Job], label: str
 ) -> Iterator[tuple[int, Record]]:
     """Yield each job's number and record, in any order, under a progress bar with this label.
 
     Either all the jobs have a corruption or none has, and those on one image follow each other.
-    An image that cannot be read yields nothing, and is added to `images.unreadable`.
+    An image that cannot be read yields nothing, and is added to `images.unreadable`. Without a
+    backbone the images are only decoded, and their records have a key and a size alone.
     """
     keys = [cache_key(images.identity(job.row), backbone, job.corruption) for job in jobs]
-    on_cpu = backbone.device.type == "cpu"
-    batch_size = CPU_BATCH_SIZES[backbone.precision] if on_cpu else GPU_BATCH_SIZE
+    batch_size = GPU_BATCH_SIZE if backbone and backbone.device.type != "cpu" else 1
 
     def work(batch: list[int]) -> list[JobResult]:
+        if backbone is None:
+            return [_decode_only(images, jobs[number].row) for number in batch]
         return _extract_batch(images, backbone, [jobs[number] for number in batch], cache)
 
     with closing(FeatureCache()) as cache:
@@ -114,8 +115,10 @@ def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.
     return embeddings
 
 
-def cache_key(identity: str, backbone: Backbone, corruption: str = "") -> str:
+def cache_key(identity: str, backbone: Backbone | None, corruption: str = "") -> str:
     """Return the key of an image's features, or of those after the named corruption."""
+    if backbone is None:
+        return f"{identity} {PREPROCESSING} size"
     return f"{identity} {backbone.digest} {PREPROCESSING},{backbone.precision} {corruption}"
 
 
@@ -137,6 +140,15 @@ def cause_of(error: Unreadable | NotAnImage) -> str:
 def corruption_named(name: str) -> Corruption:
     """Return the corruption or the drift of exposure that a job names."""
     return CORRUPTIONS.photos.get(name) or CORRUPTIONS.drifts[name]
+
+
+def _decode_only(images: ImageSet, row: int) -> JobResult:
+    try:
+        scales, size = read_scales(images, row)
+    except (Unreadable, NotAnImage) as error:
+        return cause_of(error)
+    nothing = np.empty(0)
+    return Record(short_hash(scales.overview.tobytes()), size, nothing, nothing, nothing).to_bytes()
 
 
 def _extract_batch(

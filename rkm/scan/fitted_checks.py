@@ -35,7 +35,7 @@ class FittedChecks:
     """What a scan has learnt of a set, and the backbone that it learnt with."""
 
     checks: dict[str, Check]
-    backbone: str  # its name or folder
+    backbone: str  # its name or folder, or empty if the checks need none
     digest: str  # of the backbone's files
     precision: str = FULL  # in which the backbone ran
     skipped: dict[str, str] = field(default_factory=dict)  # why, for each check; it is not stored
@@ -61,6 +61,8 @@ class FittedChecks:
         labels: Sequence[str] | None = None,
     ) -> ScanResult:
         """Score any images. `backbone_name` says where the backbone lies now, if it has moved."""
+        if not self.backbone:
+            return self.score(ScannedSet.of(images, None, labels))
         # What was fitted in float32 or int8 is always applied in it, and nothing else is ever
         # applied in int8, so that a saved model's scores stay.
         quantised = self.precision == QUANTISED
@@ -83,7 +85,9 @@ class FittedChecks:
                 checks[name] = _fit_one(check_class(name), scanned)
             except NotApplicable as why:
                 skipped[name] = str(why)
-        backbone = scanned.backbone
+        backbone = scanned.network
+        if backbone is None:
+            return cls(checks, "", "", skipped=skipped)
         return cls(checks, backbone.name, backbone.digest, backbone.precision, skipped)
 
     def score(self, scanned: ScannedSet) -> ScanResult:

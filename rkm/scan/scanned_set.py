@@ -37,12 +37,14 @@ class ScannedSet:
     """The features of a set's readable images. What else a check may need is computed on demand."""
 
     images: ImageSet
-    backbone: Backbone
+    network: Backbone | None  # If none ran, the features are only keys, sizes and labels.
     rows: np.ndarray  # of the readable images, one for each row of the features
     features: Features
 
     @classmethod
-    def of(cls, images: ImageSet, backbone: Backbone, labels: Sequence[str] | None = None) -> Self:
+    def of(
+        cls, images: ImageSet, backbone: Backbone | None, labels: Sequence[str] | None = None
+    ) -> Self:
         """Extract the images' features. `labels` has one for each image, in place of its own."""
         jobs = [Job(row) for row in range(len(images)) if row not in images.unreadable]
         rows = np.array([job.row for job in jobs], int)
@@ -50,7 +52,7 @@ class ScannedSet:
         sizes = np.zeros((len(jobs), 2), int)
         vectors = [np.empty((len(jobs), 0), np.float16)] * 3
         for index, (key, size, *parts) in extract(images, backbone, jobs, "scan"):
-            if not vectors[0].size:  # The first record shows how many columns there are.
+            if len(parts[0]) and not vectors[0].size:  # The first record shows how many columns.
                 vectors = [np.empty((len(jobs), len(part)), np.float16) for part in parts]
             keys[index], sizes[index] = key, size
             for every, part in zip(vectors, parts, strict=True):
@@ -64,6 +66,12 @@ class ScannedSet:
         own_labels = np.array(images.labels() if labels is None else labels, object)[rows]
         features = Features(keys, textures, embeddings, sizes, own_labels, sharpness)
         return cls(images, backbone, rows, features)
+
+    @property
+    def backbone(self) -> Backbone:
+        """The network, for a check that is not in `WITHOUT_NETWORK`."""
+        assert self.network
+        return self.network
 
     def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
         """Turn a row for each readable image into one for each image, with `missing` between."""

@@ -19,7 +19,7 @@ from rkm.io.labels import read_labels
 from rkm.io.sources import announced
 from rkm.scan import cache
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks import chosen_checks
+from rkm.scan.checks import WITHOUT_NETWORK, chosen_checks
 from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.search import ONLY_EXACT
 from rkm.scan.fitted_checks import FittedChecks
@@ -144,7 +144,7 @@ class Scanner(OutlierMixin, BaseEstimator):
             reference = announced(images if learn_from is None else learn_from, bit_depth_of(self))
             image_set = reference if learn_from is None else announced(images, reference.bit_depth)
             labels = _labels(image_set, y, by_folders)
-            backbone = Backbone(self.backbone, resolve_device(str(self.device)))
+            backbone = None if set(checks) <= set(WITHOUT_NETWORK) else self._backbone()
             scanned = training = ScannedSet.of(image_set, backbone, labels)
             if learn_from is not None:
                 training = ScannedSet.of(reference, backbone, _labels(reference, None, by_folders))
@@ -172,7 +172,12 @@ class Scanner(OutlierMixin, BaseEstimator):
         """What each image shows, as float32 at unit length, with NaN for an unreadable file."""
         # They take twice the memory of the scan's own, so they are made only if they are wanted.
         check_is_fitted(self)
-        every = spread(self._embeddings, self._readable_rows, len(self.outlier_scores_), np.nan)
+        embeddings, rows = self._embeddings, self._readable_rows
+        if self._images_to_embed is not None:
+            with showing(bool(self.verbose)), preferring(self.precision):
+                scanned = ScannedSet.of(self._images_to_embed, self._backbone())
+            embeddings, rows = scanned.features.embeddings, scanned.rows
+        every = spread(embeddings, rows, len(self.outlier_scores_), np.nan)
         return unit_in_blocks(every, np.float32)
 
     def summary(self) -> str:
@@ -248,9 +253,14 @@ class Scanner(OutlierMixin, BaseEstimator):
         """Remove the features that all scans have cached, as `rkm cache --clear` does."""
         cache.clear()
 
+    def _backbone(self) -> Backbone:
+        return Backbone(self.backbone, resolve_device(str(self.device)))
+
     def _keep(self, result: ScanResult) -> None:
-        """Set the attributes that describe the images. They must not hold on to the images."""
+        """Set the attributes that describe the images."""
         scanned = result.scanned
+        # The images are held only if no check ran the network, since `embeddings_` then must.
+        self._images_to_embed = None if scanned.network else scanned.images
         threshold = result.threshold(float(self.cut), contamination_of(self))
         self.offset_ = -threshold
         self.table_ = result.table(self._checks, threshold)

@@ -25,6 +25,7 @@ CHECK_CLASSES = {
     "defect": "Defect",
 }
 ON_REQUEST = ("defect",)  # These are too slow to run by default.
+WITHOUT_NETWORK = ("odd_size",)  # A scan of only these neither fetches the backbone nor runs it.
 CHECK_NAMES = tuple(CHECK_CLASSES)
 
 
