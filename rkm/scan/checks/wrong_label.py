@@ -1,15 +1,20 @@
 """The check `wrong_label`: images that look like another class than their own.
 
-A reweighted LS-SVM (Suykens et al. 2002) predicts each image's class without that image and its
-copies. A small set has one global machine, whose leave-one-out predictions have a closed form. In a
-large set, and for new images, each image has a local machine that is fitted to its neighbours.
+An LS-SVM (Suykens et al. 2002) predicts each image's class without that image and its copies, and
+again after the doubtful labels have been corrected. A small set has one global machine, whose
+leave-one-out predictions have a closed form. In a large set each image has a local machine that is
+fitted to its neighbours. The threshold follows from how many labels are wrong, and in what way.
 """
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from scipy.special import expit
 
 from rkm.io.labels import numbered
 from rkm.numerics.neighbours import Neighbours, blocks, nearest_to
@@ -24,6 +29,9 @@ from rkm.scan.checks.base import (
 from rkm.scan.scanned_set import N_NEIGHBOURS, Features, ScannedSet
 from rkm.utils.progress import plural
 
+if TYPE_CHECKING:
+    from rkm.machines.lssvm import LSSVMRegressor
+
 NO_CLASSES = "it needs two classes or more, as subfolders or from a table of labels"
 DATE = re.compile(r"(19|20)\d\d([-_./ ](0\d|1[0-2])(?!\d)|(0\d|1[0-2])[0-3]\d(?!\d))")
 BLOCK = 500  # This many local machines are solved at a time, which bounds their memory.
@@ -32,26 +40,32 @@ CLASSES_NAMED = 3  # in the note on unchecked classes
 
 @dataclass(frozen=True)
 class Settings:
-    """The tuned numbers, chosen on photographs of flowers, on CIFAR-10 and on MNIST."""
+    """The tuned numbers, chosen on photographs of flowers, and on CIFAR-10 with crowd labels."""
 
     # Up to this many images get the global machine, whose time grows with the cube of their number.
     max_global: int = 3000
-    # With more neighbours a local machine comes nearer to the global one, again at a cubic cost.
-    n_neighbours: int = N_NEIGHBOURS
     # A larger C follows the borders of the classes more closely, and the wrong labels too.
     C: float = 3.0
-    # Another class must lead an image's own by this much, in the global machine and in a local one.
-    # Less finds more wrong labels, and flags more images that are merely hard.
-    global_lead: float = 0.55
-    local_lead: float = 0.65
-    # At this score a label has lost all its weight in the second fit. Less removes the wrong
-    # labels' pull sooner, and that of hard images with it.
-    zero_weight_score: float = 0.9
+    # A label passes wholly to a class that leads it by this much, for the second prediction. Less
+    # removes the wrong labels' pull sooner, and that of hard images with it.
+    correcting_lead: float = 0.5
+    # This is added to both predictions in the odds. Less favours labels that nothing supports, as
+    # random errors are, and more favours a strong rival, as people's errors have.
+    smoothing: float = 0.2
+    # The threshold for the odds lies in this range. At its top only plain errors are flagged.
+    min_threshold: float = 1.2
+    max_threshold: float = 4.0
+    # At this much confusion the threshold would reach even odds. Less finds more of people's
+    # errors, and flags more images that are merely hard.
+    full_confusion: float = 0.011
+    # At most this many labels are flagged for each random error. More finds more of people's
+    # errors, and makes a clean set of overlapping classes less quiet.
+    max_per_random_error: float = 4
     # This many classes are kept for each image, to save memory. The others count as predicted at 0.
-    n_candidates: int = 3
-    # A class is checked if its recall is this share of the way from chance to 1. With less, a
-    # folder of leftovers would be flagged image by image.
-    min_skill: float = 0.3
+    n_candidates: int = 5
+    # A class's skill is how far its recall is along the way from chance to 1. Its scores fade in
+    # over this range. With less, a folder of leftovers would be flagged image by image.
+    skill_range: tuple[float, float] = (0.15, 0.3)
     # The whole set is checked if its right predictions exceed chance by this many deviations.
     luck_deviations: float = 3
 
@@ -63,29 +77,46 @@ class Candidates(NamedTuple):
     """The likeliest classes of each image, in descending order."""
 
     classes: np.ndarray  # (N, n_candidates), with -1 where there is no further class
-    predictions: np.ndarray  # in units of the lead that flags an image
+    predictions: np.ndarray  # of targets that are 1 for an image's class and 0 for the others
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(self.classes[rows], self.predictions[rows])
+
+    def support(self, own: np.ndarray) -> np.ndarray:
+        """Return the prediction for each image's class in `own`."""
+        return (self.predictions * (self.classes == own[:, None])).sum(1)
 
     def rivals(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each image's likeliest class other than `own`, and its lead over that one."""
-        is_own = self.classes == own[:, None]
-        rival = np.arange(len(own)), is_own[:, 0].astype(int)
-        return self.classes[rival], self.predictions[rival] - (self.predictions * is_own).sum(1)
+        """Return each image's likeliest class other than `own`, and the prediction for it."""
+        rival = np.arange(len(own)), (self.classes[:, 0] == own).astype(int)
+        return self.classes[rival], self.predictions[rival]
+
+    def leads(self, own: np.ndarray) -> np.ndarray:
+        """Return how far the rival's prediction exceeds that for `own`."""
+        return self.rivals(own)[1] - self.support(own)
+
+    def odds(self, own: np.ndarray) -> np.ndarray:
+        """Return how many times as likely the rival is as `own`."""
+        rival, support = self.rivals(own)[1].clip(min=0), self.support(own).clip(min=0)
+        return (rival + SETTINGS.smoothing) / (support + SETTINGS.smoothing)
 
 
 @dataclass(frozen=True)
 class WrongLabel:
-    """The first two arrays have a row for each class, and the rest one for each fitted image."""
+    """The first two arrays have a row for each class, and the others one for each fitted image."""
 
     MIN_IMAGES: ClassVar[int] = 20
 
     names: np.ndarray  # sorted
-    is_predictable: np.ndarray  # whether the class can be told from the others
+    reliability: np.ndarray  # from 0 for a class that cannot be told from the others, to 1
     keys: np.ndarray
     embeddings: np.ndarray
     classes: np.ndarray  # -1 for an image without a label
-    weights: np.ndarray
-    candidate_classes: np.ndarray
-    candidate_predictions: np.ndarray
+    is_training: np.ndarray
+    targets: csr_array  # the corrected labels, with a column for each class
+    candidates: Candidates
+    typical_odds: float
+    threshold: float  # for the odds
 
     @classmethod
     def fit(cls, scanned: ScannedSet) -> Self:
@@ -102,18 +133,37 @@ class WrongLabel:
         if len(np.unique(classes[is_training])) < 2:
             raise NotApplicable(NO_CLASSES)
         embeddings = unit_in_blocks(features.embeddings)
-        weights = is_training.astype(float)
-        for _ in range(2):
-            if len(classes) <= SETTINGS.max_global:
-                candidates = _predict_globally(embeddings, classes, weights, groups, is_training)
-            else:
-                neighbours = _without_copies(scanned.neighbours, groups)
-                candidates = _predict_locally(neighbours, embeddings, classes, weights)
-            leads = candidates.rivals(classes)[1]
-            weights = is_training * (1 - leads / SETTINGS.zero_weight_score).clip(1e-3, 1)
-        predicted = candidates.classes[is_training, 0]
-        is_predictable = _predictable_classes(classes[is_training], predicted, len(names))
-        return cls(names, is_predictable, features.keys, embeddings, classes, weights, *candidates)
+        is_global = len(classes) <= SETTINGS.max_global
+        if not is_global:
+            neighbours = _without_copies(scanned.neighbours, groups)
+            votes = _local_votes(neighbours, embeddings, classes, is_training)
+
+        def predict(targets: csr_array) -> Candidates:
+            if is_global:
+                return _predict_globally(embeddings, targets, groups, is_training)
+            return _predict_locally(neighbours.rows, votes, targets)
+
+        candidates = predict(_one_hot(classes, is_training.astype(float), len(names)))
+        # Only the first predictions can measure skill. An image's label has a part in how those
+        # of the others are corrected, and so a little of it is in the image's second prediction.
+        own = classes[is_training]
+        reliability = _reliability(own, candidates.classes[is_training, 0], len(names))
+        targets = _corrected(candidates, classes, is_training, len(names))
+        candidates = predict(targets)
+        training = candidates.take(is_training)
+        odds = training.odds(own)
+        return cls(
+            names,
+            reliability,
+            features.keys,
+            embeddings,
+            classes,
+            is_training,
+            targets,
+            candidates,
+            typical_odds=float(np.median(odds[odds <= 1])),
+            threshold=_threshold(training, own, reliability[own]),
+        )
 
     def score(self, scanned: ScannedSet, others: Results) -> CheckResult:
         result = score_in_blocks(self._score_block, scanned.features)
@@ -124,24 +174,36 @@ class WrongLabel:
         own = find(self.names, features.labels)
         # A fitted image that comes without a label has the one that it was fitted with.
         own = np.where((features.labels == "") & (places >= 0), self.classes[places], own)
-        candidates = Candidates(self.candidate_classes[places], self.candidate_predictions[places])
+        candidates = self.candidates.take(places)
         is_new = (places < 0) & (own >= 0)
         if is_new.any():
-            queries = unit_in_blocks(features.embeddings[is_new])
-            neighbours = nearest_to(queries, self.embeddings, SETTINGS.n_neighbours)
-            local = _predict_locally(neighbours, self.embeddings, self.classes, self.weights)
-            candidates.classes[is_new], candidates.predictions[is_new] = local
-        rivals, leads = candidates.rivals(own)
-        is_checked = (own >= 0) & (rivals >= 0)
-        is_checked &= self.is_predictable[own] & self.is_predictable[rivals]
-        scores = np.where(is_checked, leads.clip(min=0), 0).astype(float)
-        suggested = np.where(is_checked & (leads > 0), self.names[rivals], "")
-        reasons = np.where(suggested == "", "fits its class", "looks like the class " + suggested)
+            new = self._predict_new(unit_in_blocks(features.embeddings[is_new]))
+            candidates.classes[is_new], candidates.predictions[is_new] = new
+        rivals, odds = candidates.rivals(own)[0], candidates.odds(own)
+        scores = (odds - self.typical_odds).clip(min=0) / (self.threshold - self.typical_odds)
+        reliability = np.minimum(self.reliability[own], self.reliability[rivals])
+        scores = np.where((own >= 0) & (rivals >= 0), scores * reliability, 0).astype(float)
+        suggested = np.where((scores > 0) & (odds > 1), self.names[rivals], "")
+        reasons = np.where(odds > 1, "looks like the class ", "also resembles the class ")
+        reasons = np.where(scores > 0, reasons + self.names[rivals], "fits its class")
         return CheckResult(scores, reasons, {"suggested_label": suggested})
+
+    def _predict_new(self, queries: np.ndarray) -> Candidates:
+        """Use the same kind of machine as the fitted images had, so that the threshold holds."""
+        if len(self.classes) <= SETTINGS.max_global:
+            return _best(csr_array(self._global_machine.predict(queries)))
+        neighbours = nearest_to(queries, self.embeddings, N_NEIGHBOURS)
+        votes = _local_votes(neighbours, self.embeddings, self.classes, self.is_training)
+        return _predict_locally(neighbours.rows, votes, self.targets)
+
+    @cached_property
+    def _global_machine(self) -> "LSSVMRegressor":
+        weights = self.is_training.astype(float)
+        return _machine().fit(self.embeddings, self.targets.toarray(), weights)
 
     def _note_on_unchecked(self, labels: np.ndarray) -> str:
         """Name the classes among these labels that cannot be told from the others, if any."""
-        unchecked = set(labels) - {"", *self.names[self.is_predictable]}
+        unchecked = set(labels) - {"", *self.names[self.reliability > 0]}
         if not unchecked:
             return ""
         count = sum(label in unchecked for label in labels)
@@ -177,50 +239,58 @@ def _without_copies(neighbours: Neighbours, groups: np.ndarray) -> Neighbours:
     return Neighbours(neighbours.cosines, np.where(is_copy, -1, neighbours.rows))
 
 
-def _predict_globally(
-    embeddings: np.ndarray,
-    classes: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray,
-    is_training: np.ndarray,
-) -> Candidates:
-    """Return the leave-one-out predictions of one machine. A copy gets those of its group."""
+def _one_hot(classes: np.ndarray, values: np.ndarray, count: int) -> csr_array:
+    """Return a row for each image, with its value in the column of its class."""
+    rows = np.flatnonzero(values)
+    return csr_array((values[rows], (rows, classes[rows])), (len(classes), count))
+
+
+def _corrected(
+    candidates: Candidates, classes: np.ndarray, is_training: np.ndarray, count: int
+) -> csr_array:
+    """Return targets in which a share of each label has passed to the rival, if that leads."""
+    rivals = candidates.rivals(classes)[0]
+    shares = (candidates.leads(classes) / SETTINGS.correcting_lead).clip(0, 1)
+    shares *= is_training & (rivals >= 0)
+    return _one_hot(classes, is_training - shares, count) + _one_hot(rivals, shares, count)
+
+
+def _machine() -> "LSSVMRegressor":
     from rkm.machines.lssvm import LSSVMRegressor  # It loads scikit-learn, which takes a second.
 
-    numbers = np.arange(max(SETTINGS.n_candidates, classes.max() + 1))
-    targets = (classes[:, None] == numbers).astype(float)
-    predictions = targets - LSSVMRegressor(C=SETTINGS.C).loo_residuals(embeddings, targets, weights)
+    return LSSVMRegressor(C=SETTINGS.C)
+
+
+def _predict_globally(
+    embeddings: np.ndarray, targets: csr_array, groups: np.ndarray, is_training: np.ndarray
+) -> Candidates:
+    """Return the leave-one-out predictions of one machine. A copy gets those of its group."""
+    dense = targets.toarray()
+    predictions = dense - _machine().loo_residuals(embeddings, dense, is_training.astype(float))
     training_row_of_group = np.full(groups.max() + 1, -1)
     training_row_of_group[groups[is_training]] = np.flatnonzero(is_training)
     rows = training_row_of_group[groups]
-    predictions = np.where(rows[:, None] < 0, predictions, predictions[rows])
-    numbers = np.where(numbers > classes.max(), -1, numbers)
-    return _best(np.broadcast_to(numbers, predictions.shape), predictions / SETTINGS.global_lead)
+    return _best(csr_array(np.where(rows[:, None] < 0, predictions, predictions[rows])))
 
 
-def _predict_locally(
-    neighbours: Neighbours, embeddings: np.ndarray, classes: np.ndarray, weights: np.ndarray
-) -> Candidates:
-    """Predict ∑ aᵢyᵢ over each image's neighbours, whose places in the other arrays are given."""
-    parts = []
-    for block in blocks(len(neighbours.rows), BLOCK):
-        rows = neighbours.rows[block, : SETTINGS.n_neighbours]
-        squares = 2 - 2 * neighbours.cosines[block, : SETTINGS.n_neighbours].clip(-1, 1)
-        own_weights = np.where(rows < 0, 0, weights[rows])
-        labels = np.where(own_weights > 0, classes[rows], -1)
+def _local_votes(
+    neighbours: Neighbours, embeddings: np.ndarray, classes: np.ndarray, is_training: np.ndarray
+) -> np.ndarray:
+    """Return the vote aᵢ of each neighbour, with which a local machine predicts ∑ aᵢyᵢ."""
+    every = np.empty(neighbours.rows.shape, np.float32)
+    for block in blocks(len(every), BLOCK):
+        rows = neighbours.rows[block]
+        squares = 2 - 2 * neighbours.cosines[block].clip(-1, 1)
+        may_vote = (rows >= 0) & is_training[rows]
+        labels = np.where(may_vote, classes[rows], -1)
         # Where the neighbours agree, any votes that sum to 1 give their class without a solve.
-        votes = own_weights / own_weights.sum(1, keepdims=True).clip(1e-9)
-        disagree = ((labels != labels.max(1, keepdims=True)) & (own_weights > 0)).any(1)
+        votes = may_vote / may_vote.sum(1, keepdims=True).clip(1)
+        disagree = ((labels != labels.max(1, keepdims=True)) & may_vote).any(1)
         if disagree.any():
-            votes[disagree] = _votes(
-                embeddings[rows[disagree]], squares[disagree], own_weights[disagree]
-            )
-        # Each class's total stands at the first neighbour that has the class.
-        same = labels[:, :, None] == labels[:, None]
-        is_first = ~np.tril(same, -1).any(2)
-        totals = np.where(is_first & (labels >= 0), (same * votes[:, None]).sum(2), 0)
-        parts.append(_best(np.where(is_first, labels, -1), totals / SETTINGS.local_lead))
-    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+            weights = may_vote[disagree].astype(float)
+            votes[disagree] = _votes(embeddings[rows[disagree]], squares[disagree], weights)
+        every[block] = votes * may_vote
+    return every
 
 
 def _votes(neighbours: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -238,13 +308,32 @@ def _votes(neighbours: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> 
     return without_bias + per_bias * ((1 - without_bias.sum(1)) / per_bias.sum(1))[:, None]
 
 
-def _best(classes: np.ndarray, predictions: np.ndarray) -> Candidates:
-    order = np.argsort(-predictions, axis=1, kind="stable")[:, : SETTINGS.n_candidates]
-    return Candidates(*(np.take_along_axis(part, order, 1) for part in (classes, predictions)))
+def _predict_locally(rows: np.ndarray, votes: np.ndarray, targets: csr_array) -> Candidates:
+    """Sum the targets of each image's neighbours, which are at `rows`, by their votes."""
+    parts = []
+    for block in blocks(len(rows)):
+        images, places = np.nonzero(votes[block])
+        entries = votes[block][images, places], (images, rows[block][images, places])
+        parts.append(_best(csr_array(entries, (len(rows[block]), targets.shape[0])) @ targets))
+    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _predictable_classes(classes: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarray:
-    """Mark the classes that are predicted better than by chance, or raise NotApplicable.
+def _best(predictions: csr_array) -> Candidates:
+    """Keep the highest predictions of each row. They are sparse, as there may be many classes."""
+    shape = predictions.shape[0], SETTINGS.n_candidates
+    rows = np.repeat(np.arange(shape[0]), np.diff(predictions.indptr))
+    order = np.lexsort([predictions.indices, -predictions.data, rows])
+    ranks = np.arange(len(rows)) - predictions.indptr[rows]
+    is_kept = ranks < SETTINGS.n_candidates
+    places, kept = (rows[is_kept], ranks[is_kept]), order[is_kept]
+    best = Candidates(np.full(shape, -1), np.zeros(shape))
+    best.classes[places] = predictions.indices[kept]
+    best.predictions[places] = predictions.data[kept]
+    return best
+
+
+def _reliability(classes: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarray:
+    """Rate from 0 to 1 how well each class is predicted, or raise NotApplicable.
 
     The chance of a class is how often it is predicted at all.
     """
@@ -252,11 +341,57 @@ def _predictable_classes(classes: np.ndarray, predicted: np.ndarray, count: int)
     hits = np.bincount(classes, predicted == classes, count)
     chance = np.bincount(predicted[predicted >= 0], minlength=count) / len(classes)
     expected = sizes * chance
-    is_predictable = hits - expected > SETTINGS.min_skill * (sizes - expected)
+    skill = (hits - expected) / (sizes - expected).clip(1e-9)
+    reliability = np.interp(skill, SETTINGS.skill_range, (0, 1))
     luck = SETTINGS.luck_deviations * np.sqrt((expected * (1 - chance)).sum())
-    if is_predictable.sum() < 2 or hits.sum() - expected.sum() < luck:
+    if np.count_nonzero(reliability) < 2 or hits.sum() - expected.sum() < luck:
         raise NotApplicable(
             f"the labels are unpredictable from the images ({hits.sum() / len(classes):.0%} "
             f"right, {expected.sum() / len(classes):.0%} by chance), so they may be no classes"
         )
-    return is_predictable
+    return reliability
+
+
+def _threshold(candidates: Candidates, own: np.ndarray, weights: np.ndarray) -> float:
+    """Return the odds above which a label is flagged.
+
+    Random errors stand out, and a high threshold finds them. People also confuse similar classes,
+    most of all on unclear images, so the threshold falls as such confusion grows. Classes that
+    merely overlap look the same but have no random errors, so the number of those bounds the flags.
+    """
+    leads, support = candidates.leads(own), candidates.support(own)
+    # A confused label is one that another class leads, although it has some support itself.
+    confusion = weights @ (leads.clip(min=0) * support.clip(min=0)) / (weights @ abs(leads))
+    threshold = SETTINGS.max_threshold ** (1 - confusion / SETTINGS.full_confusion)
+    odds = candidates.odds(own)
+    order = np.argsort(-odds)
+    # The threshold that flags a given number of labels lies between the odds of two images.
+    counts = np.r_[0, np.cumsum(weights[order]) - weights[order] / 2]
+    thresholds = np.r_[np.maximum(odds.max(), SETTINGS.max_threshold), odds[order]]
+    n_random = _random_error_rate(candidates, own, weights) * weights.sum()
+    bounds = np.interp([SETTINGS.max_per_random_error * n_random, n_random], counts, thresholds)
+    threshold = np.clip(threshold, *bounds)
+    return float(np.clip(threshold, SETTINGS.min_threshold, SETTINGS.max_threshold))
+
+
+def _random_error_rate(candidates: Candidates, own: np.ndarray, weights: np.ndarray) -> float:
+    """Estimate the share of the labels that are wrong whatever their images show.
+
+    A label y is taken to be drawn with the probability (1 − ε) softmax(βf)ᵧ + επᵧ, for the image's
+    predictions f and the classes' shares π. The likeliest β says how far the predictions can be
+    trusted, so that their own errors do not count in ε. A random draw is right by a chance of ∑π².
+    """
+    shares = np.bincount(own, weights) / weights.sum()
+    support = candidates.support(own)
+    is_listed = candidates.classes >= 0
+    n_unlisted = (len(shares) - is_listed.sum(1)).clip(min=0)
+
+    def negative_log_likelihood(parameters: np.ndarray) -> float:
+        beta, epsilon = np.exp(parameters[0]), expit(parameters[1])
+        totals = (np.exp(beta * candidates.predictions) * is_listed).sum(1) + n_unlisted
+        likelihoods = (1 - epsilon) * np.exp(beta * support) / totals + epsilon * shares[own]
+        return -weights @ np.log(likelihoods)
+
+    # The bounds only keep the exponentials finite where the classes are wholly apart.
+    best = minimize(negative_log_likelihood, (2, -2), bounds=[(0, 4), (-20, 20)]).x
+    return float(expit(best[1]) * (1 - shares @ shares))

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from scipy.special import softmax
 from sklearn.datasets import load_digits
 
 from rkm.machines import LSSVMRegressor
@@ -39,14 +41,68 @@ def test_a_local_prediction_is_that_of_an_lssvm_on_the_neighbours(seed):
     assert votes @ targets == pytest.approx(machine.predict([query])[0], abs=1e-4)
 
 
-@pytest.mark.parametrize("step", [50, 6])
+@given(st.integers(0, 1000), st.integers(2, 8))
+def test_the_local_candidates_are_the_classes_with_most_votes(seed, n_classes):
+    rng = np.random.default_rng(seed)
+    targets, votes = rng.dirichlet([1] * n_classes, 9), rng.normal(size=(4, 6))
+    rows = rng.integers(9, size=votes.shape)
+    totals = np.einsum("in,inc->ic", votes, targets[rows])
+    found = wrong_label._predict_locally(rows, votes, csr_array(targets))
+    kept = min(n_classes, wrong_label.SETTINGS.n_candidates)
+    assert (found.classes[:, :kept] == np.argsort(-totals)[:, :kept]).all()
+    assert found.predictions[:, :kept] == pytest.approx(-np.sort(-totals)[:, :kept])
+    assert (found.classes[:, kept:] == -1).all()
+
+
+@pytest.mark.parametrize("rate", [0, 0.05, 0.3])
+def test_the_rate_of_random_errors_leaves_out_those_of_the_machine(rate):
+    rng = np.random.default_rng(0)
+    predictions = rng.dirichlet([0.3] * 4, 5000)
+    truth = rng.multinomial(1, softmax(8 * predictions, axis=1)).argmax(1)
+    assert (truth != predictions.argmax(1)).mean() > 0.1
+    given = (truth + (rng.random(5000) < rate) * rng.integers(1, 4, 5000)) % 4
+    candidates = wrong_label._best(csr_array(predictions))
+    estimate = wrong_label._random_error_rate(candidates, given, np.ones(5000))
+    assert estimate == pytest.approx(rate, abs=0.02)
+
+
+def overlapping(seed, spread):
+    """Five Gaussian classes, with the class that lies next nearest to each point."""
+    rng, truth = np.random.default_rng(seed), np.arange(600) % 5
+    points = np.eye(5, 8)[truth] + rng.normal(0, spread, (600, 8))
+    return points, truth, np.where(np.eye(5)[truth], -np.inf, points[:, :5]).argmax(1)
+
+
+def test_the_threshold_falls_where_similar_classes_are_confused(either):
+    points, truth, similar = overlapping(0, 0.25)
+    wrong = np.random.default_rng(1).random(600) < 0.3
+    clean, noisy = (scanned_set(points, labels=x) for x in (truth, np.where(wrong, similar, truth)))
+    assert WrongLabel.fit(noisy).threshold < WrongLabel.fit(clean).threshold / 2
+    flags = scored(noisy).scores > 1
+    assert 2 * (flags & wrong).sum() / (flags.sum() + wrong.sum()) > 0.7
+
+
+def test_classes_that_merely_overlap_stay_quiet(either):
+    points, truth, _ = overlapping(0, 0.5)
+    assert (points[:, :5].argmax(1) != truth).mean() > 0.15
+    assert (scored(scanned_set(points, labels=truth)).scores > 1).mean() < 0.03
+
+
+def test_one_replaced_image_changes_few_other_flags(either):
+    labels = (TRUTH + (np.arange(len(TRUTH)) % 6 == 0) * 3) % 10
+    first, second = (scored(labelled(DIGITS[x], labels[x])) for x in (np.s_[1:], np.s_[:-1]))
+    assert ((first.scores[:-1] > 1) != (second.scores[1:] > 1)).mean() <= 0.005
+
+
+@pytest.mark.parametrize("step", [50, 6, 3])
 def test_wrong_labels_are_found_and_put_right(either, step):
     wrong = np.arange(len(TRUTH)) % step == 0
     shifts = np.random.default_rng(0).integers(1, 10, len(TRUTH))
     result = scored(labelled(DIGITS, (TRUTH + wrong * shifts) % 10))
     scores, suggested = result.scores, result.columns["suggested_label"]
-    assert (scores[wrong] > 1).mean() > 0.75
-    assert (scores[~wrong] > 1).mean() < 0.005
+    assert (scores[wrong] > 1).mean() > 0.9
+    assert (scores[~wrong] > 1).mean() < 0.02
+    assert np.median(scores[~wrong]) < 0.01
     found = wrong & (scores > 1)
     assert (suggested[found] == TRUTH[found].astype(str)).mean() > 0.97
 
