@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import expit
 
 from rkm.io.labels import numbered
 from rkm.numerics.neighbours import Neighbours, blocks, nearest_to
@@ -143,15 +142,18 @@ class WrongLabel:
                 return _predict_globally(embeddings, targets, groups, is_training)
             return _predict_locally(neighbours.rows, votes, targets)
 
-        candidates = predict(_one_hot(classes, is_training.astype(float), len(names)))
+        first = predict(_one_hot(classes, is_training.astype(float), len(names)))
+        targets = _corrected(first, classes, is_training, len(names))
+        candidates = predict(targets)
+        first, second = first.take(is_training), candidates.take(is_training)
+        own = classes[is_training]
         # Only the first predictions can measure skill. An image's label has a part in how those
         # of the others are corrected, and so a little of it is in the image's second prediction.
-        own = classes[is_training]
-        reliability = _reliability(own, candidates.classes[is_training, 0], len(names))
-        targets = _corrected(candidates, classes, is_training, len(names))
-        candidates = predict(targets)
-        training = candidates.take(is_training)
-        odds = training.odds(own)
+        reliability = _reliability(own, first.classes[:, 0], len(names))
+        weights = reliability[own]
+        # The first predictions hide errors that all go one way, and the second very frequent ones.
+        error_rate = sum(_random_error_rate(each, own, weights) for each in (first, second)) / 2
+        odds = second.odds(own)
         return cls(
             names,
             reliability,
@@ -162,7 +164,7 @@ class WrongLabel:
             targets,
             candidates,
             typical_odds=float(np.median(odds[odds <= 1])),
-            threshold=_threshold(training, own, reliability[own]),
+            threshold=_threshold(second, own, weights, error_rate),
         )
 
     def score(self, scanned: ScannedSet, others: Results) -> CheckResult:
@@ -352,7 +354,9 @@ def _reliability(classes: np.ndarray, predicted: np.ndarray, count: int) -> np.n
     return reliability
 
 
-def _threshold(candidates: Candidates, own: np.ndarray, weights: np.ndarray) -> float:
+def _threshold(
+    candidates: Candidates, own: np.ndarray, weights: np.ndarray, error_rate: float
+) -> float:
     """Return the odds above which a label is flagged.
 
     Random errors stand out, and a high threshold finds them. People also confuse similar classes,
@@ -368,30 +372,30 @@ def _threshold(candidates: Candidates, own: np.ndarray, weights: np.ndarray) -> 
     # The threshold that flags a given number of labels lies between the odds of two images.
     counts = np.r_[0, np.cumsum(weights[order]) - weights[order] / 2]
     thresholds = np.r_[np.maximum(odds.max(), SETTINGS.max_threshold), odds[order]]
-    n_random = _random_error_rate(candidates, own, weights) * weights.sum()
+    n_random = error_rate * weights.sum()
     bounds = np.interp([SETTINGS.max_per_random_error * n_random, n_random], counts, thresholds)
     threshold = np.clip(threshold, *bounds)
     return float(np.clip(threshold, SETTINGS.min_threshold, SETTINGS.max_threshold))
 
 
 def _random_error_rate(candidates: Candidates, own: np.ndarray, weights: np.ndarray) -> float:
-    """Estimate the share of the labels that are wrong whatever their images show.
+    """Estimate the share ε of the labels that are wrong however plain their images are.
 
-    A label y is taken to be drawn with the probability (1 − ε) softmax(βf)ᵧ + επᵧ, for the image's
-    predictions f and the classes' shares π. The likeliest β says how far the predictions can be
-    trusted, so that their own errors do not count in ε. A random draw is right by a chance of ∑π².
+    A label is taken to be the likeliest class with the probability (1 − ε) max softmax(βf), for the
+    image's predictions f. Both β and ε are fitted by maximum likelihood, so that the machine's own
+    errors, which die out as it gets surer, do not count in ε.
     """
-    shares = np.bincount(own, weights) / weights.sum()
-    support = candidates.support(own)
+    agrees = candidates.classes[:, 0] == own
     is_listed = candidates.classes >= 0
-    n_unlisted = (len(shares) - is_listed.sum(1)).clip(min=0)
+    n_unlisted = (own.max() + 1 - is_listed.sum(1)).clip(min=0)
 
     def negative_log_likelihood(parameters: np.ndarray) -> float:
-        beta, epsilon = np.exp(parameters[0]), expit(parameters[1])
-        totals = (np.exp(beta * candidates.predictions) * is_listed).sum(1) + n_unlisted
-        likelihoods = (1 - epsilon) * np.exp(beta * support) / totals + epsilon * shares[own]
-        return -weights @ np.log(likelihoods)
+        log_beta, epsilon = parameters
+        terms = np.exp(np.exp(log_beta) * candidates.predictions)
+        chances = (1 - epsilon) * terms[:, 0] / ((terms * is_listed).sum(1) + n_unlisted)
+        likelihoods = np.where(agrees, chances, 1 - chances)
+        return -np.average(np.log(likelihoods + 1e-12), weights=weights)
 
-    # The bounds only keep the exponentials finite where the classes are wholly apart.
-    best = minimize(negative_log_likelihood, (2, -2), bounds=[(0, 4), (-20, 20)]).x
-    return float(expit(best[1]) * (1 - shares @ shares))
+    # The bound on β only keeps the exponentials finite where the classes are wholly apart.
+    start = 3, np.average(~agrees, weights=weights)
+    return float(minimize(negative_log_likelihood, start, bounds=[(0, 5), (0, 1)]).x[1])

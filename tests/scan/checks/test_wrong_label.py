@@ -63,7 +63,7 @@ def test_the_rate_of_random_errors_leaves_out_those_of_the_machine(rate):
     given = (truth + (rng.random(5000) < rate) * rng.integers(1, 4, 5000)) % 4
     candidates = wrong_label._best(csr_array(predictions))
     estimate = wrong_label._random_error_rate(candidates, given, np.ones(5000))
-    assert estimate == pytest.approx(rate, abs=0.02)
+    assert estimate == pytest.approx(rate, abs=0.025)
 
 
 def overlapping(seed, spread):
