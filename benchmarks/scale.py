@@ -116,7 +116,7 @@ def _prepare(folder: Path, count: int, rng: Generator) -> np.ndarray:
                     Path(paths[-1]).write_bytes(file.getvalue())
                     content = hashlib.sha256(file.getvalue()).hexdigest()
                     record = Record(
-                        keys[row], image.size, textures[at], embeddings[row], real.sharpness[0]
+                        keys[row], image.size, textures[at], embeddings[row], real.ratings[0]
                     )
                     for key, value in [
                         (cache_key(content, backbone), record.to_bytes()),

@@ -29,7 +29,7 @@ from rkm.training.step import graphs_wanted
 from rkm.utils.cache import cache_root
 from rkm.utils.devices import device_name, fault_of, full_float32, present_devices, resolve_device
 from rkm.utils.memory import available_bytes
-from rkm.utils.precision import FULL, precision_on, preferring
+from rkm.utils.precision import FULL, QUANTISED, precision_on, preferring
 from rkm.utils.progress import plural, showing
 
 PACKAGES = "torch", "numpy", "scikit-learn", "pillow", "transformers", "faiss-cpu"
@@ -176,8 +176,7 @@ def _try_scanning(setup: Setup) -> Trial:
     backbones: dict[Setup, Backbone] = {}
 
     def embed(where: Setup) -> np.ndarray:
-        _, embeddings = backbones[where](crops)
-        return unit(embeddings)
+        return unit(backbones[where](crops).final)
 
     with _any_backbone() as (folder, description):
         for where in {setup, REFERENCE}:
@@ -192,7 +191,8 @@ def _try_scanning(setup: Setup) -> Trial:
     measurements = [Measurement("nearest neighbours' cosines", np.abs(found - exact).max(), 1e-3)]
     if reference is not None:
         difference = 1 - (embeddings * reference).sum(1).min()
-        measurements.append(Measurement("1 − cosine to the CPU's", difference, 2e-3))
+        limit = 0.05 if backbones[setup].precision == QUANTISED else 2e-3
+        measurements.append(Measurement("1 − cosine to the CPU's", difference, limit))
     return Trial(f"Scanning: 16 crops through {description}", seconds, measurements)
 
 

@@ -121,6 +121,7 @@ NAMES = {
     ),
     # In the group `scan`, as <check>.<name>, beside `about` and `originals`
     "damaged": ("trusted", "whitener", "lessons", "kinds", "reasons", "medians", "cuts"),
+    "low_quality": (),
     "off_topic": (
         *("trusted_keys", "trusted_subjects", "ends", "limits"),
         *("centres", "member_keys", "member_norms"),

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,6 +39,14 @@ class NoBackbone(RKMError):
 
 class _EarlyExit(Exception):
     """A hook raises this to end a forward pass at the middle block."""
+
+
+class Pooled(NamedTuple):
+    """The features of some images, with a row for each."""
+
+    early: np.ndarray  # the mean over all places after the middle block, which describes texture
+    final: np.ndarray  # the embedding
+    blocks: np.ndarray  # such means after each block that ran but the last, side by side
 
 
 class Backbone:
@@ -88,24 +96,22 @@ class Backbone:
     def is_default(self) -> bool:
         return self.digest == DEFAULT_DIGEST
 
-    def __call__(self, images: np.ndarray, whole: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Return the early and the final features of uint8 images of shape (N, SIDE, SIDE, 3).
+    def __call__(self, images: np.ndarray, whole: bool = True) -> Pooled:
+        """Return the features of uint8 images of shape (N, SIDE, SIDE, 3).
 
-        The early ones come from the middle block, and still describe texture. Unless `whole` is
-        set, the pass ends there and the final features have no columns.
+        Unless `whole` is set, the pass ends at the middle block, and the final features are empty.
         """
         if self.precision == QUANTISED:
             return self._quantised_features(images, whole)
 
         def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
-            self._pass.whole = whole
+            self._pass.whole, self._pass.means = whole, []
             final = torch.empty(len(batch), 0)
             with suppress(_EarlyExit):
                 final = self._final_features(network, batch)
-            return [self._pass.early, final]
+            return [self._pass.means[self._middle], final, torch.cat(self._pass.means, 1)]
 
-        early, final = self._apply(features, images)
-        return early, final
+        return Pooled(*self._apply(features, images))
 
     def patches(self, images: np.ndarray) -> np.ndarray:
         """Return the last block's output for square uint8 images, as (N, places, channels).
@@ -114,7 +120,7 @@ class Backbone:
         """
 
         def features(network: nn.Module, batch: Tensor) -> list[Tensor]:
-            self._pass.whole = True
+            self._pass.whole, self._pass.means = True, []
             # Some networks take another size than their own only if they are told to.
             if "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
                 network(pixel_values=batch, interpolate_pos_encoding=True)
@@ -126,17 +132,14 @@ class Backbone:
 
         return self._apply(features, images)[0]
 
-    def _quantised_features(self, images: np.ndarray, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _quantised_features(self, images: np.ndarray, whole: bool) -> Pooled:
         with self._loading:
             network = self._quantised
         mean, deviation = (np.array(each, np.float32)[:, None, None] for each in IMAGENET.values())
-        early, final = [], []
-        for image in images:
-            pixels = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32) / 255
-            tokens = network.early_tokens((pixels - mean) / deviation)
-            early.append(tokens[1:].mean(0))
-            final.append(network.embedding(tokens) if whole else np.empty(0, np.float32))
-        return np.array(early), np.array(final)
+        pixels = np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32) / 255
+        outputs = [network(image, whole) for image in (pixels - mean) / deviation]
+        means, final = map(np.array, zip(*outputs, strict=True))
+        return Pooled(means[:, network.middle], final, means.reshape(len(images), -1))
 
     @cached_property
     def _quantised(self) -> "QuantisedDinov2":
@@ -183,7 +186,9 @@ class Backbone:
                 f"{self.name} does not load as an encoder of {SIDE}-pixel images ({cause}). "
                 f"Fetch it again, or name another {parameter('backbone')}."
             ) from error
-        blocks[max(1, len(blocks) // 2) - 1].register_forward_hook(self._keep_early)
+        self._middle = max(1, len(blocks) // 2) - 1
+        for block in blocks[: max(1, len(blocks) - 1)]:
+            block.register_forward_hook(self._keep_mean)
         blocks[-1].register_forward_hook(self._keep_last)
         if self.patch_precision == MIXED:
             for layer in network.modules():
@@ -198,10 +203,10 @@ class Backbone:
         tokens = _tokens(network(pixel_values=batch).last_hidden_state)
         return tokens[:, 0] if self._has_class_token else tokens.mean(1)
 
-    def _keep_early(self, block: nn.Module, inputs: Any, output: Any) -> None:
+    def _keep_mean(self, block: nn.Module, inputs: Any, output: Any) -> None:
         tokens = _tokens(output[0] if isinstance(output, tuple) else output)
-        self._pass.early = tokens[:, int(self._has_class_token) :].mean(1)
-        if not self._pass.whole:
+        self._pass.means.append(tokens[:, int(self._has_class_token) :].mean(1))
+        if not self._pass.whole and len(self._pass.means) > self._middle:
             raise _EarlyExit
 
     def _keep_last(self, block: nn.Module, inputs: Any, output: Any) -> None:

@@ -15,10 +15,11 @@ from rkm.corruptions import CORRUPTIONS, Corruption
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.pixels import short_hash
-from rkm.scan.backbone import SIDE, Backbone, NoBackbone
+from rkm.scan.backbone import SIDE, Backbone, NoBackbone, Pooled
 from rkm.scan.cache import FeatureCache
 from rkm.scan.checks.base import unit
 from rkm.scan.duplicates.aligning import thumbnail
+from rkm.scan.quality import UNRATED, is_large_enough, shipped_model
 from rkm.scan.scales import Scales, read_scales
 from rkm.scan.texture import echoes, sharpness, texture, tones
 from rkm.scan.workers import JobResult, run_jobs
@@ -26,7 +27,7 @@ from rkm.utils.precision import FULL, MIXED, preferring
 
 # This is part of every cache key, so give it a new value whenever the decoding, the scales or the
 # texture features change. Saved models hold checks that were fitted to today's, and will need them.
-PREPROCESSING = "3"
+PREPROCESSING = "4"
 # A CPU takes one image at a time, so that not even the rounding of its features depends on others.
 GPU_BATCH_SIZE = 32
 HEADER = np.dtype([("key", "<u8"), ("size", "<u4", 2), ("lengths", "<u4", 2)])
@@ -47,11 +48,11 @@ class Record(NamedTuple):
     texture: np.ndarray  # float16: the backbone's early features, then those of `rkm.scan.texture`
     # A corrupted image does not get these two.
     embedding: np.ndarray  # float16: the backbone's final features
-    sharpness: np.ndarray  # float16: that of the backbone's view, whatever the image's own size
+    rating: np.ndarray  # float16: as `QualityModel.rate` gives it, or NaN where it does not apply
 
     def to_bytes(self) -> bytes:
         header = np.array((self.key, self.size, (len(self.texture), len(self.embedding))), HEADER)
-        values = np.concatenate([self.texture, self.embedding, self.sharpness]).astype("<f2")
+        values = np.concatenate([self.texture, self.embedding, self.rating]).astype("<f2")
         return header.tobytes() + values.tobytes()
 
     @classmethod
@@ -115,6 +116,13 @@ def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.
     return embeddings
 
 
+def quality_inputs(scales: Scales, backbone: Backbone) -> np.ndarray:
+    """Return what the model of quality is given for an image, as it is in a scan."""
+    view = _view(scales)
+    pooled = Pooled(*(part[0] for part in backbone(np.asarray(view)[None])))
+    return _quality_inputs(view, pooled, _view_measures(view))
+
+
 def cache_key(identity: str, backbone: Backbone | None, corruption: str = "") -> str:
     """Return the key of an image's features, or of those after the named corruption."""
     if backbone is None:
@@ -170,20 +178,30 @@ def _extract_batch(
         else:
             # The thumbnail is made while the image is open, so that it is decoded only once.
             cache.put(thumbnail_key(images.identity(job.row)), thumbnail(scales.overview).tobytes())
-        view, measures = _view_and_measures(scales)
-        views.append(view)
-        own_sharpness = np.empty(0) if job.corruption else sharpness(Image.fromarray(view))
-        pending.append((index, key, size, measures, own_sharpness))
-    if views:
-        features = backbone(np.array(views), whole=not jobs[0].corruption)
-        for described, early, final in zip(pending, *features, strict=True):
-            index, key, size, measures, own_sharpness = described
-            record = Record(key, size, np.concatenate([early, measures]), final, own_sharpness)
-            results[index] = record.to_bytes()
+        pending.append((index, key, size, texture(scales.close_up)))
+        views.append(_view(scales))
+    if not views:
+        return results
+    whole = not jobs[0].corruption
+    features = backbone(np.array(views), whole)
+    for (index, key, size, fine), view, *pooled in zip(pending, views, *features, strict=True):
+        own, coarse = Pooled(*pooled), _view_measures(view)
+        rating = UNRATED if whole else np.empty(0)
+        if whole and backbone.is_default and is_large_enough(size):
+            rating = shipped_model().rate(_quality_inputs(view, own, coarse))
+        textures = np.concatenate([own.early, fine, coarse])
+        results[index] = Record(key, size, textures, own.final, rating).to_bytes()
     return results
 
 
-def _view_and_measures(scales: Scales) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pixels that the backbone is shown, and the texture features that need none."""
-    view = scales.overview.resize((SIDE, SIDE), Resampling.BICUBIC)
-    return np.asarray(view), np.concatenate([texture(scales.close_up), echoes(view), tones(view)])
+def _view(scales: Scales) -> Image.Image:
+    """Return the image as the backbone is shown it."""
+    return scales.overview.resize((SIDE, SIDE), Resampling.BICUBIC)
+
+
+def _view_measures(view: Image.Image) -> np.ndarray:
+    return np.concatenate([echoes(view), tones(view)])
+
+
+def _quality_inputs(view: Image.Image, pooled: Pooled, measures: np.ndarray) -> np.ndarray:
+    return np.concatenate([pooled.blocks, pooled.final, sharpness(view), measures])

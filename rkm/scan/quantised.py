@@ -30,29 +30,34 @@ class QuantisedDinov2:
         config = json.loads((folder / "config.json").read_bytes())
         weights = load_file(folder / "model.safetensors")
         count = config["num_hidden_layers"]
+        self.middle = count // 2 - 1  # the last block of the first half
         signed = not _signed_products_overflow()
         first, second = _Graph(weights, config, signed), _Graph(weights, config, signed)
 
-        tokens = first.embed(first.INPUT, side)
+        tokens = [first.embed(first.INPUT, side)]
         for number in range(count // 2):
-            tokens = first.block(tokens, number)
-        self._first_half = first.session(tokens)
+            tokens.append(first.block(tokens[-1], number))
+        self._first_half = first.session(tokens[1:])
 
-        tokens = second.INPUT
+        tokens = [second.INPUT]
         for number in range(count // 2, count):
-            tokens = second.block(tokens, number, only_class_token=number == count - 1)
-        self._second_half = second.session(second.normalise(tokens, "layernorm"))
+            tokens.append(second.block(tokens[-1], number, only_class_token=number == count - 1))
+        self._second_half = second.session(
+            [*tokens[1:-1], second.normalise(tokens[-1], "layernorm")]
+        )
 
-    def early_tokens(self, pixels: np.ndarray) -> np.ndarray:
-        """Return the tokens after the middle block, as (1 + places, channels).
+    def __call__(self, pixels: np.ndarray, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the patches' mean after each block but the last, and the final class token.
 
-        `pixels` are those of one image, normalised, as float32 of shape (3, side, side).
+        `pixels` are those of one image, normalised, as float32 of shape (3, side, side). Unless
+        `whole` is set, the pass ends at the middle block, and the class token is empty.
         """
-        return self._first_half.run(None, {_Graph.INPUT: pixels[None]})[0][0]
-
-    def embedding(self, tokens: np.ndarray) -> np.ndarray:
-        """Return the final class token, given the `early_tokens`."""
-        return self._second_half.run(None, {_Graph.INPUT: tokens[None]})[0][0, 0]
+        outputs = self._first_half.run(None, {_Graph.INPUT: pixels[None]})
+        final = np.empty(0, np.float32)
+        if whole:
+            *later, class_token = self._second_half.run(None, {_Graph.INPUT: outputs[-1]})
+            outputs, final = outputs + later, class_token[0, 0]
+        return np.array([tokens[0, 1:].mean(0) for tokens in outputs]), final
 
 
 def _signed_products_overflow() -> bool:
@@ -62,7 +67,7 @@ def _signed_products_overflow() -> bool:
     """
     ones = np.ones((1, 64, 64), np.float32)
     graph = _Graph({}, {}, signed=True)
-    session = graph.session(graph.linear(graph.INPUT, ones[0], np.zeros(64, np.float32)))
+    session = graph.session([graph.linear(graph.INPUT, ones[0], np.zeros(64, np.float32))])
     return not np.allclose(session.run(None, {graph.INPUT: ones})[0], 64, rtol=1e-3)
 
 
@@ -115,11 +120,11 @@ class _Graph:
         epsilon = self.config["layer_norm_eps"]
         return self._node("LayerNormalization", tokens, *self._layer(name), epsilon=epsilon)
 
-    def session(self, output: str) -> onnxruntime.InferenceSession:
+    def session(self, outputs: list[str]) -> onnxruntime.InferenceSession:
         """Return a session that works in the thread that calls it."""
         ends = [
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None)]
-            for name in (self.INPUT, output)
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+            for names in ([self.INPUT], outputs)
         ]
         model = helper.make_model(
             helper.make_graph(self.nodes, "dinov2", ends[0], ends[1], self.constants),

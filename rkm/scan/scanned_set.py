@@ -26,7 +26,7 @@ class Features(NamedTuple):
     embeddings: np.ndarray  # float16 features of what the image shows
     sizes: np.ndarray  # width and height
     labels: np.ndarray  # strings as objects, and empty for an image without a class
-    sharpness: np.ndarray  # float16 features of the image at one size, that of the backbone's view
+    ratings: np.ndarray  # float16 quality and its likely cause, or NaN if the image is not rated
 
     def take(self, rows: np.ndarray | slice) -> "Features":
         return Features(*(part[rows] for part in self))
@@ -62,9 +62,9 @@ class ScannedSet:
             rows, keys, sizes, *vectors = (
                 _compacted(part, was_read) for part in (rows, keys, sizes, *vectors)
             )
-        textures, embeddings, sharpness = vectors
+        textures, embeddings, ratings = vectors
         own_labels = np.array(images.labels() if labels is None else labels, object)[rows]
-        features = Features(keys, textures, embeddings, sizes, own_labels, sharpness)
+        features = Features(keys, textures, embeddings, sizes, own_labels, ratings)
         return cls(images, backbone, rows, features)
 
     @property
@@ -87,11 +87,11 @@ class ScannedSet:
         return np.unique(self.features.keys, return_index=True)[1]
 
     def distinct_features(self) -> Features:
-        """Return the distinct images' features. The float16 ones can only be indexed."""
-        keys, textures, embeddings, sizes, labels, sharpness = self.features
+        """Return the distinct images' features. Its textures and embeddings can only be indexed."""
+        keys, textures, embeddings, sizes, labels, ratings = self.features
         rows = self.distinct
-        lazy: list[Any] = [_LazyRows(each, rows) for each in (textures, embeddings, sharpness)]
-        return Features(keys[rows], lazy[0], lazy[1], sizes[rows], labels[rows], lazy[2])
+        lazy: list[Any] = [_LazyRows(each, rows) for each in (textures, embeddings)]
+        return Features(keys[rows], lazy[0], lazy[1], sizes[rows], labels[rows], ratings[rows])
 
     @cached_property
     def neighbours(self) -> Neighbours:

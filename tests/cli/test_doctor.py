@@ -31,8 +31,8 @@ def test_wrong_features_are_noticed(rkm, scan_alone, monkeypatch, fault):
     working = Backbone.__call__
 
     def faulty(self, images):
-        early, final = working(self, images)
-        return early, fault(final) if self.precision == "bfloat16" else final
+        pooled = working(self, images)
+        return pooled._replace(final=fault(pooled.final)) if self.precision != "float32" else pooled
 
     monkeypatch.setattr(Backbone, "__call__", faulty)
     output = rkm(*CHECKED, succeeds=False).output

@@ -20,10 +20,10 @@ def test_the_features_are_those_that_transformers_gives(tiny_backbone):
         network = transformers.AutoModel.from_pretrained(tiny_backbone)
         output = network(pixels.float().permute(0, 3, 1, 2), output_hidden_states=True)
     backbone = Backbone(tiny_backbone, CPU)
-    early, final = backbone(IMAGES)
+    early, final, _ = backbone(IMAGES)
     assert_allclose(early, output.hidden_states[1][:, 1:].mean(1), atol=1e-4)
     assert_allclose(final, output.pooler_output, atol=1e-4)
-    cut_short, nothing = backbone(IMAGES, whole=False)
+    cut_short, nothing, _ = backbone(IMAGES, whole=False)
     assert np.array_equal(cut_short, early)
     assert nothing.size == 0
 
@@ -31,7 +31,7 @@ def test_the_features_are_those_that_transformers_gives(tiny_backbone):
 def test_a_convolutional_network_serves_too(tmp_path):
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 12], depths=[1, 1])
     transformers.ResNetModel(config).save_pretrained(tmp_path)
-    assert [part.shape for part in Backbone(tmp_path, CPU)(IMAGES)] == [(2, 8), (2, 12)]
+    assert [part.shape for part in Backbone(tmp_path, CPU)(IMAGES)[:2]] == [(2, 8), (2, 12)]
 
 
 def test_what_is_no_image_encoder_is_named(tmp_path):

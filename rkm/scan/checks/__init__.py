@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # image's reasons come in this order.
 CHECK_CLASSES = {
     "damaged": "Damaged",
+    "low_quality": "LowQuality",
     "off_topic": "OffTopic",
     "duplicate": "Duplicate",
     "wrong_label": "WrongLabel",
