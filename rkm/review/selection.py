@@ -13,14 +13,14 @@ import numpy as np
 from rkm.io.decisions.table import KEEP, REJECT, Decision
 from rkm.io.names import CLOSED
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
-from rkm.scan.table import SPANS, UNREADABLE
+from rkm.scan.table import LEAK, SPANS, UNREADABLE
 
 # A row's state is its decision as a number, so that an array can hold those of a whole set.
 UNDECIDED = 0
 STATES = {"undecided": UNDECIDED, KEEP: 1, REJECT: 2}
 NO_GROUP = -1
 DUPLICATE = "duplicate"
-COPY_FINDINGS = (DUPLICATE, *SPANS)  # These say only that there is another copy of the image.
+COPY_FINDINGS = (DUPLICATE, *SPANS)  # These say only that there is another image like it.
 # An image may be left out for these two causes, for a finding, or for a fault of its file.
 WAS_REJECTED = "rejected"
 NOT_IN_TABLE = "not_in_table"
@@ -33,7 +33,8 @@ class Selection:
     in `excluding`, which are all of them by default.
 
     A group of copies gives the copies that were kept. If none was, it gives its best copy that is
-    there, is not rejected, and has no finding but that of being a copy.
+    there, is not rejected, and has no finding but that of being a copy. A leak that is no copy is a
+    look-alike of an image in another split. Its copies would leak too, so none stands in for it.
     """
 
     def __init__(self, reviewed: ReviewedSet, excluding: Collection[str] | None = None) -> None:
@@ -50,6 +51,11 @@ class Selection:
                 is_copy |= mask
             else:
                 self._is_excluded |= mask
+
+        if LEAK in self.findings:
+            leaks = self.findings[LEAK]
+            look_alikes = np.flatnonzero(leaks & ~table.findings.get(DUPLICATE, np.False_))
+            self._is_excluded |= leaks & np.isin(table.representatives, look_alikes)
 
         # A group is named by the row of its representative, which is the scan's choice. A copy
         # whose flag was cleared by hand, or does not count, is an image in its own right.

@@ -87,6 +87,7 @@ class ScanResult(NamedTuple):
             "hash": list(images.hashes),
             "label": self._column(features.labels, ""),
             **{name: [""] * len(images) for name in FIXED_COLUMNS},
+            "similar_group": [None] * len(images),
             "quality": [None] * len(images),
         }
         if self.results:
@@ -110,10 +111,16 @@ class ScanResult(NamedTuple):
         masks = self._findings(threshold)
         for name, result in self.results.items():
             lines.append(_tally(name, result.reasons[masks[name]].tolist()))
-            for finding in result.findings:
-                if masks[finding].any():
+            further = [finding for finding in result.findings if finding != name]
+            for finding in further:
+                count = (masks[finding] & masks[name]).sum()
+                if count:
                     what = f"of those, in groups that span {SPANS[finding]}"
-                    lines.append(f"    {finding:<9} {masks[finding].sum():>6,}  {what}")
+                    lines.append(f"    {finding:<9} {count:>6,}  {what}")
+            for finding in further:
+                alone = masks[finding] & ~masks[name]
+                if alone.any():
+                    lines.append(_tally(finding, result.reasons[alone].tolist()))
         if images.unreadable:
             lines.append(_tally(UNREADABLE, list(images.unreadable.values())))
         lines += [f"  {name:<11} skipped: {why}" for name, why in skipped.items()]

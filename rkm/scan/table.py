@@ -22,8 +22,9 @@ from rkm.scan.checks import CHECK_NAMES
 from rkm.utils.errors import RKMError
 
 UNREADABLE = "unreadable"
+LEAK = "leak"  # An image that is no copy gets this alone if it has a look-alike in a later split.
 # A copy gets these further findings if its group spans several splits or several classes.
-SPANS = {"leak": "splits", "conflict": "classes"}
+SPANS = {LEAK: "splits", "conflict": "classes"}
 OUTLIER = "outlier"  # This is the finding of a flagged row that names no check.
 FINDINGS = (UNREADABLE, *CHECK_NAMES, *SPANS, OUTLIER)
 HEAT_MAP_KEY = "rkm heat map"  # A heat map holds its image's hash in a PNG text chunk of this name.

@@ -14,8 +14,8 @@ from rkm.io.decisions.table import REJECT
 from rkm.io.names import folded
 from rkm.review.page.state import ReviewState
 from rkm.review.reviewed_set import ReviewedSet
-from rkm.review.selection import STATES, UNDECIDED
-from rkm.scan.table import UNREADABLE
+from rkm.review.selection import DUPLICATE, STATES, UNDECIDED
+from rkm.scan.table import LEAK, UNREADABLE
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.threads import interrupts_deferred
 
@@ -255,6 +255,8 @@ class Queries:
             return self.table.flagged
         findings = self.table.findings
         others = [findings[name] for name in findings if name != score and name in self.scores]
+        if score != DUPLICATE:
+            others.append(self._having(LEAK))  # A look-alike has this finding alone.
         return self._having(score) & ~np.any(others, axis=0)
 
     def _score(self, name: str) -> np.ndarray:

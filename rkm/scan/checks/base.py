@@ -27,7 +27,8 @@ class CheckResult(NamedTuple):
     reasons: np.ndarray
     # Further columns of text for the table. It shows a cell only if the check flags the image.
     columns: Mapping[str, np.ndarray] = {}
-    # The masks of further findings, which likewise count only for the images that it flags.
+    # The masks of further findings, which likewise count only for the images that it flags. One
+    # under the check's own name narrows that finding to some of them.
     findings: Mapping[str, np.ndarray] = {}
     # A row's reason for the table, where that says more than `reasons`.
     full_reason: Callable[[int], str] | None = None

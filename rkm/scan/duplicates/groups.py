@@ -15,6 +15,7 @@ from rkm.io.labels import numbered
 from rkm.io.pixels import short_hash
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import CheckResult
+from rkm.scan.duplicates.pairs import members_of
 from rkm.scan.duplicates.provenance import find_sources
 from rkm.scan.features import PREPROCESSING, cause_of
 from rkm.scan.scales import read_overview
@@ -115,7 +116,7 @@ def _split_by_content(
     records = np.zeros(len(rows), RECORD)
     mixed = [
         members
-        for members in _members_of(groups)
+        for members in members_of(groups)
         if len({images.identity(row) for row in rows[members].tolist()}) > 1
     ]
     wanted = np.concatenate([np.empty(0, int), *mixed])
@@ -125,14 +126,6 @@ def _split_by_content(
         must_be_equal[members] |= _differ_unseen(records[members], keys[members], sizes[members])
     parts = np.column_stack([groups.astype(np.uint64), records["digest"] * must_be_equal])
     return np.unique(parts, axis=0, return_inverse=True)[1].ravel(), records
-
-
-def _members_of(groups: np.ndarray) -> list[np.ndarray]:
-    """Return the indices of each group's members, in their order."""
-    if not len(groups):
-        return []
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
 
 
 def _read_records(images: ImageSet, rows: list[int]) -> np.ndarray:
@@ -236,7 +229,7 @@ def _choose_representatives(
     """
     chosen = np.empty(len(members.rows), int)
     undecided = []
-    for places in _members_of(members.groups[order]):
+    for places in members_of(members.groups[order]):
         group = order[places]
         chosen[group] = group[0]
         best_by_content: dict[str, int] = {}

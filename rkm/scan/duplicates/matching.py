@@ -8,7 +8,7 @@ any of them finds fainter copies, and takes more separate shots for copies.
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy import ndimage
 
 from rkm.scan.duplicates import aligning
@@ -35,6 +35,7 @@ DETAIL_SHARE = 0.025  # of the detail itself
 BLOCK_SHARE = 0.6  # of the steps at the edges of JPEG's blocks
 # The finest detail of copies correlates at least this much. The noise of two shots does not.
 MIN_GRAIN = 0.1
+GRAIN_CELLS = 0.2, 0.5  # That is among the cells with this variance, and at this quantile.
 # The loose test allows a larger share of the detail, and in return the finest must agree better.
 LOOSE_DETAIL_SHARE, LOOSE_MIN_GRAIN = 0.16, 0.4
 
@@ -61,9 +62,8 @@ DIFFERENT = Mismatch(np.inf, np.inf)
 
 def mismatch(first: Image.Image, second: Image.Image, placement: aligning.Placement) -> Mismatch:
     """Compare two RGB images, starting from a rough placement of the second in the first."""
-    blockiness = abs(_blockiness(first) - _blockiness(second))
-    if placement.mirrored:
-        second = ImageOps.mirror(second)
+    stored = second  # Turning it moves the grid of JPEG's blocks.
+    second = aligning.oriented(second, placement.orientation)
     greys = first.convert("L"), second.convert("L")
     is_small = max(*first.size, *second.size) < SMALL_SIDE
     box = _exact_box(*greys, placement.box, STAGES[:2] if is_small else STAGES)
@@ -76,15 +76,16 @@ def mismatch(first: Image.Image, second: Image.Image, placement: aligning.Placem
         # One of them is grey, so the other's colours must not count.
         one, other = (each[..., None] for each in aligning.overlap(*greys, box, MAX_SIDE))
 
-    grain = _grain_correlation(_grey(one), _grey(other))
+    grain = grain_correlation(_grey(one), _grey(other), *GRAIN_CELLS)
     one, other = _match_tones(one, other)
     colour_spot = _worst_spot(one - other, 8)  # JPEG keeps colours only coarsely.
     one, other = _grey(one), _grey(other)
     spot = max(colour_spot, _worst_spot(one - other, 3)) / MAX_SPOT
-    has_moved = placement.mirrored or abs(aligning.margins(box)).max() > 0.01
+    has_moved = placement.orientation or abs(aligning.margins(box)).max() > 0.01
     if is_small and has_moved and _detailed_share(one) < MIN_DETAILED:
         return DIFFERENT
 
+    blockiness = abs(_blockiness(first) - _blockiness(stored))
     residual, detail = _band_residual(one, other)
     allowed = np.linalg.norm([ROUNDING, DETAIL_SHARE * detail, BLOCK_SHARE * blockiness])
     strict = max(residual / allowed, (1 - grain) / (1 - MIN_GRAIN))
@@ -165,14 +166,16 @@ def _band_residual(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
     return float((target - weights @ design).std()), float(target.std() + 1e-3)
 
 
-def _grain_correlation(one: np.ndarray, other: np.ndarray) -> float:
-    """Return the median correlation of the finest detail, over the cells where both have any."""
+def grain_correlation(
+    one: np.ndarray, other: np.ndarray, min_variance: float, quantile: float
+) -> float:
+    """Return a quantile of the finest detail's correlation, over the cells where both have some."""
     u, v = (each - ndimage.gaussian_filter(each, 1.2) for each in (one, other))
     uu, vv, uv = (_cell_means(each, min(16, *u.shape)) for each in (u * u, v * v, u * v))
-    has_detail = np.minimum(uu, vv) > 0.2
+    has_detail = np.minimum(uu, vv) > min_variance
     if not has_detail.any():
         return 1.0
-    return float(np.median(uv[has_detail] / np.sqrt(uu * vv)[has_detail]))
+    return float(np.quantile(uv[has_detail] / np.sqrt(uu * vv)[has_detail], quantile))
 
 
 def _blockiness(image: Image.Image) -> float:

@@ -1,5 +1,7 @@
 """Choosing the pairs of images that are worth comparing, and joining confirmed pairs to groups."""
 
+from collections.abc import Callable
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,9 @@ from rkm.numerics.robust import best_of
 
 # The distance to an image's neighbour of this rank shows how near unrelated images come.
 BACKGROUND = 10
+# A group with more edited versions than this is taken for a camera's shots. All their pairs are
+# compared, so it bounds the time too.
+MAX_VERSIONS = 30
 
 
 class Reach(NamedTuple):
@@ -48,7 +53,7 @@ def candidate_pairs(neighbours: Neighbours, reach: Reach) -> np.ndarray:
         background = (1 - neighbours.cosines[:, [BACKGROUND - 1]]).clip(1e-12)
     is_near = (1 - cosines < reach.share * background) | (cosines > reach.sure)
     chosen = (rows >= 0) & is_near
-    return _distinct(np.column_stack([np.nonzero(chosen)[0], rows[chosen]]))
+    return distinct_pairs(np.column_stack([np.nonzero(chosen)[0], rows[chosen]]))
 
 
 def pairs_across_groups(
@@ -74,17 +79,70 @@ def pairs_across_groups(
     rows, ranks = np.nonzero(in_large_group & is_beside[:, None])
     members = closest[rows, ranks]
     beside = np.column_stack([np.tile(rows, 2), np.append(members, largest[members])])
-    return _distinct(np.vstack([between, beside]))
+    return distinct_pairs(np.vstack([between, beside]))
 
 
-def join_pairs(count: int, pairs: np.ndarray, mismatches: np.ndarray) -> Copies:
+def vouched_for(
+    groups: np.ndarray,
+    edited: np.ndarray,
+    near_misses: np.ndarray,
+    areas: np.ndarray,
+    confirm: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Return which of the `edited` pairs, which match as edited copies do, to accept.
+
+    The versions of one photo all match each other, and little else. The frames of a pan match only
+    the next few, and shots from a fixed camera have many `near_misses`. So in each group that the
+    pairs would form, the versions that match must outnumber those that do not and the near misses.
+
+    `groups` are those of the unedited copies, and `confirm` returns which of some pairs match.
+    """
+    count = len(groups)
+    versions = best_of(groups, [-areas])  # One image stands for all its unedited copies.
+    joined = connected(count, np.vstack([edited, np.column_stack([np.arange(count), versions])]))
+    linked = np.unique(versions[edited])
+    sizes = np.bincount(joined[linked], minlength=count)
+    linked = linked[sizes[joined[linked]] <= MAX_VERSIONS]
+    every = [
+        pair
+        for places in members_of(joined[linked])
+        for pair in combinations(linked[places].tolist(), 2)
+    ]
+    matches = np.vstack([versions[edited], confirm(np.array(every, int).reshape(-1, 2))])
+    n_matches = np.bincount(joined[pairs_between(versions, matches)[:, 0]], minlength=count)
+    n_rivals = np.bincount(pairs_between(joined, near_misses).ravel(), minlength=count)
+    n_failures = sizes * (sizes - 1) // 2 - n_matches
+    is_accepted = (sizes <= MAX_VERSIONS) & (n_matches >= n_failures + n_rivals)
+    return is_accepted[joined[edited[:, 0]]]
+
+
+def pairs_between(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Return each two different groups that one of the pairs of rows spans."""
+    spanned = distinct_pairs(groups[pairs])
+    return spanned[spanned[:, 0] != spanned[:, 1]]
+
+
+def join_pairs(count: int, pairs: np.ndarray, mismatches: np.ndarray, note: str = "") -> Copies:
     """Group `count` images by their confirmed pairs. A copy of a copy belongs to the same group."""
-    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
     least = np.ones(count)
     np.minimum.at(least, pairs.ravel(), mismatches.repeat(2))
-    return Copies(connected_components(links, directed=False)[1], least)
+    return Copies(connected(count, pairs), least, note)
 
 
-def _distinct(pairs: np.ndarray) -> np.ndarray:
+def connected(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Return a number for each of `count` rows, which those that the pairs connect share."""
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
+    return connected_components(links, directed=False)[1]
+
+
+def members_of(groups: np.ndarray) -> list[np.ndarray]:
+    """Return the indices of each group's members, in their order."""
+    if not len(groups):
+        return []
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
+def distinct_pairs(pairs: np.ndarray) -> np.ndarray:
     """Return each pair once, with its lower row first."""
     return np.unique(np.sort(pairs, 1), axis=0)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from PIL.Image import Resampling, Transform
 from scipy import fft
 
@@ -27,7 +27,7 @@ from rkm.scan.duplicates import aligning
 from rkm.scan.features import PREPROCESSING, cause_of
 from rkm.scan.workers import JobResult, run_jobs
 
-PROVENANCE_VERSION = "1"  # This is part of the cache's keys. Change it with `is_made_from`.
+PROVENANCE_VERSION = "2"  # This is part of the cache's keys. Change it with `is_made_from`.
 BLOCK = 8  # the side of JPEG's blocks, in pixels
 WINDOW = 192  # A square of this side is compared. A larger one gives more terms, and takes longer.
 COLOUR_SIDE = 64  # Colours and highlights are compared at this size.
@@ -135,6 +135,7 @@ def is_made_from(copy: Luma, source: Luma) -> bool:
     if placement is None or (source.is_grey and not copy.is_grey):
         return False
     margins = aligning.margins(placement.box)
+    to_copy = aligning.INVERSES[placement.orientation]
     # What a cropped, grey or overexposed copy lacks outweighs its pixels, unless it has far more.
     is_large_enough = 4 * source.area >= copy.area
     if abs(margins).max() > MIN_CROP:
@@ -142,19 +143,19 @@ def is_made_from(copy: Luma, source: Luma) -> bool:
         return bool(is_crop and is_large_enough)
     if copy.is_grey and not source.is_grey and is_large_enough:
         return True
-    colours = source.colours[:, ::-1] if placement.mirrored else source.colours
+    colours = np.asarray(aligning.oriented(Image.fromarray(source.colours), to_copy))
     if copy.is_grey == source.is_grey:
         if _is_overexposed(colours, copy.colours):
             return False
         if _is_overexposed(copy.colours, colours) and is_large_enough:
             return True
-    return _is_resampled_from(copy, source, placement.mirrored)
+    return _is_resampled_from(copy, source, placement.orientation)
 
 
-def _is_resampled_from(copy: Luma, source: Luma, mirrored: bool) -> bool:
+def _is_resampled_from(copy: Luma, source: Luma, orientation: int) -> bool:
     """Decide `is_made_from` for two images that show the same, by reconstructing both ways."""
-    forward = _reconstruct(source, copy, mirrored)
-    backward = _reconstruct(copy, source, mirrored)
+    forward = _reconstruct(source, copy, aligning.INVERSES[orientation])
+    backward = _reconstruct(copy, source, orientation)
     # A file that shows the other's quantisation was made from it.
     if _may_be_derived(source, backward) and forward.spread < min(CARRIED_SPREAD, backward.spread):
         return False
@@ -190,13 +191,13 @@ def _place(first: Image.Image, second: Image.Image) -> aligning.Placement | None
     """Place the second image in the first, or return None if it does not fit."""
     first, second = (each.reduce(math.ceil(min(each.size) / 256)) for each in (first, second))
     thumbnails = [aligning.thumbnail(each)[None] for each in (first, second)]
-    _, (box,), (mirrored,) = aligning.search(*thumbnails)
-    second = ImageOps.mirror(second) if mirrored else second
+    _, (box,), (orientation,) = aligning.search(*thumbnails, thorough=True)
+    second = aligning.oriented(second, orientation)
     for side in (24, 64):
         box, correlation = aligning.refine(first, second, box, side)
         if correlation < MIN_CORRELATION or not aligning.overlaps_enough(box):
             return None
-    return aligning.Placement(box, bool(mirrored))
+    return aligning.Placement(box, int(orientation))
 
 
 def _has_plain_margins(plane: Image.Image, box: np.ndarray) -> bool:
@@ -209,12 +210,12 @@ def _has_plain_margins(plane: Image.Image, box: np.ndarray) -> bool:
     return not outside.any() or bool(values[outside].std() < MAX_PADDING_DEVIATION)
 
 
-def _reconstruct(source: Luma, copy: Luma, mirrored: bool) -> Reconstruction:
-    """Resample the source to the copy's size, and measure how well the best filter does."""
+def _reconstruct(source: Luma, copy: Luma, orientation: int) -> Reconstruction:
+    """Turn and resample the source to fit the copy, and measure how well the best filter does."""
     window = _window(copy)
     by_green = not copy.is_lossy and copy.is_grey == source.is_grey
     given, target = (each.green if by_green else each.plane for each in (source, copy))
-    given = ImageOps.mirror(given) if mirrored else given
+    given = aligning.oriented(given, orientation)
     actual = _cosines(target.crop(window))
     attempts = [_cosines(each) for each in _resampled(given, target.size, window)]
     # A blend of the known filters and an offset stands in for any other filter, and for a gain.

@@ -1,7 +1,7 @@
 """The search for copies: features propose pairs, thumbnails align them, and the pixels decide.
 
 `find_copies` serves the scan, which has an embedding of each image. `among_images` serves a plain
-array, and needs no network.
+array. It needs no network, and seeks no edited or turned copies.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,8 @@ from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import unit
 from rkm.scan.duplicates import aligning
 from rkm.scan.duplicates.aligning import THUMBNAIL_SIDE, Placement
-from rkm.scan.duplicates.matching import Mismatch, mismatch
+from rkm.scan.duplicates.edits import edit_mismatch, may_match
+from rkm.scan.duplicates.matching import mismatch
 from rkm.scan.duplicates.pairs import (
     BACKGROUND,
     BY_EMBEDDING,
@@ -30,8 +31,12 @@ from rkm.scan.duplicates.pairs import (
     Copies,
     Reach,
     candidate_pairs,
+    connected,
+    distinct_pairs,
     join_pairs,
     pairs_across_groups,
+    pairs_between,
+    vouched_for,
 )
 from rkm.scan.features import cause_of, thumbnail_key
 from rkm.scan.scales import Scales, read_overview, read_scales
@@ -39,7 +44,7 @@ from rkm.scan.workers import JobResult, run_jobs, thread_map
 from rkm.training.job import run_once
 from rkm.utils.progress import progress
 
-MATCHING_VERSION = "4"  # This is part of the cache's keys. Change it when the comparison changes.
+MATCHING_VERSION = "5"  # This is part of the cache's keys. Change it when the comparison changes.
 # Two thumbnails must correlate this well at their best crop, or the images are not opened.
 # A lower value finds more heavily edited copies, and decodes more pairs in vain.
 MIN_CORRELATION = 0.7
@@ -63,12 +68,17 @@ TWIN_CORRELATION = 0.97
 MIN_SHOT_TWINS = 4
 # Shots of one thing that were each cropped to fit seldom differ by this ratio in a side.
 MAX_CROP_RATIO = 1.25
+# With more near misses than this for each image, some pairs would pass as edited copies by chance.
+MAX_NEAR_MISSES = 0.2
 
 ONLY_EXACT = (
     "only exact copies were sought, since these images all show one thing and have no noise of "
     "their own by which to tell a new shot from a copy"
 )
 TO_THE_NOISE = "the images are alike by nature, so a copy had to match down to the noise"
+NO_EDITS = (
+    "many of the images nearly match, so shifted, recoloured or marked copies were not sought"
+)
 
 
 class _LazyThumbnails:
@@ -93,7 +103,21 @@ class _Candidates(NamedTuple):
     thumbnails: np.ndarray | _LazyThumbnails
     open: Callable[[int], Image.Image]
     encoding: Callable[[int], str]  # as `ImageSet.encoding`
-    cached: bool  # whether comparisons are kept in the feature cache
+    thorough: bool  # whether edited and turned copies are sought, and comparisons are cached
+
+
+class _Compared(NamedTuple):
+    """Pairs of images, with a row for each."""
+
+    pairs: np.ndarray
+    mismatches: np.ndarray  # below 1 for copies
+    is_edited: np.ndarray  # whether the mismatch is that of `edit_mismatch`
+
+    def take(self, mask: np.ndarray) -> "_Compared":
+        return _Compared(*(part[mask] for part in self))
+
+    def copies(self) -> "_Compared":
+        return self.take(self.mismatches < 1)
 
 
 def find_copies(
@@ -109,16 +133,21 @@ def find_copies(
     For each of those rows, `keys` holds the hash of its pixels, `sizes` its width and height,
     `embeddings` a unit vector, and `neighbours` the nearest of those vectors.
     """
+    thumbnails = _cached_thumbnails(images, rows)
     candidates = _Candidates(
         keys=keys,
         vectors=embeddings,
         sizes=sizes,
-        thumbnails=_cached_thumbnails(images, rows),
+        thumbnails=thumbnails,
         open=lambda place: read_overview(images, rows[place]),
         encoding=lambda place: images.encoding(rows[place]),
-        cached=True,
+        thorough=True,
     )
-    return _search(candidates, neighbours, BY_EMBEDDING)
+    # A turn or a flip can move an embedding far, so sketches propose pairs too.
+    sketches = _sketches(aligning.turned_sketches, thumbnails, len(rows))
+    by_sketch = candidate_pairs(nearest(sketches, BACKGROUND), BY_SKETCH)
+    proposed = distinct_pairs(np.vstack([candidate_pairs(neighbours, BY_EMBEDDING), by_sketch]))
+    return _search(candidates, neighbours, BY_EMBEDDING, proposed)
 
 
 def among_images(
@@ -135,9 +164,7 @@ def among_images(
         return Image.fromarray(pixels.swapaxes(1, 2).reshape(len(pixels), -1))
 
     thumbnails = _LazyThumbnails(image, len(rows))
-    sketches = np.empty((len(rows), aligning.SKETCH_SIDE**2), np.float32)
-    for block in blocks(len(rows), SKETCH_BATCH):
-        sketches[block] = aligning.sketches(thumbnails[block])
+    sketches = _sketches(aligning.sketches, thumbnails, len(rows))
     _, height, width, _ = images.shape
     candidates = _Candidates(
         keys=keys,
@@ -146,13 +173,23 @@ def among_images(
         thumbnails=thumbnails,
         open=lambda place: Scales.of(image(place)).overview,
         encoding=lambda _: "",
-        cached=False,
+        thorough=False,
     )
     if reach is None:
         are_photos = wants_scan("auto", images.shape)
         reach = BY_SKETCH if are_photos else BY_SMALL_SKETCH
-    groups = _search(candidates, nearest(sketches, BACKGROUND, device), reach).groups
+    neighbours = nearest(sketches, BACKGROUND, device)
+    groups = _search(candidates, neighbours, reach, candidate_pairs(neighbours, reach)).groups
     return rows[best_of(groups, [])][places]
+
+
+def _sketches(
+    sketch: Callable[[np.ndarray], np.ndarray], thumbnails: np.ndarray | _LazyThumbnails, count: int
+) -> np.ndarray:
+    sketches = np.empty((count, aligning.SKETCH_SIDE**2), np.float32)
+    for block in blocks(count, SKETCH_BATCH):
+        sketches[block] = sketch(thumbnails[block])
+    return sketches
 
 
 def _cached_thumbnails(images: ImageSet, rows: np.ndarray) -> np.ndarray:
@@ -174,25 +211,52 @@ def _cached_thumbnails(images: ImageSet, rows: np.ndarray) -> np.ndarray:
     return thumbnails
 
 
-def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Copies:
+def _search(
+    candidates: _Candidates, neighbours: Neighbours, reach: Reach, proposed: np.ndarray
+) -> Copies:
+    """Compare the `proposed` pairs, and those that the groups then suggest."""
     count = len(candidates.keys)
     strict, is_uniform = _likeness(_sample_without_versions(candidates))
     if is_uniform:
         arbitrary = np.arange(min(count // 2, TRIAL_PAIRS) * 2).reshape(-1, 2)
-        passed, _ = _confirm(candidates, arbitrary, strict)
-        if len(passed) > MAX_SHARE_BY_CHANCE * len(arbitrary):
+        passed = _compare(candidates, arbitrary, strict).copies()
+        if len(passed.pairs) > MAX_SHARE_BY_CHANCE * len(arbitrary):
             return Copies(np.arange(count), np.ones(count), ONLY_EXACT)
 
     areas = candidates.sizes.prod(1)
-    pairs, mismatches = _confirm(candidates, candidate_pairs(neighbours, reach), strict)
+    compared = _compare(candidates, proposed, strict)
     while True:
-        copies = join_pairs(count, pairs, mismatches)
-        further = pairs_across_groups(copies.groups, candidates.vectors, areas, neighbours, reach)
-        new_pairs, new_mismatches = _confirm(candidates, further, strict)
-        if not len(new_pairs):
-            return copies._replace(note=TO_THE_NOISE if strict else "")
-        pairs = np.vstack([pairs, new_pairs])
-        mismatches = np.append(mismatches, new_mismatches)
+        groups = connected(count, compared.copies().pairs)
+        further = pairs_across_groups(groups, candidates.vectors, areas, neighbours, reach)
+        new = _compare(candidates, further, strict)
+        compared = _Compared(*map(np.concatenate, zip(compared, new, strict=True)))
+        if not len(new.copies().pairs):
+            break
+    if strict or not candidates.thorough:
+        copies = compared.copies()
+        return join_pairs(count, copies.pairs, copies.mismatches, TO_THE_NOISE if strict else "")
+    return _without_shots(candidates, compared, groups)
+
+
+def _without_shots(candidates: _Candidates, compared: _Compared, groups: np.ndarray) -> Copies:
+    """Join the copies anew, without the edited ones that may be separate shots.
+
+    `groups` are those that all the copies would form.
+    """
+    count = len(groups)
+    pairs, mismatches, is_edited = compared.copies()
+    near_misses = compared.pairs[compared.mismatches >= 1]
+    if len(pairs_between(groups, near_misses)) > max(MAX_NEAR_MISSES * count, MIN_SAMPLE):
+        return join_pairs(count, pairs[~is_edited], mismatches[~is_edited], NO_EDITS)
+    is_accepted = ~is_edited
+    is_accepted[is_edited] = vouched_for(
+        connected(count, pairs[~is_edited]),
+        pairs[is_edited],
+        near_misses,
+        candidates.sizes.prod(1),
+        lambda further: _compare(candidates, further, strict=False).copies().pairs,
+    )
+    return join_pairs(count, pairs[is_accepted], mismatches[is_accepted])
 
 
 def _likeness(sample: np.ndarray) -> tuple[bool, bool]:
@@ -240,48 +304,53 @@ def _are_resized(sizes: np.ndarray) -> np.ndarray:
     return (ratios != 1).any(2) & (same_shape | far_apart)
 
 
-def _confirm(
-    candidates: _Candidates, pairs: np.ndarray, strict: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return those of the pairs that are copies, and their mismatches."""
-    aligned, boxes, mirrored = run_once(lambda: _align(candidates.thumbnails, pairs))
+def _compare(candidates: _Candidates, pairs: np.ndarray, strict: bool) -> _Compared:
+    """Compare the pairs, and return those that are copies or near misses."""
+    aligned, boxes, orientations = run_once(lambda: _align(candidates, pairs))
+    with_edits = candidates.thorough and not strict
 
     def work(batch: list[int]) -> list[JobResult]:
         results: list[JobResult] = []
         opened = lru_cache(2)(candidates.open)  # Successive pairs often share their first image.
         for index in batch:
-            first, second = aligned[index].tolist()
-            placement = Placement(boxes[index], mirrored[index])
+            placement = Placement(boxes[index], orientations[index])
+            if with_edits and not may_match(*candidates.thumbnails[aligned[index]], placement):
+                results.append(np.full(2, np.inf, "<f8").tobytes())
+                continue
             try:
-                found = mismatch(opened(first), opened(second), placement)
-                results.append(np.array(found, "<f8").tobytes())
+                first, second = map(opened, aligned[index].tolist())
             except (Unreadable, NotAnImage) as error:
                 results.append(cause_of(error))
+                continue
+            both = mismatch(first, second, placement)
+            plain, edited = both.strict if strict else both.loose, np.inf
+            if with_edits and plain >= 1:
+                edited = edit_mismatch(first, second, placement)
+            results.append(np.array([plain, edited], "<f8").tobytes())
         return results
 
     hashes = candidates.keys[aligned].tolist()
-    keys = [f"{first} {second} {MATCHING_VERSION}" for first, second in hashes]
-    mismatches = np.full(len(aligned), np.inf)
-    results = run_jobs(keys, work, "compare", COMPARE_BATCH, unit="pair", cached=candidates.cached)
-    for index, result in results:
+    keys = [f"{first} {second} {MATCHING_VERSION} {strict}" for first, second in hashes]
+    found = np.full((len(aligned), 2), np.inf)
+    cached = candidates.thorough
+    for index, result in run_jobs(keys, work, "compare", COMPARE_BATCH, unit="pair", cached=cached):
         if isinstance(result, bytes):
-            both = Mismatch(*np.frombuffer(result, "<f8"))
-            mismatches[index] = both.strict if strict else both.loose
-    is_copy = mismatches < 1
-    return aligned[is_copy], mismatches[is_copy]
+            found[index] = np.frombuffer(result, "<f8")
+    is_edited = ~(found[:, 0] < 1)
+    mismatches = np.where(is_edited, found[:, 1], found[:, 0])
+    return _Compared(aligned, mismatches, is_edited).take(np.isfinite(mismatches))
 
 
-def _align(
-    thumbnails: np.ndarray | _LazyThumbnails, pairs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the pairs whose thumbnails fit each other, with their boxes and their mirroring."""
+def _align(candidates: _Candidates, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the pairs whose thumbnails fit each other, with their boxes and orientations."""
     correlations = np.empty(len(pairs))
     boxes = np.empty((len(pairs), 4))
-    mirrored = np.empty(len(pairs), bool)
+    orientations = np.empty(len(pairs), int)
 
     def align(block: slice) -> int:
-        first, second = thumbnails[pairs[block].T]
-        correlations[block], boxes[block], mirrored[block] = aligning.search(first, second)
+        first, second = candidates.thumbnails[pairs[block].T]
+        found = aligning.search(first, second, candidates.thorough)
+        correlations[block], boxes[block], orientations[block] = found
         return len(first)
 
     with (
@@ -291,4 +360,4 @@ def _align(
         for count in each(align, blocks(len(pairs), ALIGN_BATCH)):
             bar.update(count)
     fits = correlations > MIN_CORRELATION
-    return pairs[fits], boxes[fits], mirrored[fits]
+    return pairs[fits], boxes[fits], orientations[fits]

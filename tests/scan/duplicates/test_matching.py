@@ -20,9 +20,10 @@ def recompressed(image, quality=90):
     return Image.open(file).convert("RGB")
 
 
-def placement(first, second):
-    _, boxes, mirrored = aligning.search(*(aligning.thumbnail(x)[None] for x in (first, second)))
-    return aligning.Placement(boxes[0], mirrored[0])
+def placement(first, second, thorough=False):
+    thumbnails = (aligning.thumbnail(x)[None] for x in (first, second))
+    _, boxes, orientations = aligning.search(*thumbnails, thorough)
+    return aligning.Placement(boxes[0], orientations[0])
 
 
 def compared(first, second):
@@ -48,6 +49,25 @@ def test_a_crop_is_placed_where_it_was_cut(margins, mirrored, swapped):
     for side in (24, 64):
         found, _ = aligning.refine(first.convert("L"), second.convert("L"), found, side)
     assert found == pytest.approx(box, abs=0.003)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.floats(-0.09, 0.09), min_size=4, max_size=4),
+    st.sampled_from([None, *Image.Transpose]),
+)
+def test_a_shifted_and_turned_copy_is_placed_where_it_was_cut(offsets, turn):
+    box = np.add(offsets, (0, 0, 1, 1))
+    first, second = (
+        PHOTO.resize((200, 150), box=((0.1 + 0.8 * each) * np.tile(PHOTO.size, 2)).tolist())
+        for each in (np.array([0, 0, 1, 1]), box)
+    )
+    turned = second if turn is None else second.transpose(turn)
+    found, orientation = placement(first, turned, thorough=True)
+    assert np.array_equal(aligning.oriented(turned, orientation), second)
+    for side in (24, 64):
+        found, _ = aligning.refine(first.convert("L"), second.convert("L"), found, side, True)
+    assert found == pytest.approx(box, abs=0.005)
 
 
 COPIES = {
@@ -101,6 +121,14 @@ def test_any_two_images_can_be_compared(width, height, level, seed):
     flat = Image.new("RGB", (width, height), (level,) * 3)
     assert compared(flat, noise).loose > 1
     assert not np.isnan(compared(noise, noise.resize((width, height)))).any()
+
+
+def test_a_turned_sketch_is_that_of_every_orientation():
+    thumbnails = np.random.default_rng(0).integers(0, 256, (5, 32, 32), np.uint8)
+    sketches = aligning.turned_sketches(thumbnails)
+    for other in (np.rot90(thumbnails, axes=(1, 2)), thumbnails[:, ::-1]):
+        assert aligning.turned_sketches(other) == pytest.approx(sketches, abs=1e-4)
+    assert (sketches @ sketches.T - np.eye(5)).max() < 0.95
 
 
 def test_a_sketch_is_that_of_the_mirror_image():

@@ -24,6 +24,7 @@ CHANGES = {
     "enlarged by splines": lambda x: by_splines(x, 1.6),
     "in blocks": lambda x: ImageOps.scale(x, 2, Image.Resampling.NEAREST),
     "mirrored and enlarged": lambda x: ImageOps.scale(ImageOps.mirror(x), 1.5),
+    "turned and halved": lambda x: ImageOps.scale(x.rotate(90, expand=True), 0.5),
     "cropped and enlarged": lambda x: ImageOps.crop(x, 15).resize((360, 240)),
     "brightened": lambda x: ImageEnhance.Brightness(x).enhance(1.2),
     "grey": ImageOps.grayscale,

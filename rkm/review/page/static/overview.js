@@ -14,7 +14,7 @@ const MEANINGS = {
   wrong_label: "Looks like another class",
   odd_size: "Far smaller, or of another shape",
   defect: "Has a small local fault",
-  leak: "Its copies span train, val or test",
+  leak: "Has a copy or a look-alike in another split",
   conflict: "Its copies span classes",
   outlier: "Unlike what the model has learnt",
 };

@@ -1,0 +1,97 @@
+"""Look-alikes, such as the shots of a burst or the frames of a video, and the leaks among them.
+
+They are different images, so all may stay, but only on one side of a split.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rkm.numerics.neighbours import Neighbours
+from rkm.numerics.robust import best_of
+from rkm.scan.checks.base import unit
+from rkm.scan.duplicates.pairs import connected, members_of
+from rkm.scan.scanned_set import N_NEIGHBOURS, ScannedSet
+
+# Look-alikes have embeddings with at least this cosine. Lower values join a small class's photos.
+MIN_COSINE = 0.8
+# They are also nearer than this share of the distance from either to its last neighbour. So images
+# that are alike by nature stay apart however many there are. At 0.4, unrelated flowers are joined.
+MAX_SHARE = 1 / 3
+MAX_NAMED = 100  # A leak's reason names the nearest among this many images of the later split.
+# The splits by the start of their names. Any other split is taken for training data.
+RANKS = {"val": 2, "dev": 2, "test": 3}
+
+ONE_SEQUENCE = (
+    "look-alikes were not grouped, since most of the images would form one group, as the frames of "
+    "a single video do"
+)
+
+
+class LookAlikes(NamedTuple):
+    """The groups of look-alikes in a scanned set, with an entry for each readable image."""
+
+    groups: np.ndarray  # numbered from 1 by their pixels' hashes; 0 for an image without any
+    leaks: np.ndarray  # the entry of a look-alike in a later split, or -1
+    note: str
+
+    @classmethod
+    def of(cls, scanned: ScannedSet, representatives: np.ndarray) -> Self:
+        """Group the images. `representatives` has the entry that stays of each one's copies."""
+        keys = scanned.features.keys
+        places = np.searchsorted(keys[scanned.distinct], keys)
+        copies = scanned.distinct_copies.groups
+        to_copy = np.column_stack([np.arange(len(copies)), best_of(copies, [])])
+        groups = connected(len(copies), np.vstack([to_copy, _close_pairs(scanned.neighbours)]))
+        note = ""
+        n_kept = np.bincount(groups[np.unique(to_copy[:, 1])])
+        if n_kept.max() > max(n_kept.sum() / 2, N_NEIGHBOURS):
+            groups, note = copies, ONE_SEQUENCE
+        # The distinct images are sorted by hash, so a group's first one depends on no file's name.
+        firsts = best_of(groups, [])[places]
+        is_shared = np.bincount(firsts)[firsts] > 1
+        numbers = np.zeros(len(keys), int)
+        numbers[is_shared] = np.unique(firsts[is_shared], return_inverse=True)[1] + 1
+        return cls(numbers, _leaks(scanned, numbers, representatives), note)
+
+
+def _close_pairs(neighbours: Neighbours) -> np.ndarray:
+    """Return the pairs of rows that are look-alikes, as (pairs, 2)."""
+    cosines, rows = neighbours
+    last = 1 - np.min(cosines, axis=1, initial=1, where=rows >= 0)
+    first, ranks = np.nonzero((cosines > MIN_COSINE) & (rows >= 0))
+    second = rows[first, ranks]
+    is_close = 1 - cosines[first, ranks] < MAX_SHARE * np.minimum(last[first], last[second])
+    return np.column_stack([first, second])[is_close]
+
+
+def _leaks(scanned: ScannedSet, groups: np.ndarray, representatives: np.ndarray) -> np.ndarray:
+    """Return, for each image, the nearest look-alike in the last split of its group, or -1.
+
+    Copies that go do not count for that split, or a copy and its source would both be dropped.
+    """
+    images, features = scanned.images, scanned.features
+    entries = np.flatnonzero(groups)
+    entries = entries[np.argsort(features.keys[entries], kind="stable")]
+    ranks = np.zeros(len(groups), int)
+    splits = [images.folders.split_of(images.places[row]) for row in scanned.rows[entries]]
+    ranks[entries] = [_rank(split) for split in splits]
+    entries = entries[ranks[entries] > 0]
+
+    leaks = np.full(len(groups), -1)
+    for places in members_of(groups[entries]):
+        members = entries[places]
+        kept = members[representatives[members] == members]
+        last = ranks[kept].max(initial=0)
+        leaked = members[np.maximum(ranks[members], ranks[representatives[members]]) < last]
+        if len(leaked):
+            others = kept[ranks[kept] == last][:MAX_NAMED]
+            cosines = unit(features.embeddings[leaked]) @ unit(features.embeddings[others]).T
+            leaks[leaked] = others[cosines.argmax(1)]
+    return leaks
+
+
+def _rank(split: str) -> int:
+    """Return 1 for training, 2 for validation, 3 for testing, and 0 outside any split."""
+    known = (rank for start, rank in RANKS.items() if split.lower().startswith(start))
+    return next(known, 1 if split else 0)
