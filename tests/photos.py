@@ -19,6 +19,13 @@ def crops(count, side=64, name="china.jpg", seed=0):
     return np.array([photo[top : top + side, left : left + side] for top, left in corners])
 
 
+def tilted_crops(count, seed=0):
+    """Crops that each have an angle of their own, so that none is a shifted copy of another."""
+    larger = enumerate(map(Image.fromarray, crops(count, 92, seed=seed)))
+    tilted = (image.rotate(7 * row, Image.BICUBIC) for row, image in larger)
+    return np.array([image.crop((14, 14, 78, 78)) for image in tilted])
+
+
 def corrupted(image, kind):
     enlarged = COMMON[kind](Image.fromarray(image).resize((256, 256), 0), np.random.default_rng(0))
     if kind == "defocus":  # at this size, the benchmark's radius would be under a pixel

@@ -13,7 +13,7 @@ from diskcache import Cache
 from PIL import Image, ImageOps
 
 from rkm import RobustGenRKM, Scanner
-from tests.photos import crops, plates
+from tests.photos import plates, tilted_crops
 
 ROOT = Path(__file__).parents[2]
 
@@ -36,7 +36,7 @@ def scan(rkm, tiny_backbone, few_corruptions, tmp_path, monkeypatch):
 def classes(tmp_path):
     """Two classes that any network tells apart, in two splits."""
     for label, tint in (("red", (1, 0.5, 0.4)), ("=blue", (0.4, 0.5, 1))):
-        for row, image in enumerate(crops(24, seed=len(label))):
+        for row, image in enumerate(tilted_crops(24, seed=len(label))):
             path = tmp_path / "set" / ("train" if row < 20 else "test") / label / f"{row}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray((image * tint).astype(np.uint8)).save(path)
@@ -64,7 +64,7 @@ def test_copies_are_grouped_under_the_best_and_leaks_and_conflicts_named(scan, c
 
 
 def test_a_large_group_is_one_group():
-    images = crops(30)
+    images = tilted_crops(30)
     gains = np.linspace(0.8, 1, 12)[:, None, None, None]
     copies = np.concatenate([images[:1] * gains, images[:1, :, ::-1] * gains]).astype(np.uint8)
     kept = Scanner("duplicate").fit(np.concatenate([copies, images[1:]])).table_["duplicate_of"]

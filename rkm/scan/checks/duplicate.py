@@ -33,6 +33,8 @@ class Duplicate:
         similar = LookAlikes.of(scanned, copies.representatives)
         is_copy, is_leak = copies.result.scores > 0, similar.leaks >= 0
         is_only_leak = is_leak & ~is_copy
+        numbers = similar.groups.astype(object)
+        numbers[similar.groups == 0] = None
 
         def full_reason(index: int) -> str:
             if not is_leak[index]:
@@ -48,7 +50,5 @@ class Duplicate:
             findings={"duplicate": is_copy, **copies.spans, LEAK: copies.spans[LEAK] | is_leak},
             full_reason=full_reason,
             note=scanned.distinct_copies.note or similar.note,
-            measures={
-                "similar_group": np.where(similar.groups, similar.groups.astype(object), None)
-            },
+            measures={"similar_group": numbers},
         )

@@ -40,12 +40,11 @@ BANNER = 0.22
 STROKE = 7
 
 
-def may_match(first: np.ndarray, second: np.ndarray, placement: aligning.Placement) -> bool:
+def may_match(thumbnails: np.ndarray, placement: aligning.Placement) -> bool:
     """Return whether two thumbnails share enough edges for their images to be worth decoding."""
-    turned = aligning.oriented(Image.fromarray(second), placement.orientation)
-    _, correlation = aligning.refine(
-        Image.fromarray(first), turned, placement.box, SIDES[0], by_edges=True
-    )
+    first, second = map(Image.fromarray, thumbnails)
+    second = aligning.oriented(second, placement.orientation)
+    _, correlation = aligning.refine(first, second, placement.box, SIDES[0], by_edges=True)
     return correlation >= NEAR_EDGES
 
 

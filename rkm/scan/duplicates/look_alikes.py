@@ -3,6 +3,7 @@
 They are different images, so all may stay, but only on one side of a split.
 """
 
+from collections import Counter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from rkm.numerics.neighbours import Neighbours
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import unit
-from rkm.scan.duplicates.pairs import connected, members_of
+from rkm.scan.duplicates.pairs import BACKGROUND, connected, members_of
 from rkm.scan.scanned_set import N_NEIGHBOURS, ScannedSet
 
 # Look-alikes have embeddings with at least this cosine. Lower values join a small class's photos.
@@ -77,6 +78,7 @@ def _leaks(scanned: ScannedSet, groups: np.ndarray, representatives: np.ndarray)
     splits = [images.folders.split_of(images.places[row]) for row in scanned.rows[entries]]
     ranks[entries] = [_rank(split) for split in splits]
     entries = entries[ranks[entries] > 0]
+    class_sizes = Counter(features.labels.tolist() if scanned.has_classes() else [])
 
     leaks = np.full(len(groups), -1)
     for places in members_of(groups[entries]):
@@ -84,11 +86,20 @@ def _leaks(scanned: ScannedSet, groups: np.ndarray, representatives: np.ndarray)
         kept = members[representatives[members] == members]
         last = ranks[kept].max(initial=0)
         leaked = members[np.maximum(ranks[members], ranks[representatives[members]]) < last]
-        if len(leaked):
+        if len(leaked) and not _is_a_class(features.labels[members], class_sizes):
             others = kept[ranks[kept] == last][:MAX_NAMED]
             cosines = unit(features.embeddings[leaked]) @ unit(features.embeddings[others]).T
             leaks[leaked] = others[cosines.argmax(1)]
     return leaks
+
+
+def _is_a_class(labels: np.ndarray, class_sizes: Counter[str]) -> bool:
+    """Return whether a group with these labels is most of a class, which belongs in every split.
+
+    A small class that is alike by nature stands out from the other classes as a burst does.
+    """
+    label, count = Counter(labels.tolist()).most_common(1)[0]
+    return label != "" and label in class_sizes and count > max(class_sizes[label] / 2, BACKGROUND)
 
 
 def _rank(split: str) -> int:

@@ -77,6 +77,8 @@ def mismatch(first: Image.Image, second: Image.Image, placement: aligning.Placem
         one, other = (each[..., None] for each in aligning.overlap(*greys, box, MAX_SIDE))
 
     grain = grain_correlation(_grey(one), _grey(other), *GRAIN_CELLS)
+    if grain <= MIN_GRAIN:
+        return DIFFERENT
     one, other = _match_tones(one, other)
     colour_spot = _worst_spot(one - other, 8)  # JPEG keeps colours only coarsely.
     one, other = _grey(one), _grey(other)

@@ -31,6 +31,8 @@ BY_EMBEDDING = Reach(4, 0.8, 0.9)
 BY_SKETCH = Reach(2, 0.7, 0.998)
 # Among small images such as digits, a wider search than this takes as long as training a model.
 BY_SMALL_SKETCH = Reach(2, 0.25, 0.998)
+# In a set that is alike by nature, no cosine is sure, and a copy has all but the same sketch.
+BY_ALIKE_SKETCH = Reach(2, 0.25, 1)
 
 
 class Copies(NamedTuple):

@@ -190,8 +190,8 @@ def _is_overexposed(colours: np.ndarray, others: np.ndarray) -> bool:
 def _place(first: Image.Image, second: Image.Image) -> aligning.Placement | None:
     """Place the second image in the first, or return None if it does not fit."""
     first, second = (each.reduce(math.ceil(min(each.size) / 256)) for each in (first, second))
-    thumbnails = [aligning.thumbnail(each)[None] for each in (first, second)]
-    _, (box,), (orientation,) = aligning.search(*thumbnails, thorough=True)
+    one, other = (aligning.thumbnail(each)[None] for each in (first, second))
+    _, (box,), (orientation,) = aligning.search(one, other, thorough=True)
     second = aligning.oriented(second, orientation)
     for side in (24, 64):
         box, correlation = aligning.refine(first, second, box, side)

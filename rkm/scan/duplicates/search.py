@@ -25,6 +25,7 @@ from rkm.scan.duplicates.edits import edit_mismatch, may_match
 from rkm.scan.duplicates.matching import mismatch
 from rkm.scan.duplicates.pairs import (
     BACKGROUND,
+    BY_ALIKE_SKETCH,
     BY_EMBEDDING,
     BY_SKETCH,
     BY_SMALL_SKETCH,
@@ -133,21 +134,16 @@ def find_copies(
     For each of those rows, `keys` holds the hash of its pixels, `sizes` its width and height,
     `embeddings` a unit vector, and `neighbours` the nearest of those vectors.
     """
-    thumbnails = _cached_thumbnails(images, rows)
     candidates = _Candidates(
         keys=keys,
         vectors=embeddings,
         sizes=sizes,
-        thumbnails=thumbnails,
+        thumbnails=_cached_thumbnails(images, rows),
         open=lambda place: read_overview(images, rows[place]),
         encoding=lambda place: images.encoding(rows[place]),
         thorough=True,
     )
-    # A turn or a flip can move an embedding far, so sketches propose pairs too.
-    sketches = _sketches(aligning.turned_sketches, thumbnails, len(rows))
-    by_sketch = candidate_pairs(nearest(sketches, BACKGROUND), BY_SKETCH)
-    proposed = distinct_pairs(np.vstack([candidate_pairs(neighbours, BY_EMBEDDING), by_sketch]))
-    return _search(candidates, neighbours, BY_EMBEDDING, proposed)
+    return _search(candidates, neighbours, BY_EMBEDDING)
 
 
 def among_images(
@@ -178,8 +174,7 @@ def among_images(
     if reach is None:
         are_photos = wants_scan("auto", images.shape)
         reach = BY_SKETCH if are_photos else BY_SMALL_SKETCH
-    neighbours = nearest(sketches, BACKGROUND, device)
-    groups = _search(candidates, neighbours, reach, candidate_pairs(neighbours, reach)).groups
+    groups = _search(candidates, nearest(sketches, BACKGROUND, device), reach).groups
     return rows[best_of(groups, [])][places]
 
 
@@ -211,10 +206,7 @@ def _cached_thumbnails(images: ImageSet, rows: np.ndarray) -> np.ndarray:
     return thumbnails
 
 
-def _search(
-    candidates: _Candidates, neighbours: Neighbours, reach: Reach, proposed: np.ndarray
-) -> Copies:
-    """Compare the `proposed` pairs, and those that the groups then suggest."""
+def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Copies:
     count = len(candidates.keys)
     strict, is_uniform = _likeness(_sample_without_versions(candidates))
     if is_uniform:
@@ -223,6 +215,13 @@ def _search(
         if len(passed.pairs) > MAX_SHARE_BY_CHANCE * len(arbitrary):
             return Copies(np.arange(count), np.ones(count), ONLY_EXACT)
 
+    proposed = candidate_pairs(neighbours, reach)
+    if candidates.thorough:
+        # A turn or a flip can move an embedding far, so sketches propose pairs too.
+        sketches = _sketches(aligning.turned_sketches, candidates.thumbnails, count)
+        by_sketch = BY_ALIKE_SKETCH if strict else BY_SKETCH
+        turned = candidate_pairs(nearest(sketches, BACKGROUND), by_sketch)
+        proposed = distinct_pairs(np.vstack([proposed, turned]))
     areas = candidates.sizes.prod(1)
     compared = _compare(candidates, proposed, strict)
     while True:
@@ -314,7 +313,7 @@ def _compare(candidates: _Candidates, pairs: np.ndarray, strict: bool) -> _Compa
         opened = lru_cache(2)(candidates.open)  # Successive pairs often share their first image.
         for index in batch:
             placement = Placement(boxes[index], orientations[index])
-            if with_edits and not may_match(*candidates.thumbnails[aligned[index]], placement):
+            if with_edits and not may_match(candidates.thumbnails[aligned[index]], placement):
                 results.append(np.full(2, np.inf, "<f8").tobytes())
                 continue
             try:

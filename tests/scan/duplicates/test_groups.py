@@ -76,7 +76,7 @@ def test_a_file_beats_a_link_to_it_and_a_link_out_of_the_set_is_no_fault(tmp_pat
     PHOTO.reduce(2).save(folder / "small.png")
     (folder / "linked.png").symlink_to("../outside.png")
     (folder / "b.png").symlink_to("linked.png")
-    ImageOps.flip(PHOTO).save(folder / "the target.png")
+    Image.fromarray(crops(1)[0]).save(folder / "the target.png")
     (folder / "a.png").symlink_to("the target.png")
     assert scanned(folder, tiny_backbone) == {
         "a.png": "exact copy of the target.png",

@@ -67,6 +67,15 @@ def test_two_videos_are_two_groups_and_a_single_one_is_reported(backbone):
     assert single.notes() == {"duplicate": ONE_SEQUENCE}
 
 
+def test_a_small_class_that_is_alike_by_nature_is_no_leak(tmp_path, backbone):
+    for row, pixels in enumerate(PIXELS[:48]):
+        folder = tmp_path / f"part{row // 16}" / ("test" if row % 16 < 4 else "train")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{row:02}.png")
+    result = scanned(tmp_path, SCENES[np.arange(48) // 16] + 0.1 * SHOTS[:48], backbone)
+    assert not result.scores().any()
+
+
 def test_look_alikes_leak_from_the_earlier_split_and_the_export_drops_them(tmp_path, backbone):
     files = {  # Each has a row of the pixels, and a scene.
         "test/a.png": (0, 0),
