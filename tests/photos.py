@@ -22,7 +22,7 @@ def crops(count, side=64, name="china.jpg", seed=0):
 def tilted_crops(count, seed=0):
     """Crops that each have an angle of their own, so that none is a shifted copy of another."""
     larger = enumerate(map(Image.fromarray, crops(count, 92, seed=seed)))
-    tilted = (image.rotate(7 * row, Image.BICUBIC) for row, image in larger)
+    tilted = (image.rotate(7 * (row + seed / 4), Image.BICUBIC) for row, image in larger)
     return np.array([image.crop((14, 14, 78, 78)) for image in tilted])
 
 
