@@ -191,7 +191,7 @@ def copy_figures(scan: Scan, pairs: pd.DataFrame, peers: bool) -> Iterator[Figur
     truth, table = scan.truth, scan.table
     groups = {"rkm": table.duplicate_of.mask(table.duplicate_of == "", table.path)}
     if "similar_group" in table:
-        groups["rkm, similar_group"] = table.similar_group.mask(table.similar_group == "")
+        groups["rkm, similar_group"] = table.similar_group
     if peers:
         groups |= {tool: pd.Series(each, truth.index) for tool, each in _peer_groups(scan).items()}
     is_other = truth.measured & ~truth.index.isin([*pairs.a, *pairs.b])

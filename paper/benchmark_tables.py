@@ -10,9 +10,8 @@ import pandas as pd
 from paper.tables import markdown_table
 
 FORMATS = {"auc": ".3f", "recall": ".2f", "false_flags": ".1%", "f1": ".2f"}
-# Most tables show one of these two sets of measures.
+SCAN_COLUMNS = ["Tool", "AUC", "Recall", "False", "F1"]
 FLAGGING = ("auc", "recall", "false_flags")
-RANKING = ("auc", "recall", "f1")
 HEADLINE_COLUMNS = ["`rkm`", "For comparison"]
 DETECTORS = {
     "ours": "Ours",
@@ -28,10 +27,19 @@ def shown(value: float | None, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
 
-def scanned(metrics: Path, file: str, case: str, tool: str, keys: tuple[str, ...]) -> list[str]:
-    """Return the formatted measures `keys` of one tool, on one case of the photo benchmark."""
+def scanned(metrics: Path, file: str, case: str, start: list[str]) -> list[list[str]]:
+    """Return a row for each tool on one case of the photo benchmark. The first has `start`."""
     table = pd.read_csv(metrics / f"photos/{file}.csv", index_col=["case", "tool", "kind"])
-    return [shown(table[key][case, tool, "all"], FORMATS[key]) for key in keys]
+    rows = []
+    for tool, values in table.xs((case, "all"), level=["case", "kind"]).iterrows():
+        cells = (shown(values[key], form) for key, form in FORMATS.items())
+        rows.append([*start, tool_name(tool), *cells])
+        start = [""] * len(start)
+    return rows
+
+
+def tool_name(tool: str) -> str:
+    return "`rkm`" if tool == "rkm" else tool
 
 
 def damage(metrics: Path) -> str:
@@ -44,11 +52,8 @@ def damage(metrics: Path) -> str:
     rows = []
     for name in ("flowers", "objects"):
         for case, label in cases.items():
-            tools = "rkm", "CleanVision", "Datalab"
-            ours, *peers = (scanned(metrics, f"{name}-damage", case, x, FLAGGING) for x in tools)
-            rows.append([name.title(), label, *ours, *map(", ".join, peers)])
-    others = "CleanVision: AUC, recall, false", "Datalab: AUC, recall, false"
-    return markdown_table(["Set", "Kinds", "AUC", "Recall", "False", *others], rows)
+            rows += scanned(metrics, f"{name}-damage", case, [name.title(), label])
+    return markdown_table(["Set", "Kinds", *SCAN_COLUMNS], rows)
 
 
 def off_topic(metrics: Path) -> str:
@@ -59,44 +64,34 @@ def off_topic(metrics: Path) -> str:
         "… with 20%": ("cifar10-classes", "one class, 20% others"),
         "Objects alone, which have no subject": ("objects-topic", "nothing planted"),
     }
-    rows = []
-    for label, case in cases.items():
-        ours, peer = (scanned(metrics, *case, tool, tuple(FORMATS)) for tool in ("rkm", "Datalab"))
-        rows.append([label, *ours, ", ".join(filter(None, peer))])
-    header = ["Set", "AUC", "Recall", "False", "F1", "Datalab: AUC, recall, false, F1"]
-    return markdown_table(header, rows)
-
-
-def copied(metrics: Path, name: str, tool: str) -> str:
-    """Return the share of the planted copies that a tool found, and its false alarms."""
-    table = pd.read_csv(metrics / f"photos/{name}-copies.csv", index_col=["tool", "kind"])
-    return f"{table.recall[tool, 'all']:.2f}; {table.others[tool, 'all']:.0f}"
+    rows = [row for label, case in cases.items() for row in scanned(metrics, *case, [label])]
+    # CleanVision has no check for the subject.
+    return markdown_table(["Set", *SCAN_COLUMNS], (row for row in rows if "CleanVision" not in row))
 
 
 def copies(metrics: Path) -> str:
     sets = {"flowers": "Flowers", "objects": "Objects", "tiles": "Flawless tiles", "mnist": "MNIST"}
-    tools = ["rkm", "CleanVision", "imagededup, hash", "imagededup, embeddings"]
-    rows = [[label, *(copied(metrics, name, x) for x in tools)] for name, label in sets.items()]
-    return markdown_table(["Set", "Ours", *tools[1:]], rows)
+    rows = []
+    for name, label in sets.items():
+        table = pd.read_csv(metrics / f"photos/{name}-copies.csv", index_col=["tool", "kind"])
+        for tool in table.index.unique("tool"):
+            found = (shown(table.recall.get((tool, kind)), ".2f") for kind in ("all", "edited"))
+            others = shown(table.others[tool, "all"], ",.0f")
+            rows.append([label if tool == "rkm" else "", tool_name(tool), *found, others])
+    header = ["Set", "Tool", "Plain copies found", "Edited copies found", "Others dropped"]
+    return markdown_table(header, rows)
 
 
 def other_checks(metrics: Path) -> str:
-    voters = "Datalab", "neighbour vote"
-    rows = []
-    for label, file, case, peers in (
-        ("Flowers, 2% in a wrong folder", "flowers-labels", "2% in a wrong folder", voters),
-        ("… 15%", "flowers-labels", "15% in a wrong folder", voters),
-        ("Tiles", "tiles-defects", "any defects", ("Datalab",)),
-        ("… held out", "tiles-defects", "held-out defects", ("Datalab",)),
-        ("Odd sizes", "flowers-sizes", "ten odd sizes", ("CleanVision",)),
-    ):
-        others = (
-            f"{x}: {', '.join(scanned(metrics, file, case, x, ('auc', 'f1')))}" for x in peers
-        )
-        rows.append(
-            [label, *scanned(metrics, file, case, "rkm", tuple(FORMATS)), "; ".join(others)]
-        )
-    return markdown_table(["Set", "AUC", "Recall", "False", "F1", "Peers: AUC, F1"], rows)
+    cases = {
+        "Flowers, 2% in a wrong folder": ("flowers-labels", "2% in a wrong folder"),
+        "… 15%": ("flowers-labels", "15% in a wrong folder"),
+        "Tiles": ("tiles-defects", "any defects"),
+        "… held out": ("tiles-defects", "held-out defects"),
+        "Odd sizes": ("flowers-sizes", "ten odd sizes"),
+    }
+    rows = [row for label, case in cases.items() for row in scanned(metrics, *case, [label])]
+    return markdown_table(["Set", *SCAN_COLUMNS], rows)
 
 
 def evidence(metrics: Path) -> str:
@@ -224,33 +219,6 @@ def alternatives(metrics: Path) -> str:
     return markdown_table(header, rows)
 
 
-def scan_headlines(metrics: Path) -> str:
-    lines = [
-        (
-            "Ten common kinds of damage: AUC; recall; clean photos flagged",
-            "common kinds",
-            FLAGGING,
-        ),
-        ("Ten kinds held out from development: AUC; recall; F1", "held-out kinds", RANKING),
-        (
-            "2% photos of other things: AUC; recall; flowers flagged",
-            "2% off topic",
-            FLAGGING,
-        ),
-    ]
-    rows = []
-    for label, case, keys in lines:
-        task, peer = ("topic", "Datalab") if "off topic" in case else ("damage", "CleanVision")
-        ours, theirs = (scanned(metrics, f"flowers-{task}", case, x, keys) for x in ("rkm", peer))
-        rows.append([label, "; ".join(ours), f"{peer}: {'; '.join(theirs)}"])
-    groups = [copied(metrics, "flowers", tool) for tool in ("rkm", "imagededup, hash")]
-    rows.append(["30 copies: found; others called copies", groups[0], f"imagededup: {groups[1]}"])
-    moved = "flowers-labels", "2% in a wrong folder"
-    ours, theirs = (scanned(metrics, *moved, tool, ("f1",)) for tool in ("rkm", "Datalab"))
-    rows.append(["2% in a wrong folder: F1", ours[0], f"Datalab: {theirs[0]}"])
-    return markdown_table(["`rkm scan` on 1,200 flower photos", *HEADLINE_COLUMNS], rows)
-
-
 def model_headlines(metrics: Path) -> str:
     rows = []
     for label, suite in (
@@ -304,5 +272,5 @@ def sample_headlines(metrics: Path) -> str:
 TABLES = (
     *(damage, off_topic, copies, other_checks, evidence, scale, precision),
     *(detail, repair, small_images, alternatives),
-    *(scan_headlines, model_headlines, sample_headlines),
+    *(model_headlines, sample_headlines),
 )
