@@ -124,7 +124,7 @@ def figures(photos: list[Path], peers: bool, rng: Generator) -> Iterator[dict[st
     files += [_copy(photos[row], kind, rng) for kind, row in zip(kinds, sources, strict=True)]
     with TemporaryDirectory() as scratch:
         paths = Case("", "duplicate", files, []).write(Path(scratch), rng)
-        scanner, names = Scanner().fit(paths), [path.name for path in paths]
+        scanner, names = Scanner("duplicate").fit(paths), [path.name for path in paths]
         kept = [Path(path).name for path in scanner.table_["duplicate_of"]]
         tools: dict[str, Links] = {"rkm": [x for x in zip(names, kept, strict=True) if x[1]]}
         if peers:

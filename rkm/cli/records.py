@@ -211,7 +211,8 @@ SCAN = Kind(
     "scan",
     _starting(
         rb"path,score,flagged,reason,findings,[a-z_,]*width,height,hash"
-        rb"(,label,suggested_label,duplicate_of,heat_map)?(,bit_depth)?\r?\n"
+        rb"(,label,suggested_label,duplicate_of(,similar_group,quality)?,heat_map)?"
+        rb"(,bit_depth)?\r?\n"
     ),
     _is_edited_table,
 )

@@ -99,7 +99,8 @@ class Workflow(RuleBasedStateMachine):
 
     @rule()
     def scan(self):
-        options = "--checks", "duplicate", "--backbone", self.backbone
+        # To this random network, unrelated scenes are look-alikes. The threshold spares those.
+        options = "--checks", "duplicate", "--backbone", self.backbone, "--cut", "1.02"
         result = run("scan", self.images, "-o", self.table, *options)
         assert result.exit_code == 0, result.output
         self.has_lost_files = False

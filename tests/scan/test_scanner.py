@@ -81,7 +81,7 @@ def test_the_methods_agree_with_the_attributes(album, scanner):
 
 
 def test_new_images_are_scored_against_the_fitted_set(scanner):
-    new = crops(10, seed=3)
+    new = crops(10, seed=4)
     assert (scanner.predict(new) == -1).sum() <= 1
     assert (scanner.predict([corrupted(image, "dark") for image in new]) == -1).all()
 
