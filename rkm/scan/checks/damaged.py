@@ -22,6 +22,7 @@ from rkm.corruptions import CORRUPTIONS, HARMLESS
 from rkm.corruptions.exposure import exposure_tolerance
 from rkm.numerics.neighbours import blocks
 from rkm.scan.checks.base import CheckResult, Results, score_in_blocks, unit
+from rkm.scan.common_damage import Examples, common_damage
 from rkm.scan.features import Job, corruption_named, extract
 from rkm.scan.scales import read_overview
 from rkm.scan.scanned_set import Features, ScannedSet
@@ -72,10 +73,13 @@ class Settings:
     max_inlier_score: float = 1.35
     # For a common kind of damage the bound is lower, or its mild cases would let the rest in.
     max_inlier_score_if_common: float = 0.35
-    # A kind is common if more than this share and this number of images have it. Without the
-    # number, a small set would lose a clean third of itself.
+    # The bound starts to fall once this share and this number of images have a kind, and is lowest
+    # at twice as many. A sudden fall would let one file change many flags. Without the number, a
+    # small set would lose a clean third of itself.
     common_share: float = 0.02
     common_count: int = 10
+    # In such counts, an image goes from clean to damaged within this distance of a threshold.
+    soft_margin: float = 0.25
 
     # To score an image, its nearest 1.5% are left out of the covariance, so that similar corrupted
     # images cannot mask each other. Larger groups still do.
@@ -94,7 +98,14 @@ class Settings:
     # the upper quartile does. Less finds milder damage, and flags more clean images.
     match_steps: float = 5.3
     distance_steps: float = 4.6
-    # That step is at least this long, for sets so uniform that their quartiles coincide.
+    # Of a clean set, about this share scores above this. The excess estimates the damaged share.
+    tail_score: float = 0.7
+    clean_tail: float = 0.065
+    # At each of these estimates, the thresholds are this many times as far from the median. The
+    # more images are damaged, the likelier it is that a doubtful one is too.
+    damaged_shares: tuple[float, ...] = (0, 0.04, 0.2)
+    threshold_factors: tuple[float, ...] = (1.15, 1, 0.9)
+    # A step is at least this long, for sets so uniform that their quartiles coincide.
     min_step: float = 0.05
     # A match must also reach this share of the kind's typical one, as a mild likeness is innocent.
     min_match_share: float = 0.55
@@ -154,32 +165,36 @@ class Damaged:
         count = len(textures)
         shifts = corrupted.shifts()
         is_harmless = corrupted.reasons == HARMLESS
-        # This is over all the images, or a column that is constant among the inliers would
+        floor = SETTINGS.min_deviation**2 * np.square(shifts).mean(0) + 1e-8
+        scales = np.sqrt(textures.var(0, dtype=float) + floor)
+        # From here on, the images that were corrupted have the rows after the set's own.
+        examples = Examples(corrupted.before / scales, shifts / scales, corrupted.reasons)
+        in_group = common_damage(textures / scales, examples)
+        is_inlier, is_usable = np.split(~in_group, [count])
+        candidates = np.flatnonzero(is_inlier)
+        # This is over all the candidates, or a column that is constant among the inliers would
         # outweigh the rest.
-        floor = SETTINGS.min_deviation**2 * np.square(shifts).mean(0)
-        variances = textures.var(0, dtype=float) + floor + 1e-8
-        is_inlier = np.ones(count, bool)
-        is_usable = np.ones(len(shifts), bool)
+        variances = textures[candidates].var(0, dtype=float) + floor
         for ridge in (*SETTINGS.opening_ridges, *[SETTINGS.ridge] * SETTINGS.max_refits):
             is_opening = ridge > SETTINGS.ridge
             added = _added_covariance(ridge, variances, shifts[is_usable & is_harmless], drifts)
             known = corrupted.take(is_usable & ~is_harmless)
             check, typical_matches = cls._uncalibrated(textures[is_inlier], added, known)
-            # The images that were corrupted are scored too, in the rows after the set's own.
             signals = check._signals(np.vstack([textures, corrupted.before]))
             inlier_rows = np.flatnonzero(is_inlier)
             check = check._calibrated(signals, inlier_rows, typical_matches)
             if is_opening:
-                passes = _opening_inliers(signals.matches, count, inlier_rows, typical_matches)
+                passes = _opening_inliers(signals.matches, candidates, inlier_rows, typical_matches)
+                passes &= ~in_group
             else:
-                passes = _later_inliers(check._scores(signals)[0], count)
+                passes = _later_inliers(check._scores(signals)[0], candidates, in_group)
             if not is_opening and (passes[:count] == is_inlier).all():
                 break
             is_inlier, has_clean_source = np.split(passes, [count])
             # Blurring a blurred image shows little, and giving it a backdrop would excuse blur.
             if (has_clean_source & ~is_harmless).any():
                 is_usable = has_clean_source
-        return check
+        return check._for_the_damaged_share(Signals(*(part[:count] for part in signals)))
 
     def score(self, scanned: ScannedSet, others: Results) -> CheckResult:
         return score_in_blocks(lambda block: self.score_textures(block.textures), scanned.features)
@@ -228,6 +243,15 @@ class Damaged:
         by_kind = np.maximum(match, SETTINGS.min_match_share * typical_matches)
         return replace(self, medians=medians, thresholds=np.append(by_kind, distance))
 
+    def _for_the_damaged_share(self, signals: Signals) -> Self:
+        """Return the check with its thresholds moved by how much of the set seems damaged."""
+        by_kind, by_distance = self._scores(signals)
+        tail = _softly_above(np.maximum(by_kind.max(1), by_distance), SETTINGS.tail_score).mean()
+        share = (tail - SETTINGS.clean_tail) / (1 - SETTINGS.clean_tail)
+        factor = np.interp(share, SETTINGS.damaged_shares, SETTINGS.threshold_factors)
+        medians = np.repeat(self.medians, [len(self.kinds), 1])
+        return replace(self, thresholds=medians + factor * (self.thresholds - medians))
+
     def _scores(self, signals: Signals) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores by the match with each kind, (N, kinds), and by the distance, (N,)."""
         match, distance = self.medians
@@ -265,26 +289,38 @@ def _added_covariance(
 
 
 def _opening_inliers(
-    matches: np.ndarray, count: int, inlier_rows: np.ndarray, typical_matches: np.ndarray
+    matches: np.ndarray,
+    candidates: np.ndarray,
+    inlier_rows: np.ndarray,
+    typical_matches: np.ndarray,
 ) -> np.ndarray:
     """Mark the rows that have gone the least part of the way towards any kind of damage.
 
-    Unlike a score, that part does not depend on how common the kind is. The first `count` rows are
-    the set's own, and decide the limit.
+    Unlike a score, that part does not depend on how common the kind is. The rows of the `candidates`
+    decide the limit.
     """
     low, median = np.quantile(matches[inlier_rows], (0.15, 0.5), axis=0)
     least_way = SETTINGS.opening_deviations * (median - low) + 1e-9
     suspicion = ((matches - median) / np.maximum(typical_matches - median, least_way)).max(1)
-    return suspicion <= np.quantile(suspicion[:count], SETTINGS.opening_share)
+    return suspicion <= np.quantile(suspicion[candidates], SETTINGS.opening_share)
 
 
-def _later_inliers(by_kind: np.ndarray, count: int) -> np.ndarray:
-    """Mark the rows whose scores are low for every kind, and at least half of the first `count`."""
-    n_flagged = (by_kind[:count] > 1).sum(0)
-    is_common = n_flagged > max(SETTINGS.common_count, SETTINGS.common_share * count)
-    bounds = np.where(is_common, SETTINGS.max_inlier_score_if_common, SETTINGS.max_inlier_score)
-    suspicion = (by_kind / bounds).max(1)
-    return suspicion <= max(1, np.median(suspicion[:count]))
+def _later_inliers(by_kind: np.ndarray, candidates: np.ndarray, in_group: np.ndarray) -> np.ndarray:
+    """Mark the rows whose scores are low for every kind, and at least half of the `candidates`.
+
+    A row that was found `in_group` with common damage has the lowest bound for every kind.
+    """
+    highest, lowest = SETTINGS.max_inlier_score, SETTINGS.max_inlier_score_if_common
+    common = max(SETTINGS.common_count, SETTINGS.common_share * len(candidates))
+    n_flagged = _softly_above(by_kind[candidates], 1).sum(0)
+    bounds = np.interp(n_flagged, (common, 2 * common), (highest, lowest))
+    suspicion = (by_kind / np.where(in_group[:, None], lowest, bounds)).max(1)
+    return suspicion <= max(1, np.median(suspicion[candidates]))
+
+
+def _softly_above(scores: np.ndarray, threshold: float) -> np.ndarray:
+    """Return 1 for a score far above the threshold, 0 for one far below, and a ramp between."""
+    return ((scores - threshold) / (2 * SETTINGS.soft_margin) + 0.5).clip(0, 1)
 
 
 def _without_neighbours(white: np.ndarray, inliers: np.ndarray, gram: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from rkm.scan.quality import CAUSES, shipped_model
 from rkm.scan.scanned_set import ScannedSet
 from rkm.utils.progress import plural
 
-REASONS = np.array([f"low quality, likely from {cause}" for cause in CAUSES], object)
+REASONS = np.array(CAUSES, object)
+FULL_REASON = "low quality, likely from {}"
 UNRATED = "too small for its quality to be rated"
 
 
@@ -69,6 +70,7 @@ class LowQuality:
         return CheckResult(
             np.nan_to_num(scores),
             reasons,
+            full_reason=lambda row: FULL_REASON.format(reasons[row]) if is_rated[row] else UNRATED,
             note="" if is_rated.all() else f"it left {unrated} under {SIDE}×{SIDE} pixels unrated",
             measures={"quality": np.where(is_rated, quality.round(1).astype(object), None)},
         )
