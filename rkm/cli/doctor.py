@@ -32,7 +32,7 @@ def command(device: str, precision: str) -> None:
         remedy = "Install rkm's packages afresh"
 
     failures = 0
-    for trial in check_device(str(setup.device), setup.precision):
+    for trial in check_device(str(setup.device), precision):
         click.echo(str(trial))
         failures += not trial.passed
     if failures:

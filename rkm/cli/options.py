@@ -52,7 +52,7 @@ precision = click.option(
     default="auto",
     show_default=True,
     type=click.Choice(PRECISIONS),
-    help="Of the networks. auto is bfloat16 where that is quicker.",
+    help="Of the networks. auto is bfloat16 where that is quicker, and int8 for a scan on a CPU.",
 )
 backbone = click.option(
     "--backbone",

@@ -83,7 +83,7 @@ def command(
     device: str,
     precision: str,
 ) -> None:
-    """Find the damaged, off-topic, copied, mislabelled and odd-sized images in IMAGES.
+    """Find the damaged, poor, off-topic, copied, mislabelled and odd-sized images in IMAGES.
 
     It learns what is normal from the set itself, and trains no generator. Features are cached, so
     an interrupted scan goes on, and another threshold or a few new files take seconds. Started with

@@ -29,10 +29,10 @@ from rkm.training.step import graphs_wanted
 from rkm.utils.cache import cache_root
 from rkm.utils.devices import device_name, fault_of, full_float32, present_devices, resolve_device
 from rkm.utils.memory import available_bytes
-from rkm.utils.precision import FULL, QUANTISED, precision_on, preferring
+from rkm.utils.precision import FULL, QUANTISED, precision_on, preferring, wants_quantised
 from rkm.utils.progress import plural, showing
 
-PACKAGES = "torch", "numpy", "scikit-learn", "pillow", "transformers", "faiss-cpu"
+PACKAGES = "torch", "numpy", "scikit-learn", "pillow", "transformers", "onnxruntime", "faiss-cpu"
 
 Result = TypeVar("Result")
 
@@ -42,16 +42,19 @@ class Setup(NamedTuple):
 
     device: torch.device
     precision: str
+    quantised: bool = False  # whether the scan's default network runs in int8 instead
 
     @classmethod
     def resolve(cls, device: str, precision: str) -> Self:
         """Return what an estimator would use for these two parameters."""
         with preferring(precision):
             chosen = resolve_device(device)
-            return cls(chosen, precision_on(chosen))
+            return cls(chosen, precision_on(chosen), wants_quantised(chosen))
 
     def __str__(self) -> str:
         text = f"{self.device}, networks in {self.precision}"
+        if self.quantised:
+            text += f", the scan's in {QUANTISED}"
         if self.device.type == "cuda":
             text += f", CUDA graphs {'on' if graphs_wanted() else 'off'}"
         return text
@@ -181,7 +184,9 @@ def _try_scanning(setup: Setup) -> Trial:
     with _any_backbone() as (folder, description):
         for where in {setup, REFERENCE}:
             with preferring(where.precision):
-                backbones[where] = Backbone(folder, where.device, download=False)
+                backbones[where] = Backbone(
+                    folder, where.device, download=False, quantised=where.quantised
+                )
             backbones[where](crops[:1])  # This loads it, which must not count in the time.
         with full_float32():
             embeddings, reference, seconds = _run_in_both(embed, setup)

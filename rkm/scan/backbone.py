@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.memory import Shrinking
-from rkm.utils.precision import MIXED, QUANTISED, is_automatic, precision_on, working_in
+from rkm.utils.precision import MIXED, QUANTISED, precision_on, wants_quantised, working_in
 from rkm.utils.progress import announce
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Backbone:
         self.digest = _digest_of(self.folder)
         self.device = device
         if quantised is None:
-            quantised = is_automatic() and device.type == "cpu"
+            quantised = wants_quantised(device)
         self.patch_precision = precision_on(device)  # `patches` is never quantised.
         self.precision = QUANTISED if quantised and self.is_default else self.patch_precision
         self._loading = threading.Lock()

@@ -58,8 +58,8 @@ class Scanner(OutlierMixin, BaseEstimator):
     Parameters
     ----------
     checks
-        Some of "damaged", "off_topic", "duplicate", "wrong_label", "odd_size" and "defect". None
-        runs all but the last.
+        Some of "damaged", "low_quality", "off_topic", "duplicate", "wrong_label", "odd_size" and
+        "defect". None runs all but the last.
     cut
         The threshold: an image is flagged if a check scores it higher. A typical image scores 0.
     contamination
@@ -75,7 +75,8 @@ class Scanner(OutlierMixin, BaseEstimator):
     device
         "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:<index>" or "mps".
     precision
-        That of the network: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
+        That of the network: "float32", "bfloat16" or "auto". That is int8 for the default network
+        on a CPU, and otherwise bfloat16 where it is quicker.
     verbose
         Whether to show progress bars.
 
@@ -158,7 +159,9 @@ class Scanner(OutlierMixin, BaseEstimator):
             self.skipped_.pop("wrong_label", None)  # Nobody expects it of a set without classes.
         self._keep(result)
         for name, why in self.skipped_.items():
-            warnings.warn(f"Skipped the check {name}: {why}.", CheckWarning, stacklevel=2)
+            # Many sets are no photographs. That is worth a warning only if the check was named.
+            if name != "low_quality" or self.checks is not None:
+                warnings.warn(f"Skipped the check {name}: {why}.", CheckWarning, stacklevel=2)
         if self.limited_.get("duplicate") == ONLY_EXACT:
             warnings.warn(f"In the check duplicate, {ONLY_EXACT}.", CheckWarning, stacklevel=2)
         return self

@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 FULL = "float32"
 MIXED = "bfloat16"
 PRECISIONS = ("auto", FULL, MIXED)
-# Only the scan's default network runs in this, where "auto" is preferred on a CPU.
-QUANTISED = "int8"
+QUANTISED = "int8"  # See `wants_quantised`.
 
 _preferred = ContextVar("precision", default=FULL)
 
@@ -40,9 +39,9 @@ def preferring(precision: str) -> Iterator[None]:
         _preferred.reset(token)
 
 
-def is_automatic() -> bool:
-    """Return whether the present preference is "auto"."""
-    return _preferred.get() == "auto"
+def wants_quantised(device: "Device") -> bool:
+    """Return whether the scan's default network is to run in int8, as "auto" has it on a CPU."""
+    return _preferred.get() == "auto" and device.type == "cpu"
 
 
 def precision_on(device: "Device") -> str:

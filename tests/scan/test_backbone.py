@@ -7,8 +7,13 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 
-from rkm.scan.backbone import IMAGENET, Backbone, NoBackbone
+from rkm.io.sources import as_image_set
+from rkm.scan.backbone import DEFAULT, DEFAULT_DIGEST, IMAGENET, Backbone, NoBackbone
+from rkm.scan.checks.base import unit
+from rkm.scan.fitted_checks import FittedChecks
 from rkm.utils.errors import RKMError
+from rkm.utils.precision import preferring
+from tests.photos import crops
 
 CPU = torch.device("cpu")
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), np.uint8)
@@ -56,3 +61,51 @@ def test_a_cached_network_is_found_without_asking_the_hub(tiny_backbone, tmp_pat
         monkeypatch.setattr(huggingface_hub.HfApi, request, lambda *_, **__: pytest.fail("asked"))
     for name in ("owner/model", f"owner/model@{commit}"):
         assert Backbone(name, CPU).name == f"owner/model@{commit}"
+
+
+@pytest.fixture(scope="module")
+def views():
+    return crops(3, 112).repeat(2, 1).repeat(2, 2)
+
+
+@pytest.fixture(scope="module")
+def quantised():
+    return Backbone(None, CPU, quantised=True)
+
+
+def test_int8_gives_nearly_the_features_of_transformers_in_float32(quantised, views):
+    for ours, exact in zip(quantised(views), Backbone(None, CPU)(views), strict=True):
+        assert ours.shape == exact.shape
+        assert (unit(ours) * unit(exact)).sum(1).min() > 0.98
+
+
+def test_in_int8_an_image_s_features_depend_on_nothing_else(quantised, views):
+    together = quantised(views)
+    for ours, alone in zip(together, quantised(views[1:2]), strict=True):
+        assert np.array_equal(ours[1], alone[0])
+    assert np.array_equal(quantised(views, whole=False).early, together.early)
+
+
+def test_unsigned_weights_give_what_signed_ones_do(quantised, views, monkeypatch):
+    expected = quantised(views[:1]).final
+    monkeypatch.setattr("rkm.scan.quantised._signed_products_overflow", lambda: True)
+    assert np.array_equal(Backbone(None, CPU, quantised=True)(views[:1]).final, expected)
+
+
+def test_only_the_default_network_is_quantised_and_only_by_auto(tiny_backbone):
+    with preferring("auto"):
+        assert Backbone(None, CPU).precision == "int8"
+        assert Backbone(tiny_backbone, CPU).precision != "int8"
+    for precision in ("float32", "bfloat16"):
+        with preferring(precision):
+            assert Backbone(None, CPU).precision == precision
+
+
+@pytest.mark.parametrize("stored", ["float32", "bfloat16", "int8"])
+@pytest.mark.parametrize("preferred", ["auto", "float32"])
+def test_stored_checks_are_applied_in_int8_only_if_they_were_fitted_in_it(stored, preferred, views):
+    fitted = FittedChecks({}, DEFAULT, DEFAULT_DIGEST, stored)
+    with preferring(preferred):
+        images = as_image_set(views).take(np.arange(0))
+        result = FittedChecks.from_tensors(fitted.to_tensors()).scan(images, None, CPU)
+    assert (result.scanned.backbone.precision == "int8") == (stored == "int8")

@@ -161,3 +161,15 @@ def test_a_disk_that_fills_during_the_scan_is_named(tiny_backbone, passes, monke
     monkeypatch.setattr(diskcache.Cache, "set", full)
     with pytest.raises(RKMError, match=r"disk is full.*XDG_CACHE_HOME"):
         scores(crops(20), tiny_backbone)
+
+
+def test_a_check_of_sizes_neither_fetches_nor_runs_the_network(tiny_backbone, passes):
+    images = [Image.fromarray(image) for image in crops(9)]
+    images[0] = images[0].resize((8, 8))
+    scanner = Scanner("odd_size", backbone="no such network").fit(images)
+    assert scanner.outlier_mask_.tolist() == [True] + [False] * 8
+    assert scanner.predict(images[:2]).tolist() == [-1, 1]
+    scanner = Scanner("odd_size", backbone=tiny_backbone).fit(images)
+    assert not passes
+    expected = Scanner("duplicate", backbone=tiny_backbone).fit(images).embeddings_
+    assert np.array_equal(scanner.embeddings_, expected)

@@ -1,7 +1,8 @@
 """The scan's detector, which scores an image by the checks of `rkm.scan`, at its original size."""
 
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import NamedTuple, Self
 
@@ -20,7 +21,11 @@ from rkm.scan.result import ScanResult
 from rkm.utils.errors import RKMError, setting
 
 EVIDENCE = ("auto", "model", "scan")
-CHECKS = ("damaged", "off_topic")  # A wrong label or an odd size does a generator no harm.
+# A wrong label or an odd size does a generator no harm.
+CHECKS = ("damaged", "low_quality", "off_topic")
+# `low_quality` does not compare a set with itself, so it may flag every image. It is left out
+# unless this number and this share of the images pass it.
+MIN_PASSING, MIN_PASSING_SHARE = 20, 0.1
 
 # The model's detector still finds noise in photographs that were shrunk 1.5 times, but not 2 times.
 MIN_SHRINKAGE = 3
@@ -95,13 +100,33 @@ def scan_training_images(
     to_scan = _images_to_scan(images, originals)
     checks, result = FittedChecks.fit(to_scan, CHECKS, backbone)
     _check_all_readable(to_scan)
+    if "low_quality" in checks.checks:
+        checks, result = _unless_too_few_pass("low_quality", checks, result)
     sizes = result.scanned.features.sizes
     _, height, width, _ = images.shape
     were_resized = bool((sizes != (width, height)).any())
     detector = ScanDetector(checks, originals is not None, were_resized)
     # In a set too small for the checks, the model's detector is the only one.
-    of_photographs = len(checks.checks) == len(CHECKS) and are_photographs(images, sizes)
+    of_photographs = "damaged" in checks.checks and are_photographs(images, sizes)
     return TrainingScan(detector, result.scores(), result.representatives(), of_photographs)
+
+
+def _unless_too_few_pass(
+    name: str, checks: FittedChecks, result: ScanResult
+) -> tuple[FittedChecks, ScanResult]:
+    """Leave a check out, with a warning, if it would leave too little to learn from."""
+    passes = result.results[name].scores <= 1
+    if passes.all() or passes.sum() >= max(MIN_PASSING, MIN_PASSING_SHARE * len(passes)):
+        return checks, result
+    warnings.warn(
+        f"Only {passes.sum():,} of {len(passes):,} images pass the check {name}. That is too few "
+        "to learn from, so those that it flags keep their weight. `rkm scan` lists them.",
+        stacklevel=2,
+    )
+    others = {key: check for key, check in checks.checks.items() if key != name}
+    return replace(checks, checks=others), result._replace(
+        results={key: result.results[key] for key in others}
+    )
 
 
 def are_photographs(images: np.ndarray, original_sizes: np.ndarray) -> bool:

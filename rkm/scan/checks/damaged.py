@@ -101,7 +101,7 @@ class Settings:
     # Of a clean set, about this share scores above this. The excess estimates the damaged share.
     tail_score: float = 0.7
     clean_tail: float = 0.065
-    # At each of these estimates, the thresholds are this many times as far from the median. The
+    # At each of these estimates, a match must be this many times as far from the median. The
     # more images are damaged, the likelier it is that a doubtful one is too.
     damaged_shares: tuple[float, ...] = (0, 0.04, 0.2)
     threshold_factors: tuple[float, ...] = (1.15, 1, 0.9)
@@ -244,13 +244,13 @@ class Damaged:
         return replace(self, medians=medians, thresholds=np.append(by_kind, distance))
 
     def _for_the_damaged_share(self, signals: Signals) -> Self:
-        """Return the check with its thresholds moved by how much of the set seems damaged."""
+        """Return the check with its kinds' thresholds moved by how much of the set is damaged."""
         by_kind, by_distance = self._scores(signals)
         tail = _softly_above(np.maximum(by_kind.max(1), by_distance), SETTINGS.tail_score).mean()
         share = (tail - SETTINGS.clean_tail) / (1 - SETTINGS.clean_tail)
         factor = np.interp(share, SETTINGS.damaged_shares, SETTINGS.threshold_factors)
-        medians = np.repeat(self.medians, [len(self.kinds), 1])
-        return replace(self, thresholds=medians + factor * (self.thresholds - medians))
+        by_match = self.medians[0] + factor * (self.thresholds[:-1] - self.medians[0])
+        return replace(self, thresholds=np.append(by_match, self.thresholds[-1]))
 
     def _scores(self, signals: Signals) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores by the match with each kind, (N, kinds), and by the distance, (N,)."""
@@ -296,8 +296,8 @@ def _opening_inliers(
 ) -> np.ndarray:
     """Mark the rows that have gone the least part of the way towards any kind of damage.
 
-    Unlike a score, that part does not depend on how common the kind is. The rows of the `candidates`
-    decide the limit.
+    Unlike a score, that part does not depend on how common the kind is. The rows of the
+    `candidates` decide the limit.
     """
     low, median = np.quantile(matches[inlier_rows], (0.15, 0.5), axis=0)
     least_way = SETTINGS.opening_deviations * (median - low) + 1e-9

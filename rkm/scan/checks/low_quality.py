@@ -1,4 +1,4 @@
-"""The check `low_quality`: photos that people would call poor, whatever the rest of the set is like.
+"""The check `low_quality`: photos that people would call poor, whatever their set is like.
 
 `rkm.scan.quality` rates each photo as its features are extracted. The set only decides whether the
 check applies at all, since that model knows nothing but everyday photographs.

@@ -59,6 +59,23 @@ def test_one_kind_in_a_third_of_the_set_does_not_hide_itself():
     assert (scores[200:] > 1).mean() < 0.01
 
 
+def test_the_threshold_falls_as_the_damaged_share_rises(monkeypatch):
+    def factor(count):
+        moved = scored(np.repeat(WAYS[:1], count, 0))[0][:count]
+        with monkeypatch.context() as patch:
+            patch.setattr(damaged, "SETTINGS", damaged.Settings(threshold_factors=(1, 1, 1)))
+            return np.median(scored(np.repeat(WAYS[:1], count, 0))[0][:count] / moved)
+
+    assert factor(3) > 1.03
+    assert factor(150) == pytest.approx(0.9)
+
+
+def test_no_one_image_turns_a_kind_common_and_changes_many_flags():
+    mild = np.outer(np.linspace(1, 0.2, 40), WAYS[0])
+    flags = [scored(np.vstack([mild, np.repeat(WAYS[:1], n, 0)]))[0][:40] > 1 for n in range(12)]
+    assert np.diff(flags, axis=0).sum(1).max() <= 3
+
+
 def test_a_few_images_with_one_unknown_fault_do_not_excuse_each_other():
     scores, reasons = scored(np.repeat(3 * WAYS[3:4], 8, 0))
     assert (scores[:8] > 1).all()
