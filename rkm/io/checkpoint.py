@@ -125,6 +125,7 @@ NAMES = {
     "off_topic": (
         *("trusted_keys", "trusted_subjects", "ends", "limits"),
         *("centres", "member_keys", "member_norms"),
+        *("weights", "targets", "member_oddities"),
     ),
 }
 

@@ -1,28 +1,34 @@
 """The check `off_topic`: images whose content the rest of the set does not account for.
 
 This is the recipe of Pandey et al. (2020) on frozen embeddings: a weighted kernel PCA, each image's
-distance from its subspace, hard weights (eq. 9), and a refit until those settle. With a ridge λ in
-place of a number of components, the distance has a closed form (Hoffmann 2007 has the truncated
-one): of an image's unit length, the subspace holds kᵀ(K + λI)⁻¹k. The fourth root of that share is
-the image's *similarity* to the set, and reads as a cosine.
+distance from its subspace, new weights from that distance, and a refit. With a ridge λ in place of
+a number of components, the distance has a closed form (Hoffmann 2007 has the truncated one): of an
+image's unit length, the subspace holds kᵀ(K + λI)⁻¹k. The fourth root of that share is the image's
+*similarity* to the set, and reads as a cosine. It is then lowered for an image that resembles
+others of a low similarity, since outliers come in kinds, and unusual inliers mostly do not.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit, logit
 
 from rkm.io.labels import numbered
+from rkm.numerics.empirical_null import Null, mixture_threshold
 from rkm.scan.checks.base import CheckResult, Results, find, score_in_blocks, unit
+from rkm.scan.checks.odd_classes import Oddity, oddities
 from rkm.scan.scanned_set import Features, ScannedSet
 
 REASON = "unlike the rest in subject"
-IQR_IN_DEVIATIONS = 1.349  # of a normal distribution
+JUNK_CLASS_REASON = "its whole folder is unlike the others"
+CLASSES_NAMED = 3  # in the note on doubtful classes
+MIN_WEIGHT = 1e-6  # A lower weight counts as 0, since dividing by it would magnify rounding errors.
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The tuned numbers, chosen on photographs of flowers and of mixed content, and on CIFAR-10."""
+    """The tuned numbers, chosen on photographs, retinas, faces, tiles, CIFAR-10 and MNIST."""
 
     # More images describe the whole set better, but the time grows with the cube of their number.
     max_images: int = 2000
@@ -31,53 +37,66 @@ class Settings:
     class_bounds: tuple[int, int] = (30, 500)
     # A smaller class gets no subspace, or any handful of outliers in a folder would be a topic.
     min_class_size: int = 5
+
     # The ridge λ, as a share of the kernel matrix's norm. Less lets the subspace hold rarer
-    # content, that of outliers included.
+    # content, that of outliers included. Stored models depend on both ridges.
     ridge: float = 0.01
+    # A kernel ridge regression predicts an image's similarity from the others'. A predicted
+    # shortfall lowers it, at this strength. More ranks kinds of outliers above single ones.
+    regression_ridge: float = 0.03
+    regression_strength: float = 1.5
 
-    # The first inliers are the `first_inlier_share` of the images that are most like their nearest
-    # `neighbour_share` of the set. With fewer neighbours, a cluster of outliers would qualify.
+    # The first weights go by how like an image is to its nearest, this share of the set. With fewer
+    # neighbours, a cluster of outliers would qualify.
     neighbour_share: float = 0.25
-    first_inlier_share: float = 0.6
-    # Later ones are this share of the images that pass. With all, outliers vouch for each other.
-    inlier_share: float = 0.72
-    # Each refit inverts the kernel matrix. They end once only `settled_share` of the images change.
-    max_refits: int = 5
-    settled_share: float = 0.01
+    # They rise from 0 to 1 between these quantiles. Higher ones bear more outliers, and lose more
+    # of a small set's varieties.
+    first_weight_ranks: tuple[float, float] = (0.3, 0.75)
+    # The refit's weights fall from 1 at the median similarity to 0 this far below it, or at half of
+    # `far_deviations` if that is farther. Less shuts out the rarer varieties of a uniform set.
+    weight_span: float = 0.2
 
-    # The threshold lies this many deviations of log(1 − similarity) from the median, so that a
-    # varied topic has more room. Fewer find more outliers, and flag more of the rare inliers.
-    deviations: float = 1.7
-    # It lies at least this far below the median, so that a uniform set is not split on trifles.
-    min_gap: float = 0.15
-    # It is at least this share of the median. A set without any topic ends up there.
-    min_threshold_share: float = 0.33
-    # A photo of this similarity is on topic, however close together the others are.
-    max_threshold: float = 0.29
-    # Thumbnails or scans are alike whatever they show. So that bound rises by `shared_weight` times
-    # the excess of the set's first percentile of cosines over that of unrelated photos.
-    shared_weight: float = 1.9
+    # `mixture_threshold` takes these two, on the log odds of the similarity. A smaller shift finds
+    # milder outliers, and splits clean sets. More doubt spares small sets.
+    shift: float = 0.9
+    doubt: float = 2.5
+    # An image this many deviations from the median is off topic, whatever the mixture says.
+    far_deviations: float = 4.0
+    # So is one below the floor, which is this share of the upper quartile's similarity.
+    floor_share: float = 1 / 3
+    # A small set covers its topic thinly, so the floor is lower: by half at this many images.
+    halving_size: int = 10
+    # Among photos, rare inliers make a long tail that the mixture takes for outliers, so it may not
+    # raise the threshold above the floor. Thumbnails or scans are alike whatever they show. There
+    # it may, by `shared_weight` times the excess of their lowest cosines over those of photos.
+    shared_weight: float = 1.95
     unrelated_cosine: float = -0.1
-    # A smaller set than this covers its topic thinly, so the bound falls by a power of its size.
-    ample_size: int = 150
-    small_set_power: float = 0.4
+    # A few alien images would set the lowest cosines, which count at most this far from the median.
+    max_cosine_span: float = 0.55
+    # An image within this gap of the median is on topic, so a uniform set is not split on trifles.
+    min_gap: float = 0.03
 
 
 SETTINGS = Settings()
 
 
 class Subspace(NamedTuple):
-    """The inliers that span the subspace of the whole set or of one class."""
+    """The images that span the subspace of the whole set or of one class."""
 
     keys: np.ndarray  # sorted
     embeddings: np.ndarray
+    weights: np.ndarray  # from 0 for an outlier to 1
+    targets: np.ndarray  # of the regression: a multiple of each one's similarity less the median
     median: float  # The median similarity scores 0,
     threshold: float  # and this one scores 1.
 
     def scores(self, keys: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         """Score the images with these keys and unit embeddings."""
-        inliers = unit(self.embeddings)
-        similarity = _similarity(inliers @ inliers.T, embeddings @ inliers.T, find(self.keys, keys))
+        own = unit(self.embeddings)
+        gram, rows = _kernel(own @ own.T), _kernel(embeddings @ own.T)
+        places = find(self.keys, keys)
+        similarity = _similarity(gram, self.weights, rows, places)
+        similarity *= _discount(gram, self.targets, rows, places)
         return (self.median - similarity) / (self.median - self.threshold)
 
 
@@ -87,38 +106,59 @@ class OffTopic:
 
     MIN_IMAGES: ClassVar[int] = 20
 
-    inlier_keys: np.ndarray  # of one subspace after another
-    inlier_embeddings: np.ndarray
-    ends: np.ndarray  # where each subspace ends in those two
+    keys: np.ndarray  # of one subspace after another
+    embeddings: np.ndarray
+    ends: np.ndarray  # where each subspace ends in those two, and in `weights` and `targets`
     limits: np.ndarray  # each subspace's median and threshold
     centres: np.ndarray  # of the classes; a new image is taken to belong to the nearest
     member_keys: np.ndarray  # of all the fitted images
-    member_subspaces: np.ndarray  # that of each one's class, or 0 if the class is too small
+    member_subspaces: np.ndarray  # that of each one's class, or 0 if the class is too small or junk
+    # Files up to format 5 lack the rest. A single number stands for every row.
+    weights: np.ndarray = field(default_factory=lambda: np.ones(1))
+    targets: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    member_oddities: np.ndarray = field(default_factory=lambda: np.full(1, Oddity.NONE))
 
     @classmethod
     def fit(cls, scanned: ScannedSet) -> Self:
         features = scanned.distinct_features()
         classes = numbered(features.labels)[1]
-        sizes = np.bincount(classes)
-        is_large = (sizes >= SETTINGS.min_class_size) & (len(sizes) > 1)
-        budget = SETTINGS.class_budget // max(1, is_large.sum())
-        per_class = int(np.clip(budget, *SETTINGS.class_bounds))
-        members = np.split(classes.argsort(kind="stable"), sizes.cumsum()[:-1])
-        subspaces = [_fit_subspace(features.take(slice(SETTINGS.max_images)))]
-        for number in np.flatnonzero(is_large):
-            subspaces.append(_fit_subspace(features.take(members[number][:per_class])))
+        samples = _class_samples(classes)
+        oddity = _class_oddities(features, samples, classes.max() + 1)
+        # A junk class has no subspace and no part in the whole set's, by which it is scored.
+        is_junk = oddity == Oddity.JUNK
+        samples = {number: rows for number, rows in samples.items() if not is_junk[number]}
+        class_subspaces = np.zeros(len(oddity), int)
+        class_subspaces[list(samples)] = 1 + np.arange(len(samples))
+        member_subspaces = class_subspaces[classes]
+
+        whole = features.take(np.flatnonzero(~is_junk[classes])[: SETTINGS.max_images])
+        headroom = _headroom(whole.embeddings)
+        # Where the classes' limits spare the rare inliers, the whole set's need not do so again.
+        classes_decide = (member_subspaces > 0).mean() > 0.5
+        subspaces = [_fit_subspace(whole, 1 if classes_decide else headroom)]
+        subspaces += [_fit_subspace(features.take(rows), headroom) for rows in samples.values()]
         return cls(
             np.concatenate([each.keys for each in subspaces]),
             np.concatenate([each.embeddings for each in subspaces]),
             np.cumsum([len(each.keys) for each in subspaces]),
             np.array([(each.median, each.threshold) for each in subspaces]),
-            unit(np.array([unit(each.embeddings).mean(0) for each in subspaces]))[1:],
+            unit(np.array([each.weights @ unit(each.embeddings) for each in subspaces]))[1:],
             features.keys,
-            (is_large.cumsum() * is_large)[classes],
+            member_subspaces,
+            np.concatenate([each.weights for each in subspaces]),
+            np.concatenate([each.targets for each in subspaces]),
+            oddity[classes],
         )
 
     def score(self, scanned: ScannedSet, others: Results) -> CheckResult:
-        return score_in_blocks(self._score_block, scanned.features)
+        features = scanned.features
+        scores = score_in_blocks(self._score_block, features).scores
+        places = find(self.member_keys, features.keys)
+        fitted = np.broadcast_to(self.member_oddities, self.member_keys.shape)
+        oddity = np.where(places >= 0, fitted[places], Oddity.NONE)
+        reasons = np.where(oddity == Oddity.JUNK, JUNK_CLASS_REASON, REASON)
+        is_odd = oddity != Oddity.NONE
+        return CheckResult(scores, reasons, note=_note(features.labels[is_odd], scores[is_odd]))
 
     def _score_block(self, features: Features) -> CheckResult:
         keys, embeddings = features.keys, unit(features.embeddings)
@@ -135,63 +175,133 @@ class OffTopic:
 
     def _subspace(self, index: int) -> Subspace:
         rows = slice(self.ends[index - 1] if index else 0, self.ends[index])
-        return Subspace(self.inlier_keys[rows], self.inlier_embeddings[rows], *self.limits[index])
+        weights = np.broadcast_to(self.weights, self.keys.shape)[rows]
+        targets = np.broadcast_to(self.targets, self.keys.shape)[rows]
+        return Subspace(
+            self.keys[rows], self.embeddings[rows], weights, targets, *self.limits[index]
+        )
 
 
-def _fit_subspace(features: Features) -> Subspace:
-    """Choose the inliers and fit their subspace in turn, until they settle."""
+def _class_samples(classes: np.ndarray) -> dict[int, np.ndarray]:
+    """Return, by its number, the rows that stand for each class that is large enough."""
+    sizes = np.bincount(classes)
+    is_large = (sizes >= SETTINGS.min_class_size) & (len(sizes) > 1)
+    budget = SETTINGS.class_budget // max(1, is_large.sum())
+    per_class = int(np.clip(budget, *SETTINGS.class_bounds))
+    members = np.split(classes.argsort(kind="stable"), sizes.cumsum()[:-1])
+    return {int(number): members[number][:per_class] for number in np.flatnonzero(is_large)}
+
+
+def _class_oddities(features: Features, samples: dict[int, np.ndarray], count: int) -> np.ndarray:
+    """Return the `Oddity` of each of `count` classes. The images without a label are no class."""
+    oddity = np.full(count, Oddity.NONE, np.int8)
+    named = {number: rows for number, rows in samples.items() if features.labels[rows[0]]}
+    if len(named) > 1:
+        means = np.array([unit(features.embeddings[rows]).mean(0) for rows in named.values()])
+        oddity[list(named)] = oddities(means, np.array([len(rows) for rows in named.values()]))
+    return oddity
+
+
+def _note(labels: np.ndarray, scores: np.ndarray) -> str:
+    """Name the classes that mostly pass, given the labels and scores of the odd classes' images."""
+    names, classes = numbered(labels)
+    passing = names[np.bincount(classes, scores <= 1) > np.bincount(classes) / 2]
+    named = [repr(name) for name in passing if name]
+    if not named:
+        return ""
+    text = ", ".join(named[:CLASSES_NAMED])
+    if len(named) > CLASSES_NAMED:
+        text += f" and {len(named) - CLASSES_NAMED:,} more"
+    return f"it let {text} pass, though unlike the other classes as a whole, so look for junk there"
+
+
+def _fit_subspace(features: Features, headroom: float) -> Subspace:
+    """Fit a subspace, refit it with weights from the first fit, and find its threshold."""
     embeddings = unit(features.embeddings)
     cosines = embeddings @ embeddings.T
-    max_threshold = _max_threshold(cosines)
+    gram, places = _kernel(cosines), np.arange(len(cosines))
+    weights = _refit_weights(_similarity(gram, _first_weights(cosines), gram, places))
+    similarity = _similarity(gram, weights, gram, places)
+    targets = SETTINGS.regression_strength * (similarity - np.median(similarity))
+    similarity *= _discount(gram, targets, gram, places)
+    median, threshold = float(np.median(similarity)), _threshold(similarity, headroom)
+    return Subspace(features.keys, features.embeddings, weights, targets, median, threshold)
+
+
+def _first_weights(cosines: np.ndarray) -> np.ndarray:
+    """Weigh the images by the rank of their mean cosine with their neighbours."""
     n_neighbours = 1 + int(SETTINGS.neighbour_share * len(cosines))
     closeness = np.sort(cosines)[:, -1 - n_neighbours : -1].mean(1)
-    chosen = closeness >= np.quantile(closeness, 1 - SETTINGS.first_inlier_share)
-    for _ in range(SETTINGS.max_refits):
-        inliers = chosen
-        places = np.where(inliers, inliers.cumsum() - 1, -1)
-        similarity = _similarity(cosines[inliers][:, inliers], cosines[:, inliers], places)
-        median, threshold = _limits(similarity, max_threshold)
-        passed = similarity[similarity > threshold]
-        chosen = similarity >= np.quantile(passed, 1 - SETTINGS.inlier_share)
-        if (chosen != inliers).mean() <= SETTINGS.settled_share:
-            break
-    return Subspace(features.keys[inliers], features.embeddings[inliers], median, threshold)
+    ranks = np.searchsorted(np.sort(closeness), closeness, "right") / len(closeness)
+    return np.interp(ranks, SETTINGS.first_weight_ranks, (0, 1))
 
 
-def _max_threshold(cosines: np.ndarray) -> float:
-    """Return the similarity from which any image is on topic, given the cosines within the set."""
-    shared = max(0, np.quantile(cosines, 0.01) - SETTINGS.unrelated_cosine)
-    coverage = min(1, len(cosines) / SETTINGS.ample_size) ** SETTINGS.small_set_power
-    return (SETTINGS.max_threshold + SETTINGS.shared_weight * shared) * coverage
+def _refit_weights(similarity: np.ndarray) -> np.ndarray:
+    """Return weights that rise from 0 for a likely outlier to 1 for a typical image."""
+    median, floor = float(np.median(similarity)), _floor(similarity)
+    null = Null.of_lower_half(-logit(similarity), 0)
+    zero = min(expit(-null.at(SETTINGS.far_deviations / 2)), median - SETTINGS.weight_span)
+    # The median can lie below the floor, if half of the set is off topic.
+    return np.interp(similarity, (max(zero, floor), max(median, 2 * floor)), (0, 1))
 
 
-def _similarity(among: np.ndarray, to_inliers: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return (kᵀ(K + λI)⁻¹k)^¼ for each image, where the kernel is the squared cosine.
+def _headroom(embeddings: np.ndarray) -> float:
+    """Return how far the mixture may raise the threshold above the floor, among these images."""
+    embeddings = unit(embeddings)
+    lowest, median = np.quantile(embeddings @ embeddings.T, (0.01, 0.5))
+    shared = max(lowest, median - SETTINGS.max_cosine_span) - SETTINGS.unrelated_cosine
+    return SETTINGS.shared_weight * max(0.0, float(shared))
 
-    `among` has the cosines among the inliers, and `to_inliers` those from each image to them.
-    `places` has each image's place among the inliers, or -1. An inlier is scored as if left out.
+
+def _threshold(similarity: np.ndarray, headroom: float) -> float:
+    """Return the similarity below which an image is off topic."""
+    log_odds, floor = -logit(similarity), _floor(similarity)
+    estimated = expit(-mixture_threshold(log_odds, SETTINGS.shift, SETTINGS.doubt))
+    far = expit(-Null.of_lower_half(log_odds, SETTINGS.doubt).at(SETTINGS.far_deviations))
+    threshold = max(np.clip(estimated, floor, floor + headroom), far)
+    return float(min(threshold, np.median(similarity) - SETTINGS.min_gap))
+
+
+def _floor(similarity: np.ndarray) -> float:
+    """Return the lowest threshold. The upper quartile is an inlier's even among many outliers."""
+    coverage = len(similarity) / (len(similarity) + SETTINGS.halving_size)
+    return float(SETTINGS.floor_share * coverage * np.quantile(similarity, 0.75))
+
+
+def _kernel(cosines: np.ndarray) -> np.ndarray:
+    return np.square(cosines.clip(0))
+
+
+def _similarity(
+    gram: np.ndarray, weights: np.ndarray, rows: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Return (kᵀ(K + λD⁻¹)⁻¹k)^¼ for each image, where D has the fitted images' `weights`.
+
+    `gram` is K, and `rows` has each image's k. `places` has its place among the fitted images, or
+    -1. A fitted image is scored as if left out.
     """
-    gram = np.square(among.clip(0))
-    rows = np.square(to_inliers.clip(0))
-    ridge = SETTINGS.ridge * np.linalg.norm(gram)
-    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
-    held = (1 + ridge - 1 / inverse.diagonal())[places]
+    spanning = np.flatnonzero(weights > MIN_WEIGHT)
+    roots = np.sqrt(weights[spanning])
+    weighted = roots[:, None] * gram[np.ix_(spanning, spanning)] * roots
+    ridge = SETTINGS.ridge * np.linalg.norm(weighted)
+    inverse = np.linalg.inv(weighted + ridge * np.eye(len(weighted)))
+    places = find(spanning, places)
+    held = (1 - (1 / inverse.diagonal() - ridge) / weights[spanning])[places]
     is_new = places < 0
-    held[is_new] = (rows[is_new] @ inverse * rows[is_new]).sum(1)
-    return held.clip(1e-12, 1) ** 0.25
+    new_rows = rows[np.ix_(is_new, spanning)] * roots
+    held[is_new] = (new_rows @ inverse * new_rows).sum(1)
+    return held.clip(1e-12, 1 - 1e-12) ** 0.25
 
 
-def _limits(similarity: np.ndarray, max_threshold: float) -> tuple[float, float]:
-    """Return the median and the threshold, both estimated from the images that pass the latter."""
-    passes = similarity >= np.quantile(similarity, 0.25)
-    for _ in range(30):
-        low, high = np.quantile(np.log(1.001 - similarity[passes]), (0.25, 0.75))
-        median = float(np.median(similarity[passes]))
-        spread = np.exp(SETTINGS.deviations * (high - low) / IQR_IN_DEVIATIONS)
-        threshold = min(1 - (1 - median) * spread, median - SETTINGS.min_gap)
-        threshold = max(threshold, SETTINGS.min_threshold_share * median)
-        threshold = min(threshold, max_threshold)
-        passed_before, passes = passes, similarity > threshold
-        if (passed_before == passes).all():
-            break
-    return median, float(threshold)
+def _discount(
+    gram: np.ndarray, targets: np.ndarray, rows: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Return exp(min(0, f)) for each image, where f is the kernel ridge regression of `targets`.
+
+    The other arguments are those of `_similarity`, and again a fitted image is left out.
+    """
+    ridge = SETTINGS.regression_ridge * np.linalg.norm(gram)
+    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
+    coefficients = inverse @ targets
+    left_out = targets - coefficients / inverse.diagonal()
+    return np.exp(np.where(places >= 0, left_out[places], rows @ coefficients).clip(max=0))
