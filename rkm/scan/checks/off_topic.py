@@ -220,7 +220,8 @@ def _fit_subspace(features: Features, headroom: float) -> Subspace:
     embeddings = unit(features.embeddings)
     cosines = embeddings @ embeddings.T
     gram, places = _kernel(cosines), np.arange(len(cosines))
-    weights = _refit_weights(_similarity(gram, _first_weights(cosines), gram, places))
+    similarity = _similarity(gram, _first_weights(cosines), gram, places)
+    weights = _refit_weights(similarity, headroom)
     similarity = _similarity(gram, weights, gram, places)
     targets = SETTINGS.regression_strength * (similarity - np.median(similarity))
     similarity *= _discount(gram, targets, gram, places)
@@ -236,11 +237,13 @@ def _first_weights(cosines: np.ndarray) -> np.ndarray:
     return np.interp(ranks, SETTINGS.first_weight_ranks, (0, 1))
 
 
-def _refit_weights(similarity: np.ndarray) -> np.ndarray:
+def _refit_weights(similarity: np.ndarray, headroom: float) -> np.ndarray:
     """Return weights that rise from 0 for a likely outlier to 1 for a typical image."""
     median, floor = float(np.median(similarity)), _floor(similarity)
     null = Null.of_lower_half(-logit(similarity), 0)
     zero = min(expit(-null.at(SETTINGS.far_deviations / 2)), median - SETTINGS.weight_span)
+    # What lies well above the highest threshold is on topic, however rare, and keeps some weight.
+    zero = min(zero, floor + headroom + SETTINGS.weight_span)
     # The median can lie below the floor, if half of the set is off topic.
     return np.interp(similarity, (max(zero, floor), max(median, 2 * floor)), (0, 1))
 
