@@ -1,10 +1,12 @@
 """Choosing the pairs of images that are worth comparing, and joining confirmed pairs to groups."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -116,6 +118,25 @@ def vouched_for(
     n_failures = sizes * (sizes - 1) // 2 - n_matches
     is_accepted = (sizes <= MAX_VERSIONS) & (n_matches >= n_failures + n_rivals)
     return is_accepted[joined[edited[:, 0]]]
+
+
+def keeping_apart(pairs: np.ndarray, mismatches: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """Return which pairs to accept, the closest first, so that they connect no pair of `apart`."""
+    groups = DisjointSet(np.union1d(pairs, apart).tolist())
+    rivals = defaultdict(set)
+    for first, second in apart.tolist():
+        rivals[first].add(second)
+        rivals[second].add(first)
+    is_accepted = np.zeros(len(pairs), bool)
+    for index in np.argsort(mismatches, kind="stable"):
+        first, second = sorted(pairs[index].tolist(), key=groups.subset_size)
+        if not groups.connected(first, second):
+            barred = set().union(*(rivals[member] for member in groups.subset(first)))
+            if any(groups.connected(rival, second) for rival in barred):
+                continue
+            groups.merge(first, second)
+        is_accepted[index] = True
+    return is_accepted
 
 
 def pairs_between(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:

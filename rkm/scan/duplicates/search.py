@@ -29,12 +29,15 @@ from rkm.scan.duplicates.pairs import (
     BY_EMBEDDING,
     BY_SKETCH,
     BY_SMALL_SKETCH,
+    MAX_VERSIONS,
     Copies,
     Reach,
     candidate_pairs,
     connected,
     distinct_pairs,
     join_pairs,
+    keeping_apart,
+    members_of,
     pairs_across_groups,
     pairs_between,
     vouched_for,
@@ -217,11 +220,8 @@ def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Co
 
     proposed = candidate_pairs(neighbours, reach)
     if candidates.thorough:
-        # A turn or a flip can move an embedding far, so sketches propose pairs too.
-        sketches = _sketches(aligning.turned_sketches, candidates.thumbnails, count)
-        by_sketch = BY_ALIKE_SKETCH if strict else BY_SKETCH
-        turned = candidate_pairs(nearest(sketches, BACKGROUND), by_sketch)
-        proposed = distinct_pairs(np.vstack([proposed, turned]))
+        by_thumbnails = _pairs_by_thumbnails(candidates, neighbours, strict)
+        proposed = distinct_pairs(np.vstack([proposed, by_thumbnails]))
     areas = candidates.sizes.prod(1)
     compared = _compare(candidates, proposed, strict)
     while True:
@@ -231,10 +231,65 @@ def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Co
         compared = _Compared(*map(np.concatenate, zip(compared, new, strict=True)))
         if not len(new.copies().pairs):
             break
-    if strict or not candidates.thorough:
-        copies = compared.copies()
-        return join_pairs(count, copies.pairs, copies.mismatches, TO_THE_NOISE if strict else "")
-    return _without_shots(candidates, compared, groups)
+    if candidates.thorough and not strict:
+        return _without_shots(candidates, compared, groups)
+    copies = compared.copies()
+    if candidates.thorough:
+        shots = _separate_shots(candidates, groups)
+        copies = copies.take(keeping_apart(copies.pairs, copies.mismatches, shots))
+    return join_pairs(count, copies.pairs, copies.mismatches, TO_THE_NOISE if strict else "")
+
+
+def _pairs_by_thumbnails(
+    candidates: _Candidates, neighbours: Neighbours, strict: bool
+) -> np.ndarray:
+    """Return pairs that the embeddings may miss, since a turn or a flip can move one far.
+
+    In a set that is alike by nature a crop does too, compared with how near the other images are.
+    So there each image is also paired with the neighbour that its thumbnail fits best.
+    """
+    count = len(candidates.keys)
+    sketches = _sketches(aligning.turned_sketches, candidates.thumbnails, count)
+    pairs = candidate_pairs(nearest(sketches, BACKGROUND), BY_ALIKE_SKETCH if strict else BY_SKETCH)
+    if not strict:
+        return pairs
+
+    def best_fit(place: int) -> tuple[int, int]:
+        others = neighbours.rows[place][neighbours.rows[place] >= 0]
+        own = candidates.thumbnails[np.full(len(others), place)]
+        return place, others[aligning.search(own, candidates.thumbnails[others])[0].argmax()]
+
+    def best_fits() -> np.ndarray:
+        places = np.flatnonzero(neighbours.rows[:, 0] >= 0).tolist()
+        with (
+            thread_map(count) as each,
+            progress("fit", count, "image", delay=3, leave=False) as bar,
+        ):
+            found = []
+            for pair in each(best_fit, places):
+                found.append(pair)
+                bar.update(1)
+        return np.array(found, int).reshape(-1, 2)
+
+    return np.vstack([pairs, run_once(best_fits)])
+
+
+def _separate_shots(candidates: _Candidates, groups: np.ndarray) -> np.ndarray:
+    """Return the pairs within the groups that were saved alike, and fail the strict test.
+
+    A copy that has lost its noise to compression can match several shots, and would join them.
+    """
+    sizes = np.bincount(groups)[groups]
+    places = np.flatnonzero((sizes > 2) & (sizes <= MAX_VERSIONS))
+    encodings = np.array([candidates.encoding(place) for place in places.tolist()], str)
+    alike = [np.empty((0, 2), int)]
+    for members in members_of(groups[places]):
+        same_encoding = encodings[members, None] == encodings[members]
+        saved_alike = same_encoding & ~_are_resized(candidates.sizes[places[members]])
+        alike.append(places[members][np.argwhere(np.triu(saved_alike, 1))])
+    pairs = np.vstack(alike)
+    matching = _compare(candidates, pairs, strict=True).copies().pairs
+    return pairs[~np.isin(pairs @ (len(groups), 1), matching @ (len(groups), 1))]
 
 
 def _without_shots(candidates: _Candidates, compared: _Compared, groups: np.ndarray) -> Copies:

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rkm.scan.duplicates.pairs import connected, keeping_apart
 from rkm.scan.duplicates.search import among_images
 from tests.photos import crops
 
@@ -16,6 +17,18 @@ def test_the_groups_do_not_depend_on_the_order(order):
     representatives = among_images(images[order])
     assert np.array_equal(representatives[:, None] == representatives, sources[:, None] == sources)
     assert np.array_equal(sources[representatives], sources)
+
+
+PAIRS = st.lists(st.lists(st.integers(0, 7), min_size=2, max_size=2, unique=True), max_size=10)
+
+
+@given(PAIRS, PAIRS)
+def test_a_pair_is_refused_only_if_it_would_join_separate_shots(pairs, apart):
+    pairs, apart = (np.array(each, int).reshape(-1, 2) for each in (pairs, apart))
+    is_accepted = keeping_apart(pairs, np.arange(len(pairs)), apart)
+    for index, pair in enumerate(pairs):
+        groups = connected(8, np.vstack([pairs[:index][is_accepted[:index]], pair]))
+        assert is_accepted[index] == (groups[apart[:, 0]] != groups[apart[:, 1]]).all()
 
 
 @pytest.mark.parametrize("channels", [2, 4])
