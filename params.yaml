@@ -3,7 +3,7 @@
 dataset: mnist_5k # any name under `presets`; folder needs data.path
 seed: 0
 device: auto # auto, cpu, cuda, cuda:<index> or mps
-precision: auto # of the networks: float32, bfloat16, or auto for bfloat16 where it is quicker
+precision: auto # of the networks: float32, bfloat16, or auto for the quickest
 
 data:
   path: null # for dataset=folder: the absolute path of a folder, .npy or .npz

@@ -1,7 +1,6 @@
-"""What bfloat16 costs in quality: the same jobs and seeds in both precisions.
+"""What bfloat16 costs in the quality of training: the same jobs and seeds in both precisions.
 
 \b
-python -m benchmarks.precision scan FOLDER_OF_CLASS_FOLDERS --others OTHER_PHOTOS
 python -m benchmarks.precision model FOLDER      as for benchmarks.detail
 python -m benchmarks.precision repair PHOTOS
 """
@@ -9,17 +8,16 @@ python -m benchmarks.precision repair PHOTOS
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from benchmarks import detail
 from benchmarks.photos.__main__ import FOLDER, cases
-from rkm import RobustGenRKM, Scanner
+from rkm import RobustGenRKM
 from rkm.experiments.contamination import MIXED as MIXED_KINDS
 from rkm.experiments.contamination import contaminate
 from rkm.experiments.metrics.features import FeatureNetwork
@@ -38,19 +36,6 @@ SAMPLES = 1000
 STEPS = 400  # Each U-Net trains for this many steps.
 
 Figures = Iterator[tuple[str, str, float]]  # what is measured, the precision, and the value
-
-
-def scan(photos: list[Path], others: list[Path], seed: int) -> Figures:
-    rng = np.random.default_rng(seed)
-    damaged, moved = next(cases.damage_cases(photos, rng)), next(cases.label_cases(photos, rng))
-    files = cases.clean_case(photos).files  # as in the other cases, so that the cache serves all
-    for case in (damaged, cases.off_topic_case(photos, others, rng), moved._replace(files=files)):
-        with TemporaryDirectory() as scratch:
-            paths, bad = case.write(Path(scratch), rng), np.array(case.kinds) != ""
-            for precision in PRECISIONS:
-                found = Scanner(case.check, precision=precision).fit(paths)
-                yield f"{case.check}: AUC", precision, roc_auc_score(bad, found.outlier_scores_)
-                yield f"{case.check}: F1", precision, f1_score(bad, found.outlier_mask_)
 
 
 def model(train: np.ndarray, test: np.ndarray, seed: int) -> Figures:
@@ -89,20 +74,15 @@ def repair(photos: list[Path], seed: int) -> Figures:
 
 
 @click.command(help=__doc__)
-@click.argument("task", type=click.Choice(["scan", "model", "repair"]))
+@click.argument("task", type=click.Choice(["model", "repair"]))
 @click.argument("folder", type=FOLDER)
-@click.option("--others", type=FOLDER, help="For scan: the photos to mix in.")
 @click.option("--seed", "seeds", multiple=True, default=(7, 8, 9), show_default=True)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of each seed's.")
-def main(task: str, folder: Path, others: Path | None, seeds: list[int], output: Path) -> None:
+def main(task: str, folder: Path, seeds: list[int], output: Path) -> None:
     def figures(seed: int) -> Figures:
         if task == "model":
             return model(*detail.read(folder), seed)
-        if task == "repair":
-            return repair(cases.photos_in(folder), seed)
-        if not others:
-            raise click.UsageError("scan needs photos of other things: --others FOLDER.")
-        return scan(cases.photos_in(folder), cases.photos_in(others), seed)
+        return repair(cases.photos_in(folder), seed)
 
     with showing(False):
         rows = [(seed, *figure) for seed in seeds for figure in figures(seed)]

@@ -60,7 +60,7 @@ def figures(count: int, seed: int) -> dict[str, float]:
             np.random.default_rng(seed),
         )
         embeddings = _prepare(folder, count, rng)
-        options = ["-o", table, "--device", "cpu", "--precision", "float32"]  # as in the cache
+        options = ["-o", table, "--device", "cpu"]
         cost = run_module(["rkm", "scan", folder, *options], dict(os.environ))
         click.echo(cost.output, err=True)
         found = pd.read_csv(table, usecols=["path", "findings"], dtype=str).fillna("")

@@ -117,7 +117,7 @@ def scale(metrics: Path) -> str:
 
 
 def precision(metrics: Path) -> str:
-    files = (metrics / f"precision/{name}.csv" for name in ("scan", "model", "repair"))
+    files = (metrics / f"precision/{name}.csv" for name in ("model", "repair"))
     rows = []
     for name, runs in pd.concat(map(pd.read_csv, files)).groupby("measure", sort=False):
         form = ".4f" if "AUC" in name else ".2f"
