@@ -18,7 +18,7 @@ from torch import Tensor
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 
-FORMAT = 5  # the version number of the files that this release writes
+FORMAT = 6  # the version number of the files that this release writes
 MAX_HEADER = 100_000_000  # bytes, as in safetensors
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"

@@ -1,4 +1,4 @@
-"""Finding a large group of images that share one kind of damage, even if it is the majority.
+"""Finding a large group of images that share noise, blur or the like, even if it is the majority.
 
 Robust statistics take the larger or the tighter of two groups for the clean one. Synthetic
 corruptions tell which it really is. A corruption takes clean images to where the damaged ones lie,
@@ -9,13 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkm.corruptions import HARMLESS
+from rkm.corruptions import CORRUPTIONS
 
+# A camera or a codec does these to many images at once. Other kinds, such as warping, cannot be
+# told from a second subject.
+KINDS = sorted(
+    CORRUPTIONS.photos[name].reason
+    for name in ("defocus", "shake", "enlarged", "noise", "speckles", "jpeg", "watermark")
+)
 # Two groups must explain this share of the variance along a corruption's shift. For the halves of
 # one normal distribution it is 0.64. A lower value finds milder damage, and splits more clean sets.
 MIN_EXPLAINED = 0.7
 # The groups must lie this share of that shift apart, as a mild likeness is innocent.
 MIN_DISTANCE = 0.5
+# Their difference must have this cosine with it. A smooth subject beside a rough one has less.
+MIN_COSINE = 0.5
 MIN_GROUP, MIN_REST = 10, 20  # Fewer images than these fall into two groups by chance.
 REFINEMENTS = 3  # steps of 2-means
 
@@ -25,7 +33,7 @@ class Examples(NamedTuple):
 
     sources: np.ndarray  # the features before the corruption
     shifts: np.ndarray
-    kinds: np.ndarray  # Harmless changes have the kind HARMLESS.
+    kinds: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Examples":
         return Examples(*(part[rows] for part in self))
@@ -41,7 +49,7 @@ def common_damage(features: np.ndarray, examples: Examples) -> np.ndarray:
     is_rest = np.ones(len(rows), bool)
     while True:
         rest, kept = features[is_rest[:count]], examples.take(is_rest[count:])
-        by_kind = [kept.take(kept.kinds == kind) for kind in sorted(set(kept.kinds) - {HARMLESS})]
+        by_kind = [kept.take(kept.kinds == kind) for kind in KINDS if kind in kept.kinds]
         evidence = [_evidence(rest, each) for each in by_kind]
         if max(evidence, default=0) <= 0:
             return ~is_rest
@@ -86,5 +94,7 @@ def _evidence(features: np.ndarray, examples: Examples) -> float:
     if difference @ shift <= MIN_DISTANCE * shift @ shift:
         return 0
     cosine = difference @ shift / (np.linalg.norm(difference) * np.linalg.norm(shift))
+    if cosine < MIN_COSINE:
+        return 0
     lengths = np.linalg.norm(examples.shifts, axis=1)
     return float(cosine - lengths[has_upper_source].mean() / lengths[~has_upper_source].mean())

@@ -15,8 +15,8 @@ from tests.photos import crops
 
 ROOT = Path(__file__).parents[2]
 HEADER = (
-    "path,score,flagged,reason,findings,damaged,off_topic,duplicate,wrong_label,odd_size,"
-    "width,height,hash,label,suggested_label,duplicate_of,heat_map"
+    "path,score,flagged,reason,findings,damaged,low_quality,off_topic,duplicate,wrong_label,"
+    "odd_size,width,height,hash,label,suggested_label,duplicate_of,similar_group,quality,heat_map"
 )
 
 
@@ -120,7 +120,7 @@ def test_bad_requests_get_one_line_and_lose_nothing(scan, album):
     np.save("images.npy", crops(3))
     before = Path("images.npy").read_bytes()
     for options, text in [
-        (("--checks", "damaged,blurry"), "Choose from damaged, off_topic"),
+        (("--checks", "damaged,blurry"), "Choose from damaged, low_quality, off_topic"),
         (("--cut", 1, "--contamination", 0.1), "Give one of them"),
         (("--cut", "nan"), "not a number"),
         (("--embeddings", "images.npy"), "holds other data"),

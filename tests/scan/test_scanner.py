@@ -176,7 +176,7 @@ def test_copies_count_once(album, scanner):
 def test_a_set_too_small_is_told_which_checks_were_skipped(scanner, tmp_path):
     with pytest.warns(UserWarning, match="Skipped the check .* needs 20 different images"):
         small = clone(scanner).fit(np.repeat(crops(5), 10, 0))
-    assert list(small.skipped_) == ["damaged", "off_topic"]
+    assert list(small.skipped_) == ["damaged", "low_quality", "off_topic"]
     assert small.table_["off_topic"] == small.table_["damaged"] == [None] * 50
     assert small.table_["findings"] == ["", *["duplicate"] * 9] * 5
     with pytest.warns(UserWarning, match="there are 0"):

@@ -103,7 +103,7 @@ class Settings:
     clean_tail: float = 0.065
     # At each of these estimates, a match must be this many times as far from the median. The
     # more images are damaged, the likelier it is that a doubtful one is too.
-    damaged_shares: tuple[float, ...] = (0, 0.04, 0.2)
+    damaged_shares: tuple[float, ...] = (0, 0.02, 0.2)
     threshold_factors: tuple[float, ...] = (1.15, 1, 0.9)
     # A step is at least this long, for sets so uniform that their quartiles coincide.
     min_step: float = 0.05
