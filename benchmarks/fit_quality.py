@@ -45,7 +45,7 @@ N_CHANNELS, N_BLOCKS = 384, 12
 
 def small(image: Image.Image, rng: Generator) -> Image.Image:
     """Mirror the photo, and shrink it to 300 pixels in some usual shape."""
-    sides = rng.permutation([300, rng.integers(169, 301)]).tolist()
+    sides = rng.permutation([300, int(rng.integers(169, 301))]).tolist()
     return ImageOps.mirror(image).resize(sides, Image.Resampling.LANCZOS)
 
 

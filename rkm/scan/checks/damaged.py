@@ -73,9 +73,9 @@ class Settings:
     max_inlier_score: float = 1.35
     # For a common kind of damage the bound is lower, or its mild cases would let the rest in.
     max_inlier_score_if_common: float = 0.35
-    # The bound starts to fall once this share and this number of images have a kind, and is lowest
-    # at twice as many. A sudden fall would let one file change many flags. Without the number, a
-    # small set would lose a clean third of itself.
+    # A kind is common if this share and this number of images exceed the higher bound for it. The
+    # bound starts to fall at half as many, or else one file could change many flags.
+    # Without the number, a small set would lose a clean third of itself.
     common_share: float = 0.02
     common_count: int = 10
     # In such counts, an image goes from clean to damaged within this distance of a threshold.
@@ -104,7 +104,7 @@ class Settings:
     # At each of these estimates, a match must be this many times as far from the median. The
     # more images are damaged, the likelier it is that a doubtful one is too.
     damaged_shares: tuple[float, ...] = (0, 0.02, 0.2)
-    threshold_factors: tuple[float, ...] = (1.15, 1, 0.9)
+    threshold_factors: tuple[float, ...] = (1.15, 1, 0.95)
     # A step is at least this long, for sets so uniform that their quartiles coincide.
     min_step: float = 0.05
     # A match must also reach this share of the kind's typical one, as a mild likeness is innocent.
@@ -312,8 +312,8 @@ def _later_inliers(by_kind: np.ndarray, candidates: np.ndarray, in_group: np.nda
     """
     highest, lowest = SETTINGS.max_inlier_score, SETTINGS.max_inlier_score_if_common
     common = max(SETTINGS.common_count, SETTINGS.common_share * len(candidates))
-    n_flagged = _softly_above(by_kind[candidates], 1).sum(0)
-    bounds = np.interp(n_flagged, (common, 2 * common), (highest, lowest))
+    n_outliers = _softly_above(by_kind[candidates], highest).sum(0)
+    bounds = np.interp(n_outliers, (common / 2, common), (highest, lowest))
     suspicion = (by_kind / np.where(in_group[:, None], lowest, bounds)).max(1)
     return suspicion <= max(1, np.median(suspicion[candidates]))
 

@@ -66,11 +66,13 @@ class LowQuality:
         is_rated = ~np.isnan(quality)
         scores = (SETTINGS.typical - quality) / (SETTINGS.typical - SETTINGS.threshold)
         reasons = np.where(is_rated, REASONS[np.nan_to_num(causes).astype(int)], UNRATED)
+        qualities = quality.round(1).astype(object)
+        qualities[~is_rated] = None
         unrated = plural(int((~is_rated).sum()), "image")
         return CheckResult(
             np.nan_to_num(scores),
             reasons,
             full_reason=lambda row: FULL_REASON.format(reasons[row]) if is_rated[row] else UNRATED,
             note="" if is_rated.all() else f"it left {unrated} under {SIDE}×{SIDE} pixels unrated",
-            measures={"quality": np.where(is_rated, quality.round(1).astype(object), None)},
+            measures={"quality": qualities},
         )

@@ -67,7 +67,7 @@ def test_the_threshold_falls_as_the_damaged_share_rises(monkeypatch):
             return np.median(scored(np.repeat(WAYS[:1], count, 0))[0][:count] / moved)
 
     assert factor(3) > 1.03
-    assert factor(150) == pytest.approx(0.9)
+    assert factor(150) == pytest.approx(0.95)
 
 
 def test_no_one_image_turns_a_kind_common_and_changes_many_flags():

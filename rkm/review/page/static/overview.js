@@ -9,6 +9,7 @@ const CLASSES_AT_FIRST = 30;
 const MEANINGS = {
   unreadable: "Gives no pixels",
   damaged: "Blurred, dark, noisy or the like",
+  low_quality: "A photo that people would call poor",
   off_topic: "Unlike the rest in subject",
   duplicate: "A copy of a better image",
   wrong_label: "Looks like another class",
