@@ -348,6 +348,14 @@ def hatched(image: Image.Image, rng: Generator) -> Image.Image:
     return _image(values)
 
 
+@_corruption("cut off")
+def truncated(image: Image.Image, rng: Generator) -> Image.Image:
+    """Leave the lower rows grey, as a decoder does with a JPEG file that ends early."""
+    values = np.array(image)
+    values[round(image.height * rng.uniform(0.2, 0.85)) :] = 128
+    return _image(values)
+
+
 @_corruption(HARMLESS)
 def plain_background(image: Image.Image, rng: Generator) -> Image.Image:
     """Put the centre before a backdrop or a sky, which must not pass for a covered image."""

@@ -61,7 +61,7 @@ class Settings:
     shift: float = 0.9
     doubt: float = 2.5
     # An image this many deviations from the median is off topic, whatever the mixture says.
-    far_deviations: float = 4.0
+    far_deviations: float = 3.5
     # So is one below the floor, which is this share of the upper quartile's similarity.
     floor_share: float = 1 / 3
     # A small set covers its topic thinly, so the floor is lower: by half at this many images.
@@ -69,7 +69,7 @@ class Settings:
     # Among photos, rare inliers make a long tail that the mixture takes for outliers, so it may not
     # raise the threshold above the floor. Thumbnails or scans are alike whatever they show. There
     # it may, by `shared_weight` times the excess of their lowest cosines over those of photos.
-    shared_weight: float = 1.95
+    shared_weight: float = 1.8
     unrelated_cosine: float = -0.1
     # A few alien images would set the lowest cosines, which count at most this far from the median.
     max_cosine_span: float = 0.55
@@ -133,9 +133,7 @@ class OffTopic:
 
         whole = features.take(np.flatnonzero(~is_junk[classes])[: SETTINGS.max_images])
         headroom = _headroom(whole.embeddings)
-        # Where the classes' limits spare the rare inliers, the whole set's need not do so again.
-        classes_decide = (member_subspaces > 0).mean() > 0.5
-        subspaces = [_fit_subspace(whole, 1 if classes_decide else headroom)]
+        subspaces = [_fit_subspace(whole, headroom)]
         subspaces += [_fit_subspace(features.take(rows), headroom) for rows in samples.values()]
         return cls(
             np.concatenate([each.keys for each in subspaces]),
