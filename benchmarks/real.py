@@ -217,8 +217,10 @@ def _peer_groups(scan: Scan) -> dict[str, list[str]]:
     ):
         for name, path in zip(names, scan.paths, strict=True):
             Path(scratch, name).write_bytes(path.read_bytes())
-        links = {"CleanVision": copies._cleanvision([Path(scratch, name) for name in names])}
-        links |= copies._imagededup(Path(scratch), dict(zip(names, scan.embeddings, strict=True)))
+        links = {"CleanVision": copies.cleanvision_links([Path(scratch, name) for name in names])}
+        links |= copies.imagededup_links(
+            Path(scratch), dict(zip(names, scan.embeddings, strict=True))
+        )
     for tool, pairs in (
         ("Datalab", contenders.datalab_pairs(scan.embeddings)),
         ("pixel correlation", contenders.correlated_pairs(scan.paths)),

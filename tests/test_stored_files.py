@@ -17,7 +17,8 @@ from tests import release2
 from tests.release2 import BACKBONE, FOLDER
 
 RECORDED = json.loads((FOLDER / "answers.json").read_bytes())
-RECORDED["format5"] = json.loads((FOLDER.parent / "format5.json").read_bytes())
+for later in ("format5", "format6"):
+    RECORDED[later] = json.loads((FOLDER.parent / f"{later}.json").read_bytes())
 
 
 def assert_as_recorded(answers, name):
@@ -50,6 +51,11 @@ def test_a_model_of_photographs_with_an_unreadable_file():
     model = RobustGenRKM.load(FOLDER.parent / "format5.safetensors").set_params(backbone=BACKBONE)
     assert (model.detectors_, model.size, model.weights_[31]) == (["scan"], 8, 0)
     assert_as_recorded(release2.ask_model(model, release2.colour_images(8)[1]), "format5")
+
+
+def test_a_model_whose_scan_has_soft_weights():
+    model = RobustGenRKM.load(FOLDER.parent / "format6.safetensors").set_params(backbone=BACKBONE)
+    assert_as_recorded(release2.ask_model(model, release2.colour_images(8)[1]), "format6")
 
 
 def test_a_model_with_plugins_opens_after_the_changelogs_step(tmp_path, monkeypatch):

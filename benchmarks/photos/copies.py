@@ -129,8 +129,8 @@ def figures(photos: list[Path], peers: bool, rng: Generator) -> Iterator[dict[st
         tools: dict[str, Links] = {"rkm": [x for x in zip(names, kept, strict=True) if x[1]]}
         if peers:
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-                tools["CleanVision"] = _cleanvision(paths)
-                tools |= _imagededup(
+                tools["CleanVision"] = cleanvision_links(paths)
+                tools |= imagededup_links(
                     Path(scratch), dict(zip(names, scanner.embeddings_, strict=True))
                 )
     for tool, links in tools.items():
@@ -157,7 +157,7 @@ def _copy(path: Path, kind: str, rng: Generator) -> bytes:
     return jpeg(EDITED_KINDS[kind](opened(path), rng), 85)
 
 
-def _cleanvision(paths: list[Path]) -> Links:
+def cleanvision_links(paths: list[Path]) -> Links:
     from cleanvision import Imagelab
 
     lab, kinds = Imagelab(filepaths=list(map(str, paths))), ("exact_duplicates", "near_duplicates")
@@ -166,7 +166,7 @@ def _cleanvision(paths: list[Path]) -> Links:
     return [(Path(each[0]).name, Path(path).name) for each in sets for path in each]
 
 
-def _imagededup(folder: Path, embeddings: dict[str, np.ndarray]) -> dict[str, Links]:
+def imagededup_links(folder: Path, embeddings: dict[str, np.ndarray]) -> dict[str, Links]:
     """Return imagededup's pairs by perceptual hash, and by cosine on the scan's embeddings."""
     from imagededup.methods import CNN, PHash
     from imagededup.utils import CustomModel

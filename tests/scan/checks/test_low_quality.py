@@ -38,6 +38,7 @@ def test_poor_photos_are_flagged_with_their_cause_even_as_the_majority():
     assert found["reason"][2:] == [f"low quality, likely from {cause}" for cause in CAUSES]
     assert min(found["quality"][:2]) > 60 > 45 > max(found["quality"][2:])
     assert table([TEMPLE])["quality"] == found["quality"][:1]
+    assert found["quality"][0] == pytest.approx(78.6, abs=3)  # Stored models depend on it.
 
 
 def test_quality_holds_from_300_pixels_to_12_megapixels_and_in_float32():
