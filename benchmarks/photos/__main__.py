@@ -40,14 +40,21 @@ DEFECTIVE = 0.1  # of a set of parts
 @click.option("--others", type=FOLDER, help="For topic and defects: the images to mix in.")
 @click.option("--seed", "seeds", multiple=True, default=(7, 8, 9), show_default=True)
 @click.option("--peers/--no-peers", default=True, show_default=True)
+@click.option("--rounds", default=3, show_default=True, help="For costs: take their median.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the means.")
 def main(
-    task: str, folder: Path, others: Path | None, seeds: list[int], peers: bool, output: Path | None
+    task: str,
+    folder: Path,
+    others: Path | None,
+    seeds: list[int],
+    peers: bool,
+    rounds: int,
+    output: Path | None,
 ) -> None:
     photos = cases.photos_in(folder)
     if task == "costs":
         with TemporaryDirectory() as scratch:
-            table = pd.Series(costs(photos, Path(scratch), peers), name="value").to_frame()
+            table = pd.Series(costs(photos, Path(scratch), peers, rounds), name="value").to_frame()
         click.echo(table.round(2).to_string())
     else:
         rows: list[dict[str, Any]] = []

@@ -17,7 +17,6 @@ from benchmarks.photos import contenders
 from rkm.scan.backbone import Backbone
 from rkm.utils.devices import resolve_device
 
-ROUNDS = 3
 LARGE_COUNT, LARGE_SIZE = 40, (4000, 3000)
 
 
@@ -27,7 +26,7 @@ class Cost(NamedTuple):
     output: str
 
 
-def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
+def costs(photos: list[Path], scratch: Path, peers: bool, rounds: int) -> dict[str, float]:
     """Return times, their ratios and peak memory. Each time is the median of its rounds."""
     Backbone(None, resolve_device("cpu"))  # so that no download is timed
     folder, large, vectors = scratch / "photos", scratch / "large", scratch / "embeddings.npy"
@@ -59,7 +58,7 @@ def costs(photos: list[Path], scratch: Path, peers: bool) -> dict[str, float]:
             "second scan over first": again.seconds / first.seconds,
         }
 
-    figures = pd.DataFrame([times() for _ in range(ROUNDS)]).median().to_dict()
+    figures = pd.DataFrame([times() for _ in range(rounds)]).median().to_dict()
     if peers:
         for name, job in {
             "CleanVision, s": lambda: contenders.cleanvision(copies),
