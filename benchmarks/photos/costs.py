@@ -37,6 +37,7 @@ def costs(photos: list[Path], scratch: Path, peers: bool, rounds: int) -> dict[s
 
     def scan(images: Path) -> Cost:
         options = ["-o", scratch / "scan.csv", "--embeddings", vectors, "--device", "cpu"]
+        options.append("--force")  # The large photos take the place of the others in both files.
         return run_module(["rkm", "scan", images, *options], environment)
 
     def times() -> dict[str, float]:
