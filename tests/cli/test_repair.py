@@ -259,7 +259,7 @@ def test_new_decisions_make_the_command_learn_again(first, rkm, tmp_path):
     rkm(*command)
     saved = tmp_path / "out/repair.safetensors"
     before = Repairer.load(saved).n_sound_
-    rows = "".join(f"{number}.png,reject\n" for number in range(20, 30))
+    rows = "".join(f"{number}.png,reject\n" for number in range(20, 45))
     (tmp_path / "chosen.csv").write_text(f"path,decision\n{rows}")
     rkm(*command, "--decisions", tmp_path / "chosen.csv")
     assert Repairer.load(saved).n_sound_ <= before - 5
