@@ -27,7 +27,7 @@ test-lowest: $(LOWEST)/.installed
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -k 'not packed' \
 		tests/io tests/genrkm/test_stored_models.py tests/test_stored_files.py \
 		tests/cli/test_commands.py tests/cli/test_users_files.py tests/cli/test_scan.py \
-		tests/machines/test_contract.py tests/repair \
+		tests/scan/test_backbone.py tests/machines/test_contract.py tests/repair \
 		tests/review/test_store.py tests/review/test_reviewed_set.py tests/review/test_from_python.py \
 		tests/cli/test_export.py tests/review/test_server.py
 
