@@ -257,9 +257,11 @@ def _headroom(embeddings: np.ndarray) -> float:
 def _threshold(similarity: np.ndarray, headroom: float) -> float:
     """Return the similarity below which an image is off topic."""
     log_odds, floor = -logit(similarity), _floor(similarity)
-    estimated = expit(-mixture_threshold(log_odds, SETTINGS.shift, SETTINGS.doubt))
-    far = expit(-Null.of_lower_half(log_odds, SETTINGS.doubt).at(SETTINGS.far_deviations))
-    threshold = max(np.clip(estimated, floor, floor + headroom), far)
+    far = Null.of_lower_half(log_odds, SETTINGS.doubt).at(SETTINGS.far_deviations)
+    # Outliers that lie far beyond the mixture's second component say nothing of how many are in it.
+    near = log_odds[log_odds <= far + SETTINGS.shift]
+    estimated = expit(-mixture_threshold(near, SETTINGS.shift, SETTINGS.doubt))
+    threshold = max(np.clip(estimated, floor, floor + headroom), expit(-far))
     return float(min(threshold, np.median(similarity) - SETTINGS.min_gap))
 
 

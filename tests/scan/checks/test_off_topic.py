@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from rkm.scan.checks import off_topic
@@ -212,3 +213,9 @@ def test_an_unsorted_folder_of_the_sets_own_subjects_is_not_flagged():
     parts = [topic(40, seed) for seed in range(7)]
     result = result_on(in_folders(*(x[:30] for x in parts), np.vstack([x[30:] for x in parts])))
     assert result.scores.max() < 1
+
+
+def test_many_far_outliers_do_not_lower_the_bar_for_the_inliers():
+    inliers = expit(np.random.default_rng(0).normal(2.8, 0.45, 400))
+    alone, beside = (_threshold(np.append(inliers, [0.33] * count), 1) for count in (0, 100))
+    assert beside <= alone + 0.005
