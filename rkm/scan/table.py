@@ -42,7 +42,8 @@ BOOLEANS = {
     "": False,
 }
 # This allows "640.0" or "640,00", but not "1,200": read as a decimal, that would be 1.2 pixels.
-WHOLE_NUMBER = re.compile(r"(\d+)([.,]00?)?")
+WHOLE_NUMBER = re.compile(r"(\d{1,15})([.,]00?)?")
+WHOLE_COLUMNS = ("width", "height", "similar_group")
 
 
 @dataclass
@@ -60,6 +61,8 @@ class Table:
     labels: list[str] | None  # None if the file has no such column
     suggestions: list[str]
     representatives: np.ndarray  # the row that is kept of each one's group of copies, or -1
+    similar_groups: np.ndarray  # the number that copies and look-alikes share, or 0
+    quality: np.ndarray  # the predicted opinion, from 0 to 100
     heat_maps: list[str]
 
     def __len__(self) -> int:
@@ -116,6 +119,8 @@ def read_table(path: Path) -> Table:
         columns.get("label"),
         columns.get("suggested_label", empty),
         _representatives(names, columns.get("duplicate_of", empty), path),
+        np.nan_to_num(columns.get("similar_group", unknown)).astype(int),
+        columns.get("quality", unknown),
         columns.get("heat_map", empty),
     )
 
@@ -159,7 +164,7 @@ def _bad_cell(name: str, cells: Sequence[str], lines: Sequence[int], path: Path)
         "path": "a file's name",
         "flagged": "True or False, in English, or 1 or 0",
         "hash": "a SHA-256",
-        **dict.fromkeys(("width", "height"), "a whole number without separators"),
+        **dict.fromkeys(WHOLE_COLUMNS, "a whole number without separators"),
     }
     return RKMError(
         f"Line {line} of {path} has {cell!r} under {name}, which should be "
@@ -212,8 +217,8 @@ def _scores(cells: Sequence[str]) -> np.ndarray:
     return np.array([float(cell.strip().replace(",", ".") or "nan") for cell in cells])
 
 
-def _sides(cells: Sequence[str]) -> np.ndarray:
-    return np.array(list(map(_side, cells)))
+def _whole_numbers(cells: Sequence[str]) -> np.ndarray:
+    return np.array(list(map(_whole_number, cells)))
 
 
 def _hashes(cells: Sequence[str]) -> np.ndarray:
@@ -224,7 +229,7 @@ def _hashes(cells: Sequence[str]) -> np.ndarray:
 
 
 @lru_cache(2**16)
-def _side(cell: str) -> float:
+def _whole_number(cell: str) -> float:
     if not cell.strip():
         return np.nan
     found = WHOLE_NUMBER.fullmatch(cell.strip())
@@ -260,8 +265,8 @@ READERS: dict[str, Callable[[Sequence[str]], Any]] = {
     "path": _paths,
     "flagged": _each(_boolean),
     "hash": _hashes,
-    **dict.fromkeys(("score", *CHECK_NAMES), _scores),
-    **dict.fromkeys(("width", "height"), _sides),
+    **dict.fromkeys(("score", *CHECK_NAMES, "quality"), _scores),
+    **dict.fromkeys(WHOLE_COLUMNS, _whole_numbers),
     **dict.fromkeys(("reason", "findings"), _each(_text)),
     **dict.fromkeys(("label", "suggested_label"), _each(_label)),
     **dict.fromkeys(("duplicate_of", "heat_map"), _names),

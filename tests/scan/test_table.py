@@ -1,12 +1,13 @@
+import numpy as np
 import pytest
 
 from rkm.scan.table import read_table
 from rkm.utils.errors import RKMError
 
 
-def read(tmp_path, *rows):
+def read(tmp_path, *rows, header="path;flagged;score;width"):
     path = tmp_path / "scan.csv"
-    path.write_text("\n".join(["path;flagged;score;width", *rows]), encoding="utf-8")
+    path.write_text("\n".join([header, *rows]), encoding="utf-8")
     return read_table(path)
 
 
@@ -15,6 +16,21 @@ def test_what_a_spreadsheet_saves_in_english_is_read_as_it_was_meant(tmp_path):
     assert table.flagged.tolist() == [True, False, True]
     assert table.scores["score"][:2].tolist() == [1.25, -0.5]
     assert table.sizes[:, 0].tolist() == [1200] * 3
+
+
+def test_groups_and_quality_are_read_as_a_spreadsheet_saves_them(tmp_path):
+    header = "path;flagged;similar_group;quality"
+    table = read(tmp_path, "a.png;0;12,00;61,5", "b.png;0;12.0;", "c.png;0;;40", header=header)
+    assert table.similar_groups.tolist() == [12, 12, 0]
+    np.testing.assert_equal(table.quality, [61.5, np.nan, 40])
+    with pytest.raises(RKMError, match=r"Line 2 .*'1,200' under similar_group.*whole number"):
+        read(tmp_path, "a.png;0;1,200;50", header=header)
+
+
+def test_a_table_without_groups_or_quality_has_none(tmp_path):
+    table = read(tmp_path, "a.png;True;2;640")
+    assert table.similar_groups.tolist() == [0]
+    assert np.isnan(table.quality).all()
 
 
 @pytest.mark.parametrize(
