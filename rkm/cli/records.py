@@ -14,11 +14,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rkm.io import checkpoint
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import state_folder
@@ -133,10 +132,16 @@ def _starting(pattern: bytes) -> Callable[[Path], bool]:
     return recognises
 
 
+def _model_header(path: Path) -> dict[str, Any]:
+    from rkm.io import checkpoint  # It loads torch, which the report of a scan does without.
+
+    return checkpoint.header(path)
+
+
 def _holding(wanted: Callable[[object], bool]) -> Callable[[Path], bool]:
     def recognises(path: Path) -> bool:
         try:
-            return wanted(checkpoint.header(path).get("kind"))
+            return wanted(_model_header(path).get("kind"))
         except RKMError:
             return False
 
@@ -156,7 +161,7 @@ def _unit_rows(path: Path) -> bool:
 
 def _has_moved_threshold(path: Path) -> bool:
     """Return whether a model has a threshold of its own, which only a user's program can save."""
-    return "offset" in checkpoint.header(path).get("extras", {})
+    return "offset" in _model_header(path).get("extras", {})
 
 
 def _is_edited_table(path: Path) -> bool:

@@ -93,6 +93,29 @@ def decisions_for(
     return SetDecisions(words, files, searched=decisions is None)
 
 
+def find_review(
+    index: Index, table: Path, given: Path | None
+) -> tuple[Path | None, dict[str, Decision]]:
+    """Return the file that decides on a scanned set, if there is one, and its decisions.
+
+    It is the given file, or else the one beside the table, or else that of the set's only review.
+    """
+    path = given or table.with_name(DEFAULT_NAME)
+    if not given and not os.path.lexists(path):
+        reviews = recorded_reviews(index.source)
+        if not reviews:
+            return None, {}
+        if len(reviews) > 1:
+            raise RKMError(
+                f"There is no {path}, and {index.source} has several reviews, such as "
+                f"{short_path(reviews[0])} and {short_path(reviews[1])}. Name one with "
+                f"{parameter('decisions')}."
+            )
+        path = reviews[0]
+    decided = read_decisions(path, index, shared=not given)
+    return (path if decided else None), decided
+
+
 def check_decisions_file(path: Path) -> None:
     """Refuse a missing or faulty file now, since reading the images can take long."""
     if not path.is_file():
