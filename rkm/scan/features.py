@@ -17,7 +17,7 @@ from rkm.io.image_set import ImageSet
 from rkm.io.pixels import short_hash
 from rkm.scan.backbone import SIDE, Backbone, NoBackbone, Pooled
 from rkm.scan.cache import FeatureCache
-from rkm.scan.checks.base import unit
+from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.aligning import thumbnail
 from rkm.scan.quality import UNRATED, is_large_enough, shipped_model
 from rkm.scan.scales import Scales, read_scales
@@ -88,10 +88,18 @@ def extract(
 
 
 def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.ndarray | None:
-    """Return the embeddings that earlier scans cached for the files with these SHA-256 hashes.
+    """Return the embeddings of `cached_features`, at unit length."""
+    found = cached_features(hashes, backbone)
+    return None if found is None else unit_in_blocks(found[0])
 
-    They are float16 at unit length, with zeros for a file that the cache lacks. The result is None
-    if it lacks them all. Nothing is computed or downloaded.
+
+def cached_features(
+    hashes: Sequence[str], backbone: str | None = None
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the embeddings and texture features that scans cached for files with these hashes.
+
+    They are float16, with zeros for a file that the cache lacks. The result is None if it lacks
+    them all. Nothing is computed or downloaded.
     """
     # A hash does not tell in which precision the file was scanned, or at which bit depth.
     backbones = []
@@ -102,18 +110,19 @@ def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.
         except NoBackbone:
             return None
     depths = ["", *(f"@{bits}" for bits in (None, *range(16, 7, -1)))]
-    embeddings = None
+    embeddings = textures = None
     with closing(FeatureCache()) as cache:
         for row, digest in enumerate(hashes):
             keys = (cache_key(digest + depth, each) for depth, each in product(depths, backbones))
             stored = next(filter(None, map(cache.get, keys)), None)
             if not stored:
                 continue
-            embedding = Record.from_bytes(stored).embedding
-            if embeddings is None:
-                embeddings = np.zeros((len(hashes), len(embedding)), np.float16)
-            embeddings[row] = unit(embedding[None])[0]
-    return embeddings
+            record = Record.from_bytes(stored)
+            if embeddings is None or textures is None:
+                embeddings = np.zeros((len(hashes), len(record.embedding)), np.float16)
+                textures = np.zeros((len(hashes), len(record.texture)), np.float16)
+            embeddings[row], textures[row] = record.embedding, record.texture
+    return None if embeddings is None or textures is None else (embeddings, textures)
 
 
 def quality_inputs(scales: Scales, backbone: Backbone) -> np.ndarray:
