@@ -19,7 +19,7 @@ import numpy as np
 from rkm.io import tables
 from rkm.io.tables import Sheet, from_name, from_text, open_sheet, unmangled
 from rkm.scan.checks import CHECK_NAMES
-from rkm.utils.errors import RKMError
+from rkm.utils.errors import RKMError, setting
 
 UNREADABLE = "unreadable"
 LEAK = "leak"  # An image that is no copy gets this alone if it has a look-alike in a later split.
@@ -27,6 +27,9 @@ LEAK = "leak"  # An image that is no copy gets this alone if it has a look-alike
 SPANS = {LEAK: "splits", "conflict": "classes"}
 OUTLIER = "outlier"  # This is the finding of a flagged row that names no check.
 FINDINGS = (UNREADABLE, *CHECK_NAMES, *SPANS, OUTLIER)
+# In `duplicate_of`, this precedes the name of an image in the reference set. No name in a folder
+# has two slashes in a row, so it is never taken for one of the table's own images.
+IN_REFERENCE = "reference://"
 HEAT_MAP_KEY = "rkm heat map"  # A heat map holds its image's hash in a PNG text chunk of this name.
 
 MAX_ROWS = 2_000_000  # A scan has the same limit.
@@ -70,6 +73,32 @@ class Table:
 
     def findings_of(self, row: int) -> list[str]:
         return [name for name, mask in self.findings.items() if mask[row]]
+
+
+def named_findings(
+    given: str | Iterable[str], option: str, words: Mapping[str, Iterable[str]]
+) -> set[str]:
+    """Return the findings that a list or a text such as "Damaged, off-topic" names.
+
+    `option` is the parameter that was given it. `words` has what else that accepts in place of a
+    list, such as "none", with the findings that each stands for. An empty list is "none".
+    """
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        text = ",".join(map(str, given)) or "none"
+    else:
+        text = str(given)
+    names = set(text.lower().replace(",", " ").replace("-", "_").split())
+    for word, findings in words.items():
+        if names == {word}:
+            return set(findings)
+    # The plural is accepted too, as in "duplicates".
+    names = {name.removesuffix("s") if name not in FINDINGS else name for name in names}
+    if not names or not names.issubset(FINDINGS):
+        raise RKMError(
+            f"{setting(option, given)}: give some of {', '.join(FINDINGS)}, "
+            f"or {' or '.join(words)}."
+        )
+    return names
 
 
 def write_table(path: Path, columns: Mapping[str, Sequence[Any]], order: Iterable[int]) -> None:
@@ -183,14 +212,17 @@ def _findings(flagged: np.ndarray, cells: list[str], reasons: list[str]) -> dict
 
 
 def _representatives(names: list[str], duplicate_of: list[str], path: Path) -> np.ndarray:
-    """Return the row that is kept of each one's group of copies, or -1 outside any group."""
+    """Return the row that is kept of each one's group of copies, or -1 outside any group.
+
+    A copy of a reference image is in no group, so that no other copy can stand in for it.
+    """
     rows = {name: row for row, name in enumerate(names)}
     if len(rows) < len(names):
         twice = next(name for row, name in enumerate(names) if rows[name] != row)
         raise RKMError(f"{path} lists {twice!r} twice. Remove one of its rows.")
     representatives = np.full(len(names), -1)
     for row, name in enumerate(duplicate_of):
-        if name:
+        if name and not name.startswith(IN_REFERENCE):
             # If the user has removed the representative's row, its first copy stands in.
             representatives[row] = rows.setdefault(name, row)
     kept = representatives[representatives >= 0]

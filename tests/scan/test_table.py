@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rkm.scan.table import read_table
+from rkm.scan.table import named_findings, read_table
 from rkm.utils.errors import RKMError
 
 
@@ -46,3 +46,30 @@ def test_a_table_without_groups_or_quality_has_none(tmp_path):
 def test_a_cell_that_could_be_misread_is_refused_with_its_line(tmp_path, row, message):
     with pytest.raises(RKMError, match=f"Line 3 .*{message}"):
         read(tmp_path, "a.png;True;2;640", row)
+
+
+def test_a_copy_of_a_reference_image_is_in_no_group_whatever_its_name(tmp_path):
+    rows = "a.png;0;", "b.png;1;reference://a.png", "c.png;1;reference://a.png", "d.png;1;a.png"
+    table = read(tmp_path, *rows, header="path;flagged;duplicate_of")
+    assert table.representatives.tolist() == [0, -1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "duplicate,off_topic",
+        " Duplicates, Off-Topic,",
+        "off_topic duplicate",
+        {"off_topic,duplicate"},
+    ],
+)
+def test_findings_are_named_as_people_type_them(given):
+    assert named_findings(given, "exclude", {"none": ()}) == {"duplicate", "off_topic"}
+
+
+def test_a_word_stands_alone_and_anything_else_is_refused():
+    assert named_findings("ANY", "fail_on", {"any": ["leak"]}) == {"leak"}
+    assert named_findings([], "exclude", {"none": ()}) == set()
+    for given in ("", [], "none", "any,leak", "blurry", 3):
+        with pytest.raises(RKMError, match=r"fail_on=.*give some of unreadable, .*, or any\."):
+            named_findings(given, "fail_on", {"any": ["leak"]})
