@@ -69,6 +69,13 @@ def list_files(folder: Path, unreadable: dict[str, str], notes: list[str]) -> li
     return sorted(names)
 
 
+def is_listed(name: str) -> bool:
+    """Return whether `list_files` would list a file at this path below its folder."""
+    *folders, own = parts = name.replace(os.sep, "/").split("/")
+    is_relative = all(parts) and not Path(name).drive
+    return is_relative and not own.startswith(".") and all(map(_belongs_to_set, folders))
+
+
 def links_to_follow(path: Path) -> int:
     """Return how many symbolic links lie between a path and the file that it names."""
     count = 0

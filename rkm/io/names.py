@@ -77,6 +77,13 @@ class Index:
         self.absent.update(hashes)
         vars(self).pop("by_key", None)
 
+    def restore(self, name: str) -> None:
+        """Read an image that was absent, and whose file is back."""
+        self.absent.discard(name)
+        vars(self).pop("images", None)
+        self._read(name)
+        self.revision += 1
+
     def _read(self, name: str) -> None:
         earlier = self.known.setdefault(name, "")
         if name in self.absent:
