@@ -6,6 +6,7 @@ That is rare, so what is slow to import is imported only then.
 
 import base64
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,7 @@ from rkm.io.image_set import ImageSet
 from rkm.io.resizing import Shape, resize
 from rkm.io.sources import as_image_set
 from rkm.io.tables import from_name, open_sheet
+from rkm.scan.gate import hash_of_set
 from rkm.utils.errors import RKMError
 
 SAMPLE = 500  # This many vectors of an earlier output are looked for.
@@ -34,6 +36,14 @@ def table_is_of(table: Path, hashes: Iterable[str]) -> bool:
     with open_sheet(table, ["hash"]) as sheet:
         listed = shortened(row[sheet.places["hash"]] for _, row in sheet.rows)
     return len(listed & shortened(hashes)) > len(listed) / 2
+
+
+def summary_is_of(path: Path, hashes: Iterable[str]) -> bool:
+    """Return whether a scan's summary is of these very images."""
+    try:
+        return json.loads(path.read_bytes()).get("hash") == hash_of_set(hashes)
+    except ValueError:
+        return False
 
 
 def outliers_are_of(table: Path, hashes: Iterable[str], scores: Mapping[str, float]) -> bool:

@@ -221,6 +221,7 @@ SCAN = Kind(
     ),
     _is_edited_table,
 )
+SUMMARY = Kind("summary of a scan", _starting(rb'\{\s*"kind": "rkm scan",'))
 REPORT = Kind("report", _starting(rb"\s*<!doctype html>.*: rkm report</title>"))
 MODEL = Kind(
     "model", _holding(lambda kind: kind not in (None, "repair", "multiview")), _has_moved_threshold

@@ -1,10 +1,11 @@
 """`rkm scan`: the table of what is wrong with a set's images."""
 
+import os
 import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,12 +14,15 @@ from rkm.cli.group import Command
 from rkm.cli.messages import argument
 from rkm.cli.options import PATH, Number
 from rkm.scan.checks import CHECK_NAMES, check_class, chosen_checks
+from rkm.scan.gate import findings_to_fail_on
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import check_apart
 
 if TYPE_CHECKING:
     from rkm.io.image_set import ImageSet
     from rkm.scan.scanner import Scanner
+
+FAILED = 3  # The exit status for a finding of --fail-on. An error has 1, and a wrong option 2.
 
 
 @click.command("scan", cls=Command, example="rkm scan photos -o scan.csv")
@@ -38,8 +42,15 @@ if TYPE_CHECKING:
 @click.option(
     "--learn-from",
     type=PATH,
-    help="Score IMAGES against this other set.  [default: against themselves]",
+    help="Score IMAGES against this reference set, and seek their copies there too.  "
+    "[default: against themselves]",
 )
+@click.option(
+    "--fail-on",
+    metavar="A,B",
+    help=f"Exit with status {FAILED} on these findings, such as damaged,duplicate, or on any.",
+)
+@click.option("--json", type=PATH, help="Also write the summary to this JSON file.")
 @click.option(
     "--classes/--no-classes",
     default=True,
@@ -73,6 +84,8 @@ def command(
     cut: float | None,
     contamination: float | None,
     learn_from: Path | None,
+    fail_on: str | None,
+    json: Path | None,
     classes: bool,
     labels: Path | None,
     heat_maps: Path | None,
@@ -94,9 +107,11 @@ def command(
         raise RKMError("--cut and --contamination both set the threshold. Give one of them.")
     if labels and not classes:
         raise RKMError("--labels gives classes, and --no-classes ignores them. Give one of them.")
+    findings_to_fail_on(fail_on, names)
 
     from rkm.cli import origins, outputs, records
     from rkm.scan.heat_maps import check_heat_map_folder
+    from rkm.scan.reference import remembering_files
     from rkm.scan.scanner import CheckWarning, Scanner
     from rkm.training import job
     from rkm.utils.devices import resolve_device
@@ -106,13 +121,19 @@ def command(
         # The summary says what the checks' warnings would, and only one process speaks.
         warnings.simplefilter("ignore", CheckWarning if is_main else UserWarning)
         if is_main:
-            _check_outputs(output, embeddings, heat_maps, [images, learn_from, labels], force)
-        reference = _open(learn_from, bit_depth) if learn_from else None
+            _check_outputs(output, json, embeddings, heat_maps, [images, learn_from, labels], force)
+        reference = None
+        if learn_from:
+            with remembering_files(learn_from):
+                reference = _open(learn_from, bit_depth)
         image_set = _open(images, reference.bit_depth if reference else bit_depth)
         table = outputs.Output(output, records.SCAN, images, image_set.hashes, force)
-        is_of_set = partial(origins.table_is_of, hashes=image_set.hashes)
-        if is_main:
-            table.check(is_of_set)
+        planned = [(table, partial(origins.table_is_of, hashes=image_set.hashes))]
+        if json:
+            summary = replace(table, path=json, kind=records.SUMMARY, option="--json")
+            planned.append((summary, partial(origins.summary_is_of, hashes=image_set.hashes)))
+        for file, is_of_set in planned if is_main else []:
+            file.check(is_of_set)
         if is_main and heat_maps:
             check_heat_map_folder(heat_maps, image_set, force)
         thresholds = {"cut": cut, "contamination": contamination}
@@ -129,7 +150,8 @@ def command(
     if not is_main:
         return
 
-    table.check(is_of_set)  # It is checked again, since a scan can take hours.
+    for file, is_of_set in planned:  # They are checked again, since a scan can take hours.
+        file.check(is_of_set)
     written = [f"Wrote {argument(output)}, worst first."]
     if embeddings:
         array = replace(table, path=embeddings, kind=records.EMBEDDINGS, option="--embeddings")
@@ -145,12 +167,19 @@ def command(
         written.append(f"Wrote a heat map of each image to {argument(heat_maps)}.")
     scanner.write_table(output, heat_map_files)
     table.remember()
+    if json:
+        scanner.write_json(json, fail_on)
+        summary.remember()
+        written.append(f"Wrote the summary to {argument(json)}.")
     click.echo("\n".join([scanner.summary(), *written]))
     _advise(scanner, argument(images), argument(output))
+    if fail_on is not None:
+        _exit_if_failed(scanner.gate(fail_on))
 
 
 def _check_outputs(
     table: Path,
+    summary: Path | None,
     embeddings: Path | None,
     heat_maps: Path | None,
     given: list[Path | None],
@@ -161,6 +190,10 @@ def _check_outputs(
 
     inputs = [path for path in given if path]
     outputs.check_file(table, inputs, records.SCAN, force)
+    if summary:
+        if os.path.realpath(summary) == os.path.realpath(table):
+            raise RKMError(f"-o and --json both name {summary}. Give each a file of its own.")
+        outputs.check_file(summary, inputs, records.SUMMARY, force)
     if embeddings:
         outputs.check_embeddings(embeddings, inputs, force)
     if heat_maps:
@@ -176,6 +209,23 @@ def _open(path: Path, bit_depth: int | None) -> "ImageSet":
     for note in images.notes:
         warnings.warn(note, stacklevel=1)
     return images
+
+
+def _exit_if_failed(summary: dict[str, Any]) -> None:
+    """Say whether the images have passed, and end the command with a status if they have not."""
+    unchecked = "; ".join(
+        f"{name} was not sought: {why}" for name, why in summary["unchecked"].items()
+    )
+    if summary["failing"]:
+        found = ", ".join(f"{name} ({count:,})" for name, count in summary["failing"].items())
+        click.echo(f"Failed on {found}{f'; {unchecked}' if unchecked else ''}.", err=True)
+        raise click.exceptions.Exit(FAILED)
+    if unchecked:
+        raise RKMError(
+            f"The images cannot pass, since {unchecked}. Take that out of --fail-on, or give "
+            "--learn-from a set that the check suits."
+        )
+    click.echo(f"Passed: no image has any of the findings {', '.join(summary['fail_on'])}.")
 
 
 def _advise(scanner: "Scanner", source: str, table: str) -> None:

@@ -1,12 +1,14 @@
 """Choosing one scale for a set's 16-bit images, many of which hold fewer bits and do not say so."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from rkm.io import decoding
+from rkm.io.file_memory import recalled
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.formats.samples import FULL, Samples
 from rkm.utils.errors import parameter, setting
@@ -106,6 +108,9 @@ def _each(
 ) -> list[Result]:
     def attempt(image: DeepImage) -> Result | None:
         try:
+            if isinstance(image, Path):
+                read = partial(measure, image)
+                return recalled(measure.__name__, image, read, lambda found: found is not None)
             return measure(image)
         except (Unreadable, NotAnImage):  # Reading the image will report this.
             return None

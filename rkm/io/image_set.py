@@ -24,6 +24,7 @@ from rkm.io.arrays import row_names
 from rkm.io.bit_depth import choose_depth
 from rkm.io.content import Content, content_of, content_of_file
 from rkm.io.decoding import Opened
+from rkm.io.file_memory import recalled
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.labels import Folders, below_common_folder, numbered
 from rkm.io.listing import links_to_follow
@@ -250,6 +251,13 @@ def inspect_files(folder: Path, names: Sequence[str]) -> list[Inspected | None]:
         except OSError as error:
             return Inspected("", error.strerror or str(error))
 
+    def recall(name: str) -> Inspected | None:
+        return recalled("header", folder / name, lambda: inspect(name), _is_sound)
+
     with decoding.own_limits(), thread_pool() as pool:
-        results = pool.imap(inspect, names, 16)
+        results = pool.imap(recall, names, 16)
         return list(progress("list", len(names), "file", iterable=results, delay=1, leave=False))
+
+
+def _is_sound(file: Inspected | None) -> bool:
+    return file is not None and not file.fault

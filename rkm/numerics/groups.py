@@ -25,13 +25,24 @@ LOOK_ALIKE = Closeness(0.8, 1 / 3)
 
 def close_pairs(neighbours: Neighbours, closeness: Closeness) -> np.ndarray:
     """Return the pairs of rows that are this close, as (pairs, 2), the closest first."""
-    cosines, rows = neighbours
-    last = 1 - np.min(cosines, axis=1, initial=1, where=rows >= 0)
-    first, ranks = np.nonzero((cosines > closeness.min_cosine) & (rows >= 0))
-    second, distances = rows[first, ranks], 1 - cosines[first, ranks]
-    is_close = distances < closeness.max_share * np.minimum(last[first], last[second])
-    pairs = np.column_stack([first, second])[is_close]
-    return pairs[np.argsort(distances[is_close], kind="stable")]
+    own = radii(neighbours, closeness)
+    first, ranks = np.nonzero(are_close(neighbours, own, own))
+    pairs = np.column_stack([first, neighbours.rows[first, ranks]])
+    return pairs[np.argsort(1 - neighbours.cosines[first, ranks], kind="stable")]
+
+
+def radii(neighbours: Neighbours, closeness: Closeness) -> np.ndarray:
+    """Return the distance, as 1 less the cosine, within which another is this close to each row."""
+    last = 1 - np.min(neighbours.cosines, axis=1, initial=1, where=neighbours.rows >= 0)
+    return np.minimum(closeness.max_share * last, 1 - closeness.min_cosine)
+
+
+def are_close(neighbours: Neighbours, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return which neighbours lie within both radii: a row's `own`, and theirs among `others`."""
+    distances = 1 - neighbours.cosines
+    is_close = (distances < own[:, None]) & (neighbours.rows >= 0)
+    is_close[is_close] = distances[is_close] < others[neighbours.rows[is_close]]
+    return is_close
 
 
 def connected(count: int, pairs: np.ndarray) -> np.ndarray:

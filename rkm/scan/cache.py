@@ -79,6 +79,14 @@ class FeatureCache:
             with _explaining_faults():
                 self._store.set(key, with_checksum(key, value))
 
+    def supersede(self, role: str, key: str) -> None:
+        """Remove the entry that last had this role, and note that the one with `key` now has it."""
+        earlier = self.get(role)
+        if self._store is not None and earlier and earlier.decode() != key:
+            with _explaining_faults():
+                self._store.delete(earlier.decode())
+        self.put(role, key.encode())
+
     def close(self) -> None:
         if self._store is not None:
             self._store.close()

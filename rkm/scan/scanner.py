@@ -1,5 +1,6 @@
 """The scan as a scikit-learn estimator."""
 
+import json
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,11 +23,13 @@ from rkm.scan.backbone import Backbone
 from rkm.scan.checks import WITHOUT_NETWORK, chosen_checks
 from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.search import ONLY_EXACT
-from rkm.scan.fitted_checks import FittedChecks
+from rkm.scan.gate import FailOn, summarise
 from rkm.scan.heat_maps import check_heat_map_folder, write_heat_maps
+from rkm.scan.reference import Learnt, learn_from_reference, remembering_files
 from rkm.scan.result import Columns, ScanResult
 from rkm.scan.scanned_set import ScannedSet, spread
 from rkm.scan.table import link_to, write_table
+from rkm.utils.atomic import atomic_path
 from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.parameters import (
@@ -107,6 +110,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         "contamination": CONTAMINATION,
         "bit_depth": BIT_DEPTH,
     }
+    _reference: ImageSet | None = None  # the images of `learn_from`, if `fit` had one
 
     def __init__(
         self,
@@ -136,26 +140,35 @@ class Scanner(OutlierMixin, BaseEstimator):
 
         `y` gives their classes in place of their folders: one for each image, or the path of a CSV
         table with the columns path and label. With `learn_from`, what is normal is learnt from that
-        other set. The attributes and `contamination` still concern `images`.
+        reference set, and copies and look-alikes are sought there too. What is learnt of it is
+        cached. The attributes and `contamination` still concern `images`.
         """
         check_parameters(self)
         checks = chosen_checks(self.checks)
         by_folders = bool(self.classes)
         with showing(bool(self.verbose)), preferring(self.precision):
-            reference = announced(images if learn_from is None else learn_from, bit_depth_of(self))
-            image_set = reference if learn_from is None else announced(images, reference.bit_depth)
+            reference = None
+            if learn_from is not None:
+                with remembering_files(learn_from):
+                    reference = announced(learn_from, bit_depth_of(self))
+            self._learn_from, self._reference = learn_from, reference
+            depth = reference.bit_depth if reference else bit_depth_of(self)
+            image_set = self._or_reference(announced(images, depth), images)
             labels = _labels(image_set, y, by_folders)
             backbone = None if set(checks) <= set(WITHOUT_NETWORK) else self._backbone()
-            scanned = training = ScannedSet.of(image_set, backbone, labels)
-            if learn_from is not None:
-                training = ScannedSet.of(reference, backbone, _labels(reference, None, by_folders))
-            self._fitted = FittedChecks.of(training, checks)
+            scanned = ScannedSet.of(image_set, backbone, labels)
+            if reference is None:
+                learnt = Learnt.of(scanned, checks)
+            else:
+                classes = _labels(reference, None, by_folders)
+                learnt = learn_from_reference(reference, classes, checks, backbone)
+            self._fitted = learnt.checks
             result = self._fitted.score(scanned)
         self._checks = checks
         self._by_folders = by_folders and (y is None or learn_from is not None)
-        self.n_distinct_ = len(training.distinct)
+        self.n_distinct_ = learnt.n_distinct
         self.skipped_ = dict(self._fitted.skipped)
-        if self.checks is None and not training.has_classes():
+        if self.checks is None and not learnt.has_classes:
             self.skipped_.pop("wrong_label", None)  # Nobody expects it of a set without classes.
         self._keep(result)
         for name, why in self.skipped_.items():
@@ -187,6 +200,26 @@ class Scanner(OutlierMixin, BaseEstimator):
         """Return what `rkm scan` prints: how many images each check flagged in `fit`, and why."""
         check_is_fitted(self)
         return self._summary
+
+    def gate(self, fail_on: FailOn = "any") -> dict[str, Any]:
+        """Return the summary that `rkm scan --json` writes, whose entry "failed" is the verdict.
+
+        The images of `fit` fail if one has a finding that `fail_on` names, as a list or as a text
+        such as "damaged,duplicate". They also fail if the check for such a finding was skipped.
+        """
+        check_is_fitted(self)
+        about = {
+            "reference_images": len(self._reference) if self._reference else None,
+            "threshold": float(-self.offset_),
+            "limited": dict(self.limited_),
+        }
+        return summarise(self.table_, self._checks, self._fitted.skipped, about, fail_on)
+
+    def write_json(self, path: str | PathLike[str], fail_on: FailOn = None) -> None:
+        """Write what `gate` returns, as `rkm scan --json` does. Any file at `path` is replaced."""
+        text = json.dumps(self.gate(fail_on), indent=2) + "\n"
+        with writing(Path(path), parameter("json", "`path`")), atomic_path(Path(path)) as scratch:
+            scratch.write_bytes(text.encode())
 
     def write_table(
         self, path: str | PathLike[str], heat_maps: Sequence[Path | None] | None = None
@@ -232,7 +265,10 @@ class Scanner(OutlierMixin, BaseEstimator):
             return write_heat_maps(Path(folder), image_set, self.heat_maps_)
 
     def scan(self, images: Any, y: Labels = None) -> Columns:
-        """Return a table like `table_` for any images. Copies are sought among these alone."""
+        """Return a table like `table_` for any images.
+
+        Copies are sought among these, and in the `learn_from` of `fit` if it had one.
+        """
         return self._score(images, y).table(self._checks, -self.offset_)
 
     def score_samples(self, images: Any) -> np.ndarray:
@@ -259,6 +295,13 @@ class Scanner(OutlierMixin, BaseEstimator):
     def _backbone(self) -> Backbone:
         return Backbone(self.backbone, resolve_device(str(self.device)))
 
+    def _or_reference(self, images: ImageSet, given: Any) -> ImageSet:
+        """Return the reference for a set of its very data, which would pass for a copy of it."""
+        reference = self._reference
+        if reference and given is self._learn_from and images.hashes == reference.hashes:
+            return reference
+        return images
+
     def _keep(self, result: ScanResult) -> None:
         """Set the attributes that describe the images."""
         scanned = result.scanned
@@ -283,7 +326,7 @@ class Scanner(OutlierMixin, BaseEstimator):
     def _score(self, images: Any, y: Labels = None) -> ScanResult:
         check_is_fitted(self)
         with showing(bool(self.verbose)), preferring(self.precision):
-            image_set = announced(images, self.bit_depth_)
+            image_set = self._or_reference(announced(images, self.bit_depth_), images)
             labels = _labels(image_set, y, self._by_folders)
             device = resolve_device(str(self.device))
             return self._fitted.scan(image_set, self.backbone, device, labels)

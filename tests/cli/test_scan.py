@@ -91,7 +91,9 @@ def test_a_few_images_are_skipped_alone_and_scored_against_a_set(scan, album):
     assert not result.stderr
     assert not flagged(Path("scan.csv"))
     scan("few.npy", "--learn-from", album[0])
-    assert flagged(Path("scan.csv")) == {"1"}
+    findings = {row["path"]: row["findings"].split() for row in table(Path("scan.csv"))}
+    assert findings["0"] == ["duplicate", "leak"]
+    assert "damaged" in findings["1"]
 
 
 def test_subfolders_are_classes_unless_told_otherwise(scan):

@@ -89,11 +89,13 @@ def test_new_images_are_scored_against_the_fitted_set(scanner):
 def test_learning_from_another_set_equals_fitting_to_it(album, scanner):
     new = crops(10, seed=3)
     other = clone(scanner).fit(new, learn_from=album[0])
-    assert other.table_ == scanner.scan(new)
+    assert other.table_ == other.scan(new)
+    alone = scanner.scan(new)  # This seeks no copies in the album.
+    for name in ("damaged", "off_topic", "odd_size"):
+        assert other.table_[name] == alone[name]
     assert (other.n_distinct_, len(other.embeddings_)) == (60, 10)
-    assert (
-        other.set_params(contamination=0.2).fit(new, learn_from=album[0]).outlier_mask_.sum() == 2
-    )
+    other.set_params(checks="off_topic", contamination=0.2)
+    assert other.fit(new, learn_from=album[0]).outlier_mask_.sum() == 2
     assert len(other.fit(album[0]).embeddings_) == 60
 
 

@@ -13,9 +13,9 @@ from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.labels import numbered
 from rkm.io.pixels import short_hash
+from rkm.numerics.groups import members_of
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import CheckResult
-from rkm.scan.duplicates.pairs import members_of
 from rkm.scan.duplicates.provenance import find_sources
 from rkm.scan.features import PREPROCESSING, cause_of
 from rkm.scan.scales import read_overview
@@ -68,13 +68,20 @@ class CopyGroups(NamedTuple):
     spans: dict[str, np.ndarray]  # for each of SPANS, whether its group spans splits or classes
 
     @classmethod
-    def of(cls, scanned: ScannedSet, others: dict[str, CheckResult]) -> Self:
-        """Choose the representatives, with the help of the `others` checks' results by name."""
+    def of(
+        cls, scanned: ScannedSet, others: dict[str, CheckResult], apart: np.ndarray | None = None
+    ) -> Self:
+        """Choose the representatives, with the help of the `others` checks' results by name.
+
+        The images that `apart` marks join no group.
+        """
         features, images, copies = scanned.features, scanned.images, scanned.copies()
         count = len(scanned.rows)
-        places = np.flatnonzero(np.bincount(copies.groups)[copies.groups] > 1)
+        may_join = np.ones(count, bool) if apart is None else ~apart
+        group_sizes = np.bincount(copies.groups, may_join)[copies.groups]
+        places = np.flatnonzero(may_join & (group_sizes > 1))
         rows, keys, sizes = scanned.rows[places], features.keys[places], features.sizes[places]
-        groups, records = _split_by_content(images, rows, copies.groups[places], keys, sizes)
+        groups, records = split_by_content(images, rows, copies.groups[places], keys, sizes)
         split_of = images.folders.split_of
         splits = np.array([split_of(images.places[row]).lower() for row in rows], object)
         members = _Members(rows, groups, keys, sizes, records["has_unseen_data"], splits)
@@ -86,7 +93,7 @@ class CopyGroups(NamedTuple):
         is_exact = np.zeros(count, bool)
         is_exact[places] = (records["digest"] == records["digest"][chosen]) & (keys == keys[chosen])
         mismatches = np.where(features.keys == features.keys[representatives], 0, copies.mismatches)
-        result = _score(representatives, is_exact, mismatches, features.sizes.prod(1))
+        result = score_copies(representatives, is_exact, mismatches, features.sizes.prod(1))
 
         spans = {name: np.zeros(count, bool) for name in SPANS}
         for name, values in zip(SPANS, (splits, features.labels[places]), strict=True):
@@ -104,7 +111,7 @@ class CopyGroups(NamedTuple):
         return ", ".join([f"{self.result.reasons[index]} of {self.names[index]}", *spans])
 
 
-def _split_by_content(
+def split_by_content(
     images: ImageSet, rows: np.ndarray, groups: np.ndarray, keys: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Split the groups of these rows. Return the new groups, and each row's RECORD.
@@ -243,7 +250,7 @@ def _choose_representatives(
     return chosen
 
 
-def _score(
+def score_copies(
     representatives: np.ndarray, is_exact: np.ndarray, mismatches: np.ndarray, areas: np.ndarray
 ) -> CheckResult:
     """Give each representative the score 0, and every other copy one above 1."""

@@ -8,17 +8,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rkm.numerics.groups import LOOK_ALIKE, are_close, close_pairs, connected, members_of, radii
 from rkm.numerics.neighbours import Neighbours
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import unit
-from rkm.scan.duplicates.pairs import BACKGROUND, connected, members_of
+from rkm.scan.duplicates.pairs import BACKGROUND
 from rkm.scan.scanned_set import N_NEIGHBOURS, ScannedSet
 
-# Look-alikes have embeddings with at least this cosine. Lower values join a small class's photos.
-MIN_COSINE = 0.8
-# They are also nearer than this share of the distance from either to its last neighbour. So images
-# that are alike by nature stay apart however many there are. At 0.4, unrelated flowers are joined.
-MAX_SHARE = 1 / 3
 MAX_NAMED = 100  # A leak's reason names the nearest among this many images of the later split.
 # The splits by the start of their names. Any other split is taken for training data.
 RANKS = {"val": 2, "dev": 2, "test": 3}
@@ -43,7 +39,8 @@ class LookAlikes(NamedTuple):
         places = np.searchsorted(keys[scanned.distinct], keys)
         copies = scanned.distinct_copies.groups
         to_copy = np.column_stack([np.arange(len(copies)), best_of(copies, [])])
-        groups = connected(len(copies), np.vstack([to_copy, _close_pairs(scanned.neighbours)]))
+        close = close_pairs(scanned.neighbours, LOOK_ALIKE)
+        groups = connected(len(copies), np.vstack([to_copy, close]))
         note = ""
         n_kept = np.bincount(groups[np.unique(to_copy[:, 1])])
         if n_kept.max() > max(n_kept.sum() / 2, N_NEIGHBOURS):
@@ -56,14 +53,23 @@ class LookAlikes(NamedTuple):
         return cls(numbers, _leaks(scanned, numbers, representatives), note)
 
 
-def _close_pairs(neighbours: Neighbours) -> np.ndarray:
-    """Return the pairs of rows that are look-alikes, as (pairs, 2)."""
-    cosines, rows = neighbours
-    last = 1 - np.min(cosines, axis=1, initial=1, where=rows >= 0)
-    first, ranks = np.nonzero((cosines > MIN_COSINE) & (rows >= 0))
-    second = rows[first, ranks]
-    is_close = 1 - cosines[first, ranks] < MAX_SHARE * np.minimum(last[first], last[second])
-    return np.column_stack([first, second])[is_close]
+def radii_for_newcomers(scanned: ScannedSet) -> np.ndarray:
+    """Return how near a new image must come to each distinct image of a set to be a leak."""
+    found, labels = radii(scanned.neighbours, LOOK_ALIKE), scanned.distinct_features().labels
+    class_sizes = Counter(labels.tolist() if scanned.has_classes() else [])
+    groups = connected(len(found), close_pairs(scanned.neighbours, LOOK_ALIKE))
+    grouped = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    for places in members_of(groups[grouped]):
+        if _is_a_class(labels[grouped[places]], class_sizes):
+            found[grouped[places]] = 0
+    return found
+
+
+def nearest_look_alikes(neighbours: Neighbours, their_radii: np.ndarray) -> np.ndarray:
+    """Return the nearest look-alike, or -1, of images whose neighbours are in another set."""
+    is_close = are_close(neighbours, radii(neighbours, LOOK_ALIKE), their_radii)
+    nearest = neighbours.rows[np.arange(len(is_close)), is_close.argmax(1)]
+    return np.where(is_close.any(1), nearest, -1)
 
 
 def _leaks(scanned: ScannedSet, groups: np.ndarray, representatives: np.ndarray) -> np.ndarray:

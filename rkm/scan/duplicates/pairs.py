@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from rkm.numerics.groups import connected, members_of
 from rkm.numerics.neighbours import Neighbours, nearest
 from rkm.numerics.robust import best_of
 
@@ -50,14 +49,23 @@ class Copies(NamedTuple):
 
 def candidate_pairs(neighbours: Neighbours, reach: Reach) -> np.ndarray:
     """Return the pairs of rows that are near enough to be copies, as (pairs, 2)."""
+    return pairs_with(near_enough(neighbours, reach))
+
+
+def near_enough(neighbours: Neighbours, reach: Reach) -> np.ndarray:
+    """Return the rows of each image's nearest neighbours, with -1 for any too far to be a copy."""
     cosines = neighbours.cosines[:, : reach.neighbours]
     rows = neighbours.rows[:, : reach.neighbours]
     background: np.ndarray | float = np.inf
     if neighbours.rows.shape[1] >= BACKGROUND:
         background = (1 - neighbours.cosines[:, [BACKGROUND - 1]]).clip(1e-12)
     is_near = (1 - cosines < reach.share * background) | (cosines > reach.sure)
-    chosen = (rows >= 0) & is_near
-    return distinct_pairs(np.column_stack([np.nonzero(chosen)[0], rows[chosen]]))
+    return np.where(is_near, rows, -1)
+
+
+def pairs_with(partners: np.ndarray) -> np.ndarray:
+    """Pair each row with the rows that it lists in `partners`, where -1 stands for none."""
+    return distinct_pairs(np.column_stack([np.nonzero(partners >= 0)[0], partners[partners >= 0]]))
 
 
 def pairs_across_groups(
@@ -150,20 +158,6 @@ def join_pairs(count: int, pairs: np.ndarray, mismatches: np.ndarray, note: str 
     least = np.ones(count)
     np.minimum.at(least, pairs.ravel(), mismatches.repeat(2))
     return Copies(connected(count, pairs), least, note)
-
-
-def connected(count: int, pairs: np.ndarray) -> np.ndarray:
-    """Return a number for each of `count` rows, which those that the pairs connect share."""
-    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
-    return connected_components(links, directed=False)[1]
-
-
-def members_of(groups: np.ndarray) -> list[np.ndarray]:
-    """Return the indices of each group's members, in their order."""
-    if not len(groups):
-        return []
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
 
 
 def distinct_pairs(pairs: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The search for copies: features propose pairs, thumbnails align them, and the pixels decide.
 
 `find_copies` serves the scan, which has an embedding of each image. `among_images` serves a plain
-array. It needs no network, and seeks no edited or turned copies.
+array. It needs no network, and seeks no edited or turned copies. `try_partners` serves the search
+of a reference set, which proposes its own pairs.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from rkm.io.arrays import wants_scan
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.pixels import image_hashes
+from rkm.numerics.groups import connected, members_of
 from rkm.numerics.neighbours import Neighbours, blocks, nearest
 from rkm.numerics.robust import best_of
 from rkm.scan.checks.base import unit
@@ -33,13 +35,12 @@ from rkm.scan.duplicates.pairs import (
     Copies,
     Reach,
     candidate_pairs,
-    connected,
     distinct_pairs,
     join_pairs,
     keeping_apart,
-    members_of,
     pairs_across_groups,
     pairs_between,
+    pairs_with,
     vouched_for,
 )
 from rkm.scan.features import cause_of, thumbnail_key
@@ -102,7 +103,6 @@ class _Candidates(NamedTuple):
     """The distinct images of a set. They are sorted by hash, so the first are a random sample."""
 
     keys: np.ndarray  # the hashes of their pixels
-    vectors: np.ndarray  # embeddings or sketches, at unit length
     sizes: np.ndarray  # (N, 2): width and height
     thumbnails: np.ndarray | _LazyThumbnails
     open: Callable[[int], Image.Image]
@@ -137,16 +137,33 @@ def find_copies(
     For each of those rows, `keys` holds the hash of its pixels, `sizes` its width and height,
     `embeddings` a unit vector, and `neighbours` the nearest of those vectors.
     """
-    candidates = _Candidates(
-        keys=keys,
-        vectors=embeddings,
-        sizes=sizes,
-        thumbnails=_cached_thumbnails(images, rows),
-        open=lambda place: read_overview(images, rows[place]),
-        encoding=lambda place: images.encoding(rows[place]),
-        thorough=True,
-    )
-    return _search(candidates, neighbours, BY_EMBEDDING)
+    return _search(_candidates(images, rows, keys, sizes), embeddings, neighbours, BY_EMBEDDING)
+
+
+def try_partners(
+    images: ImageSet,
+    rows: np.ndarray,
+    keys: np.ndarray,
+    proposed: np.ndarray,
+    fitting: np.ndarray,
+    note: str,
+) -> Copies:
+    """Compare each of the `rows`, which are as for `find_copies`, with a few others alone.
+
+    Those are all its `proposed` partners, and that of its `fitting` ones which its thumbnail fits
+    best. Both hold places among the rows, or -1. The test is that of a search with this `note`.
+    """
+    candidates = _candidates(images, rows, keys, images.sizes[rows])
+    pairs = np.vstack([pairs_with(proposed), _best_fits(candidates, fitting)])
+    compared = _compare(candidates, distinct_pairs(pairs), strict=note == TO_THE_NOISE)
+    if note == NO_EDITS:
+        compared = compared.take(~compared.is_edited)
+    return _without_shots(candidates, compared)
+
+
+def turned_sketches(images: ImageSet, rows: np.ndarray) -> np.ndarray:
+    """Return the sketches of these rows by which turned and flipped copies are proposed."""
+    return _sketches(aligning.turned_sketches, _cached_thumbnails(images, rows), len(rows))
 
 
 def among_images(
@@ -167,7 +184,6 @@ def among_images(
     _, height, width, _ = images.shape
     candidates = _Candidates(
         keys=keys,
-        vectors=sketches,
         sizes=np.broadcast_to((width, height), (len(rows), 2)),
         thumbnails=thumbnails,
         open=lambda place: Scales.of(image(place)).overview,
@@ -177,8 +193,21 @@ def among_images(
     if reach is None:
         are_photos = wants_scan("auto", images.shape)
         reach = BY_SKETCH if are_photos else BY_SMALL_SKETCH
-    groups = _search(candidates, nearest(sketches, BACKGROUND, device), reach).groups
+    groups = _search(candidates, sketches, nearest(sketches, BACKGROUND, device), reach).groups
     return rows[best_of(groups, [])][places]
+
+
+def _candidates(
+    images: ImageSet, rows: np.ndarray, keys: np.ndarray, sizes: np.ndarray
+) -> _Candidates:
+    return _Candidates(
+        keys=keys,
+        sizes=sizes,
+        thumbnails=_cached_thumbnails(images, rows),
+        open=lambda place: read_overview(images, rows[place]),
+        encoding=lambda place: images.encoding(rows[place]),
+        thorough=True,
+    )
 
 
 def _sketches(
@@ -209,7 +238,10 @@ def _cached_thumbnails(images: ImageSet, rows: np.ndarray) -> np.ndarray:
     return thumbnails
 
 
-def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Copies:
+def _search(
+    candidates: _Candidates, vectors: np.ndarray, neighbours: Neighbours, reach: Reach
+) -> Copies:
+    """Group the copies. The `neighbours` are those of the `vectors`: embeddings or sketches."""
     count = len(candidates.keys)
     strict, is_uniform = _likeness(_sample_without_versions(candidates))
     if is_uniform:
@@ -226,14 +258,18 @@ def _search(candidates: _Candidates, neighbours: Neighbours, reach: Reach) -> Co
     compared = _compare(candidates, proposed, strict)
     while True:
         groups = connected(count, compared.copies().pairs)
-        further = pairs_across_groups(groups, candidates.vectors, areas, neighbours, reach)
+        further = pairs_across_groups(groups, vectors, areas, neighbours, reach)
         new = _compare(candidates, further, strict)
         compared = _Compared(*map(np.concatenate, zip(compared, new, strict=True)))
         if not len(new.copies().pairs):
             break
-    if candidates.thorough and not strict:
-        return _without_shots(candidates, compared, groups)
     copies = compared.copies()
+    if candidates.thorough and not strict:
+        near_misses = pairs_between(groups, compared.pairs[compared.mismatches >= 1])
+        if len(near_misses) <= max(MAX_NEAR_MISSES * count, MIN_SAMPLE):
+            return _without_shots(candidates, compared)
+        plain = copies.take(~copies.is_edited)
+        return join_pairs(count, plain.pairs, plain.mismatches, NO_EDITS)
     if candidates.thorough:
         shots = _separate_shots(candidates, groups)
         copies = copies.take(keeping_apart(copies.pairs, copies.mismatches, shots))
@@ -251,19 +287,22 @@ def _pairs_by_thumbnails(
     count = len(candidates.keys)
     sketches = _sketches(aligning.turned_sketches, candidates.thumbnails, count)
     pairs = candidate_pairs(nearest(sketches, BACKGROUND), BY_ALIKE_SKETCH if strict else BY_SKETCH)
-    if not strict:
-        return pairs
+    return np.vstack([pairs, _best_fits(candidates, neighbours.rows)]) if strict else pairs
+
+
+def _best_fits(candidates: _Candidates, partners: np.ndarray) -> np.ndarray:
+    """Pair each image with the one of its `partners`, if any, that its thumbnail fits best."""
+    places = np.flatnonzero((partners >= 0).any(1)).tolist()
 
     def best_fit(place: int) -> tuple[int, int]:
-        others = neighbours.rows[place][neighbours.rows[place] >= 0]
+        others = partners[place][partners[place] >= 0]
         own = candidates.thumbnails[np.full(len(others), place)]
         return place, others[aligning.search(own, candidates.thumbnails[others])[0].argmax()]
 
     def best_fits() -> np.ndarray:
-        places = np.flatnonzero(neighbours.rows[:, 0] >= 0).tolist()
         with (
-            thread_map(count) as each,
-            progress("fit", count, "image", delay=3, leave=False) as bar,
+            thread_map(len(places)) as each,
+            progress("fit", len(places), "image", delay=3, leave=False) as bar,
         ):
             found = []
             for pair in each(best_fit, places):
@@ -271,7 +310,7 @@ def _pairs_by_thumbnails(
                 bar.update(1)
         return np.array(found, int).reshape(-1, 2)
 
-    return np.vstack([pairs, run_once(best_fits)])
+    return run_once(best_fits)
 
 
 def _separate_shots(candidates: _Candidates, groups: np.ndarray) -> np.ndarray:
@@ -292,16 +331,11 @@ def _separate_shots(candidates: _Candidates, groups: np.ndarray) -> np.ndarray:
     return pairs[~np.isin(pairs @ (len(groups), 1), matching @ (len(groups), 1))]
 
 
-def _without_shots(candidates: _Candidates, compared: _Compared, groups: np.ndarray) -> Copies:
-    """Join the copies anew, without the edited ones that may be separate shots.
-
-    `groups` are those that all the copies would form.
-    """
-    count = len(groups)
+def _without_shots(candidates: _Candidates, compared: _Compared) -> Copies:
+    """Join the copies, without the edited ones that may be separate shots."""
+    count = len(candidates.keys)
     pairs, mismatches, is_edited = compared.copies()
     near_misses = compared.pairs[compared.mismatches >= 1]
-    if len(pairs_between(groups, near_misses)) > max(MAX_NEAR_MISSES * count, MIN_SAMPLE):
-        return join_pairs(count, pairs[~is_edited], mismatches[~is_edited], NO_EDITS)
     is_accepted = ~is_edited
     is_accepted[is_edited] = vouched_for(
         connected(count, pairs[~is_edited]),

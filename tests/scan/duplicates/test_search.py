@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rkm.scan.duplicates.pairs import connected, keeping_apart
+from rkm.numerics.groups import connected
+from rkm.scan.duplicates.pairs import keeping_apart
 from rkm.scan.duplicates.search import among_images
 from tests.photos import crops
 
