@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rkm.review.export.exporting import export_clean_set
     from rkm.review.export.summary import ExportSummary, IncompleteExportError
     from rkm.review.page.server import serve_review
+    from rkm.review.report.reporting import report_scan
     from rkm.scan.scanner import Scanner
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "check_device",
     "describe_installation",
     "export_clean_set",
+    "report_scan",
     "serve_review",
 ]
 _MODULES = {
@@ -46,6 +48,7 @@ _MODULES = {
     "check_device": "experiments.diagnosis",
     "describe_installation": "experiments.diagnosis",
     "export_clean_set": "review.export.exporting",
+    "report_scan": "review.report.reporting",
     "serve_review": "review.page.server",
 }
 __path__.append(str(Path(__file__).parent / "legacy" / "moved"))  # for users' pickles

@@ -8,13 +8,13 @@ from rkm.cli.group import Commands
 SECTIONS = {
     "Clean a set": {
         "scan": "Find what is wrong with a set of images.",
+        "report": "Write a page to send, on a scan or on a model.",
         "review": "Keep, reject or relabel them in a browser.",
         "export": "Write the clean set.",
         "repair": "Remove noise and JPEG blocks, at full size.",
     },
     "Learn a generator from it": {
         "fit": "Train a generator that does not learn the bad images.",
-        "report": "Show what a model flags and has learnt.",
         "outliers": "List images by a model's score.",
         "generate": "Draw new images.",
         "denoise": "Redraw images at the model's size.",

@@ -157,7 +157,7 @@ def _summarise(estimator: "RobustGenRKM", model: str, source: str) -> None:
     import numpy as np
 
     from rkm.cli.models import tally
-    from rkm.genrkm.generation import ENOUGH_DETAIL
+    from rkm.genrkm import doubts
     from rkm.io.decisions import KEEP, REJECT
 
     decisions = np.array(estimator.decisions_)
@@ -172,14 +172,8 @@ def _summarise(estimator: "RobustGenRKM", model: str, source: str) -> None:
     click.echo(tally(estimator.outlier_mask_, len(estimator.unreadable_)))
     if kept or rejected:
         click.echo(f"Your decisions outrank the flags: {kept:,} kept, {rejected:,} rejected.")
-    if estimator.detail_kept_ < ENOUGH_DETAIL and not estimator.detail:
-        warn(
-            f"The generator cannot represent these images: {estimator.n_components} components "
-            f"redraw {estimator.detail_kept_:.0%} of their detail, so samples and denoised images "
-            "will be blurs. --detail makes samples sharper; more --n-components or a smaller "
-            "--size keep more. `rkm repair` restores images, and `rkm scan` finds bad ones, "
-            "without a generator."
-        )
+    for doubt in doubts.of_blurs(estimator.detail_kept_, estimator.n_components, estimator.detail):
+        warn(doubt)
     click.echo(
         f"Saved {model}. Next:\n"
         f"  rkm report {model} {source} -o report.html\n"

@@ -17,6 +17,8 @@ from PIL import Image
 
 from rkm.cli.records import shortened
 from rkm.io.image_set import ImageSet
+from rkm.io.pages import SET_DIGITS
+from rkm.io.panels import shrunk
 from rkm.io.resizing import Shape, resize
 from rkm.io.sources import as_image_set
 from rkm.io.tables import from_name, open_sheet
@@ -28,7 +30,10 @@ SAMPLE = 500  # This many vectors of an earlier output are looked for.
 NEARER = 0.1
 LEAST_CORRELATION = 0.8  # Two models rank the same images at least this much alike.
 LEAST_NAMES = 10  # Fewer images than this could agree by chance.
-CARD = re.compile(rb'base64,([^"]+)" alt="the image"')
+SET_SAMPLE = re.compile(rb'<meta name="rkm-set" content="([0-9a-f ]*)">')
+# A report of release 1.0 has no such sample. It shows at least this many images, this small.
+EARLY_CARDS, EARLY_SIDE = 12, 96
+EARLY_CARD = re.compile(rb'base64,([^"]+)" alt="the image"')
 
 
 def table_is_of(table: Path, hashes: Iterable[str]) -> bool:
@@ -76,18 +81,26 @@ def model_is_of(path: Path, images: ImageSet) -> bool:
     return _mostly_among(model.codes_, model.transform(resize(images, shape=shape).images))
 
 
-def report_is_of(path: Path, images: ImageSet, shape: Shape) -> bool:
-    """Return whether a report shows these images. Few need be left, as flagged ones may be gone."""
-    from rkm.genrkm.report import NEAR_MISSES, thumbnail
+def report_is_of(path: Path, hashes: Iterable[str]) -> bool:
+    """Return whether most of the hashes that a report lists for its set are among these."""
+    found = SET_SAMPLE.search(path.read_bytes())
+    listed = set(found[1].decode().split() if found else ())
+    return len(listed.intersection(digest[:SET_DIGITS] for digest in hashes)) > len(listed) / 2
+
+
+def early_report_is_of(path: Path, images: ImageSet, shape: Shape) -> bool:
+    """Return whether a report of 1.0 shows these images. Its flagged ones may be gone by now."""
+
+    def as_shown(levels: np.ndarray) -> bytes:
+        return shrunk(Image.fromarray(levels.squeeze()), EARLY_SIDE).tobytes()
 
     try:
-        cards = [io.BytesIO(base64.b64decode(text)) for text in CARD.findall(path.read_bytes())]
-        shown = {Image.open(card, formats=["PNG"]).tobytes() for card in cards}
+        cards = map(base64.b64decode, EARLY_CARD.findall(path.read_bytes()))
+        shown = {Image.open(io.BytesIO(card), formats=["PNG"]).tobytes() for card in cards}
     except (OSError, ValueError):
         return False
-    resized = resize(images, shape=shape).images
-    found = shown.intersection(thumbnail(image).tobytes() for image in resized)
-    return len(found) > min(len(shown), NEAR_MISSES) / 2
+    found = shown and shown.intersection(map(as_shown, resize(images, shape=shape).images))
+    return len(found) > min(len(shown), EARLY_CARDS) / 2
 
 
 def _mostly_among(earlier: np.ndarray, present: np.ndarray) -> bool:

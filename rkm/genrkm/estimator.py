@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from rkm.genrkm import fitting, generation
+from rkm.genrkm import doubts, fitting, generation
 from rkm.genrkm.detail import STEPS, draw, noise_seeds, with_detail
 from rkm.genrkm.models import inference
 from rkm.genrkm.models.base import Model, fewest_images
@@ -28,10 +28,12 @@ from rkm.genrkm.outliers.overrides import check_enough_left
 from rkm.genrkm.outliers.scan_detector import EVIDENCE, scan_training_images
 from rkm.genrkm.outliers.schemes import scheme_class
 from rkm.genrkm.reading import ModelImages, at_rows, read_for_model
-from rkm.genrkm.report import OutlierTable, Report, ScoredImages, html_report, outlier_table
+from rkm.genrkm.report import Training, html_report
+from rkm.genrkm.scored import OutlierTable, ScoredImages, outlier_table
 from rkm.genrkm.trained import Networks, Trained, check_trainable, load_trained
 from rkm.io.arrays import MIN_SIDE, check_full_range, wants_scan
 from rkm.io.decisions import check_decisions_file, decisions_for
+from rkm.io.pages import Report
 from rkm.legacy.models import upgraded
 from rkm.nn.convolutional import MAX_SIDE
 from rkm.numerics.mixture import Mixture
@@ -237,7 +239,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         shape = self.image_shape_ if previous else None
         depth = valid.bit_depth_of(self) or (self.bit_depth_ if previous else None)
         remedy = f"Use fewer images or a smaller {parameter('size')}."
-        with self._running(), torch.enable_grad(), explaining_memory(remedy):
+        with (
+            self._running(),
+            torch.enable_grad(),
+            explaining_memory(remedy),
+            doubts.collecting() as warned,
+        ):
             given = read_for_model(images, originals, self.size, shape, depth)
             decided = job.run_once(lambda: decisions_for(given.image_set, decisions))
             if decided.describe():
@@ -256,11 +263,13 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 detectors = self._detectors_of(trained)
                 left_out = self._inputs(given.take(np.flatnonzero(rejected)), trained.model)
                 trained = fitting.with_rejected(trained, detectors, left_out, rejected)
-            self.detail_kept_ = generation.detail_kept(trained, given.pixels)
+            counted = trained.weights == 1
+            kept = generation.detail_kept(trained.model, given.pixels, trained.codes, counted)
         depth = (given.originals or given.image_set).bit_depth or depth
         self._adopt(trained, given.has_channel_axis, depth, sorted(given.image_set.unreadable))
         self.names_, self.unreadable_ = list(given.image_set.names), given.unreadable()
         self.decisions_, self.description_ = decided.words, given.description
+        self.detail_kept_, self._training = kept, Training(warned, kept)
         return self
 
     def fit_predict(self, images: Any, y: object = None, **fit_params: Any) -> np.ndarray:
@@ -311,7 +320,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         _check_threshold(cut, contamination)
         with self._running():
             scored = self._scored(self._read(images, originals), cut, contamination)
-            return html_report(scored, self)
+            return html_report(scored, self, self._model(), self._training)
 
     def transform(self, images: Any) -> np.ndarray:
         """Return the latent codes, of shape (N, n_components)."""
@@ -364,6 +373,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             extras["offset"] = float(self.offset_)
         if self._unreadable_rows:
             extras["unreadable_rows"] = self._unreadable_rows
+        extras |= {"doubts": self._training.doubts, "detail_kept": self._training.detail_kept}
         self._trained.save(Path(path), parameters=saved, **extras)
 
     @classmethod
@@ -391,6 +401,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         estimator = cls(n_components, encoder=encoder, decoder=decoder, **saved)
         channel_axis, unreadable = extras.get("channel_axis", True), extras.get("unreadable_rows")
         estimator._adopt(trained, channel_axis, extras["bit_depth"], unreadable or [])
+        estimator._training = Training(extras["doubts"], extras["detail_kept"], Path(path))
         # A file names its evidence only if the scan was used, which the default may now ask for.
         if not trained.scan and wants_scan(estimator.evidence, estimator.image_shape_):
             estimator.evidence = "model"

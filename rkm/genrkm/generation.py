@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.inference import as_stored, decode, in_chunks
-from rkm.genrkm.trained import Trained
 from rkm.io.pixels import to_float
 from rkm.numerics.linalg import symmetric_root
 from rkm.numerics.mixture import Mixture, cluster
@@ -61,22 +60,22 @@ def traversals(codes: np.ndarray, axes: int, steps: int) -> np.ndarray:
     return paths
 
 
-def detail_kept(trained: Trained, images: Tensor) -> float:
-    """Return the share of the training images' detail that the decoder redraws.
+def detail_kept(model: Model, images: Tensor, codes: Tensor, counted: Tensor) -> float:
+    """Return the share of some images' detail that the decoder redraws from their codes.
 
     Detail is the sum of the squared differences between neighbouring pixels. It is measured on
-    images of full weight, and is NaN if there are none.
+    the images of the mask `counted`, and is NaN if there are none.
     """
 
     def detail(pixels: Tensor) -> float:
         return sum(pixels.diff(dim=axis).square().sum().item() for axis in (1, 2))
 
-    rows = torch.nonzero(trained.weights == 1)[:, 0]
+    rows = torch.nonzero(counted)[:, 0]
     if not len(rows):
         return math.nan
     rows = rows[:: math.ceil(len(rows) / MAX_REDRAWN)]
     given = images[rows] / 255
-    redrawn = decode(trained.model, trained.codes[rows])
+    redrawn = decode(model, codes[rows])
     return max(0.0, 1 - detail(given - redrawn) / max(detail(given), 1e-12))
 
 

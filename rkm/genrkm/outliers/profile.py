@@ -6,7 +6,6 @@ profiles, and scores an image by how unlikely it is under that. docs/method.md h
 """
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.special import logsumexp, softmax
 from threadpoolctl import threadpool_limits
 
 from rkm.corruptions.exposure import follows_exposure
+from rkm.genrkm import doubts
 from rkm.genrkm.outliers.base import Evidence, Sample, Scorer, Weighting
 from rkm.genrkm.outliers.groups import PRIOR, RIDGE, Groups, PixelBasis, find_groups
 from rkm.genrkm.outliers.statistics import TINT, Meaning, PixelShare, is_darker
@@ -109,12 +109,13 @@ class ProfileScheme(Weighting):
                 "The second looks like noise, and is flagged. If it is not, fit each group alone."
             )
         else:
-            advice = (
-                "Both are learnt. If the second is junk, give its share with "
-                f"{parameter('contamination')}."
-            )
-        warnings.warn(
-            f"The images fall into two large groups: {first}, and {second}. {advice}", stacklevel=2
+            advice = "Both are learnt. If the second is junk, give its share with {}."
+        shares = f"{1 - groups.large.mean():.0%} and {groups.large.mean():.0%}"
+        doubts.warn(
+            f"The images fall into two large groups: {first}, and {second}. "
+            + advice.format(parameter("contamination")),
+            f"The training images fall into two large groups, of {shares}. "
+            + advice.format("--contamination"),
         )
 
 

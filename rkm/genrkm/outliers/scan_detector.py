@@ -1,7 +1,6 @@
 """The scan's detector, which scores an image by the checks of `rkm.scan`, at its original size."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import NamedTuple, Self
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from torch.nn.functional import adaptive_avg_pool2d, pdist
 
+from rkm.genrkm import doubts
 from rkm.genrkm.outliers.base import Inputs
 from rkm.io.checkpoint import Tensors
 from rkm.io.image_set import ImageSet
@@ -118,10 +118,9 @@ def _unless_too_few_pass(
     passes = result.results[name].scores <= 1
     if passes.all() or passes.sum() >= max(MIN_PASSING, MIN_PASSING_SHARE * len(passes)):
         return checks, result
-    warnings.warn(
+    doubts.warn(
         f"Only {passes.sum():,} of {len(passes):,} images pass the check {name}. That is too few "
-        "to learn from, so those that it flags keep their weight. `rkm scan` lists them.",
-        stacklevel=2,
+        "to learn from, so those that it flags keep their weight. `rkm scan` lists them."
     )
     others = {key: check for key, check in checks.checks.items() if key != name}
     return replace(checks, checks=others), result._replace(

@@ -6,7 +6,8 @@ These are the only bytes of the user's files that the server gives out.
 import io
 import re
 import threading
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,15 +64,22 @@ class Gallery:
     def image(self, row: int, side: int | None) -> EncodedImage:
         """Return a thumbnail of about `side` pixels or, without a side, the image at full size."""
         if self.reviewed.array is not None:
-            pixels = self.reviewed.array[int(self.reviewed.names[row])]
-            return _encode(decoding.as_shown(decoding.from_pixels(pixels)), side)
+            return _encode(self.decoded(row).image, side)
         path = self._file(row)
-        try:
+        with _explaining_failure():
             return self._read(path, side)
-        except NotAnImage:
-            raise Unavailable("This file is no image.") from None
-        except Unreadable as error:
-            raise Unavailable(f"This file cannot be shown: {error}.") from None
+
+    def decoded(self, row: int, least_side: int | None = None) -> decoding.Opened:
+        """Return the row's pixels as the scan saw them. See `ImageSet.open` for `least_side`."""
+        if self.reviewed.array is not None:
+            pixels = self.reviewed.array[int(self.reviewed.names[row])]
+            image = decoding.as_shown(decoding.from_pixels(pixels))
+            return decoding.Opened(image, image.size)
+        path = self._file(row)
+        with _explaining_failure():
+            depth = self._depth_of_set() if _is_deep(path) else None
+            with decoding.decoded(path, depth, least_side) as opened:
+                return opened._replace(image=opened.image.copy())
 
     def heat_map(self, row: int) -> Path | None:
         """Return the row's heat map, or None if it has none.
@@ -140,6 +148,16 @@ class Gallery:
         with thread_pool() as pool:
             deep = pool.map(_is_deep, paths)
         return [path for path, is_deep in zip(paths, deep, strict=True) if is_deep]
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except NotAnImage:
+        raise Unavailable("This file is no image.") from None
+    except Unreadable as error:
+        raise Unavailable(f"This file cannot be shown: {error}.") from None
 
 
 def _browser_format(path: Path) -> str | None:
