@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from copy import copy
 from functools import lru_cache, partial
 from itertools import product
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from rkm.io.image_set import ImageSet
 from rkm.io.pixels import short_hash
 from rkm.scan.backbone import SIDE, Backbone, NoBackbone, Pooled
 from rkm.scan.cache import FeatureCache
-from rkm.scan.checks.base import unit_in_blocks
+from rkm.scan.checks.base import unit
 from rkm.scan.duplicates.aligning import thumbnail
 from rkm.scan.quality import UNRATED, is_large_enough, shipped_model
 from rkm.scan.scales import Scales, read_scales
@@ -88,9 +89,13 @@ def extract(
 
 
 def cached_embeddings(hashes: Sequence[str], backbone: str | None = None) -> np.ndarray | None:
-    """Return the embeddings of `cached_features`, at unit length."""
-    found = cached_features(hashes, backbone)
-    return None if found is None else unit_in_blocks(found[0])
+    """Return the embeddings that `cached_features` would, at unit length."""
+    embeddings = None
+    for row, record in _cached_records(hashes, backbone):
+        if embeddings is None:
+            embeddings = np.zeros((len(hashes), len(record.embedding)), np.float16)
+        embeddings[row] = unit(record.embedding[None], np.float32)[0]
+    return embeddings
 
 
 def cached_features(
@@ -101,28 +106,34 @@ def cached_features(
     They are float16, with zeros for a file that the cache lacks. The result is None if it lacks
     them all. Nothing is computed or downloaded.
     """
-    # A hash does not tell in which precision the file was scanned, or at which bit depth.
-    backbones = []
-    for precision in ("auto", MIXED, FULL):
-        try:
-            with preferring(precision):
-                backbones.append(Backbone(backbone, torch.device("cpu"), download=False))
-        except NoBackbone:
-            return None
-    depths = ["", *(f"@{bits}" for bits in (None, *range(16, 7, -1)))]
     embeddings = textures = None
+    for row, record in _cached_records(hashes, backbone):
+        if embeddings is None or textures is None:
+            embeddings = np.zeros((len(hashes), len(record.embedding)), np.float16)
+            textures = np.zeros((len(hashes), len(record.texture)), np.float16)
+        embeddings[row], textures[row] = record.embedding, record.texture
+    return None if embeddings is None or textures is None else (embeddings, textures)
+
+
+def _cached_records(hashes: Sequence[str], name: str | None) -> Iterator[tuple[int, Record]]:
+    """Yield the place and the record of each hash that the cache has for the named backbone."""
+    try:
+        with preferring("auto"):
+            usual = Backbone(name, torch.device("cpu"), download=False)
+    except NoBackbone:
+        return
+    # A hash does not tell in which precision the file was scanned, or at which bit depth.
+    backbones = {precision: copy(usual) for precision in (usual.precision, MIXED, FULL)}
+    for precision, backbone in backbones.items():
+        backbone.precision = precision
+    depths = ["", *(f"@{bits}" for bits in (None, *range(16, 7, -1)))]
+    variants = list(product(depths, backbones.values()))
     with closing(FeatureCache()) as cache:
         for row, digest in enumerate(hashes):
-            keys = (cache_key(digest + depth, each) for depth, each in product(depths, backbones))
+            keys = (cache_key(digest + depth, backbone) for depth, backbone in variants)
             stored = next(filter(None, map(cache.get, keys)), None)
-            if not stored:
-                continue
-            record = Record.from_bytes(stored)
-            if embeddings is None or textures is None:
-                embeddings = np.zeros((len(hashes), len(record.embedding)), np.float16)
-                textures = np.zeros((len(hashes), len(record.texture)), np.float16)
-            embeddings[row], textures[row] = record.embedding, record.texture
-    return None if embeddings is None or textures is None else (embeddings, textures)
+            if stored:
+                yield row, Record.from_bytes(stored)
 
 
 def quality_inputs(scales: Scales, backbone: Backbone) -> np.ndarray:
