@@ -22,34 +22,34 @@ class Null(NamedTuple):
     deviation: float
 
     @classmethod
-    def of_lower_half(cls, scores: np.ndarray, doubt: float) -> Self:
+    def of_lower_half(cls, scores: np.ndarray, prior_scatter: float) -> Self:
         """Estimate it from the lower half of the scores, which holds hardly any outliers.
 
-        `doubt` over the number of scores is added to the variance, as a few can be close by luck.
+        `prior_scatter` is a sum of squares that is added to theirs, as a few can be close by luck.
         """
         low, median = np.quantile(scores, (LOW_QUANTILE, 0.5))
         deviation = (low - median) / ndtri(LOW_QUANTILE)
-        return cls(float(median), float(np.sqrt(deviation**2 + doubt / len(scores))))
+        return cls(float(median), float(np.sqrt(deviation**2 + prior_scatter / len(scores))))
 
     def at(self, deviations: float) -> float:
         """Return the score that lies this many deviations above the centre."""
         return self.centre + deviations * self.deviation
 
 
-def mixture_threshold(scores: np.ndarray, shift: float, doubt: float) -> float:
+def mixture_threshold(scores: np.ndarray, shift: float, prior_scatter: float) -> float:
     """Return the score above which a row is more likely an outlier than an inlier.
 
     EM fits two normal components of one width, and the outliers' share. Their centre lies `shift`
     plus one deviation above the inliers'. The fewer they are, the higher is the threshold.
-    `doubt` is that of `Null.of_lower_half`.
+    `prior_scatter` is that of `Null.of_lower_half`.
     """
-    null, share = Null.of_lower_half(scores, doubt), FIRST_SHARE
+    null, share = Null.of_lower_half(scores, prior_scatter), FIRST_SHARE
     for _ in range(N_STEPS):
         slope, threshold = _log_odds_line(null, share, shift)
         inlying = expit(slope * (threshold - scores))
         centre = np.average(scores, weights=inlying)
         variance = np.average((scores - centre) ** 2, weights=inlying)
-        null = Null(float(centre), float(np.sqrt(variance + doubt / len(scores))))
+        null = Null(float(centre), float(np.sqrt(variance + prior_scatter / len(scores))))
         # Jeffreys' prior keeps the share above zero, and the outliers are a minority by definition.
         share = min(0.5, ((1 - inlying).sum() + 0.5) / (len(scores) + 1))
     return _log_odds_line(null, share, shift)[1]

@@ -1,7 +1,7 @@
 """Progress bars and messages, and the switch that silences them."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -13,6 +13,7 @@ _shown = ContextVar("shown", default=True)
 # In a log, the time between two lines of progress starts at the first and doubles up to the second.
 FIRST_LINE_SECONDS = 15
 MAX_SILENCE_SECONDS = 600
+MAX_NAMED = 3  # A message names this many things of a list.
 
 
 class _LoggedProgress(tqdm):
@@ -82,3 +83,9 @@ def announce(message: str) -> None:
 def plural(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 image" or "2,000 images"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def first_few(names: Sequence[str]) -> str:
+    """Return the first names in quotes and a count of the rest: "'a', 'b', 'c' and 2 more"."""
+    text = ", ".join(map(repr, names[:MAX_NAMED]))
+    return f"{text} and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else text

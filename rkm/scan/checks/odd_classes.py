@@ -28,16 +28,16 @@ class Settings:
 SETTINGS = Settings()
 
 
-class Oddity(IntEnum):
-    """How a class differs from the others. Models store these numbers."""
+class ClassStatus(IntEnum):
+    """Whether a class belongs with the others. Models store these numbers."""
 
-    NONE = 0
+    NORMAL = 0
     DOUBTFUL = 1  # It may be junk, or a class that is meant to be unlike the others.
     JUNK = 2
 
 
-def oddities(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the `Oddity` of two classes or more, from the means of `sizes` unit embeddings each.
+def class_statuses(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the status of two classes or more, from the means of `sizes` unit embeddings each.
 
     A class is junk if it has no subject where the others have one. It is junk too if it is
     unrelated to them and shows one thing throughout, as placeholders do. It is doubtful on a part
@@ -54,7 +54,9 @@ def oddities(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
     is_junk = (has_no_subject | (shows_one_thing & is_unrelated)) & (len(means) > 2)
     is_doubtful = is_loose | is_uniform | _stands_out(relatedness)
-    return np.select([is_junk, is_doubtful], [Oddity.JUNK, Oddity.DOUBTFUL], Oddity.NONE)
+    return np.select(
+        [is_junk, is_doubtful], [ClassStatus.JUNK, ClassStatus.DOUBTFUL], ClassStatus.NORMAL
+    )
 
 
 def _stands_out(values: np.ndarray) -> np.ndarray:

@@ -16,13 +16,14 @@ from scipy.special import expit, logit
 
 from rkm.io.labels import numbered
 from rkm.numerics.empirical_null import Null, mixture_threshold
+from rkm.numerics.groups import members_of
 from rkm.scan.checks.base import CheckResult, Results, find, score_in_blocks, unit
-from rkm.scan.checks.odd_classes import Oddity, oddities
+from rkm.scan.checks.odd_classes import ClassStatus, class_statuses
 from rkm.scan.scanned_set import Features, ScannedSet
+from rkm.utils.progress import first_few
 
 REASON = "unlike the rest in subject"
 JUNK_CLASS_REASON = "its whole folder is unlike the others"
-CLASSES_NAMED = 3  # in the note on doubtful classes
 MIN_WEIGHT = 1e-6  # A lower weight counts as 0, since dividing by it would magnify rounding errors.
 
 
@@ -57,9 +58,9 @@ class Settings:
     weight_span: float = 0.2
 
     # `mixture_threshold` takes these two, on the log odds of the similarity. A smaller shift finds
-    # milder outliers, and splits clean sets. More doubt spares small sets.
+    # milder outliers, and splits clean sets. A larger prior spares small sets.
     shift: float = 0.9
-    doubt: float = 2.5
+    prior_scatter: float = 2.5
     # An image this many deviations from the median is off topic, whatever the mixture says.
     far_deviations: float = 3.5
     # So is one below the floor, which is this share of the upper quartile's similarity.
@@ -116,25 +117,26 @@ class OffTopic:
     # Files up to format 5 lack the rest. A single number stands for every row.
     weights: np.ndarray = field(default_factory=lambda: np.ones(1))
     targets: np.ndarray = field(default_factory=lambda: np.zeros(1))
-    member_oddities: np.ndarray = field(default_factory=lambda: np.full(1, Oddity.NONE))
+    # This is the `ClassStatus` of each fitted image's class, under the name that files store.
+    member_oddities: np.ndarray = field(default_factory=lambda: np.full(1, ClassStatus.NORMAL))
 
     @classmethod
     def fit(cls, scanned: ScannedSet) -> Self:
         features = scanned.distinct_features()
         classes = numbered(features.labels)[1]
         samples = _class_samples(classes)
-        oddity = _class_oddities(features, samples, classes.max() + 1)
+        status = _statuses(features, samples, classes.max() + 1)
         # A junk class has no subspace and no part in the whole set's, by which it is scored.
-        is_junk = oddity == Oddity.JUNK
+        is_junk = status == ClassStatus.JUNK
         samples = {number: rows for number, rows in samples.items() if not is_junk[number]}
-        class_subspaces = np.zeros(len(oddity), int)
+        class_subspaces = np.zeros(len(status), int)
         class_subspaces[list(samples)] = 1 + np.arange(len(samples))
         member_subspaces = class_subspaces[classes]
 
         whole = features.take(np.flatnonzero(~is_junk[classes])[: SETTINGS.max_images])
-        headroom = _headroom(whole.embeddings)
-        subspaces = [_fit_subspace(whole, headroom)]
-        subspaces += [_fit_subspace(features.take(rows), headroom) for rows in samples.values()]
+        margin = _margin(whole.embeddings)
+        subspaces = [_fit_subspace(whole, margin)]
+        subspaces += [_fit_subspace(features.take(rows), margin) for rows in samples.values()]
         return cls(
             np.concatenate([each.keys for each in subspaces]),
             np.concatenate([each.embeddings for each in subspaces]),
@@ -145,7 +147,7 @@ class OffTopic:
             member_subspaces,
             np.concatenate([each.weights for each in subspaces]),
             np.concatenate([each.targets for each in subspaces]),
-            oddity[classes],
+            status[classes],
         )
 
     def score(self, scanned: ScannedSet, others: Results) -> CheckResult:
@@ -153,9 +155,9 @@ class OffTopic:
         scores = score_in_blocks(self._score_block, features).scores
         places = find(self.member_keys, features.keys)
         fitted = np.broadcast_to(self.member_oddities, self.member_keys.shape)
-        oddity = np.where(places >= 0, fitted[places], Oddity.NONE)
-        reasons = np.where(oddity == Oddity.JUNK, JUNK_CLASS_REASON, REASON)
-        is_odd = oddity != Oddity.NONE
+        status = np.where(places >= 0, fitted[places], ClassStatus.NORMAL)
+        reasons = np.where(status == ClassStatus.JUNK, JUNK_CLASS_REASON, REASON)
+        is_odd = status != ClassStatus.NORMAL
         return CheckResult(scores, reasons, note=_note(features.labels[is_odd], scores[is_odd]))
 
     def _score_block(self, features: Features) -> CheckResult:
@@ -186,44 +188,44 @@ def _class_samples(classes: np.ndarray) -> dict[int, np.ndarray]:
     is_large = (sizes >= SETTINGS.min_class_size) & (len(sizes) > 1)
     budget = SETTINGS.class_budget // max(1, is_large.sum())
     per_class = int(np.clip(budget, *SETTINGS.class_bounds))
-    members = np.split(classes.argsort(kind="stable"), sizes.cumsum()[:-1])
+    members = members_of(classes)
     return {int(number): members[number][:per_class] for number in np.flatnonzero(is_large)}
 
 
-def _class_oddities(features: Features, samples: dict[int, np.ndarray], count: int) -> np.ndarray:
-    """Return the `Oddity` of each of `count` classes. The images without a label are no class."""
-    oddity = np.full(count, Oddity.NONE, np.int8)
+def _statuses(features: Features, samples: dict[int, np.ndarray], count: int) -> np.ndarray:
+    """Return the status of each of `count` classes. The images without a label are no class."""
+    status = np.full(count, ClassStatus.NORMAL, np.int8)
     named = {number: rows for number, rows in samples.items() if features.labels[rows[0]]}
     if len(named) > 1:
         means = np.array([unit(features.embeddings[rows]).mean(0) for rows in named.values()])
-        oddity[list(named)] = oddities(means, np.array([len(rows) for rows in named.values()]))
-    return oddity
+        status[list(named)] = class_statuses(
+            means, np.array([len(rows) for rows in named.values()])
+        )
+    return status
 
 
 def _note(labels: np.ndarray, scores: np.ndarray) -> str:
     """Name the classes that mostly pass, given the labels and scores of the odd classes' images."""
     names, classes = numbered(labels)
     passing = names[np.bincount(classes, scores <= 1) > np.bincount(classes) / 2]
-    named = [repr(name) for name in passing if name]
+    named = [name for name in passing if name]
     if not named:
         return ""
-    text = ", ".join(named[:CLASSES_NAMED])
-    if len(named) > CLASSES_NAMED:
-        text += f" and {len(named) - CLASSES_NAMED:,} more"
+    text = first_few(named)
     return f"it let {text} pass, though unlike the other classes as a whole, so look for junk there"
 
 
-def _fit_subspace(features: Features, headroom: float) -> Subspace:
+def _fit_subspace(features: Features, margin: float) -> Subspace:
     """Fit a subspace, refit it with weights from the first fit, and find its threshold."""
     embeddings = unit(features.embeddings)
     cosines = embeddings @ embeddings.T
     gram, places = _kernel(cosines), np.arange(len(cosines))
     similarity = _similarity(gram, _first_weights(cosines), gram, places)
-    weights = _refit_weights(similarity, headroom)
+    weights = _refit_weights(similarity, margin)
     similarity = _similarity(gram, weights, gram, places)
     targets = SETTINGS.regression_strength * (similarity - np.median(similarity))
     similarity *= _discount(gram, targets, gram, places)
-    median, threshold = float(np.median(similarity)), _threshold(similarity, headroom)
+    median, threshold = float(np.median(similarity)), _threshold(similarity, margin)
     return Subspace(features.keys, features.embeddings, weights, targets, median, threshold)
 
 
@@ -235,18 +237,18 @@ def _first_weights(cosines: np.ndarray) -> np.ndarray:
     return np.interp(ranks, SETTINGS.first_weight_ranks, (0, 1))
 
 
-def _refit_weights(similarity: np.ndarray, headroom: float) -> np.ndarray:
+def _refit_weights(similarity: np.ndarray, margin: float) -> np.ndarray:
     """Return weights that rise from 0 for a likely outlier to 1 for a typical image."""
     median, floor = float(np.median(similarity)), _floor(similarity)
     null = Null.of_lower_half(-logit(similarity), 0)
     zero = min(expit(-null.at(SETTINGS.far_deviations / 2)), median - SETTINGS.weight_span)
     # What lies well above the highest threshold is on topic, however rare, and keeps some weight.
-    zero = min(zero, floor + headroom + SETTINGS.weight_span)
+    zero = min(zero, floor + margin + SETTINGS.weight_span)
     # The median can lie below the floor, if half of the set is off topic.
     return np.interp(similarity, (max(zero, floor), max(median, 2 * floor)), (0, 1))
 
 
-def _headroom(embeddings: np.ndarray) -> float:
+def _margin(embeddings: np.ndarray) -> float:
     """Return how far the mixture may raise the threshold above the floor, among these images."""
     embeddings = unit(embeddings)
     lowest, median = np.quantile(embeddings @ embeddings.T, (0.01, 0.5))
@@ -254,14 +256,14 @@ def _headroom(embeddings: np.ndarray) -> float:
     return SETTINGS.shared_weight * max(0.0, float(shared))
 
 
-def _threshold(similarity: np.ndarray, headroom: float) -> float:
+def _threshold(similarity: np.ndarray, margin: float) -> float:
     """Return the similarity below which an image is off topic."""
     log_odds, floor = -logit(similarity), _floor(similarity)
-    far = Null.of_lower_half(log_odds, SETTINGS.doubt).at(SETTINGS.far_deviations)
+    far = Null.of_lower_half(log_odds, SETTINGS.prior_scatter).at(SETTINGS.far_deviations)
     # Outliers that lie far beyond the mixture's second component say nothing of how many are in it.
     near = log_odds[log_odds <= far + SETTINGS.shift]
-    estimated = expit(-mixture_threshold(near, SETTINGS.shift, SETTINGS.doubt))
-    threshold = max(np.clip(estimated, floor, floor + headroom), expit(-far))
+    estimated = expit(-mixture_threshold(near, SETTINGS.shift, SETTINGS.prior_scatter))
+    threshold = max(np.clip(estimated, floor, floor + margin), expit(-far))
     return float(min(threshold, np.median(similarity) - SETTINGS.min_gap))
 
 

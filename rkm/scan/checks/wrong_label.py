@@ -26,7 +26,7 @@ from rkm.scan.checks.base import (
     unit_in_blocks,
 )
 from rkm.scan.scanned_set import N_NEIGHBOURS, Features, ScannedSet
-from rkm.utils.progress import plural
+from rkm.utils.progress import first_few, plural
 
 if TYPE_CHECKING:
     from rkm.machines.lssvm import LSSVMRegressor
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 NO_CLASSES = "it needs two classes or more, as subfolders or from a table of labels"
 DATE = re.compile(r"(19|20)\d\d([-_./ ](0\d|1[0-2])(?!\d)|(0\d|1[0-2])[0-3]\d(?!\d))")
 BLOCK = 500  # This many local machines are solved at a time, which bounds their memory.
-CLASSES_NAMED = 3  # in the note on unchecked classes
 
 
 @dataclass(frozen=True)
@@ -209,12 +208,9 @@ class WrongLabel:
         if not unchecked:
             return ""
         count = sum(label in unchecked for label in labels)
-        names = ", ".join(map(repr, sorted(unchecked)[:CLASSES_NAMED]))
-        if len(unchecked) > CLASSES_NAMED:
-            names += f" and {len(unchecked) - CLASSES_NAMED:,} more"
         return (
             f"it left {plural(count, 'image')} unchecked, since it could not learn to tell "
-            f"{names} from the other classes"
+            f"{first_few(sorted(unchecked))} from the other classes"
         )
 
 
@@ -289,22 +285,24 @@ def _local_votes(
         votes = may_vote / may_vote.sum(1, keepdims=True).clip(1)
         disagree = ((labels != labels.max(1, keepdims=True)) & may_vote).any(1)
         if disagree.any():
-            weights = may_vote[disagree].astype(float)
-            votes[disagree] = _votes(embeddings[rows[disagree]], squares[disagree], weights)
+            votes[disagree] = _votes(
+                embeddings[rows[disagree]], squares[disagree], may_vote[disagree]
+            )
         every[block] = votes * may_vote
     return every
 
 
-def _votes(neighbours: np.ndarray, squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Solve (K + D⁻¹/C)a + b = k with ∑ aᵢ = 1 for each image, and return a.
+def _votes(neighbours: np.ndarray, squares: np.ndarray, may_vote: np.ndarray) -> np.ndarray:
+    """Solve (K + I/C)a + b = k with ∑ aᵢ = 1 for each image, and return a.
 
     neighbours: (N, n, d), at unit length. squares: (N, n), their squared distances from the image,
-    whose mean is the width of the Gaussian kernel. weights: (N, n), the diagonal of D.
+    whose mean is the width of the Gaussian kernel. may_vote: (N, n), which of them take part.
     """
     vectors = neighbours.astype(np.float32)
     width = squares.mean(1, keepdims=True) + 1e-6
     gram = np.exp((2 * vectors @ vectors.swapaxes(1, 2) - 2).clip(max=0) / width[..., None])
-    system = gram + np.eye(weights.shape[1]) / (SETTINGS.C * weights[:, None].clip(1e-9))
+    # A tiny C takes away a neighbour's vote, and leaves all the systems of one size.
+    system = gram + np.eye(may_vote.shape[1]) / (SETTINGS.C * np.where(may_vote, 1, 1e-9)[:, None])
     right_sides = np.stack([np.exp(-squares / width), np.ones_like(squares)], 2)
     without_bias, per_bias = np.linalg.solve(system, right_sides).transpose(2, 0, 1)
     return without_bias + per_bias * ((1 - without_bias.sum(1)) / per_bias.sum(1))[:, None]

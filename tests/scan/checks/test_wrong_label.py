@@ -33,11 +33,11 @@ def either(request, monkeypatch):
 def test_a_local_prediction_is_that_of_an_lssvm_on_the_neighbours(seed):
     rng = np.random.default_rng(seed)
     query, *others = unit(rng.normal(size=(13, 6)))
-    others, weights, targets = np.array(others), rng.uniform(0.1, 1, 12), rng.normal(size=12)
+    others, may_vote, targets = np.array(others), rng.permutation(12) < 9, rng.normal(size=12)
     squares = np.square(others - query).sum(1)
     machine = LSSVMRegressor(C=wrong_label.SETTINGS.C, sigma2=squares.mean())
-    machine.fit(others, targets, weights)
-    votes = wrong_label._votes(others[None], squares[None], weights[None])[0]
+    machine.fit(others[may_vote], targets[may_vote])
+    votes = wrong_label._votes(others[None], squares[None], may_vote[None])[0]
     assert votes @ targets == pytest.approx(machine.predict([query])[0], abs=1e-4)
 
 
