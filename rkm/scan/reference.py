@@ -63,7 +63,7 @@ def learn_from_reference(
             scanned = ScannedSet.of(images, backbone, labels)
             learnt = Learnt.of(scanned, names)
             index = ReferenceIndex.of(scanned) if "duplicate" in names else None
-            store.supersede(f"reference {setup} {_place(images.source)}", key)
+            store.supersede(f"latest reference {setup} {_place(images.source)}", key)
             store.put(key, pickle.dumps((learnt, index), pickle.HIGHEST_PROTOCOL))
     fitted = learnt.checks
     if backbone:
