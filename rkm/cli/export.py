@@ -1,6 +1,7 @@
 """`rkm export`: write the clean set, and print an account of what is not in it."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -33,33 +34,36 @@ from rkm.cli.group import Command
     type=options.PATH,
     help="Also write a CSV table of each file that was left out, and why.",
 )
-def command(
-    images: Path,
-    table: Path,
-    output: Path,
-    decisions: Path | None,
-    mode: str,
-    exclude: str | None,
-    left_out: Path | None,
-) -> None:
+@click.option(
+    "--split",
+    metavar="A/B/C",
+    help="Make new splits without leaks, such as 80/10/10 or 80/20.  [default: the set's own]",
+)
+@click.option(
+    "--best",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Export only this many images: clean, of high quality and varied.",
+)
+@options.seed
+@options.layout("as the scan read it")
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    help="The network that the scan used, whose cached features serve --split and --best.  "
+    "[default: DINOv2-small]",
+)
+def command(images: Path, table: Path, output: Path, seed: int, **parameters: Any) -> None:
     """Write the clean set: the unflagged and the kept images, byte for byte.
 
-    Decisions outrank the flags of TABLE. Relabelled images go under their new class, and a.txt goes
-    with a.jpg. IMAGES is never changed. A rerun brings rkm's own files in the folder in line, and
-    touches no others.
+    Decisions outrank the flags of TABLE. Relabelled images go under their new class. A YOLO, COCO,
+    Pascal VOC or other annotated set keeps its layout. IMAGES is never changed. A rerun brings
+    rkm's own files in the folder in line, and touches no others.
     """
     from rkm import IncompleteExportError, export_clean_set
 
     try:
-        summary = export_clean_set(
-            images,
-            table,
-            output,
-            decisions=decisions,
-            mode=mode,
-            exclude=exclude,
-            left_out=left_out,
-        )
+        summary = export_clean_set(images, table, output, random_state=seed, **parameters)
     except IncompleteExportError as error:
         click.echo(error.summary)
         raise

@@ -27,6 +27,16 @@ def output(default: str, what: str) -> Callable[..., Any]:
     return click.option("-o", "--output", default=default, show_default=True, type=PATH, help=what)
 
 
+def layout(default: str) -> Callable[..., Any]:
+    """Return the option `--layout`, with these words for its default."""
+    return click.option(
+        "--layout",
+        metavar="NAME",
+        help="How IMAGES is annotated: some of yolo, coco, voc, masks, metadata, captions and "
+        f"lists; folders for bare images; or auto.  [default: {default}]",
+    )
+
+
 model = click.argument("model", type=PATH)
 images = click.argument("images", type=PATH)
 table = click.argument("table", type=PATH)

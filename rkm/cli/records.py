@@ -112,7 +112,7 @@ def _place(output: Path) -> Path:
 HEAD = 4096  # bytes
 TEXT_COLUMNS = {
     *("path", "reason", "findings", "hash"),
-    *("label", "suggested_label", "duplicate_of", "heat_map"),
+    *("label", "suggested_label", "duplicate_of", "heat_map", "layout"),
 }
 
 
@@ -217,7 +217,7 @@ SCAN = Kind(
     _starting(
         rb"path,score,flagged,reason,findings,[a-z_,]*width,height,hash"
         rb"(,label,suggested_label,duplicate_of(,similar_group,quality)?,heat_map)?"
-        rb"(,bit_depth)?\r?\n"
+        rb"(,bit_depth)?(,layout)?\r?\n"
     ),
     _is_edited_table,
 )

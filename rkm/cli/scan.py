@@ -13,7 +13,7 @@ from rkm.cli import options
 from rkm.cli.group import Command
 from rkm.cli.messages import argument
 from rkm.cli.options import PATH, Number
-from rkm.scan.checks import CHECK_NAMES, check_class, chosen_checks
+from rkm.scan.checks import CHECK_NAMES, OF_ANNOTATIONS, check_class, chosen_checks
 from rkm.scan.gate import findings_to_fail_on
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import check_apart
@@ -57,6 +57,7 @@ FAILED = 3  # The exit status for a finding of --fail-on. An error has 1, and a 
     show_default=True,
     help="Whether subfolders are classes, each with a topic of its own.",
 )
+@options.layout("auto")
 @click.option(
     "--labels",
     type=PATH,
@@ -87,6 +88,7 @@ def command(
     fail_on: str | None,
     json: Path | None,
     classes: bool,
+    layout: str | None,
     labels: Path | None,
     heat_maps: Path | None,
     embeddings: Path | None,
@@ -102,14 +104,16 @@ def command(
     an interrupted scan goes on, and another threshold or a few new files take seconds. Started with
     torchrun, the processes share the files.
     """
-    names = chosen_checks(checks) + (["defect"] if heat_maps else [])
+    further = ["defect"] if heat_maps else []
+    names = chosen_checks(checks, is_annotated=True) + further
     if cut is not None and contamination is not None:
         raise RKMError("--cut and --contamination both set the threshold. Give one of them.")
     if labels and not classes:
         raise RKMError("--labels gives classes, and --no-classes ignores them. Give one of them.")
-    findings_to_fail_on(fail_on, names)
+    failing = findings_to_fail_on(fail_on, names) or []
 
     from rkm.cli import origins, outputs, records
+    from rkm.io.layouts.annotations import AUTO
     from rkm.scan.heat_maps import check_heat_map_folder
     from rkm.scan.reference import remembering_files
     from rkm.scan.scanner import CheckWarning, Scanner
@@ -125,8 +129,9 @@ def command(
         reference = None
         if learn_from:
             with remembering_files(learn_from):
-                reference = _open(learn_from, bit_depth)
-        image_set = _open(images, reference.bit_depth if reference else bit_depth)
+                reference = _open(learn_from, bit_depth, AUTO)
+        image_set = _open(images, reference.bit_depth if reference else bit_depth, layout or AUTO)
+        is_annotated = image_set.annotations.can_be_checked or OF_ANNOTATIONS in failing
         table = outputs.Output(output, records.SCAN, images, image_set.hashes, force)
         planned = [(table, partial(origins.table_is_of, hashes=image_set.hashes))]
         if json:
@@ -138,7 +143,7 @@ def command(
             check_heat_map_folder(heat_maps, image_set, force)
         thresholds = {"cut": cut, "contamination": contamination}
         scanner = Scanner(
-            names,
+            chosen_checks(checks, is_annotated) + further,
             classes=classes,
             backbone=backbone,
             bit_depth=bit_depth,
@@ -201,11 +206,11 @@ def _check_outputs(
             check_apart(heat_maps, path, "--heat-maps")
 
 
-def _open(path: Path, bit_depth: int | None) -> "ImageSet":
+def _open(path: Path, bit_depth: int | None, layout: str) -> "ImageSet":
     """List a set before the scan, since the outputs are checked against its hashes."""
     from rkm.training import job
 
-    images = job.open_images(path, bit_depth)
+    images = job.open_images(path, bit_depth, layout)
     for note in images.notes:
         warnings.warn(note, stacklevel=1)
     return images

@@ -27,6 +27,7 @@ from rkm.io.decoding import Opened
 from rkm.io.file_memory import recalled
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.labels import Folders, below_common_folder, numbered
+from rkm.io.layouts.annotations import Annotations
 from rkm.io.listing import links_to_follow
 from rkm.utils.errors import RKMError
 from rkm.utils.progress import plural, progress
@@ -47,6 +48,7 @@ class ImageSet(ABC):
         # The paths below the set's own folder, which give the images their classes and splits.
         self.places = places or [""] * len(names)
         self.folders = Folders(self.places)
+        self.annotations = Annotations()
         self.given_labels: list[str] | None = None  # A data set's own labels replace the folders.
         self.source: Path | None = None  # the folder, .npy or .npz, if the set came from one
         self.unreadable: dict[int, str] = {}  # the cause for each row that has failed so far
@@ -61,6 +63,14 @@ class ImageSet(ABC):
     def hashes(self) -> list[str]:
         """The SHA-256 of each image's content. It is empty for a file that cannot be opened."""
         return [self._hash(row) for row in range(len(self))]
+
+    def annotate(self, annotations: Annotations) -> None:
+        """Attach what the set's folder records of its images, which may give classes and splits."""
+        self.annotations = annotations
+        if annotations:
+            self.folders = annotations.folders(self.places)
+        if annotations.labels:
+            self.given_labels = [annotations.labels.get(name, "") for name in self.names]
 
     def take(self, rows: np.ndarray) -> Self:
         """Return a set of only these rows, in this order. Its folders keep their roles."""

@@ -3,11 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from rkm.io.layouts.words import role_of
 from rkm.io.names import Index
 from rkm.io.tables import from_text, read_columns
 from rkm.utils.errors import RKMError
@@ -15,6 +16,9 @@ from rkm.utils.errors import RKMError
 SPLIT = re.compile(
     r"(train(ing)?|val(id|idation)?|dev|test(ing)?)([-_ ]?(set|data|images|\d{4}))?", re.IGNORECASE
 )
+
+# Such a folder only holds a set's files, unless it has classes beside it, such as `videos`.
+CONTAINER = re.compile(r"(JPEG|PNG)?images|image|imgs?|img_dir|leftImg8bit|labels", re.IGNORECASE)
 
 Folder = tuple[str, ...]  # the names on the way from the set's own folder
 
@@ -24,9 +28,20 @@ class Folders:
 
     A name does not settle it: `test` is a split beside `train`, and a class beside `control`.
     `names` are the relative POSIX paths of the set's images. The methods take any such path.
+
+    A set's annotations may give `listed_splits` by image, which outrank the folders, and
+    `image_folders`, which are no classes, as none above them is.
     """
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        listed_splits: Mapping[str, str] | None = None,
+        image_folders: Collection[str] = (),
+    ) -> None:
+        self._listed_splits = listed_splits or {}
+        self._image_folders = {tuple(folder.split("/")) for folder in image_folders}
+        self._class_places: dict[str, list[int]] = {}
         self._children: dict[Folder, set[str]] = defaultdict(set)
         for parent in {name.rpartition("/")[0] for name in names} - {""}:
             folder = tuple(parent.split("/"))
@@ -39,22 +54,56 @@ class Folders:
         while parents:
             parents = self._assign_roles(parents)
 
+    def add_splits(self, splits: set[Folder]) -> None:
+        """Take these folders for splits, whatever lies beside them."""
+        self._splits |= splits
+        self._class_places.clear()
+
     def label_of(self, name: str) -> str:
         """Return a file's folders without its split, so that `train/rose/1.jpg` is a `rose`."""
-        above, _, below = self._parts(name)
-        return "/".join(above + below)
+        folders = name.split("/")
+        return "/".join(folders[depth] for depth in self._places_of_class(name))
 
     def split_of(self, name: str) -> str:
         """Return the name of the split that holds the file, or an empty string."""
+        own, listed = self.folder_split_of(name), self._listed_splits.get(name)
+        return listed if listed and not (own and role_of(own) == role_of(listed)) else own
+
+    def folder_split_of(self, name: str) -> str:
+        """Return the split that the file's folders name, whatever a list says."""
         _, split, _ = self._parts(name)
         return split[0] if split else ""
 
     def relabelled(self, name: str, label: str) -> str:
         """Return where the file would lie if it were of another class, in the same split."""
-        above, split, _ = self._parts(name)
+        *old, file = name.split("/")
+        places = self._places_of_class(name)
         folders = label.split("/")
-        folders[len(above) : len(above)] = split
-        return "/".join([*folders, name.rpartition("/")[2]])
+        for depth, folder in enumerate(old):
+            if depth not in places:
+                folders.insert(depth, folder)
+        return "/".join([*folders, file])
+
+    def _places_of_class(self, name: str) -> list[int]:
+        """Return the depths of those of a file's folders that name its class."""
+        parent = name.rpartition("/")[0]
+        if parent not in self._class_places:
+            above, split, below = self._parts(name)
+            folder = above + split + below
+            ends = (end for end in range(len(folder), 0, -1) if folder[:end] in self._image_folders)
+            self._class_places[parent] = [
+                depth
+                for depth in range(next(ends, 0), len(folder))
+                if not len(above) <= depth < len(above) + len(split)
+                and not self._is_container(folder[: depth + 1])
+            ]
+        return self._class_places[parent]
+
+    def _is_container(self, folder: Folder) -> bool:
+        siblings = {*self._inside(folder[:-1]), folder[-1]}
+        return bool(CONTAINER.fullmatch(folder[-1])) and all(
+            CONTAINER.fullmatch(each) or (*folder[:-1], each) in self._splits for each in siblings
+        )
 
     def _parts(self, name: str) -> tuple[Folder, Folder, Folder]:
         """Return a file's folders above its split, those of the split itself, and those below."""

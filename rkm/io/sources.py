@@ -12,25 +12,31 @@ from PIL import Image
 from rkm.io.arrays import as_array, as_images, check_full_range, load_array
 from rkm.io.datasets import Items, files_of_dataset
 from rkm.io.image_set import MAX_IMAGES, Files, ImageSet, Inspected, Rows, inspect_files
+from rkm.io.layouts.annotations import AUTO, Annotations
+from rkm.io.layouts.tree import Tree
 from rkm.io.listing import list_files, skipped_note
 from rkm.utils.errors import RKMError
+from rkm.utils.progress import plural
 
 # Pillow images of one size and mode are the rows of an array if they are no larger than this.
 # Larger ones are left where they are, since all their pixels at once might not fit in memory.
 MAX_STACKED_SIDE = 256
 
 
-def as_image_set(source: Any, bit_depth: int | None = None) -> ImageSet:
+def as_image_set(source: Any, bit_depth: int | None = None, layout: str = AUTO) -> ImageSet:
     """Return the images of `source`, which may be an `ImageSet` already.
 
     It may also be the path of a folder, .npy or .npz; a list of image files' paths; an array or a
     tensor; a list of Pillow images, arrays or tensors; or a torch or Hugging Face data set.
     `bit_depth` is that of 16-bit images which declare none. None finds it from the set.
+
+    The masks in a folder are no images of the set. `layout` overrides how its annotations are
+    recognised, as in `Scanner`.
     """
     if isinstance(source, ImageSet):
         return source
     if isinstance(source, str | os.PathLike):
-        return _from_path(Path(source), bit_depth)
+        return _from_path(Path(source), bit_depth, layout)
     _check_is_a_collection(source)
     # A Hugging Face data set has a `shape` too, which counts its rows and columns.
     if len(getattr(source, "shape", ())) > 1 and not hasattr(source, "features"):
@@ -48,9 +54,9 @@ def as_image_set(source: Any, bit_depth: int | None = None) -> ImageSet:
     return Items(source, bit_depth)
 
 
-def announced(source: Any, bit_depth: int | None) -> ImageSet:
+def announced(source: Any, bit_depth: int | None, layout: str = AUTO) -> ImageSet:
     """Call `as_image_set`, and give its notes as warnings unless the caller has made the set."""
-    images = as_image_set(source, bit_depth)
+    images = as_image_set(source, bit_depth, layout)
     if images is not source:
         for note in images.notes:
             warnings.warn(note, stacklevel=3)
@@ -80,11 +86,11 @@ def _first(items: Any) -> Any:
         return None
 
 
-def _from_path(path: Path, bit_depth: int | None) -> ImageSet:
+def _from_path(path: Path, bit_depth: int | None, layout: str) -> ImageSet:
     if not path.exists():
         raise RKMError(f"{path} does not exist. Give a folder of images, a .npy or a .npz file.")
     if path.is_dir():
-        return _from_folder(path, bit_depth)
+        return _from_folder(path, bit_depth, layout)
     images = _from_array(load_array(path))
     images.source = path
     return images
@@ -120,7 +126,7 @@ def _from_paths(names: list[str], bit_depth: int | None) -> Files:
     return Files(Path(), names, files, bit_depth, listed=True)
 
 
-def _from_folder(folder: Path, bit_depth: int | None) -> Files:
+def _from_folder(folder: Path, bit_depth: int | None, layout: str) -> Files:
     closed_folders: dict[str, str] = {}
     notes: list[str] = []
     listed = list_files(folder, closed_folders, notes)
@@ -129,7 +135,13 @@ def _from_folder(folder: Path, bit_depth: int | None) -> Files:
     files = {name: Inspected("", cause) for name, cause in closed_folders.items()}
     inspected = zip(listed, inspect_files(folder, listed), strict=True)
     files |= {name: file for name, file in inspected if file}
-    others = [name for name in listed if name not in files]
+    annotations = Annotations(Tree(folder, listed, files), layout)
+    masks = sorted(annotations.claimed.intersection(files))
+    if masks:
+        count = plural(len(masks), "mask")
+        notes.append(f"Took {count} for annotations and not for images, such as {masks[0]!r}.")
+        files = {name: file for name, file in files.items() if name not in annotations.claimed}
+    others = [name for name in listed if name not in files and name not in annotations.claimed]
     if others:
         notes.append(skipped_note(others))
     if not files:
@@ -137,5 +149,6 @@ def _from_folder(folder: Path, bit_depth: int | None) -> Files:
         raise RKMError(" ".join([message, *notes]))
     names = sorted(files)
     images = Files(folder, names, [files[name] for name in names], bit_depth)
+    images.annotate(annotations)
     images.notes += notes
     return images

@@ -127,12 +127,16 @@ def unmangled(cell: str) -> str:
         return cell
 
 
+def encoding_of(start: bytes) -> str:
+    """Return the encoding of a text that starts so. It is UTF-8 unless a mark says otherwise."""
+    return next((name for name, marks in MARKS.items() if start.startswith(marks)), "utf_8_sig")
+
+
 def _encoding(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise RKMError(f"{path} is over the limit of {MAX_BYTES // 10**6:,} MB. Check the path.")
     with path.open("rb") as file:
-        start = file.read(len(codecs.BOM_UTF32))
-    return next((name for name, marks in MARKS.items() if start.startswith(marks)), "utf_8_sig")
+        return encoding_of(file.read(len(codecs.BOM_UTF32)))
 
 
 def _lines(file: TextIO, path: Path) -> Iterator[str]:

@@ -14,8 +14,11 @@ from pathlib import Path
 import numpy as np
 from click import format_filename
 
+from rkm.io.decoding import named_like_an_image
 from rkm.io.image_set import Rows
-from rkm.io.labels import SPLIT, Folder, Folders
+from rkm.io.labels import CONTAINER, SPLIT, Folder, Folders
+from rkm.io.layouts.annotations import AUTO, Annotations
+from rkm.io.layouts.tree import Tree
 from rkm.io.listing import list_files
 from rkm.io.names import CLOSED, MISSING, Index, Record, folded, follow
 from rkm.io.sources import as_image_set
@@ -39,10 +42,12 @@ class ReviewedSet:
     folder's listing holds is ever opened, whatever the table says.
 
     With `hash_all`, every image is hashed at once. Otherwise a file is taken to have the hash that
-    the table records, until `fault` or the index reads it.
+    the table records, until `fault` or the index reads it. `layout` replaces the scan's.
     """
 
-    def __init__(self, images: Path, table: Path, hash_all: bool = False) -> None:
+    def __init__(
+        self, images: Path, table: Path, hash_all: bool = False, layout: str | None = None
+    ) -> None:
         if not images.exists():
             raise RKMError(f"{images} does not exist. Give the folder or array that was scanned.")
         if table.is_dir():
@@ -71,7 +76,8 @@ class ReviewedSet:
         self._follow_moved_images()
         self._check_same_set()
         self._tell_index(scanned_names)
-        self.classes = Classes(self.table.labels, scanned_names, self.names)
+        self.annotations = self._annotations(layout or self.table.layout or AUTO)
+        self.classes = Classes(self.table.labels, scanned_names, self.names, self.annotations)
         self.labels = self.classes.labels
 
     def __len__(self) -> int:
@@ -123,6 +129,13 @@ class ReviewedSet:
         if decisions:
             words += ["--decisions", _as_argument(decisions)]
         return shlex.join(words)
+
+    def _annotations(self, layout: str) -> Annotations:
+        if self.array is not None:
+            return Annotations()
+        listed = set(self.names)
+        images = {x for x in self.files if x in listed or named_like_an_image(Path(x))}
+        return Annotations(Tree(self.images, self.files, images), layout)
 
     def _hash_images(self, hash_all: bool) -> None:
         """Give the index the table's hashes, and read the true ones if they may differ."""
@@ -212,14 +225,23 @@ class Classes:
     """
 
     def __init__(
-        self, labels: Sequence[str] | None, scanned_names: Sequence[str], names: Sequence[str]
+        self,
+        labels: Sequence[str] | None,
+        scanned_names: Sequence[str],
+        names: Sequence[str],
+        annotations: Annotations,
     ) -> None:
         splits = _splits_shown_by_labels(labels or [], scanned_names)
-        self.folders = _FoldersWithSplits(names, splits)
+        # An annotated image without a class must not move into a new folder for one.
+        self.is_fixed = bool(annotations.has_drawings or annotations.shared_files)
+        # The table of an earlier release may list masks, whose folders have no role.
+        self.folders = annotations.folders(x for x in names if x not in annotations.claimed)
+        self.folders.add_splits(splits)
         by_folder = _folder_labels(self.folders, names)
         by_scanned_folder = by_folder
         if scanned_names != names:
-            scanned_folders = _FoldersWithSplits(scanned_names, splits)
+            scanned_folders = annotations.folders(scanned_names)
+            scanned_folders.add_splits(splits)
             by_scanned_folder = _folder_labels(scanned_folders, scanned_names)
         given = by_scanned_folder if labels is None else labels
 
@@ -252,18 +274,11 @@ class Classes:
     def new_path(self, name: str, label: str, new_label: str) -> str:
         """Return where a relabelled image belongs. It moves only if its folder named its class."""
         folder = self.folders.label_of(name)
-        is_by_folder = not self.from_table or (folder != "" and _key(folder) == _key(label))
+        is_by_folder = folder != "" and _key(folder) == _key(label)
+        is_by_folder = is_by_folder or not (self.from_table or self.is_fixed)
         if is_by_folder and new_label not in ("", folder):
             return self.folders.relabelled(name, new_label)
         return name
-
-
-class _FoldersWithSplits(Folders):
-    """Folders of which some are known to be splits, whatever lies beside them."""
-
-    def __init__(self, names: Iterable[str], splits: set[Folder]) -> None:
-        super().__init__(names)
-        self._splits |= splits
 
 
 def as_path(name: str, value: object) -> Path:
@@ -324,4 +339,6 @@ def _folder_labels(folders: Folders, names: Iterable[str]) -> list[str]:
 def _key(label: str) -> str:
     """Return a key that is equal for a class and for what a spreadsheet makes of its name."""
     parts = [folded(unmangled(part)).strip() for part in label.split("/")]
+    # The tables and decisions of earlier releases have classes such as `images/cat`.
+    parts = [part for part in parts if not CONTAINER.fullmatch(part)]
     return "/".join((part.lstrip("0") or "0") if part.isdigit() else part for part in parts)

@@ -21,9 +21,10 @@ STATES = {"undecided": UNDECIDED, KEEP: 1, REJECT: 2}
 NO_GROUP = -1
 DUPLICATE = "duplicate"
 COPY_FINDINGS = (DUPLICATE, *SPANS)  # These say only that there is another image like it.
-# An image may be left out for these two causes, for a finding, or for a fault of its file.
+# An image may be left out for these causes, for a finding, or for a fault of its file.
 WAS_REJECTED = "rejected"
 NOT_IN_TABLE = "not_in_table"
+NOT_BEST = "not_best"
 
 
 class Selection:
@@ -132,7 +133,9 @@ class Choice:
         self._faults = reviewed.known_faults()
         states = np.array([self._state(name) for name in reviewed.names])
         available, changed = availability(self._faults)
-        listed = set(reviewed.names)
+        # The table of an earlier release may list masks, which go with their images.
+        is_image = np.array([name not in reviewed.annotations.claimed for name in reviewed.names])
+        listed = {*reviewed.names, *reviewed.annotations.claimed}
         unlisted = [name for name in reviewed.index.images if name not in listed]
 
         kept_unlisted = [name for name in unlisted if self._state(name) == STATES[KEEP]]
@@ -142,13 +145,22 @@ class Choice:
         belongs = self._selection.chosen(states, np.ones_like(changed), np.zeros_like(changed))
         belongs &= ~is_replaced
 
-        self._add_chosen(is_chosen, changed)
-        self._add_left_out(~is_chosen, belongs, states)
+        self._add_chosen(is_chosen & is_image, changed)
+        self._add_left_out(~is_chosen & is_image, belongs, states)
         self._add_unlisted(unlisted)
         for folder, cause in reviewed.closed_folders.items():
             if not any(file.path.startswith(folder) for file in self.undelivered):
                 self.undelivered.append(LeftOut(folder, CLOSED, cause))
         self.chosen.sort()
+
+    def narrow(self, best: Collection[str]) -> None:
+        """Leave out all the chosen images but these."""
+        self.left_out += [LeftOut(x.name, NOT_BEST) for x in self.chosen if x.name not in best]
+        self.chosen = [image for image in self.chosen if image.name in best]
+        self.changed = [name for name in self.changed if name in best]
+        self.substitutes = {name: x for name, x in self.substitutes.items() if name in best}
+        for group, images in self.by_group.items():
+            self.by_group[group] = [image for image in images if image.name in best]
 
     def _state(self, name: str) -> int:
         return STATES[self._decisions[name].decision] if name in self._decisions else UNDECIDED

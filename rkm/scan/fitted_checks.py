@@ -13,7 +13,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +89,12 @@ class FittedChecks:
         if backbone is None:
             return cls(checks, "", "", skipped=skipped)
         return cls(checks, backbone.name, backbone.digest, backbone.precision, skipped)
+
+    def without(self, name: str, why: str) -> Self:
+        """Return these checks with the named one skipped, if it is among them."""
+        checks = {other: check for other, check in self.checks.items() if other != name}
+        skipped = self.skipped | {name: why} if name in self.checks else self.skipped
+        return replace(self, checks=checks, skipped=skipped)
 
     def score(self, scanned: ScannedSet) -> ScanResult:
         """Score a set whose features have been extracted with the same backbone."""

@@ -106,7 +106,8 @@ class ScanResult(NamedTuple):
         images = self.scanned.images
         count = int((self.scores() > threshold).sum())
         lines = [
-            f"Flagged {count:,} of {plural(len(images), 'image')} ({count / len(images):.1%})."
+            *images.annotations.describe().splitlines(),
+            f"Flagged {count:,} of {plural(len(images), 'image')} ({count / len(images):.1%}).",
         ]
         masks = self._findings(threshold)
         for name, result in self.results.items():
@@ -147,7 +148,8 @@ def _tally(name: str, reasons: list[str]) -> str:
     details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
     if len(commonest) > REASONS_SHOWN:
         details.append("…")
-    return f"  {name:<11} {len(reasons):>6,}  {', '.join(details)}".rstrip()
+    count = f" {len(reasons):,}".rjust(18 - len(name))
+    return f"  {name}{count}  {', '.join(details)}".rstrip()
 
 
 def _printable(line: str) -> str:

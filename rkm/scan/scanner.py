@@ -17,10 +17,11 @@ from rkm.io.arrays import write_array
 from rkm.io.decisions.finding import SetIndex
 from rkm.io.image_set import ImageSet
 from rkm.io.labels import read_labels
+from rkm.io.layouts.annotations import AUTO, layout_names
 from rkm.io.sources import announced
 from rkm.scan import cache
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks import WITHOUT_NETWORK, chosen_checks
+from rkm.scan.checks import OF_ANNOTATIONS, WITHOUT_NETWORK, chosen_checks
 from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.search import ONLY_EXACT
 from rkm.scan.gate import FailOn, summarise
@@ -61,8 +62,8 @@ class Scanner(OutlierMixin, BaseEstimator):
     Parameters
     ----------
     checks
-        Some of "damaged", "low_quality", "off_topic", "duplicate", "wrong_label", "odd_size" and
-        "defect". None runs all but the last.
+        Some of "damaged", "low_quality", "off_topic", "duplicate", "wrong_label", "odd_size",
+        "bad_annotation" and "defect". None runs all but the last.
     cut
         The threshold: an image is flagged if a check scores it higher. A typical image scores 0.
     contamination
@@ -70,6 +71,9 @@ class Scanner(OutlierMixin, BaseEstimator):
     classes
         Whether subfolders, or a data set's own labels, are classes. Those are then checked, and
         each may have a topic of its own.
+    layout
+        How a folder is annotated: "auto" recognises it, and "folders" takes it for bare images.
+        Otherwise give some of "yolo", "coco", "voc", "masks", "metadata", "captions" and "lists".
     backbone
         The network, as `owner/model[@revision]` on the Hugging Face Hub or as a folder. None is
         DINOv2-small, which is downloaded once.
@@ -119,6 +123,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         cut: float = 1.0,
         contamination: float | str = "auto",
         classes: bool = True,
+        layout: str = AUTO,
         backbone: str | PathLike[str] | None = None,
         bit_depth: int | None = None,
         device: str = "auto",
@@ -129,6 +134,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.cut = cut
         self.contamination = contamination
         self.classes = classes
+        self.layout = layout
         self.backbone = backbone
         self.bit_depth = bit_depth
         self.device = device
@@ -144,7 +150,8 @@ class Scanner(OutlierMixin, BaseEstimator):
         cached. The attributes and `contamination` still concern `images`.
         """
         check_parameters(self)
-        checks = chosen_checks(self.checks)
+        chosen_checks(self.checks)
+        layout_names(self.layout)
         by_folders = bool(self.classes)
         with showing(bool(self.verbose)), preferring(self.precision):
             reference = None
@@ -153,7 +160,9 @@ class Scanner(OutlierMixin, BaseEstimator):
                     reference = announced(learn_from, bit_depth_of(self))
             self._learn_from, self._reference = learn_from, reference
             depth = reference.bit_depth if reference else bit_depth_of(self)
-            image_set = self._or_reference(announced(images, depth), images)
+            image_set = self._or_reference(announced(images, depth, self.layout), images)
+            image_set.annotations.check()
+            checks = chosen_checks(self.checks, image_set.annotations.can_be_checked)
             labels = _labels(image_set, y, by_folders)
             backbone = None if set(checks) <= set(WITHOUT_NETWORK) else self._backbone()
             scanned = ScannedSet.of(image_set, backbone, labels)
@@ -163,6 +172,8 @@ class Scanner(OutlierMixin, BaseEstimator):
                 classes = _labels(reference, None, by_folders)
                 learnt = learn_from_reference(reference, classes, checks, backbone)
             self._fitted = learnt.checks
+            if not image_set.annotations.can_be_checked:
+                self._fitted = self._fitted.without(OF_ANNOTATIONS, "no annotations were found")
             result = self._fitted.score(scanned)
         self._checks = checks
         self._by_folders = by_folders and (y is None or learn_from is not None)
@@ -210,6 +221,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         check_is_fitted(self)
         about = {
             "reference_images": len(self._reference) if self._reference else None,
+            "layout": self._layout_summary,
             "threshold": float(-self.offset_),
             "limited": dict(self.limited_),
         }
@@ -237,6 +249,8 @@ class Scanner(OutlierMixin, BaseEstimator):
         columns = self.table_ | {"heat_map": links}
         if self._has_deep_files and self.bit_depth_:
             columns["bit_depth"] = [self.bit_depth_] * count  # The review reads them alike.
+        if self._layout != AUTO:
+            columns["layout"] = [self._layout] * count
         with writing(Path(path), parameter("output", "`path`")):
             write_table(Path(path), columns, self._worst_first())
 
@@ -258,7 +272,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         if self.heat_maps_ is None:
             raise RKMError('There are no heat maps, since the check "defect" did not run.')
         with showing(bool(self.verbose)):
-            image_set = announced(images, self.bit_depth_)
+            image_set = announced(images, self.bit_depth_, self.layout)
             if image_set.hashes != self.table_["hash"]:
                 raise RKMError("These are not the images that `fit` was given. Pass those again.")
             check_heat_map_folder(Path(folder), image_set, force)
@@ -316,6 +330,8 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.limited_ = result.notes()
         self.bit_depth_ = scanned.images.bit_depth
         self._summary = result.summary(threshold, self._fitted.skipped)
+        annotations = scanned.images.annotations
+        self._layout, self._layout_summary = annotations.chosen, annotations.as_json()
         self._has_deep_files = bool(scanned.images.deep)
         self._embeddings, self._readable_rows = scanned.features.embeddings, scanned.rows
         self.__dict__.pop("embeddings_", None)  # Those of an earlier fit may have been cached.
@@ -326,7 +342,8 @@ class Scanner(OutlierMixin, BaseEstimator):
     def _score(self, images: Any, y: Labels = None) -> ScanResult:
         check_is_fitted(self)
         with showing(bool(self.verbose)), preferring(self.precision):
-            image_set = self._or_reference(announced(images, self.bit_depth_), images)
+            image_set = self._or_reference(announced(images, self.bit_depth_, self.layout), images)
+            image_set.annotations.check()
             labels = _labels(image_set, y, self._by_folders)
             device = resolve_device(str(self.device))
             return self._fitted.scan(image_set, self.backbone, device, labels)

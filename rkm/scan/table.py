@@ -67,6 +67,7 @@ class Table:
     similar_groups: np.ndarray  # the number that copies and look-alikes share, or 0
     quality: np.ndarray  # the predicted opinion, from 0 to 100
     heat_maps: list[str]
+    layout: str  # as the scan was told it, if it was
 
     def __len__(self) -> int:
         return len(self.names)
@@ -151,6 +152,7 @@ def read_table(path: Path) -> Table:
         np.nan_to_num(columns.get("similar_group", unknown)).astype(int),
         columns.get("quality", unknown),
         columns.get("heat_map", empty),
+        next(filter(None, columns.get("layout", ())), ""),
     )
 
 
@@ -299,7 +301,7 @@ READERS: dict[str, Callable[[Sequence[str]], Any]] = {
     "hash": _hashes,
     **dict.fromkeys(("score", *CHECK_NAMES, "quality"), _scores),
     **dict.fromkeys(WHOLE_COLUMNS, _whole_numbers),
-    **dict.fromkeys(("reason", "findings"), _each(_text)),
+    **dict.fromkeys(("reason", "findings", "layout"), _each(_text)),
     **dict.fromkeys(("label", "suggested_label"), _each(_label)),
     **dict.fromkeys(("duplicate_of", "heat_map"), _names),
 }

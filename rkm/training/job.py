@@ -18,6 +18,7 @@ import torch
 from rkm.io import resizing
 from rkm.io.arrays import load_array
 from rkm.io.image_set import ImageSet, Rows
+from rkm.io.layouts.annotations import AUTO
 from rkm.io.resizing import Resized, Shape
 from rkm.io.sources import as_image_set
 from rkm.training import distributed
@@ -61,21 +62,22 @@ def map_parts(task: Callable[[slice], Value], count: int) -> list[Value]:
     return distributed.all_gather(task(distributed.shard(count)))
 
 
-def open_images(source: Any, bit_depth: int | None = None) -> ImageSet:
+def open_images(source: Any, bit_depth: int | None = None, layout: str = AUTO) -> ImageSet:
     """Do what `as_image_set` does, so that each machine reads a folder or a file only once.
 
     This raises an error unless all the processes have found the same images.
     """
     if distributed.world_size() == 1 or isinstance(source, ImageSet):
-        return as_image_set(source, bit_depth)
+        return as_image_set(source, bit_depth, layout)
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     is_read_once = path is not None and not _can_be_mapped(path)
     # The processes take part in the exchange either way, since their files may differ.
     images = _load_once_per_machine(
-        (path, bit_depth), lambda: as_image_set(source, bit_depth) if is_read_once else None
+        (path, bit_depth, layout),
+        lambda: as_image_set(source, bit_depth, layout) if is_read_once else None,
     )
     if images is None:
-        images = as_image_set(source, bit_depth)
+        images = as_image_set(source, bit_depth, layout)
     if isinstance(images, Rows):
         _check_same(_checksum(images.images), path)
     else:

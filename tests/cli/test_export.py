@@ -94,7 +94,7 @@ def test_it_accounts_for_every_file(scanned, export, tmp_path):
     (scanned.images / "cat/00.png").unlink()
     for name in ("cat/01.png", "cat/02.png", "new.png", "new kept.png"):
         (scanned.images / name).write_text(name)
-    (scanned.images / "README").write_text("About the set")
+    (scanned.images / "holiday.mp4").write_text("A video")
     decide(scanned, "cat/02.png,keep", "new kept.png,keep", "dog/09.png,reject")
     output = export("--left-out", tmp_path / "left.csv", succeeds=False)
     left = {name.removeprefix("./"): why for name, why, _ in read_rows(tmp_path / "left.csv")}
@@ -102,7 +102,7 @@ def test_it_accounts_for_every_file(scanned, export, tmp_path):
         "cat/00.png": "missing",
         "cat/01.png": "changed",
         "new.png": "not_in_table",
-        "README": "not_an_image",
+        "holiday.mp4": "not_an_image",
         "dog/09.png": "rejected",
     }
     assert contents(tmp_path / "clean").keys() == contents(scanned.images).keys() - left.keys()

@@ -39,6 +39,8 @@ class Manifest:
     # The signatures of each file. While an export runs, a file has both its old and its new one.
     files: dict[str, list[str]] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)  # the folders that an export created
+    # The annotations that an export rewrote. One of a single image has its name in the source.
+    origins: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def for_set(cls, source: Path, hashes: Iterable[str]) -> Self:
@@ -56,6 +58,7 @@ class Manifest:
             if fields.pop("format") == FORMAT:
                 manifest = cls(**fields)
                 manifest.files = {name: list(each) for name, each in manifest.files.items()}
+                manifest.origins = dict(manifest.origins)
                 return manifest
         raise RKMError(f"{path} is damaged or from a later release. Export to a new place.")
 

@@ -1,25 +1,27 @@
 """`export_clean_set`, which is all that `rkm export` does."""
 
-import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rkm.io.decisions.finding import DEFAULT_NAME, record_review, recorded_reviews, short_path
-from rkm.io.decisions.matching import read_decisions
-from rkm.io.decisions.table import Decision
+from rkm.io.decisions.finding import find_review, record_review, short_path
+from rkm.io.layouts.annotations import layout_names
+from rkm.io.layouts.words import UNASSIGNED
 from rkm.io.tables import write_table
 from rkm.review.export import summary
+from rkm.review.export.best import best_images
 from rkm.review.export.destination import Manifest
-from rkm.review.export.layout import Layout, list_writer
+from rkm.review.export.listing import write_list
+from rkm.review.export.plan import Plan
+from rkm.review.export.splitting import parse_shares, split_images
 from rkm.review.export.summary import ExportSummary
 from rkm.review.export.writing import check_file, write_file, write_folder
 from rkm.review.reviewed_set import PathLike, ReviewedSet, as_path
-from rkm.review.selection import Choice, LeftOut
-from rkm.scan.table import FINDINGS
+from rkm.review.selection import Choice, Chosen, LeftOut
+from rkm.scan.table import named_findings
 from rkm.utils.errors import RKMError, parameter, setting
-from rkm.utils.parameters import one_of
+from rkm.utils.parameters import COUNT, integer, one_of
 from rkm.utils.paths import check_apart, try_writing, writing
 from rkm.utils.progress import plural
 
@@ -36,12 +38,18 @@ def export_clean_set(
     mode: str = "copy",
     exclude: str | Iterable[str] | None = None,
     left_out: PathLike | None = None,
+    split: str | Sequence[float] | None = None,
+    best: int | None = None,
+    random_state: int = 0,
+    layout: str | None = None,
+    backbone: str | None = None,
 ) -> ExportSummary:
     """Write the clean set, which is the kept images and the undecided ones that are not flagged.
 
     A group of copies gives one image, unless several were kept. A relabelled image goes under its
-    new class, and `a.txt` goes with `a.jpg`. The source is never changed. A later export brings
-    the output in line, and touches only files that an export wrote and that are unchanged since.
+    new class. An annotated set keeps its layout, and its annotations are filtered. The source is
+    never changed. A later export brings the output in line, and touches only files that an export
+    wrote and that are unchanged since.
 
     Parameters
     ----------
@@ -61,6 +69,17 @@ def export_clean_set(
         default all do. An unreadable image is left out even if the list is empty.
     left_out : path, optional
         Where to also write a CSV table of each file that was left out, and why.
+    split : str or list of numbers, optional
+        The shares of a new split, such as "80/10/10" or "80/20". It is stratified by class, and
+        keeps copies and look-alikes on one side.
+    best : int, optional
+        Export only this many clean images, of high quality and varied, in the classes' proportions.
+    random_state : int, default 0
+        The seed of `split`.
+    layout : str, optional
+        The set's layout, such as "yolo", or "folders" for bare images. By default it is the scan's.
+    backbone : str, optional
+        The scan's network, if it was not the default. `split` and `best` use its cached features.
 
     Returns
     -------
@@ -74,30 +93,44 @@ def export_clean_set(
         is not an export's to remove. All else has then been written.
     """
     MODE.check("mode", mode)
-    excluding = _excluded_findings(exclude)
+    integer(0).check("random_state", random_state)
+    if best is not None:
+        COUNT.check("best", best)
+    if layout is not None:
+        layout_names(layout)
+    shares = None if split is None else parse_shares(split)
+    excluding = None if exclude is None else named_findings(exclude, "exclude", {"none": ()})
     images = as_path("images", images)
     table = as_path("table", table)
     output = as_path("output", output)
     decisions = None if decisions is None else as_path("decisions", decisions)
     left_out = None if left_out is None else as_path("left_out", left_out)
-    if mode == "list" and output.suffix.lower() not in (".csv", ".txt"):
+    is_one_file = mode == "list" and output.suffix.lower() in (".csv", ".txt")
+    if mode == "list" and not is_one_file:
         output = output / LIST_FILE
     _check_writable(output, "output", images)
     if left_out:
         _check_writable(left_out, "left_out", images)
 
-    reviewed = ReviewedSet(images, table, hash_all=True)
+    reviewed = ReviewedSet(images, table, hash_all=True, layout=layout)
+    reviewed.annotations.check()
     if reviewed.array is not None and mode == "link":
         raise RKMError(
             f"The rows of an array cannot be linked. Use {setting('mode', 'copy')} or "
             f"{setting('mode', 'list')}."
         )
-    decisions_file, decided = _read_decisions(reviewed, decisions)
+    decisions_file, decided = find_review(reviewed.index, table, decisions)
+    if decisions_file:
+        record_review(images, decisions_file)
     choice = Choice(reviewed, decided, excluding)
-    layout = Layout(reviewed, choice.chosen)
-    left_out_files = choice.left_out + layout.left_out
     if not choice.chosen:
-        raise _nothing_left(left_out_files)
+        raise _nothing_left(choice.left_out)
+    if best is not None:
+        names, classes = _with_classes(reviewed, choice.chosen)
+        choice.narrow(set(best_images(reviewed, names, classes, best, backbone)))
+    splits = _splits(reviewed, choice.chosen, shares, random_state, backbone) if shares else {}
+    plan = Plan(reviewed, choice.chosen, splits, is_list=mode == "list")
+    left_out_files = choice.left_out + plan.left_out
 
     exported = {image.name: image.final_label for image in choice.chosen}
     manifest = Manifest.for_set(images, reviewed.index.hashes(list(exported)))
@@ -106,28 +139,30 @@ def export_clean_set(
         with writing(left_out, parameter("left_out")):
             check_file(left_out, write_left_out, manifest, reviewed.index)
 
-    lines = []
+    lines = reviewed.annotations.describe().splitlines()
     if decisions_file:
         lines.append(f"Read {plural(len(decided), 'decision')} from {short_path(decisions_file)}.")
     undelivered = list(choice.undelivered)
     written = None
     with writing(output, parameter("output")):
         if mode == "list":
-            _write_list(reviewed, choice, output, manifest)
-            lines.append(summary.list_line(choice, output))
+            filtered = {} if is_one_file else plan.rewritten
+            write_list(output, choice.chosen, splits, filtered, manifest, reviewed.index)
+            lines += summary.list_lines(choice, output, filtered)
         else:
             link = mode == "link"
             hashes = dict(zip(reviewed.names, reviewed.hashes, strict=True))
             spared = {hashes.get(file.path, "") for file in choice.undelivered}
-            written = write_folder(reviewed.index, output, layout, manifest, link, spared)
-            lines += summary.folder_lines(reviewed, choice, layout, written, output, link)
-            undelivered += layout.unreadable
+            written = write_folder(reviewed.index, output, plan, manifest, link, spared)
+            lines += summary.folder_lines(reviewed, choice, plan, written, output, link)
+            undelivered += plan.unreadable
     if left_out:
         with writing(left_out, parameter("left_out")):
             write_file(left_out, write_left_out, manifest)
 
-    for warning in summary.warnings_for(reviewed, choice, layout):
+    for warning in summary.warnings_for(reviewed, choice, plan, splits):
         warnings.warn(warning, stacklevel=2)
+    lines += summary.split_lines(splits)
     lines += summary.replacement_lines(reviewed, choice)
     lines += summary.left_out_lines(left_out_files, left_out)
     if choice.undecided:
@@ -136,28 +171,33 @@ def export_clean_set(
             + reviewed.command_line("review", decisions)
         )
     result = ExportSummary(
-        output, exported, left_out_files, choice.undecided, decisions_file, lines
+        output, exported, splits, left_out_files, choice.undecided, decisions_file, lines
     )
     summary.raise_if_incomplete(result, undelivered, written)
     return result
 
 
-def _excluded_findings(exclude: str | Iterable[str] | None) -> set[str] | None:
-    """Return the findings that a list or a text such as "damaged,duplicate" or "none" names."""
-    if exclude is None:
-        return None
-    if isinstance(exclude, Iterable) and not isinstance(exclude, str):
-        text = ",".join(map(str, exclude)) or "none"
-    else:
-        text = str(exclude)
-    names = set(text.lower().replace(",", " ").replace("-", "_").split())
-    if names == {"none"}:
-        return set()
-    if not names or not names.issubset(FINDINGS):
-        raise RKMError(
-            f"{setting('exclude', exclude)}: give some of {', '.join(FINDINGS)}, or none."
-        )
-    return names
+def _with_classes(reviewed: ReviewedSet, chosen: list[Chosen]) -> tuple[list[str], list[list[str]]]:
+    """Return the images' names, and for each the classes of its objects, or else its own."""
+    classes = []
+    for image in chosen:
+        of_objects = reviewed.annotations.object_classes(image.name) if reviewed.annotations else []
+        classes.append(of_objects or [label for label in [image.final_label] if label])
+    return [image.name for image in chosen], classes
+
+
+def _splits(
+    reviewed: ReviewedSet,
+    chosen: list[Chosen],
+    shares: dict[str, float],
+    seed: int,
+    backbone: str | None,
+) -> dict[str, str]:
+    labels = {image.name: image.final_label for image in chosen}
+    unlabelled = reviewed.annotations.unlabelled(reviewed.classes.folders, labels)
+    names, classes = _with_classes(reviewed, [x for x in chosen if x.name not in unlabelled])
+    splits = split_images(reviewed, names, classes, shares, seed, backbone)
+    return {name: splits.get(name, UNASSIGNED) for name in labels}
 
 
 def _check_writable(place: Path, name: str, images: Path) -> None:
@@ -165,40 +205,6 @@ def _check_writable(place: Path, name: str, images: Path) -> None:
     check_apart(place, images, parameter(name))
     with writing(place, parameter(name)):
         try_writing(place if place.is_dir() else place.parent)
-
-
-def _read_decisions(
-    reviewed: ReviewedSet, given: Path | None
-) -> tuple[Path | None, dict[str, Decision]]:
-    """Return the file that decides on the set, if there is one, and its decisions.
-
-    It is the given file, or else the one beside the table, or else that of the set's only review.
-    """
-    path = given or reviewed.table.path.with_name(DEFAULT_NAME)
-    if not given and not os.path.lexists(path):
-        reviews = recorded_reviews(reviewed.images)
-        if not reviews:
-            return None, {}
-        if len(reviews) > 1:
-            raise RKMError(
-                f"There is no {path}, and {reviewed.images} has several reviews, such as "
-                f"{short_path(reviews[0])} and {short_path(reviews[1])}. Name one with "
-                f"{parameter('decisions')}."
-            )
-        path = reviews[0]
-    decided = read_decisions(path, reviewed.index, shared=not given)
-    if not decided:
-        return None, {}
-    record_review(reviewed.images, path)
-    return path, decided
-
-
-def _write_list(reviewed: ReviewedSet, choice: Choice, output: Path, manifest: Manifest) -> None:
-    write = list_writer(choice.chosen, output.suffix)
-    check_file(output, write, manifest, reviewed.index)
-    write_file(output, write, manifest)
-    if output.suffix.lower() == ".txt" and any(image.new_label for image in choice.chosen):
-        warnings.warn("A .txt list has no labels. One in .csv has your new ones.", stacklevel=3)
 
 
 def _nothing_left(left_out: list[LeftOut]) -> RKMError:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rkm.io.layouts.words import SPLITS
 from rkm.numerics.groups import LOOK_ALIKE, Closeness, close_pairs, merged
 from rkm.numerics.neighbours import Neighbours, nearest
 from rkm.review.export.similarity import NO_CLASS, Similarity, how_to_cache, rarest_classes
@@ -22,7 +23,6 @@ from rkm.review.selection import DUPLICATE
 from rkm.utils.errors import RKMError, parameter, setting
 from rkm.utils.progress import plural
 
-SPLITS = ("train", "val", "test")
 N_NEIGHBOURS = 30  # The scan judges look-alikes among as many.
 
 

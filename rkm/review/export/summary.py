@@ -1,18 +1,19 @@
 """What an export tells the user: a summary, warnings, and what keeps it from being complete."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from click import format_filename
 
+from rkm.io.layouts.words import SPLITS, UNASSIGNED
 from rkm.io.names import CLOSED, MISSING
 from rkm.review.export.destination import removed_folder
-from rkm.review.export.layout import NOT_AN_IMAGE, OF_A_COPY, Layout
+from rkm.review.export.plan import CACHE, NO_IMAGE, NOT_AN_IMAGE, OF_A_COPY, Plan
 from rkm.review.export.writing import Written
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
-from rkm.review.selection import NOT_IN_TABLE, Choice, LeftOut
+from rkm.review.selection import NOT_BEST, NOT_IN_TABLE, Choice, LeftOut
 from rkm.utils.errors import RKMError, setting
 from rkm.utils.progress import plural
 
@@ -23,6 +24,9 @@ LEFT_OUT_NOTES = {
     CHANGED: "changed since the scan; scan again",
     NOT_IN_TABLE: "the table does not know them; scan again",
     NOT_AN_IMAGE: "named after no image",
+    NO_IMAGE: "annotations whose images the set lacks",
+    CACHE: "a trainer makes them anew",
+    NOT_BEST: "clean, but not among the best",
     OF_A_COPY: "named after a dropped copy; the one that stays has its own, or other coordinates",
 }
 UNDELIVERED_CAUSES = {
@@ -43,6 +47,8 @@ class ExportSummary:
     exported : dict
         The class of each exported image, by the image's name in the source. It is empty for an
         image that has no class.
+    splits : dict
+        With `split`, each exported image's: "train", "val", "test" or "unassigned".
     left_out : list of named tuples
         The `path`, `why` and `reason` of each file that is not in the clean set.
     undecided : int
@@ -53,6 +59,7 @@ class ExportSummary:
 
     output: Path
     exported: dict[str, str]
+    splits: dict[str, str]
     left_out: list[LeftOut]
     undecided: int
     decisions: Path | None
@@ -72,23 +79,45 @@ class IncompleteExportError(RKMError):
     summary: ExportSummary
 
 
-def list_line(choice: Choice, output: Path) -> str:
-    return f"Listed {_image_count(choice)} in {format_filename(output)}."
+def list_lines(choice: Choice, output: Path, filtered: Collection[str]) -> Iterator[str]:
+    yield f"Listed {_image_count(choice)} in {format_filename(output)}."
+    if filtered:
+        yield f"  Beside it are the annotations of those alone: {_some(sorted(filtered))}."
+
+
+def split_lines(splits: Mapping[str, str]) -> Iterator[str]:
+    counts = Counter(splits.values())
+    unassigned = counts.pop(UNASSIGNED, 0)
+    if counts:
+        total = counts.total()
+        parts = (f"{x} {counts[x]:,} ({counts[x] / total:.0%})" for x in SPLITS if counts[x])
+        yield f"  Split into {', '.join(parts)}."
+    if unassigned:
+        example = next(name for name, split in splits.items() if split == UNASSIGNED)
+        yield (
+            f"  Set {plural(unassigned, 'image')} apart as {UNASSIGNED}, such as {example!r}, for "
+            "want of labels or of a place in the set's lists."
+        )
 
 
 def folder_lines(
     reviewed: ReviewedSet,
     choice: Choice,
-    layout: Layout,
+    plan: Plan,
     written: Written,
     output: Path,
     link: bool,
 ) -> Iterator[str]:
     """Yield the lines that say what was written to the folder, and what became of its files."""
-    sidecars = len(layout.sources) - len(layout.labels)
+    sidecars = len(plan.sources) + len(plan.origins) - len(plan.labels) - len(plan.shared)
     with_sidecars = f", with {plural(sidecars, 'file')} named after them" if sidecars > 0 else ""
     verb = "Linked" if link else "Copied"
     yield f"{verb} {_image_count(choice)} to {format_filename(output)}{with_sidecars}."
+    filtered = sorted(plan.rewritten.keys() - plan.origins.keys())
+    if filtered:
+        yield f"  Wrote anew, for those images alone: {_some(filtered)}."
+    if plan.shared:
+        yield f"  Took along {plural(len(plan.shared), 'other file')}: {_some(plan.shared)}."
     if written.unchanged:
         yield f"  An earlier run had written {plural(written.unchanged, 'file')}."
     if written.removed:
@@ -104,19 +133,19 @@ def folder_lines(
         new_classes = sorted(set(new_labels) - set(reviewed.labels))
         note = f" New classes: {_some(new_classes)}." if new_classes else ""
         yield f"  Relabelled {len(new_labels):,}.{note}"
-    if layout.renamed:
-        old, new = next(iter(layout.renamed.items()))
+    if plan.renamed:
+        old, new = next(iter(plan.renamed.items()))
         yield (
-            f"  Renamed {len(layout.renamed):,} whose name was taken in the new class, such as "
+            f"  Renamed {len(plan.renamed):,} whose name was taken in the new folder, such as "
             f"{old!r} to {new!r}."
         )
-    if layout.empty_folders:
+    if plan.empty_folders:
         yield (
-            f"  So that the splits have the same classes, {len(layout.empty_folders):,} of their "
-            f"folders stay empty: {_some(layout.empty_folders)}. torchvision's ImageFolder then "
+            f"  So that the splits have the same classes, {len(plan.empty_folders):,} of their "
+            f"folders stay empty: {_some(plan.empty_folders)}. torchvision's ImageFolder then "
             "needs allow_empty=True."
         )
-    for name in layout.generated.keys() - {reviewed.images.name}:
+    for name in sorted(x for x in plan.generated if x.endswith(".csv")):
         also = "" if reviewed.array is None else ", and its number in the source"
         yield f"  {name} there has each image's label{also}."
     if written.foreign:
@@ -153,17 +182,30 @@ def left_out_lines(left_out: list[LeftOut], table: Path | None) -> Iterator[str]
         yield f"{setting('left_out', 'FILE.csv')} lists them all."
 
 
-def warnings_for(reviewed: ReviewedSet, choice: Choice, layout: Layout) -> Iterator[str]:
+def warnings_for(
+    reviewed: ReviewedSet, choice: Choice, plan: Plan, new_splits: Mapping[str, str]
+) -> Iterator[str]:
     """Yield a warning for each thing in the clean set that the user may not have meant."""
-    if layout.lost_classes:
+    if plan.lost_classes:
         yield (
-            f"No image is left of {len(layout.lost_classes):,} of the classes: "
-            f"{_some(layout.lost_classes)}. Trainers will number the others anew."
+            f"No image is left of {len(plan.lost_classes):,} of the classes: "
+            f"{_some(plan.lost_classes)}. Trainers will number the others anew."
+        )
+    split_of = reviewed.classes.folders.split_of
+    lost = set(reviewed.annotations.splits.values()) if not new_splits else set()
+    lost -= {reviewed.annotations.splits.get(image.name) for image in choice.chosen}
+    if lost:
+        remedy = f"{setting('split', '80/20')} makes new ones"
+        yield f"No image is left of the split {_some(sorted(lost))}. {remedy}."
+    if plan.unfiltered:
+        yield (
+            f"{_some(plan.unfiltered)} went along unchanged, being in no known layout, but with "
+            "the names of images that were left out or have moved."
         )
     spanning = defaultdict(list)
     for group in choice.by_group.values():
         names = [image.name for image in group]
-        splits = {reviewed.classes.folders.split_of(name).lower() for name in names}
+        splits = {(new_splits.get(name) or split_of(name)).lower() for name in names}
         if len(splits - {""}) > 1:
             spanning["a leak between splits"].append(names)
         if len({image.final_label for image in group} - {""}) > 1:

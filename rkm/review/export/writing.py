@@ -14,10 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from rkm.io.layouts.tree import stem_of
 from rkm.io.names import Index, file_hash, is_image
 from rkm.review.export import destination
 from rkm.review.export.destination import LINK, MANIFEST, Manifest, link_signature, signature_of
-from rkm.review.export.layout import Layout, Writer, stem_of
+from rkm.review.export.plan import Plan, Writer
 from rkm.utils.atomic import atomic_path, scratch_path
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.paths import check_apart, explained
@@ -43,24 +44,25 @@ class Written(NamedTuple):
 def write_folder(
     index: Index,
     output: Path,
-    layout: Layout,
+    plan: Plan,
     manifest: Manifest,
     link: bool,
     undelivered: Collection[str],
 ) -> Written:
-    """Bring the folder in line with the layout, by copies or by symbolic links.
+    """Bring the folder in line with the plan, by copies or by symbolic links.
 
     `manifest` identifies the set, and has no files yet. `undelivered` are the hashes of the images
     that belong but cannot be read from the source. An earlier export of such an image stays.
     """
     if output.exists() and not output.is_dir():
         raise RKMError(f"{output} would have to be both a file and a folder. Export to a folder.")
-    folders = _folders_of(layout)
-    destination.check_no_file_in_the_way(folders, {*layout.sources, *layout.generated}, output)
+    folders = _folders_of(plan)
+    files = {*plan.sources, *plan.rewritten, *plan.generated}
+    destination.check_no_file_in_the_way(folders, files, output)
     destination.check_stays_inside(folders, output, index.source)
     destination.check_source_is_safe(index, output)
     with destination.locked(output):
-        update = FolderUpdate(index, output, layout, link, undelivered)
+        update = FolderUpdate(index, output, plan, link, undelivered)
         update.check(manifest)
         return update.apply(manifest)
 
@@ -69,7 +71,7 @@ def check_file(path: Path, write: Writer, manifest: Manifest, index: Index) -> N
     """Refuse to write a list over anything but what an export of the same set wrote there."""
     earlier = Manifest.read(_manifest_path_of(path))
     is_same_set = earlier.is_of_set(manifest.source, set(index.hashes(index.images)))
-    if not _is_replaceable(path, write, earlier if is_same_set else Manifest()):
+    if not _is_replaceable(path, path.name, write, earlier if is_same_set else Manifest()):
         raise RKMError(
             f"{path} exists already, and is not as an export of this set left it. Remove it, or "
             "give another name."
@@ -80,7 +82,7 @@ def write_file(path: Path, write: Writer, manifest: Manifest) -> None:
     """Write a list that `check_file` has passed, with a hidden manifest of its own beside it."""
     manifest_path = _manifest_path_of(path)
     files = Manifest.read(manifest_path).files
-    _write_generated(path, write, replace(manifest, files=files), manifest_path)
+    _write_generated(path, path.name, write, replace(manifest, files=files), manifest_path)
 
 
 class FolderUpdate:
@@ -90,13 +92,13 @@ class FolderUpdate:
     """
 
     def __init__(
-        self, index: Index, output: Path, layout: Layout, link: bool, undelivered: Collection[str]
+        self, index: Index, output: Path, plan: Plan, link: bool, undelivered: Collection[str]
     ) -> None:
         self.index = index
         self.output = output
-        self.layout = layout
+        self.plan = plan
         self.link = link
-        self.folders = _folders_of(layout)
+        self.folders = _folders_of(plan)
         self.earlier = Manifest.read(output / MANIFEST)
         readable = [name for name in index.images if name not in index.faults]
         self.source_hashes = set(index.hashes(readable))
@@ -127,8 +129,8 @@ class FolderUpdate:
             )
         clashing = [
             name
-            for name, write in self.layout.generated.items()
-            if not _is_replaceable(output / name, write, self.earlier)
+            for name, write in self.plan.generated.items()
+            if not _is_replaceable(output / name, name, write, self.earlier)
         ]
         clashing += self.clashing
         clashing += [x for x in self.to_write if x not in self.found and (output / x).is_dir()]
@@ -151,7 +153,10 @@ class FolderUpdate:
             files[name] = [*files.get(name, ()), self.wanted[name]]
         new_folders = [name for name in self.folders if not (output / name).is_dir()]
         created_folders = sorted({*self.earlier.folders, *new_folders})
-        manifest = replace(manifest, files=files, folders=created_folders)
+        origins = {name: self.plan.origins.get(name, "") for name in self.plan.rewritten}
+        manifest = replace(
+            manifest, files=files, folders=created_folders, origins=self.earlier.origins | origins
+        )
         manifest.write(output / MANIFEST)
 
         last_copies = self._last_copies()
@@ -166,14 +171,15 @@ class FolderUpdate:
             (output / folder).mkdir(exist_ok=True)
         self._write_all()
         manifest.files |= {name: [self.wanted[name]] for name in self.to_write}
+        manifest.origins = origins
         manifest.folders = [name for name in created_folders if (output / name).is_dir()]
         manifest.write(output / MANIFEST)
-        for name, write in self.layout.generated.items():
-            _write_generated(output / name, write, manifest, output / MANIFEST)
+        for name, write in self.plan.generated.items():
+            _write_generated(output / name, name, write, manifest, output / MANIFEST)
         return self._account(last_copies)
 
     def _account(self, set_aside: list[str]) -> Written:
-        accounted = {*self.wanted, *self.layout.generated, *self.owned}
+        accounted = {*self.wanted, *self.plan.generated, *self.owned}
         others = [name for name in self.present if name not in accounted and not _is_hidden(name)]
         unwanted = [name for name in others if self._is_source_image(name)]
         return Written(
@@ -186,36 +192,47 @@ class FolderUpdate:
         )
 
     def _wanted_signatures(self) -> dict[str, str]:
-        sources = self.layout.sources
+        sources = self.plan.sources
+        wanted = {name: hashlib.sha256(x).hexdigest() for name, x in self.plan.rewritten.items()}
         if self.link:
             root = self.index.source.resolve()
-            return {name: link_signature(root / source) for name, source in sources.items()}
-        return dict(zip(sources, self.index.hashes(list(sources.values())), strict=True))
+            return wanted | {name: link_signature(root / x) for name, x in sources.items()}
+        return wanted | dict(zip(sources, self.index.hashes(list(sources.values())), strict=True))
 
     def _stale_files(self, undelivered: Collection[str]) -> list[str]:
         """Return the files of an earlier export that are to be removed or replaced.
 
-        An image that the source can no longer deliver is spared, and so are its sidecars.
+        An image that the source can no longer deliver is spared, and so are its own files.
         """
         irreplaceable = set(undelivered) - self.source_hashes
         spared = {name for name in self.owned if self.found[name] in irreplaceable}
-        spared_stems = spared | set(map(stem_of, spared))
+        spared_names = set(map(posixpath.basename, spared))
+        spared_stems = spared_names | set(map(stem_of, spared_names))
+
+        def is_spared(name: str) -> bool:
+            is_named_alike = stem_of(posixpath.basename(name)) in spared_stems
+            return name in spared or (is_named_alike and not is_image(self.output / name))
+
         return [
             name
-            for name in sorted(self.owned - self.layout.generated.keys())
+            for name in sorted(self.owned - self.plan.generated.keys())
             if self.found[name] != self.wanted.get(name)
-            and (name in self.wanted or stem_of(name) not in spared_stems)
+            and (name in self.wanted or not is_spared(name))
         ]
 
     def _last_copies(self) -> list[str]:
         """Return the stale files whose content the source lacks.
 
-        A sidecar that is about to be replaced by its newer version does not count.
+        A sidecar that is about to be replaced by its newer version does not count, nor does an
+        annotation that can be made again from the source.
         """
+        origins = self.earlier.origins.items()
+        derived = {name for name, origin in origins if not origin or origin in self.index.exact}
         candidates = [
             name
             for name in self.stale
-            if not str(self.found[name]).startswith(LINK)
+            if name not in derived
+            and not str(self.found[name]).startswith(LINK)
             and self.found[name] not in self.source_hashes
             and (name not in self.wanted or is_image(self.output / name))
         ]
@@ -265,14 +282,16 @@ class FolderUpdate:
         root = self.index.source.resolve()
         with scratch_path(self.output, UNFINISHED) as scratch:
             for name in names:
-                source = root / self.layout.sources[name]
                 target = self.output / name
                 if os.path.lexists(target):  # The disk may take `A.jpg` and `a.jpg` for one name.
                     raise RKMError(f"Another file has taken the name {target}. Rename one of them.")
-                if self.link:
-                    target.symlink_to(source)
+                if name in self.plan.rewritten:
+                    with atomic_path(target) as unfinished:
+                        unfinished.write_bytes(self.plan.rewritten[name])
+                elif self.link:
+                    target.symlink_to(root / self.plan.sources[name])
                 else:
-                    _copy(source, target, scratch, self.wanted[name])
+                    _copy(root / self.plan.sources[name], target, scratch, self.wanted[name])
         return len(names)
 
     def _is_source_image(self, name: str) -> bool:
@@ -284,10 +303,9 @@ class FolderUpdate:
         return False
 
 
-def _folders_of(layout: Layout) -> list[str]:
-    return destination.with_parents(
-        [*map(posixpath.dirname, layout.sources), *layout.empty_folders]
-    )
+def _folders_of(plan: Plan) -> list[str]:
+    files = [*plan.sources, *plan.rewritten, *plan.generated]
+    return destination.with_parents([*map(posixpath.dirname, files), *plan.empty_folders])
 
 
 def _copy(source: Path, target: Path, scratch: Path, expected_hash: str) -> None:
@@ -313,23 +331,25 @@ def _copy(source: Path, target: Path, scratch: Path, expected_hash: str) -> None
         ) from error
 
 
-def _is_replaceable(path: Path, write: Writer, earlier: Manifest) -> bool:
+def _is_replaceable(path: Path, name: str, write: Writer, earlier: Manifest) -> bool:
     """Return whether the file is absent, is an export's own, or equals what would be written."""
-    if not os.path.lexists(path) or earlier.owns(path.name, signature_of(path)):
+    if not os.path.lexists(path) or earlier.owns(name, signature_of(path)):
         return True
     with scratch_path(path.parent, path.name) as scratch:
         write(scratch)
         return signature_of(scratch) == signature_of(path)
 
 
-def _write_generated(path: Path, write: Writer, manifest: Manifest, manifest_path: Path) -> None:
+def _write_generated(
+    path: Path, name: str, write: Writer, manifest: Manifest, manifest_path: Path
+) -> None:
     """Write a file so that the manifest covers it before, during and after its replacement."""
     with atomic_path(path) as scratch:
         write(scratch)
         new_hash = file_hash(scratch)
-        manifest.files[path.name] = [*manifest.files.get(path.name, ()), new_hash]
+        manifest.files[name] = [*manifest.files.get(name, ()), new_hash]
         manifest.write(manifest_path)
-    manifest.files[path.name] = [new_hash]
+    manifest.files[name] = [new_hash]
     manifest.write(manifest_path)
 
 

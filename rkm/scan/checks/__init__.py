@@ -23,10 +23,13 @@ CHECK_CLASSES = {
     "duplicate": "Duplicate",
     "wrong_label": "WrongLabel",
     "odd_size": "OddSize",
+    "bad_annotation": "BadAnnotation",
     "defect": "Defect",
 }
 ON_REQUEST = ("defect",)  # These are too slow to run by default.
-WITHOUT_NETWORK = ("odd_size",)  # A scan of only these neither fetches the backbone nor runs it.
+OF_ANNOTATIONS = "bad_annotation"  # By default this runs only on a set that has annotations.
+# A scan of only these neither fetches the backbone nor runs it.
+WITHOUT_NETWORK = ("odd_size", OF_ANNOTATIONS)
 CHECK_NAMES = tuple(CHECK_CLASSES)
 
 
@@ -35,13 +38,14 @@ def check_class(name: str) -> "type[Check]":
     return getattr(import_module(f"{__name__}.{name}"), CHECK_CLASSES[name])
 
 
-def chosen_checks(names: str | Sequence[str] | None) -> list[str]:
+def chosen_checks(names: str | Sequence[str] | None, is_annotated: bool = False) -> list[str]:
     """Return the checks that a list or a comma-separated string names, in the register's order.
 
-    None stands for the default checks.
+    None stands for the default checks of a set with or without annotations.
     """
     if names is None:
-        return [name for name in CHECK_NAMES if name not in ON_REQUEST]
+        unwanted = ON_REQUEST if is_annotated else (*ON_REQUEST, OF_ANNOTATIONS)
+        return [name for name in CHECK_NAMES if name not in unwanted]
     given = names.replace(",", " ").split() if isinstance(names, str) else list(names)
     if not given or not set(given) <= set(CHECK_NAMES):
         raise RKMError(

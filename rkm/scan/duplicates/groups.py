@@ -24,7 +24,7 @@ from rkm.scan.table import SPANS
 from rkm.scan.workers import JobResult, run_jobs
 
 # These checks can prefer one copy to another, in this order. Copies are all equally off topic.
-FAULT_CHECKS = ("damaged", "defect", "odd_size", "wrong_label")
+FAULT_CHECKS = ("bad_annotation", "damaged", "defect", "odd_size", "wrong_label")
 # Copies differ by this much in their score for damage for no reason. With a smaller step, that
 # noise would outrank the later preferences, such as the larger file.
 DAMAGE_STEP = 0.15
@@ -191,7 +191,10 @@ def _rank(
     rows, groups = members.rows, members.groups
     areas = members.sizes.prod(1)
     links, is_link_to_member = _links(images, rows)
-    faults = [is_link_to_member]
+    # Coordinates do not carry over to a resized copy, so the one with sound annotations stays.
+    is_bare = np.array([not images.annotations.has_any(images.names[row]) for row in rows], bool)
+    annotation_fault = is_bare + 2 * (scores.pop("bad_annotation", np.zeros(len(rows))) > 1)
+    faults = [is_link_to_member, annotation_fault]
     for name, score in scores.items():
         # A score is a fault only above 1. But for a wrong label's, it then counts in whole steps.
         severity = score if name == "wrong_label" else np.floor(score)
@@ -214,7 +217,7 @@ def _rank(
     # An enlargement can hide its source's damage or small size without curing either. So a smaller
     # copy stays eligible in spite of those faults.
     label_fault = np.maximum(scores.get("wrong_label", np.ones(len(rows))), 1)
-    is_smaller = areas < areas[best]
+    is_smaller = (areas < areas[best]) & (annotation_fault <= annotation_fault[best])
     is_eligible |= is_smaller & ~is_link_to_member & (label_fault <= label_fault[best])
     return np.lexsort([*faults, *preferences][::-1]), is_eligible
 

@@ -1,0 +1,100 @@
+"""Lists and tables that name many images, such as `ImageSets/Main/train.txt` or `captions.csv`."""
+
+import re
+from functools import cached_property
+from posixpath import basename
+
+from rkm.io.layouts.base import Annotation, Layout
+from rkm.io.layouts.placement import Placement
+from rkm.io.layouts.records import IMAGE_NAME, RecordFile, export_records, open_records
+from rkm.io.layouts.references import AmbiguousError, Finder
+from rkm.io.layouts.tree import CLASS_LISTS
+from rkm.io.layouts.words import role_in
+from rkm.utils.errors import RKMError
+
+SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".lst", ".list")
+# The tables that rkm writes name images too, and may have been saved among them.
+OWN_TABLE = re.compile(r'"?path"?[,;\t]"?(score"?[,;\t]"?flagged|decision|why"?[,;\t]"?reason)')
+# Only a list of a split, or a column such as `image_id`, names images by short numbers.
+MIN_STEM_LENGTH = 5
+ID_HEADING = re.compile("image|img|file|photo")
+
+
+class RecordLayout(Layout):
+    """A layout whose documents are files of records."""
+
+    records: dict[str, RecordFile]
+
+    def add_records(self, file: RecordFile) -> None:
+        self.records[file.name] = file
+        self.documents[file.name] = file.images
+        self.splits |= file.splits()
+
+    def read(self, image: str, annotation: Annotation) -> None:
+        for document, number in self.entries.get(image, ()):
+            annotation.caption = annotation.caption or self.records[document].caption(number)
+
+    def export(self, placement: Placement) -> dict[str, bytes]:
+        return export_records(self.records, placement)
+
+
+class Lists(RecordLayout):
+    """Any text file in which most records name an image of the set."""
+
+    TITLE = "lists of images"
+
+    def find(self, is_chosen: bool) -> None:
+        self.records = {}
+        for name in self.tree.ending_in(*SUFFIXES):
+            is_sidecar = not role_in(basename(name)) and self.tree.images_of(name)
+            if is_sidecar or OWN_TABLE.match(self.tree.start_of(name)):
+                continue
+            try:
+                file = open_records(self.tree, name)
+            except RKMError:
+                if any(
+                    map(self._by_name.knows, re.split(r'[\r\n,;\t"]', self.tree.start_of(name)))
+                ):
+                    raise
+                continue
+            try:
+                file.resolve(self._finders(file))
+            except AmbiguousError as error:
+                self.notes.append(f"{error} Until then it is not filtered.")
+                continue
+            if any(file.images):
+                self.add_records(file)
+
+    def _finders(self, file: RecordFile) -> dict[str, Finder]:
+        """Return the index in which to look up each field that names files, the image's first."""
+        sample = file.sample()
+        named = [
+            key
+            for key, values in sample.items()
+            if 2 * sum(map(bool, map(IMAGE_NAME.match, values))) >= len(values)
+        ]
+        images = [key for key in named if any(map(self._by_name.knows, sample[key]))]
+        if images:
+            return dict.fromkeys((images[0], *named), self._any_file) | {images[0]: self._by_name}
+        if basename(file.name).lower() in CLASS_LISTS and not file.headings:
+            return {}
+        for key, values in sample.items():
+            known = [value for value in values if self._by_stem.knows(value)]
+            is_likely = role_in(file.name) or "ImageSets" in file.name or ID_HEADING.search(key)
+            is_plain = all(len(value) >= MIN_STEM_LENGTH for value in known)
+            is_second_word = key == "1" and not file.headings
+            if not is_second_word and 2 * len(known) >= len(values) and (is_likely or is_plain):
+                return {key: self._by_stem}
+        return {}
+
+    @cached_property
+    def _by_name(self) -> Finder:
+        return Finder(self.tree, self.tree.images)
+
+    @cached_property
+    def _by_stem(self) -> Finder:
+        return Finder(self.tree, self.tree.images, by_stem=True)
+
+    @cached_property
+    def _any_file(self) -> Finder:
+        return Finder(self.tree, self.tree.files)

@@ -1,0 +1,86 @@
+"""Masks: images that annotate other images, in a mirroring folder or named like `a_mask.png`."""
+
+import re
+from posixpath import dirname
+
+import numpy as np
+from PIL.Image import Resampling
+
+from rkm.io import decoding
+from rkm.io.formats.errors import NotAnImage, Unreadable
+from rkm.io.layouts.base import UNPARSABLE, WRONG_MASK, Annotation, Layout
+from rkm.io.layouts.tree import Counterparts, shared_depth, spread_sample
+from rkm.io.layouts.words import MASK_WORDS, is_named_for_images, words_of
+
+SUFFIX = re.compile(
+    r"([-_.](masks?|seg|segmentation|gt|label|trimap|matte)|(^|/)mask([-_][^/]+)?)\.\w+$",
+    re.IGNORECASE,
+)
+SAMPLE = 5  # This many files of a folder are opened to see whether they are masks.
+# In a mask, at least this share of the pixels equal their neighbour. A photo's noise prevents that.
+MIN_FLAT_SHARE = 0.7
+WINDOW = 512  # That is measured on this many rows, at most.
+
+
+class Masks(Layout):
+    TITLE = "masks"
+    EXPECTED = "mask"
+
+    def find(self, is_chosen: bool) -> None:
+        whole = self.tree
+        folders = list(whole.by_folder)
+        shared = min((shared_depth(folder, folders[0]) for folder in folders), default=0)
+        # The folders that hold the whole set, such as `segmentation/`, say nothing of a file.
+        named = {x for x in folders if _is_named_for_masks(x.split("/")[shared:])}
+        in_folders = [name for folder in sorted(named) for name in whole.by_folder[folder]]
+        by_suffix = [x for x in whole.images if SUFFIX.search(x) and dirname(x) not in named]
+        if not (in_folders or by_suffix):
+            return
+        rest = whole.without({*in_folders, *by_suffix})
+        for candidates in (in_folders, by_suffix):
+            for group in rest.counterparts(candidates, loosely=True):
+                if is_chosen or self._are_masks(group):
+                    self.add_files(group)
+        self.tree = whole.without(self.claimed())
+
+    def read(self, image: str, annotation: Annotation) -> None:
+        for name in self.files.get(image, ()):
+            try:
+                with decoding.decoded(self.tree.root / name) as opened:
+                    annotation.check_size(opened.size, name, WRONG_MASK)
+            except (Unreadable, NotAnImage) as error:
+                annotation.add_fault(UNPARSABLE, f"{name}: {error or 'it is no image'}")
+            else:
+                annotation.masks.append(self.tree.root / name)
+
+    def _are_masks(self, group: Counterparts) -> bool:
+        """Return whether the files are masks, and no class of photos such as `mask/1.jpg`."""
+        sample = spread_sample(list(group.images.items()), SAMPLE)
+        if group.folder and all(is_named_for_images(dirname(images[0])) for _, images in sample):
+            return True
+        flat = [self._is_flatter(mask, images[0]) for mask, images in sample]
+        return group.are_mostly_matched() and 2 * sum(flat) > len(flat)
+
+    def _is_flatter(self, mask: str, image: str) -> bool:
+        try:
+            with decoding.own_limits():
+                share, image_share = map(self._flat_share, (mask, image))
+        except (Unreadable, NotAnImage):
+            return False
+        return share >= MIN_FLAT_SHARE and 1 - share <= (1 - image_share) / 2
+
+    def _flat_share(self, name: str) -> float:
+        with decoding.decoded(self.tree.root / name) as opened:
+            size = opened.image.width, min(opened.image.height, WINDOW)
+            pixels = np.asarray(opened.image.resize(size, Resampling.NEAREST).convert("L"))
+        return float((pixels[:, 1:] == pixels[:, :-1]).mean()) if size[0] > 1 else 0.0
+
+
+def _is_named_for_masks(folders: list[str]) -> bool:
+    """Return whether the innermost of these folders that names a kind of file names masks."""
+    for folder in reversed(folders):
+        if MASK_WORDS.intersection(words_of(folder)):
+            return True
+        if is_named_for_images(folder):
+            break
+    return False

@@ -1,0 +1,239 @@
+"""Text files with a record for each image: lists, CSV tables and JSON Lines.
+
+A record keeps its text. It is only written anew if one of its fields has to change.
+"""
+
+import csv
+import io
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any
+
+from rkm.io.layouts.placement import Placement
+from rkm.io.layouts.references import Finder, Reference
+from rkm.io.layouts.tree import Tree, spread_sample
+from rkm.io.layouts.words import role_in
+from rkm.utils.errors import RKMError
+
+SAMPLE = 100  # This many records show which fields name files.
+DELIMITERS = ",;\t|"
+_SUFFIX = r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif|heic|jp2|p[bgp]m)"
+IMAGE_NAME = re.compile(rf".+{_SUFFIX}\s*\Z", re.IGNORECASE)
+# A line's first fields are names of images, which may hold spaces, or else single words.
+FIELD = re.compile(rf"[^\s,;#|].{{0,1000}}?{_SUFFIX}(?![^\s,;#|])|[^\s,;#|]+", re.IGNORECASE)
+CAPTIONS = ("caption", "text", "prompt", "description")
+
+
+class RecordFile(ABC):
+    """A file's records, and the files of the set that they name."""
+
+    def __init__(self, tree: Tree, name: str) -> None:
+        self.tree = tree
+        self.name = name
+        self.head = ""  # all that comes before the first record
+        self.headings: list[str] = []
+        self.records: list[str] = []  # each with its line ending
+        self.references: dict[str, list[Reference | None]] = {}  # by field; the image's come first
+        try:
+            text = tree.read_text(name)
+        except (OSError, UnicodeError) as error:
+            raise tree.broken(name, getattr(error, "strerror", None) or str(error)) from error
+        ending = "\r\n" if "\r\n" in text else "\n"
+        self.split_into_records(text if text.endswith(("\n", "\r")) else text + ending)
+
+    @abstractmethod
+    def split_into_records(self, text: str) -> None: ...
+
+    @abstractmethod
+    def fields(self, record: str) -> dict[str, Any]:
+        """Return a record's values by their lower-case headings."""
+
+    @abstractmethod
+    def rewritten(self, record: str, changes: Mapping[str, str]) -> str: ...
+
+    @property
+    def images(self) -> list[str | None]:
+        """The image of each record, or None where the set lacks it."""
+        references = next(iter(self.references.values()), [])
+        return [reference and reference.name for reference in references]
+
+    def sample(self) -> dict[str, list[str]]:
+        """Return some of each field's values."""
+        rows = list(map(self.fields, spread_sample(self.records, SAMPLE)))
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {key: [_text(row.get(key)) for row in rows] for key in keys}
+
+    def resolve(self, finders: Mapping[str, Finder]) -> None:
+        """Find the files that these fields name. The first field is the image's."""
+        rows = [[_text(row.get(key)) for key in finders] for row in map(self.fields, self.records)]
+        for column, (key, finder) in enumerate(finders.items()):
+            self.references[key] = finder.resolve([row[column] for row in rows], self.name)
+
+    def caption(self, number: int) -> str:
+        row = self.fields(self.records[number])
+        return next((row[key] for key in CAPTIONS if isinstance(row.get(key), str)), "")
+
+    def exported(self, number: int, target: str, placement: Placement) -> str:
+        """Return a record as the clean set's `target` file has it."""
+        changes = {}
+        references = {key: each[number] for key, each in self.references.items()}
+        for key, reference in references.items():
+            if reference and (reference.name in placement.names or placement.is_list):
+                path = placement.path(reference, target, from_document=True)
+                if path != reference.text:
+                    changes[key] = path.removeprefix("./") if self.headings else path
+        record = self.records[number]
+        image = next(iter(references.values()))
+        assert image
+        if image.name in placement.relabelled:
+            old, new = placement.relabelled[image.name]
+            if _text(self.fields(record).get("label")).strip() == old:
+                changes["label"] = new
+        if placement.splits and role_in(_text(self.fields(record).get("split"))):
+            changes["split"] = placement.word(placement.splits[image.name])
+        return self.rewritten(record, changes) if changes else record
+
+    def splits(self) -> dict[str, str]:
+        """Return each image's split, if a field named `split` gives it."""
+        if "split" not in self.headings:
+            return {}
+        given = (_text(self.fields(record).get("split")).strip() for record in self.records)
+        pairs = zip(self.images, given, strict=True)
+        return {image: split for image, split in pairs if image and role_in(split)}
+
+
+class Lines(RecordFile):
+    """A line for each image, which starts with its name. Its mask's name may follow."""
+
+    def split_into_records(self, text: str) -> None:
+        lines = [line for line in io.StringIO(text, newline="") if line.strip()]
+        has_suffixes = any(map(self._starts_with_an_image, spread_sample(lines, SAMPLE)))
+        is_record = self._starts_with_an_image if has_suffixes else lambda line: line[0] != "#"
+        first = next((at for at, line in enumerate(lines) if is_record(line)), len(lines))
+        self.head, self.records = "".join(lines[:first]), lines[first:]
+
+    def fields(self, record: str) -> dict[str, Any]:
+        return {key: found[0] for key, found in self._fields(record)}
+
+    def rewritten(self, record: str, changes: Mapping[str, str]) -> str:
+        for key, found in reversed([*self._fields(record)]):
+            record = record[: found.start()] + changes.get(key, found[0]) + record[found.end() :]
+        return record
+
+    def caption(self, number: int) -> str:
+        if not re.search("caption|token", self.name, re.IGNORECASE):
+            return ""
+        _, name = next(self._fields(self.records[number]))
+        return re.sub(r"^(#\d+)?[\s,;|]*", "", name.string[name.end() :]).strip().strip('"')
+
+    def _starts_with_an_image(self, line: str) -> bool:
+        return bool(IMAGE_NAME.match(self.fields(line).get("0", "")))
+
+    @staticmethod
+    def _fields(record: str) -> Iterator[tuple[str, re.Match[str]]]:
+        return zip(("0", "1"), FIELD.finditer(record), strict=False)
+
+
+class Table(RecordFile):
+    """A CSV table, whose header may stand below a title."""
+
+    def split_into_records(self, text: str) -> None:
+        lines = list(io.StringIO(text, newline=""))
+        # A separator is in nearly every line, and before any in a caption.
+        firsts = [re.search(f"[{DELIMITERS}]", x) for x in spread_sample(lines, SAMPLE)]
+        found = [first[0] if first else "," for first in firsts]
+        self.delimiter = max(DELIMITERS, key=found.count)
+        csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a mask.
+        reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
+        start, header = 0, None
+        try:
+            for cells in reader:
+                record = "".join(lines[start : reader.line_num])
+                start = reader.line_num
+                if not "".join(cells).strip():
+                    continue
+                if self.records or any(map(IMAGE_NAME.match, cells)):
+                    self.records.append(record)
+                elif header is None or _count(cells) > _count(header):
+                    self.head, header = self.head + record, cells
+                else:
+                    self.records.append(record)
+        except csv.Error as error:
+            raise self.tree.broken(self.name, f"line {start + 1} is no CSV ({error})") from error
+        self.headings = [cell.strip().lower() for cell in header or []]
+
+    def fields(self, record: str) -> dict[str, Any]:
+        cells = next(csv.reader([record], delimiter=self.delimiter))
+        row: dict[str, Any] = {}
+        for at, (heading, cell) in enumerate(zip_longest(self.headings[: len(cells)], cells)):
+            row[heading if heading and heading not in row else f"column {at}"] = cell
+        return row
+
+    def rewritten(self, record: str, changes: Mapping[str, str]) -> str:
+        text = io.StringIO()
+        ending = "\r\n" if record.endswith("\r\n") else "\n"
+        writer = csv.writer(text, delimiter=self.delimiter, lineterminator=ending)
+        writer.writerow({**self.fields(record), **changes}.values())
+        return text.getvalue()
+
+
+class JsonLines(RecordFile):
+    """A JSON object in each line."""
+
+    def split_into_records(self, text: str) -> None:
+        for number, line in enumerate(io.StringIO(text, newline=""), 1):
+            if not line.strip():
+                continue
+            try:
+                is_object = isinstance(json.loads(line), dict)
+            except (ValueError, RecursionError) as error:
+                cause = f"line {number} is no JSON ({getattr(error, 'msg', error)})"
+                raise self.tree.broken(self.name, cause) from None
+            if not is_object:
+                raise self.tree.broken(self.name, f"line {number} is no JSON object")
+            self.records.append(line)
+        self.headings = list(self.sample())
+
+    def fields(self, record: str) -> dict[str, Any]:
+        return json.loads(record)
+
+    def rewritten(self, record: str, changes: Mapping[str, str]) -> str:
+        row = self.fields(record)
+        for key, value in changes.items():
+            # A class that was a number stays one, since a column has one type.
+            row[key] = int(value) if isinstance(row[key], int) and value.isdecimal() else value
+        return json.dumps(row) + "\n"
+
+
+def open_records(tree: Tree, name: str) -> RecordFile:
+    """Read a file in the format that its suffix names."""
+    suffix = name.lower().rpartition(".")[2]
+    return {"csv": Table, "tsv": Table, "jsonl": JsonLines}.get(suffix, Lines)(tree, name)
+
+
+def export_records(files: Mapping[str, RecordFile], placement: Placement) -> dict[str, bytes]:
+    """Return the files with only the records of the exported images, by their new names."""
+    contents = {}
+    regrouped = placement.regroup({name: file.images for name, file in files.items()})
+    for target, entries in regrouped.items():
+        first, *others = [files[name] for name in dict(entries)] or [files[target]]
+        for other in others:
+            if isinstance(first, Table) and other.headings != first.headings:
+                raise RKMError(
+                    f"A new split would merge {first.name} and {other.name}, whose columns "
+                    "differ. Give them the same ones, or move one of them out of the set."
+                )
+        records = (files[name].exported(number, target, placement) for name, number in entries)
+        contents[target] = "".join([first.head, *records]).encode(errors="surrogateescape")
+    return contents
+
+
+def _text(value: object) -> str:
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def _count(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

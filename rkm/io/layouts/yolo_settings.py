@@ -1,0 +1,195 @@
+"""YOLO's `data.yaml`, which names the classes and each split's folders or lists."""
+
+import io
+import posixpath
+import re
+from collections.abc import Mapping
+from posixpath import basename, dirname, join
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from rkm.io.layouts.placement import Placement
+from rkm.io.layouts.records import Lines, RecordFile, export_records
+from rkm.io.layouts.references import Finder, is_local, relative
+from rkm.io.layouts.tree import Tree
+from rkm.io.layouts.words import SPLITS, TEST, TRAIN, VAL, role_of
+
+MAX_CHARACTERS = 2**22  # The names of 21,000 classes take a tenth of this.
+USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+SPLIT_KEYS = (TRAIN, VAL, "valid", "validation", TEST)
+CLASSES_KEY = re.compile(r"""^\W*(names|nc)["']?\s*:""", re.MULTILINE)
+DARKNET_PATH = re.compile(r"^(\s*(?:train|valid|names)\s*=\s*)(.*?)(?=\s*$)", re.MULTILINE)
+
+
+class Settings:
+    """One such file. Its paths are sought in the set, since they are often another machine's."""
+
+    def __init__(self, tree: Tree, name: str) -> None:
+        self.tree = tree
+        self.name = name
+        self.splits: dict[str, str] = {}  # each image's
+        self.folders: set[str] = set()  # the folders and lists that it names
+        self.lists: dict[str, RecordFile] = {}
+        self.notes: list[str] = []
+        self._places: dict[str, str] = {}  # the folder or list that each of its paths means
+        content = self._load()
+        self.classes = self._classes(content)
+        shape = content.get("kpt_shape")
+        is_pose = isinstance(shape, list) and all(isinstance(side, int) for side in shape)
+        self.n_pose_values: int = shape[0] * shape[-1] if is_pose and shape else 0
+        for key in SPLIT_KEYS:
+            for path in self._paths(content, key):
+                self._add_split(role_of(key), path, str(content.get("path") or ""))
+
+    def export(self, placement: Placement) -> dict[str, bytes]:
+        """Return this file and its lists. Its paths start from its own folder."""
+        if placement.is_list:
+            return export_records(self.lists, placement)
+        content = self._load()
+        content.pop("path", None)  # Without it, Ultralytics starts from the file's own folder.
+        if placement.splits:
+            return with_new_splits(self.name, content, placement)
+        for key in SPLIT_KEYS:
+            paths = [self._exported(path) for path in self._paths(content, key)]
+            if paths != self._paths(content, key):
+                left = [path for path in paths if path]
+                content[key] = left if len(left) > 1 else next(iter(left), None)
+        return export_records(self.lists, placement) | {self.name: _dumped(content)}
+
+    def _load(self) -> dict[Any, Any]:
+        try:
+            text = self.tree.read_text(self.name, "strict")
+            if len(text) > MAX_CHARACTERS:
+                raise ValueError(f"it has over {MAX_CHARACTERS:,} characters, the limit")
+            content = _yaml().load(text)
+        except YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            place = f"line {mark.line + 1}" if mark else "it"
+            cause = f"{place} is no YAML ({getattr(error, 'problem', None) or 'unreadable text'})"
+            raise self.tree.broken(self.name, cause) from None
+        except (OSError, ValueError, RecursionError) as error:
+            raise self.tree.broken(
+                self.name, getattr(error, "strerror", None) or str(error)
+            ) from None
+        if not isinstance(content, dict):
+            raise self.tree.broken(self.name, "it has no keys such as `train:` and `names:`")
+        return content
+
+    def _classes(self, content: Mapping[Any, Any]) -> dict[str, str]:
+        """Return each class's name by its number."""
+        names, count = content.get("names"), content.get("nc")
+        if names is None and isinstance(count, int):
+            names = range(min(count, MAX_CHARACTERS))
+        elif not isinstance(names, list | dict | None):
+            raise self.tree.broken(self.name, "`names` is no list of classes")
+        pairs = list(names.items() if isinstance(names, dict) else enumerate(names or ()))
+        if any(isinstance(each, list | tuple | dict) for pair in pairs for each in pair):
+            raise self.tree.broken(self.name, "`names` holds more than names")
+        return {str(number): str(name) for number, name in pairs}
+
+    def _paths(self, content: Mapping[Any, Any], key: str) -> list[str]:
+        given = content.get(key) or []
+        paths = given if isinstance(given, list) else [given]
+        if not all(isinstance(path, str) for path in [*paths, content.get("path") or ""]):
+            raise self.tree.broken(self.name, f"`{key}` or `path` is no path")
+        return [str(path) for path in paths]
+
+    def _add_split(self, split: str, path: str, root: str) -> None:
+        if path not in self._places:
+            place = self._place(path.replace("\\", "/"), root.replace("\\", "/"))
+            if place is None or (place in self._places.values() and not is_local(path)):
+                self.notes.append(f"{self.name} names {path!r}, which is not in the set.")
+                return
+            self._places[path] = place
+        place = self._places[path]
+        if place in self.tree.others:
+            file = self.lists[place] = Lines(self.tree, place)
+            file.resolve({"0": Finder(self.tree, self.tree.images)})
+            images = list(filter(None, file.images))
+        else:
+            self.folders.add(place)
+            images = [name for name in self.tree.images if name.startswith(join(place, ""))]
+        self.splits = dict.fromkeys(images, split) | self.splits
+
+    def _place(self, path: str, root: str) -> str | None:
+        """Return the folder or list that a path means. Roboflow puts a needless `../` before it."""
+        folders = {
+            x.rsplit("/", up)[0] for x in self.tree.by_folder for up in range(x.count("/") + 1)
+        }
+        known = {".", *folders, *self.tree.ending_in(".txt")}
+        parts = posixpath.normpath(join(root, path)).split("/")
+        endings = ["/".join(parts[start:]) for start in range(len(parts))]
+        for ending in endings:
+            for folder in (dirname(self.name), ""):
+                place = posixpath.normpath(join(folder, ending))
+                if place in known and ending:
+                    return "" if place == "." else place
+        deeper = [place for place in known if place.endswith(f"/{posixpath.normpath(path)}")]
+        return deeper[0] if len(deeper) == 1 else None
+
+    def _exported(self, path: str) -> str | None:
+        if path in self._places:
+            return relative(self._places[path], dirname(self.name))
+        return path if is_local(path) else None
+
+
+def find_settings(tree: Tree) -> list[Settings]:
+    """Return the YAML files that name classes, those with the usual names first."""
+    names = [x for x in tree.ending_in(".yaml", ".yml") if _is_settings(tree, x)]
+    names.sort(key=lambda name: basename(name).lower() not in USUAL_NAMES)
+    return [Settings(tree, name) for name in names]
+
+
+def with_new_splits(name: str, content: dict[Any, Any], placement: Placement) -> dict[str, bytes]:
+    """Return a file that names each split's folder or, where it has none of its own, a new list."""
+    lists = {}
+    for key in SPLIT_KEYS:
+        if key not in placement.splits.values():
+            content.pop(key, None)
+    placed = {placement.names[image]: split for image, split in placement.splits.items()}
+    for split in SPLITS:
+        images = [image for image in placed if placed[image] == split]
+        if not images:
+            continue
+        place = posixpath.commonpath([dirname(image) for image in images])
+        others = (image for image in placed if placed[image] != split)
+        if any(image.startswith(join(place, "")) for image in others):
+            place = join(dirname(name), f"{placement.word(split)}.txt")
+            lines = (f"./{relative(image, dirname(name))}\n" for image in images)
+            lists[place] = "".join(lines).encode(errors="surrogateescape")
+        content[split] = relative(place, dirname(name))
+    return lists | {name: _dumped(content)}
+
+
+def darknet_data(tree: Tree, name: str) -> bytes:
+    """Return Darknet's `obj.data`, with its paths from its own folder."""
+    finder = Finder(tree, tree.files)
+
+    def replaced(found: re.Match[str]) -> str:
+        (reference,) = finder.resolve([found[2]], name)
+        return found[1] + relative(reference.name, dirname(name)) if reference else found[0]
+
+    return DARKNET_PATH.sub(replaced, tree.read_text(name)).encode(errors="surrogateescape")
+
+
+def _is_settings(tree: Tree, name: str) -> bool:
+    """Return whether a YAML file is a set's. That of a network has `nc` too, but no `train`."""
+    text = tree.start_of(name, MAX_CHARACTERS)
+    has_keys = [bool(CLASSES_KEY.search(text)), bool(re.search(r"\b(train|val)\W?\s*:", text))]
+    return all(has_keys) or (any(has_keys) and basename(name).lower() in USUAL_NAMES)
+
+
+def _dumped(content: dict[Any, Any]) -> bytes:
+    text = io.BytesIO()
+    _yaml().dump(content, text)
+    return text.getvalue()
+
+
+def _yaml() -> YAML:
+    """Return a parser that keeps comments, order and unknown keys, and runs no tag's code."""
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.allow_duplicate_keys = True
+    yaml.width = MAX_CHARACTERS
+    return yaml

@@ -1,0 +1,127 @@
+"""The files of a set that are no images to judge, and which image each belongs to.
+
+A sidecar belongs to an image by its name, as `a.txt` and `a.jpg.xmp` belong to `a.jpg`.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+
+from rkm.io.layouts.annotations import FOLDERS
+from rkm.io.layouts.lists import OWN_TABLE
+from rkm.io.layouts.tree import CLASS_LISTS, stem_of
+from rkm.review.reviewed_set import ReviewedSet
+from rkm.review.selection import Chosen
+
+# This finds the boxes and outlines of Pascal VOC, COCO and LabelMe, and YOLO's lines of numbers.
+COORDINATES = re.compile(
+    rb'<bndbox>|<polygon|"(bbox|boxes|points|keypoints|segmentation)"\s*:'
+    rb"|^\S+([ ,]+-?\d*\.?\d+){4,}\s*$",
+    re.MULTILINE,
+)
+SEARCHED_BYTES = 2**20  # Coordinates are looked for in this much of a sidecar.
+IMAGE_SUFFIX = "/"  # In an ending, this stands for the image's suffix: the `.jpg` of `.jpg.xmp`.
+# These go with any set. An annotated one also takes along the files that have no such name.
+ABOUT_THE_SET = re.compile(
+    r"licen[cs]e|readme|notice|copying|copyright|citation|credits|authors|attribution|terms|classes",
+    re.IGNORECASE,
+)
+# An archive or a report would bring back the images that were left out.
+NEVER_ALONG = re.compile(r"\.(zip|tar|tgz|gz|bz2|xz|7z|rar)$|(^|/)report\.html$", re.IGNORECASE)
+
+
+class Sidecars:
+    """The files of a folder that are no images, by the image that each belongs to.
+
+    A file's ending is what follows its image's stem, such as `.txt` or `.jpg.xmp`.
+    """
+
+    def __init__(self, reviewed: ReviewedSet) -> None:
+        self.shared: list[str] = []  # the files that belong to no image, and go with the set
+        self.orphans: list[str] = []  # the files that belong to no image, and stay
+        self._reviewed = reviewed
+        self._by_image: dict[str, dict[str, str]] = defaultdict(dict)  # and then by ending
+
+        self._apart: dict[str, list[str]] = defaultdict(list)  # each image's files in other folders
+
+        annotations = reviewed.annotations
+        images = {*reviewed.names, *reviewed.index.images} - annotations.claimed
+        files = [name for name in reviewed.files if name not in images]
+        if not files:
+            return
+        images_by_stem = defaultdict(list)
+        for name in sorted(images):
+            images_by_stem[stem_of(name)].append(name)
+        others = []
+        for name in files:
+            if name in annotations.shared_files:
+                continue
+            stem, suffix = posixpath.splitext(name)
+            if stem in images:
+                self._by_image[stem][IMAGE_SUFFIX + suffix] = name
+            elif stem in images_by_stem:
+                for image in images_by_stem[stem]:
+                    self._by_image[image][suffix] = name
+            elif name not in annotations.claimed:
+                others.append(name)
+        for image, own in annotations.files.items():
+            beside = self._by_image.get(image, {}).values()
+            self._apart[image] += [name for name in own if name not in beside]
+        self._add_others(others)
+
+    def _add_others(self, files: list[str]) -> None:
+        """Sort out the files that neither lie beside an image nor belong to a known layout."""
+        annotations = self._reviewed.annotations
+        tree = annotations.tree
+        assert tree
+        matched: set[str] = set()
+        for group in tree.counterparts(files) if annotations.chosen != FOLDERS else ():
+            if group.folder and group.are_mostly_matched():
+                for name, images in group.images.items():
+                    self._apart[images[0]].append(name)
+                self.orphans += group.orphans
+                matched.update(group.images, group.orphans)
+        for name in files:
+            if name in matched:
+                continue
+            own = posixpath.basename(name)
+            is_about_the_set = ABOUT_THE_SET.search(own) or own.lower() in CLASS_LISTS
+            is_barred = NEVER_ALONG.search(name) or OWN_TABLE.match(tree.start_of(name))
+            goes_along = (annotations or is_about_the_set) and not is_barred
+            (self.shared if goes_along else self.orphans).append(name)
+
+    def apart_from(self, image: str) -> list[str]:
+        """Return the image's files that its endings do not describe, such as `labels/a.txt`."""
+        return self._apart.get(image, [])
+
+    def files_of(self, image: Chosen) -> dict[str, str]:
+        """Return the names of the image and its sidecars, by their endings.
+
+        A kind of sidecar that the image lacks comes from a copy that is left out in its favour.
+        """
+        found = dict(self._by_image.get(image.name, {}))
+        for copy in image.copies:
+            for ending, name in self._by_image.get(copy, {}).items():
+                if ending not in found and self._transfers(name, copy, image.name):
+                    found[ending] = name
+        suffix = posixpath.splitext(image.name)[1]
+        files = {ending.replace(IMAGE_SUFFIX, suffix): name for ending, name in found.items()}
+        return files | {suffix: image.name}
+
+    def of_copies(self, image: Chosen) -> list[str]:
+        """Return the sidecars of the copies that are left out in the image's favour."""
+        beside = [name for copy in image.copies for name in self._by_image.get(copy, {}).values()]
+        return beside + [name for copy in image.copies for name in self.apart_from(copy)]
+
+    def _transfers(self, sidecar: str, copy: str, image: str) -> bool:
+        """Return whether a copy's sidecar also holds for the image.
+
+        Coordinates hold only for an exact copy, since another may be resized, cropped or mirrored.
+        """
+        hashes = self._reviewed.index.known
+        is_exact = hashes.get(copy) and hashes[copy] == hashes.get(image)
+        path = self._reviewed.images / sidecar
+        if is_exact or not path.is_file():
+            return True
+        with path.open("rb") as file:
+            return not COORDINATES.search(file.read(SEARCHED_BYTES))
