@@ -45,8 +45,9 @@ def copies(folder: Path, output: Path | None) -> None:
         for names in (kinds.index, sorted({*pairs.b, *others[1::2]}))
     )
     rows = []
-    for method, is_found in _methods(batch, reference).items():
-        for part, is_measured in (("held-out", truth.held_out[kinds.index]), ("all", True)):
+    methods = _methods(batch, reference)
+    for part, is_measured in (("held-out", truth.held_out[kinds.index]), ("all", True)):
+        for method, is_found in methods.items():
             for kind in sorted(set(kinds)):
                 found = is_found[((kinds == kind) & is_measured).to_numpy()]
                 rows.append((part, method, kind, found.sum(), len(found)))
@@ -60,8 +61,8 @@ def _methods(batch: list[Path], reference: list[Path]) -> dict[str, np.ndarray]:
     groups = joint.duplicate_of.mask(joint.duplicate_of == "", joint.path)
     count = len(batch)
     return {
-        "gate, duplicate": gate.duplicate_of.str.startswith(IN_REFERENCE).to_numpy(),
-        "gate, leak": gate.findings.str.contains("leak").to_numpy(),
+        "the gate's `duplicate`": gate.duplicate_of.str.startswith(IN_REFERENCE).to_numpy(),
+        "the gate's `leak`": gate.findings.str.contains("leak").to_numpy(),
         "one scan of both": groups[:count].isin(groups[count:]).to_numpy(),
         "equal hashes": gate.hash.isin(joint.hash[count:]).to_numpy(),
     }

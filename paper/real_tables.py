@@ -84,4 +84,15 @@ def scan_headlines(metrics: Path) -> str:
     return markdown_table(["`rkm scan` on real faults", *measures, "Best peer", *measures], rows)
 
 
-TABLES = (real, scan_headlines)
+def gate_copies(metrics: Path) -> str:
+    table = pd.read_csv(metrics / "gate/cifar_copies.csv")
+    table["cell"] = table.found.astype(str) + " of " + table.n.astype(str)
+    kinds = {"near_duplicate": "Near duplicates", "very_similar": "Very similar", "other": "Others"}
+    rows = [
+        [part.capitalize(), method.capitalize(), *own.set_index("kind").cell[list(kinds)]]
+        for (part, method), own in table.groupby(["part", "method"], sort=False)
+    ]
+    return markdown_table(["Part", "Method", *kinds.values()], rows)
+
+
+TABLES = (gate_copies, real, scan_headlines)

@@ -1,6 +1,8 @@
 import csv
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -148,3 +150,12 @@ def test_two_processes_write_the_table_of_one_though_only_one_has_the_cache(gate
     )
     assert Path("one.csv").read_bytes() == Path("scan.csv").read_bytes()
     assert "reference://photo.png" in Path("scan.csv").read_text()
+
+
+def test_the_commands_in_the_docs_fail_a_batch_with_a_copy(gate):
+    lines = re.findall(
+        r"(?:\$|run:) rkm scan week/ (.*)", (ROOT / "docs/gate.md").read_text("utf-8")
+    )
+    assert len(lines) == 2
+    for line in lines:
+        assert "Failed on duplicate (1)" in gate(*shlex.split(line), status=3).stderr
