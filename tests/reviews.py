@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -57,6 +58,18 @@ def write_scanned_set(root):
     return SimpleNamespace(
         images=images, table=root / "scan.csv", decisions=root / "decisions.csv", rows=rows
     )
+
+
+def add_copies(scanned, original, count):
+    """Add copies of a clean image to the set and its table, and return their names."""
+    source = next(row for row in scanned.rows if row["path"] == original)
+    names = [original.replace(".png", f"-{number}.png") for number in range(count)]
+    for name in names:
+        shutil.copy(scanned.images / original, scanned.images / name)
+        found = {"flagged": True, "findings": "duplicate", "duplicate_of": original}
+        scanned.rows.append(source | found | {"path": name})
+    write_rows(scanned.table, scanned.rows)
+    return names
 
 
 def digest(path):

@@ -50,11 +50,12 @@ class DecisionStore:
         self.decisions: dict[str, Decision] = {}
         self.unmatched: list[Row] = []  # the rows that decide on no image of this set
         self.lost: dict[str, Decision | None] = {}  # what an older copy of the file overwrote
+        self.vanished: dict[str, Decision] = {}  # what the file held when it was moved or deleted
         self.load_count = 0  # how often the file has been read
         self._history = History(path)
         self._last_line = 0
         self._empty_notes: list[str] = []  # a cell for each of the user's own columns
-        self._loaded_stamps: tuple[object, ...] = ()
+        self._loaded_stamps: tuple[object, ...] = (None,)
         self._copies: dict[str, list[str]] = {}
         self._copies_revision = -1
 
@@ -93,13 +94,15 @@ class DecisionStore:
                 with suppress(RKMError, OSError):
                     self._load()
                 raise
+            self.vanished = {name: old for name, old in self.vanished.items() if name not in chosen}
         return replaced
 
     def discard_lost(self) -> None:
-        """Accept that the overwritten decisions on this set were removed on purpose."""
+        """Accept that the overwritten or vanished decisions on this set were removed on purpose."""
         with self._explaining_errors(), self._history.lock:
             self.refresh()
             self._forget_lost(set(self.lost))
+            self.vanished = {}
 
     def _edit(self, changes: Changes) -> Change:
         """Change the rows in memory, and return the entry for the file's history."""
@@ -165,7 +168,7 @@ class DecisionStore:
         content = as_bytes(self._head, self._text.values())
         with atomic_path(self.path) as scratch:
             scratch.write_bytes(content)
-            written_stamp = _stamp(scratch)
+            written_stamp = file_stamp(scratch)
         self._history.append(entry, content)
         self._loaded_stamps = (written_stamp, *self._loaded_stamps[1:])
 
@@ -196,12 +199,17 @@ class DecisionStore:
     def _load(self) -> Matched:
         with self._explaining_errors():
             # The file's stamp is taken first, so that a write during the load causes another.
-            file_stamp = _stamp(self.path)
+            stamp = file_stamp(self.path)
             rescue_lost(self.path, self._history)
-            stamps = (file_stamp, *self._stamps()[1:])
+            stamps = (stamp, *self._stamps()[1:])
         self._head, rows = read_contents(self.path)
         matched = match_rows(rows, self.index, self.path)
         self.lost = read_lost(self.path, self.index, matched.decisions)
+        had_file = self._loaded_stamps[0] is not None
+        if had_file and stamp is None:
+            self.vanished |= self.decisions
+        elif stamp and not had_file:
+            self.vanished = {}
         self.decisions = matched.decisions
         self.unmatched = matched.unmatched
         self._unmatched_hashes: set[str] = {row.record.hash for row in self.unmatched}
@@ -220,7 +228,7 @@ class DecisionStore:
 
     def _stamps(self) -> tuple[object, ...]:
         """Return values that change with the file, with its lost decisions, and with the images."""
-        return _stamp(self.path), _stamp(lost_file(self.path)), self.index.revision
+        return file_stamp(self.path), file_stamp(lost_file(self.path)), self.index.revision
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -237,7 +245,7 @@ class DecisionStore:
                 raise RKMError(f"Another program is writing {self.path}. Try again.") from error
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
+def file_stamp(path: Path) -> tuple[int, ...] | None:
     """Return numbers that change whenever the file is written, or None if there is no file."""
     try:
         status = path.stat()

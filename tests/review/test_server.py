@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rkm.cli import main
-from rkm.review.page.queries import nearest
 from tests.reviews import (
     HEADER,
     ask,
@@ -147,7 +146,8 @@ def test_missing_changed_and_unreadable_files_are_named(server):
         optional={
             "finding": st.sampled_from(["flagged", "damaged", "duplicate", "odd_size"]),
             "label": st.sampled_from(["cat", "dog", "", "bird"]),
-            "name": st.sampled_from(["0", "DOG/", "<img", "."]),
+            "name": st.sampled_from(["0", "DOG/", "<img", ".", "Blur", "looks"]),
+            "reason": st.sampled_from(["looks damaged", "looks"]),
             "above": st.floats(0, 3),
         },
     )
@@ -158,7 +158,8 @@ def test_a_filter_is_what_a_loop_over_the_table_gives(server, wanted):
         return (
             ("finding" not in wanted or wanted["finding"] in kinds)
             and row["label"] == wanted.get("label", row["label"])
-            and wanted.get("name", "").lower() in row["path"].lower()
+            and wanted.get("name", "").lower() in f"{row['path']} {row['reason']}".lower()
+            and row["reason"] == wanted.get("reason", row["reason"])
             and ("above" not in wanted or row.get("score", -1) > wanted["above"])
         )
 
@@ -212,15 +213,6 @@ def test_an_array_with_the_table_of_outliers(tmp_path):
         ] == [1, 0]
         assert "rkm scan" in answer(server, "api/similar/0")["note"]
     assert read_decided(tmp_path / "d") == [("02", "reject", "")]
-
-
-@pytest.mark.parametrize("count", [1, 5, 40])
-def test_the_most_similar(count):
-    vectors = np.random.default_rng(count).normal(size=(count + 1, 6))
-    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
-    vectors[-1] = 0
-    distances = np.linalg.norm(vectors[:-1].astype(float) - vectors[0], axis=1)
-    assert nearest(vectors, 0).tolist() == np.argsort(distances)[1:10].tolist()
 
 
 def test_a_port_in_use(scanned):

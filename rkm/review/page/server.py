@@ -20,11 +20,9 @@ from waitress.wasyncore import close_all
 from rkm.io.decisions.finding import DEFAULT_NAME, record_review
 from rkm.io.decoding import own_limits
 from rkm.review.page.app import MAX_REQUEST_BYTES, SECURITY_HEADERS, create_app
-from rkm.review.page.gallery import Gallery
-from rkm.review.page.queries import Neighbours
+from rkm.review.page.session import Review
 from rkm.review.page.state import ReviewState
-from rkm.review.reviewed_set import PathLike, ReviewedSet, as_path
-from rkm.review.store import DecisionStore
+from rkm.review.reviewed_set import PathLike, as_path
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.parameters import BIT_DEPTH, integer, optional
 from rkm.utils.progress import plural
@@ -64,8 +62,8 @@ def serve_review(
     open_browser : bool, default True
         Whether to open the page in the default browser.
     backbone : str or path, optional
-        The scan's network, if it was not the default. Its cached embeddings give the most similar
-        images.
+        The scan's network, if it was not the default. Its cached features give the similar
+        images and the order of the queue.
     bit_depth : int, optional
         How many bits the 16-bit files use, if they do not say. By default they are shown as the
         scan read them.
@@ -84,28 +82,27 @@ def serve_review(
 
     # The port is taken first, since reading a large set takes a while.
     with _listen(port) as listener:
-        reviewed = ReviewedSet(images, table)
-        state = ReviewState(reviewed, DecisionStore(decisions_file, reviewed.index))
+        network = None if backbone is None else str(backbone)
+        review = Review(images, table, decisions_file, network, bit_depth)
         record_review(images, decisions_file)
-        reviewed.warn_of_missing()
+        review.session.reviewed.warn_of_missing()
         about = {
             "title": format_filename(images.absolute().name or images),
             "table": format_filename(table),
             "decisions": format_filename(decisions_file),
-            "export": reviewed.command_line("export", decisions) + " -o clean",
+            "export": review.session.reviewed.command_line("export", decisions) + " -o clean",
         }
-        neighbours = Neighbours(reviewed, None if backbone is None else str(backbone))
-        app = create_app(state, Gallery(reviewed, bit_depth), neighbours, about)
+        app = create_app(review, about)
 
         token = secrets.token_hex(16)
         address = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
-        echo(_greeting(state, address))
+        echo(_greeting(review.session.state, address))
         if open_browser:
             # Some browsers do not return until they are closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         with own_limits():
             _run(_guarded(app, token), listener)
-        neighbours.wait()
+        review.session.suggestions.wait()
     echo(f"\nStopped. Next, write the clean set: {about['export']}")
     return decisions_file
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rkm.io.decisions.table import KEEP, REJECTED, Decision, checked_label, checked_new_label
+from rkm.io.names import folded
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import NO_GROUP, STATES, UNDECIDED, Selection, availability
 from rkm.review.store import Changes, DecisionStore
@@ -34,12 +35,15 @@ class UndoStep(NamedTuple):
     before: Changes
     after: Changes
     hashes: dict[str, str]  # the content that each image had when it was decided on
+    rows: Sequence[int]  # the rows that the reviewer chose, to which an undo returns
 
 
 class ActionResult(NamedTuple):
     number: int | None  # the number by which the change is undone, or None if nothing changed
     changed: int  # how many images have another decision now
     passed_over: int = 0  # how many images an undo left alone, since they were decided on again
+    replaced: int = 0  # how many of the chosen images had another decision before
+    rows: Sequence[int] = ()  # the chosen rows of a change that was undone
     entered: Sequence[str] = ()  # copies that have taken the place of an image that was decided on
     left: Sequence[str] = ()  # copies that have left the clean set in favour of a kept one
 
@@ -48,7 +52,8 @@ class ReviewState:
     """The decisions of a store as arrays over the table's rows. Every caller must hold `lock`.
 
     `states` has each row's value in `STATES`, `classes` the code of its class after any
-    relabelling, and `chosen` whether it is in the clean set.
+    relabelling, and `chosen` whether it is in the clean set. `available` and `changed` are the
+    masks of `availability`.
     """
 
     def __init__(self, reviewed: ReviewedSet, store: DecisionStore) -> None:
@@ -64,14 +69,15 @@ class ReviewState:
         self._members = defaultdict(list)  # the rows of each group of copies, the best first
         for row in self.selection.best_first.tolist():
             self._members[self.selection.groups[row]].append(row)
-        self._unreadable: set[str] = set()  # the files that had a fault at the last rebuild
+        self._faults: dict[str, str] = {}  # those of the index at the last rebuild
         self._undo_steps: dict[int, UndoStep] = {}
+        self._undone: set[int] = set()
         self._numbers = itertools.count(1)
         self._rebuild_arrays()
 
     def refresh(self) -> None:
         """Catch up with what other programs have done to the decisions file or the images."""
-        if self.store.refresh() or self._unreadable != self.reviewed.index.faults.keys():
+        if self.store.refresh() or self._faults != self.reviewed.index.faults:
             self._rebuild_arrays()
 
     def decided(self, row: int) -> Decision | None:
@@ -79,6 +85,12 @@ class ReviewState:
 
     def relabelled(self) -> np.ndarray:
         return self.classes != self._original_classes
+
+    def classes_in_use(self) -> list[str]:
+        """Return the set's own classes, and those that a decision has added."""
+        names = list(self.class_codes)
+        added = {names[code] for code in np.unique(self.classes[self.relabelled()]).tolist()}
+        return sorted((self.reviewed.classes.existing | added) - {""})
 
     def substitutes(self) -> np.ndarray:
         """Return whether each row is an undecided copy that stands in for its representative."""
@@ -91,10 +103,10 @@ class ReviewState:
 
         A file that has changed since the scan is no longer known to be a copy.
         """
-        if self._changed[row]:
+        if self.changed[row]:
             return []
         members = self._members.get(self.selection.groups[row], [])
-        return [copy for copy in members if not self._changed[copy]]
+        return [copy for copy in members if not self.changed[copy]]
 
     def decide(self, action: str, rows: Sequence[int], label: str = "") -> ActionResult:
         """Apply one of the `ACTIONS` to these rows, and save it. Only "relabel" takes a label."""
@@ -102,6 +114,8 @@ class ReviewState:
             raise RKMError(f"{action!r} is no action. There are: {', '.join(ACTIONS)}.")
         if action == "relabel" and not label.strip():
             raise RKMError("The label is empty. Type a class.")
+        if action == "relabel":
+            label = self._as_spelt_before(label)
         if action == "accept":
             rows = [row for row in rows if self.reviewed.table.suggestions[row]]
         names = self.reviewed.names
@@ -115,16 +129,17 @@ class ReviewState:
             return {names[row]: decided for row, decided in by_row.items()}
 
         was_chosen = self.chosen
-        result = self._apply(changes)
+        result = self._apply(changes, rows)
         if action in ("prefer", "reject_group") or result.number is None:
             return result
         # The other actions are about the given rows, so their effect on copies is told apart.
         targets = set(rows)
         affected = np.flatnonzero(was_chosen != self.chosen).tolist()
         copies = [row for row in affected if row not in targets]
-        changed = self._undo_steps[result.number].after
+        before = self._undo_steps[result.number].before
         return result._replace(
-            changed=sum(names[row] in changed for row in targets) or result.changed,
+            changed=sum(names[row] in before for row in targets) or result.changed,
+            replaced=sum(before.get(names[row]) is not None for row in targets),
             entered=[names[row] for row in copies if self.chosen[row]],
             left=[names[row] for row in copies if not self.chosen[row]],
         )
@@ -133,7 +148,10 @@ class ReviewState:
         """Undo the change with this number. Undoing the result's own number redoes it.
 
         An image is left alone if it has been decided on since, as in another tab, or has changed.
+        A duplicated tab knows the same numbers, so a second undo of one change does nothing.
         """
+        if number in self._undone:
+            return ActionResult(None, 0)
         step = self._undo_steps.get(number)
         if not step:
             raise RKMError("That change is too long ago to undo. Decide on its images again.")
@@ -147,18 +165,26 @@ class ReviewState:
                 if decisions.get(name) == step.after[name] and hashes[name] == step.hashes[name]
             }
 
-        result = self._apply(changes)
+        result = self._apply(changes, step.rows)
         self._undo_steps.pop(number, None)
-        return result._replace(passed_over=len(step.before) - result.changed)
+        self._undone.add(number)
+        return result._replace(passed_over=len(step.before) - result.changed, rows=step.rows)
 
     def restore_lost(self) -> ActionResult:
-        """Bring back the decisions that an older copy of their file has overwritten."""
-        return self._apply(lambda: dict(self.store.lost))
+        """Bring back the decisions that were overwritten, or that vanished with their file."""
+        return self._apply(lambda: {**self.store.vanished, **self.store.lost}, ())
 
     def discard_lost(self) -> ActionResult:
         self.store.discard_lost()
         self._rebuild_arrays()
         return ActionResult(None, 0)
+
+    def _as_spelt_before(self, label: str) -> str:
+        """Return the class in use that a typed label means, though it differs in case."""
+        label = self.reviewed.classes.canonical(label)
+        classes = self.classes_in_use()
+        alike = [name for name in classes if folded(name) == folded(label)]
+        return alike[0] if len(alike) == 1 else label
 
     def _decisions_for(
         self, action: str, rows: Sequence[int], label: str
@@ -191,7 +217,7 @@ class ReviewState:
 
     def _groups(self, rows: Sequence[int]) -> list[list[int]]:
         """Return each group of copies that holds one of these rows."""
-        examples = {self.selection.groups[row]: row for row in rows if not self._changed[row]}
+        examples = {self.selection.groups[row]: row for row in rows if not self.changed[row]}
         return [self.group(row) for group, row in examples.items() if group != NO_GROUP]
 
     def _one_of_each_group(self, rows: Sequence[int]) -> list[int]:
@@ -223,7 +249,7 @@ class ReviewState:
         check = checked_label if label in classes.existing else checked_new_label
         return Decision(KEEP, check(label))
 
-    def _apply(self, changes: Callable[[], Changes]) -> ActionResult:
+    def _apply(self, changes: Callable[[], Changes], rows: Sequence[int]) -> ActionResult:
         """Save the changes, bring the arrays up to date, and remember how to undo it."""
         load_count = self.store.load_count
         try:
@@ -238,14 +264,14 @@ class ReviewState:
 
         number = next(self._numbers)
         hashes = {name: self.reviewed.index.known[name] for name in before}
-        self._undo_steps[number] = UndoStep(before, after, hashes)
+        self._undo_steps[number] = UndoStep(before, after, hashes, rows)
         while sum(len(step.before) for step in self._undo_steps.values()) > MAX_UNDO_IMAGES:
             del self._undo_steps[min(self._undo_steps)]
         return ActionResult(number, len(before))
 
     def _rebuild_arrays(self) -> None:
-        self._unreadable = set(self.reviewed.index.faults)
-        self._available, self._changed = availability(self.reviewed.known_faults())
+        self._faults = self.reviewed.index.faults.copy()
+        self.available, self.changed = availability(self.reviewed.known_faults())
         self.states = np.full(len(self.reviewed), UNDECIDED, np.int8)
         self.classes = self._original_classes.copy()
         self._update_arrays(self.store.decisions)
@@ -259,5 +285,5 @@ class ReviewState:
             new_label = self.reviewed.classes.canonical(decided.label) if decided else ""
             label = new_label or self.reviewed.labels[row]
             self.classes[row] = self.class_codes.setdefault(label, len(self.class_codes))
-        self.chosen: np.ndarray = self.selection.chosen(self.states, self._available, self._changed)
+        self.chosen: np.ndarray = self.selection.chosen(self.states, self.available, self.changed)
         self.version += 1

@@ -1,19 +1,30 @@
-// An image as the page shows it: a frame with its pixels, and a card with its name and decision.
-// Every card in the page keeps itself up to date with the server's decisions.
+// A card shows an image with its name, reason and decision.
+// Every card in the page keeps itself up to date with the server.
 
 import { $$, fill, latestOnly, make } from "./dom.js";
-import { events, get, OfflineError, request, server } from "./server.js";
+import { frame, renew } from "./frames.js";
+import { events, get, server } from "./server.js";
 
 const CARDS_PER_REQUEST = 300;
-const PARALLEL_THUMBNAILS = 4; // A browser has six connections, so a decision never waits for one.
-const PIXELLATED_BELOW = 128; // An image of fewer pixels a side is enlarged without smoothing.
+const MAX_KNOWN = 5000;
 const ROLES = { substitute: "Stays for its group", replaced: "A copy stays instead" };
-const queued = new Set(); // the frames whose thumbnails wait to be loaded
-let loadingCount = 0;
+const known = new Map(); // the facts of the rows that were shown last
 
-/** Returns the card of a row, which shows the score of this name. */
-export function card(row, score = "score") {
-  const element = make("div.card", {}, frame("thumbnail", row), make("div.caption"));
+/** Why the queue has brought up a row: a `reason`, and any `label` that it suggests. */
+export const hints = new Map();
+export const factsOf = (row) => known.get(row);
+export const nameOf = (row) => known.get(row)?.path;
+export const classOf = (facts) => facts.newLabel || facts.label;
+
+export function noteFacts(facts) {
+  known.delete(facts.row);
+  known.set(facts.row, facts);
+  if (known.size > MAX_KNOWN) known.delete(known.keys().next().value);
+}
+
+/** Returns the card of a row, which shows the score of this name, or its "quality". */
+export function card(row, score = "score", isLarge = false) {
+  const element = make("div.card", {}, frame("thumbnail", row, isLarge), make("div.caption"));
   Object.assign(element.dataset, { row, score, version: 0 });
   setTimeout(update);
   return element;
@@ -38,13 +49,23 @@ export function badge({ decision, newLabel, role }) {
   return decision && make(`span.badge.${decision}`, {}, text);
 }
 
-function describe(element, facts) {
-  const score = facts.scores[element.dataset.score];
-  const slash = facts.path.lastIndexOf("/") + 1;
+/** Returns the few words under a card's name, and whether they are a cause for doubt. */
+function summary(facts) {
   const onlyMislabelled = facts.suggestion && facts.findings.join() === "wrong_label";
-  const reason = onlyMislabelled ? `${facts.label} → ${facts.suggestion}?` : facts.reason;
+  if (onlyMislabelled) return [`${facts.label} → ${facts.suggestion}?`, true];
+  const reason = facts.reason || hints.get(facts.row)?.reason;
+  return [reason || "Not flagged", facts.findings.length > 0 || hints.has(facts.row)];
+}
+
+function describe(element, facts) {
+  const { score } = element.dataset;
+  const value = score === "quality" ? facts.quality?.toFixed(0) : facts.scores[score]?.toFixed(2);
+  const slash = facts.path.lastIndexOf("/") + 1;
+  const [text, isDoubtful] = summary(facts);
+  noteFacts(facts);
+  renew(element.querySelector(".frame"), facts.content);
   element.dataset.decision = facts.decision;
-  element.title = `${facts.path}\n${facts.reason}`.trim();
+  element.title = [facts.path, facts.reason || text, facts.caption].filter(Boolean).join("\n");
   fill(
     element.querySelector(".caption"),
     make(
@@ -53,14 +74,18 @@ function describe(element, facts) {
       make("span.muted", {}, facts.path.slice(0, slash)),
       make("span", {}, facts.path.slice(slash)),
     ),
-    make(facts.findings.length ? "span.reason" : "span.muted", {}, reason || "Not flagged"),
-    score !== undefined && make("span.score", {}, score.toFixed(2)),
+    make(isDoubtful ? "span.reason" : "span.muted", {}, text),
+    value && make("span.score", {}, value),
+    classOf(facts) && make("span.class", {}, classOf(facts)),
+    facts.caption && make("span.note.words", {}, facts.caption),
+    facts.fault === "changed" && make("span.note", {}, "Changed since the scan"),
     badge(facts),
   );
 }
 
 /** Fills in every card that is older than the latest decision. */
 const update = latestOnly(async () => {
+  if (server.stale) return;
   const stale = $$(".card").filter((each) => Number(each.dataset.version) < server.version);
   for (let start = 0; start < stale.length; start += CARDS_PER_REQUEST) {
     const batch = stale.slice(start, start + CARDS_PER_REQUEST);
@@ -75,63 +100,4 @@ const update = latestOnly(async () => {
   }
 });
 
-/**
- * Returns a frame that loads a row's "thumbnail", "original" or "heat-map". If there is no such
- * image, the frame says why.
- */
-export function frame(kind, row) {
-  const element = make("div.frame.loading");
-  element.dataset.source = `${kind}/${row}`;
-  if (kind !== "thumbnail") {
-    load(element);
-  } else {
-    queued.add(element);
-    setTimeout(loadNext); // By then the frame is in the page.
-  }
-  return element;
-}
-
-function loadNext() {
-  for (const element of queued) {
-    if (loadingCount >= PARALLEL_THUMBNAILS) return;
-    queued.delete(element);
-    if (!element.isConnected) continue; // The user has scrolled past it.
-    loadingCount += 1;
-    load(element).finally(() => {
-      loadingCount -= 1;
-      loadNext();
-    });
-  }
-}
-
-async function load(element) {
-  try {
-    const response = await request(element.dataset.source);
-    const src = URL.createObjectURL(await response.blob());
-    const image = make("img", { alt: "", decoding: "async", src });
-    await new Promise((resolve, reject) => {
-      image.onload = resolve;
-      image.onerror = () => reject(new Error("This file is damaged, and cannot be shown."));
-    }).finally(() => URL.revokeObjectURL(image.src));
-    image.classList.toggle(
-      "coarse",
-      Math.max(image.naturalWidth, image.naturalHeight) < PIXELLATED_BELOW,
-    );
-    const changed = response.headers.get("X-Changed") === "1";
-    fill(element, image, changed && make("span.note", {}, "Changed since the scan"));
-  } catch (error) {
-    element.classList.toggle("retry", error instanceof OfflineError);
-    fill(element, make("p", { title: error.message }, error.message));
-  }
-  element.classList.remove("loading");
-}
-
-events.addEventListener("totals", update);
-events.addEventListener("reconnected", update);
-events.addEventListener("reconnected", () => {
-  for (const element of $$(".frame.retry")) {
-    element.classList.remove("retry");
-    queued.add(element);
-  }
-  loadNext();
-});
+for (const name of ["totals", "recovered"]) events.addEventListener(name, update);

@@ -1,51 +1,57 @@
-// Making decisions and undoing them, and the dialog that asks for a new class.
-// Decisions go to the server one after another, and the page shows only what comes back from it.
+// Making a decision on given rows and saying what came of it, and undoing this tab's changes.
 
-import { $, $$, alarm, fill, make, number, plural, toast } from "./dom.js";
-import { events, get, OfflineError, post, server } from "./server.js";
+import { nameOf } from "./cards.js";
+import { $$, number, plural } from "./dom.js";
+import { toast } from "./notices.js";
+import { save } from "./saving.js";
+import { OfflineError, post, server } from "./server.js";
+import { recall, remember } from "./storage.js";
 
-const PAST_TENSE = {
-  keep: "Kept",
-  reject: "Rejected",
-  clear: "Took back the decision on",
-  relabel: "Relabelled",
-  accept: "Relabelled",
-  prefer: "Chose one copy, which changed",
-  keep_too: "Kept, as well as any copy,",
-  reject_group: "Rejected, copies included,",
+const MAX_UNDO_STEPS = 2000;
+// Each action's words before it is saved and after, and those that follow the image's name.
+const WORDS = {
+  keep: ["keep", "Kept"],
+  reject: ["reject", "Rejected"],
+  clear: ["take back the decision on", "Took back the decision on"],
+  relabel: ["relabel", "Relabelled"],
+  accept: ["relabel", "Relabelled", " as suggested"],
+  prefer: ["keep only", "Kept", " and rejected its copies"],
+  keep_too: ["keep", "Kept", " as well as any copy"],
+  reject_group: ["reject", "Rejected", " with any copies"],
 };
-// The path holds the server's token, so the undo history outlasts a reload but not the server.
-const STORAGE_KEY = location.pathname;
-const stacks = JSON.parse(sessionStorage.getItem(STORAGE_KEY)) ?? { undo: [], redo: [] };
-let queue = Promise.resolve();
-let unsaved = 0;
+const stack = (which) => recall(which) ?? [];
 
-/** Queues an action on these rows. Resolves to whether the caller may move on to the next image. */
-export async function decide(action, rows) {
-  if (!rows.length) return false;
-  const label = action === "relabel" && !server.offline ? await askLabel(rows.length) : "";
-  if (label === null) return false;
-  enqueue(`${action} ${plural(rows.length, "image")}`, async () => {
-    const result = await post("decide", { action, rows: Array.from(rows), label });
+/**
+ * Saves an action on these rows, and resolves to whether that worked. `place` says where an undo
+ * returns to, and `refused` is as for `save`.
+ */
+export const decide = (action, rows, options = {}) => save(change(action, [...rows], options));
+
+function change(action, rows, { label = "", place, refused }) {
+  const [verb, past, ending = label && ` as ${label}`] = WORDS[action];
+  const images = (rows.length === 1 && nameOf(rows[0])) || plural(rows.length, "image");
+  const run = async () => {
+    const result = await post("decide", { action, rows, label });
     if (!result.changed) {
       return toast(
         action === "accept" ? "There is no new suggestion to take." : "Nothing changed.",
       );
     }
-    const count = plural(result.changed, "image");
-    const text = `${PAST_TENSE[action]} ${count}${label && ` as ${label}`}`;
-    rememberForUndo(result, text);
-    toast(`${text}. Saved.${aboutCopies(action, rows, result)}`);
-  });
-  return !server.offline;
+    const changed = rows.length === 1 ? result.first : plural(result.changed, "image");
+    const text = `${past} ${changed}${ending}`;
+    rememberForUndo({ number: result.number, text, place });
+    toast(`${text}. Saved.${aboutReplaced(action, result)}${aboutCopies(action, rows, result)}`);
+  };
+  const on = (others) => change(action, others, { label, place });
+  return { text: `${verb} ${images}${ending}`, rows, run, on, refused };
 }
 
-function rememberForUndo(result, text) {
-  stacks.undo.push({ number: result.number, text });
-  stacks.redo = [];
+function aboutReplaced(action, { replaced }) {
+  if (!replaced || action === "clear") return "";
+  return ` This replaced ${plural(replaced, "earlier decision")}; Z undoes it.`;
 }
 
-/** Returns a sentence on what a decision has result to the other copies of its images, if any. */
+/** Returns a sentence on what a decision has done to the other copies of its images, if any. */
 function aboutCopies(action, rows, { entered, left }) {
   const named = ({ count, first }) => (count > 1 ? `${number(count)} copies` : `Its copy ${first}`);
   if (entered.count) {
@@ -60,119 +66,48 @@ function aboutCopies(action, rows, { entered, left }) {
   return keepsOne && rows.length > 1 ? " Of a group of copies it keeps one; B keeps several." : "";
 }
 
-/** Asks whether to restore the decisions that an older copy of their file has overwritten. */
-function showOverwritten() {
-  const { lost, lostNames } = server.totals;
-  $("#overwritten").hidden = !lost;
-  $("#overwritten span").textContent =
-    `Another program saved over ${plural(lost, "decision")} in ${server.about.decisions}, ` +
-    `such as that on ${lostNames[0]}. A spreadsheet does this when it saves an older copy.`;
+export function rememberForUndo(step) {
+  setStack("undo", [...stack("undo"), step]);
+  setStack("redo", []);
 }
 
-for (const button of $$("#overwritten button")) {
-  const restore = button.value === "restore";
-  button.onclick = () =>
-    enqueue(button.value, async () => {
-      const result = await post("lost", { restore });
-      if (!result.changed) return;
-      const text = `Restored ${plural(result.changed, "decision")}`;
-      rememberForUndo(result, text);
-      toast(`${text}. Saved.`);
-    });
-}
-events.addEventListener("totals", showOverwritten);
-
-/** Undoes or redoes the latest change. `which` is "undo" or "redo". */
-export function revert(which) {
-  enqueue(which, async () => {
-    const last = stacks[which].at(-1);
-    if (!last) return toast(`There is nothing to ${which}.`);
-    const result = await post("undo", { number: last.number });
-    stacks[which].pop();
-    if (result.changed)
-      stacks[which === "undo" ? "redo" : "undo"].push({ ...last, number: result.number });
-    const left = result.passed_over
-      ? ` Left ${plural(result.passed_over, "image")} decided since.`
-      : "";
-    toast(`${which === "undo" ? "Undone" : "Redone"}: ${last.text}.${left}`);
-  });
-}
-
-/** Resolves once all that was asked for so far has been answered. */
-export const settled = () => queue;
-
-/** Runs a task after all earlier ones. If it fails, an alarm says that `what` was not saved. */
-function enqueue(what, task) {
-  unsaved += 1;
-  document.body.classList.add("saving");
-  queue = queue
-    .then(task)
-    .catch((error) => {
-      const why = error instanceof OfflineError ? "" : ` ${error.message}`;
-      alarm("failed", `Not saved: ${what}.${why}`);
-    })
-    .finally(() => {
-      unsaved -= 1;
-      document.body.classList.toggle("saving", unsaved > 0);
-      showStacks();
-    });
+/**
+ * Undoes or redoes the latest change. `which` is "undo" or "redo". Resolves to the change's `place`
+ * and `rows`, or to null if nothing was changed.
+ */
+export async function revert(which) {
+  const other = which === "undo" ? "redo" : "undo";
+  let reverted = null;
+  const run = async () => {
+    while (stack(which).length) {
+      const step = stack(which).at(-1);
+      const result = await post("undo", { number: step.number });
+      setStack(which, stack(which).slice(0, -1));
+      // A duplicate of this tab has the same history, and may have undone the step already.
+      if (!result.changed && !result.passed_over) continue;
+      const left = result.passed_over
+        ? ` Left ${plural(result.passed_over, "image")} decided or changed since.`
+        : "";
+      if (!result.changed) return toast(`Nothing to ${which} of: ${step.text}.${left}`);
+      setStack(other, [...stack(other), { ...step, number: result.number }]);
+      reverted = { place: step.place, rows: result.rows };
+      return toast(`${which === "undo" ? "Undone" : "Redone"}: ${step.text}.${left}`);
+    }
+    toast(`There is nothing to ${which}.`);
+  };
+  const refused = (error) =>
+    toast(`The ${which} was not saved. ${error instanceof OfflineError ? "" : error.message}`);
+  await save({ text: which, rows: [], run, refused });
+  return reverted;
 }
 
-function showStacks() {
-  sessionStorage.setItem(STORAGE_KEY, JSON.stringify(stacks));
+function setStack(which, steps) {
+  remember(which, steps.slice(-MAX_UNDO_STEPS));
+  showUndoButtons();
+}
+
+export function showUndoButtons() {
   for (const which of ["undo", "redo"]) {
-    for (const button of $$(`[data-do=${which}]`)) button.disabled = !stacks[which].length;
+    for (const button of $$(`[data-do=${which}]`)) button.disabled = !stack(which).length;
   }
 }
-
-addEventListener("beforeunload", (event) => {
-  if (unsaved) event.preventDefault();
-});
-showStacks();
-
-const MAX_OFFERED_CLASSES = 12;
-const labelDialog = $("#relabel");
-const labelForm = labelDialog.querySelector("form");
-const labelInput = labelForm.elements.label;
-let classes = [];
-let resolveLabel = () => {};
-
-/** Asks for a class. Resolves to its name, or to null if the user cancels. */
-function askLabel(count) {
-  $("#relabel-title").textContent = `Relabel ${plural(count, "image")}`;
-  labelInput.value = "";
-  offerClasses();
-  labelDialog.showModal();
-  get("overview").then((overview) => {
-    classes = overview.classes
-      .map(({ name }) => name)
-      .filter(Boolean)
-      .sort();
-    offerClasses();
-  });
-  return new Promise((resolve) => (resolveLabel = resolve));
-}
-
-function finishLabelling(label) {
-  resolveLabel(label);
-  labelDialog.close();
-}
-
-/** Lists the existing classes that match the typed text, and says if that would be a new one. */
-function offerClasses() {
-  const typed = labelInput.value.trim();
-  const matching = classes.filter((name) => name.toLowerCase().includes(typed.toLowerCase()));
-  const choice = (name) =>
-    make("button", { type: "button", onclick: () => finishLabelling(name) }, name);
-  fill($("#choices"), matching.slice(0, MAX_OFFERED_CLASSES).map(choice));
-  const isNew = typed && !classes.includes(typed);
-  const hint = matching.length ? "Tab goes to the classes that exist." : "";
-  $("#relabel-note").textContent = `${isNew ? `“${typed}” would be a new class. ` : ""}${hint}`;
-}
-
-labelInput.oninput = offerClasses;
-labelForm.onsubmit = (event) => {
-  event.preventDefault();
-  if (labelInput.value.trim()) finishLabelling(labelInput.value.trim());
-};
-labelDialog.onclose = () => labelDialog.open || resolveLabel(null);

@@ -1,4 +1,4 @@
-// What every view shows things with: elements, formatted text, and the notices.
+// What every view shows things with: elements and formatted text.
 // Elements are built from text nodes only, so that no name or label is ever read as markup.
 
 export const $ = (selector) => document.querySelector(selector);
@@ -21,6 +21,8 @@ export function fill(element, ...children) {
 export const number = (count) => count.toLocaleString("en");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+export const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+export const withKey = (text, key) => [`${text} `, make("kbd", {}, key)];
 export const link = (view, filter) => `#${view}?${new URLSearchParams(filter)}`;
 
 export function findingName(name) {
@@ -47,42 +49,3 @@ export function latestOnly(task) {
     return running;
   };
 }
-
-const banners = $("#banners");
-const alarmBox = $("#alarm");
-const toastBox = $("#toast");
-const causes = new Map(); // the text of each alarm that is shown
-let fading;
-
-/**
- * Shows a text that stays until the same cause is given without one. The cause is "offline" while
- * the server is away, "file" while it cannot read the decisions, and "failed" for a request that
- * failed. The user can dismiss only the last.
- */
-export function alarm(cause, text) {
-  if (causes.get(cause) === text) return;
-  if (text) causes.set(cause, text);
-  else causes.delete(cause);
-  alarmBox.firstChild.textContent = [...new Set(causes.values())].join(" ");
-  alarmBox.hidden = !causes.size;
-  alarmBox.lastChild.hidden = !causes.has("failed");
-  if (text) toastBox.classList.remove("shown");
-}
-
-/** Shows a text for as long as it takes to read. */
-export function toast(text) {
-  toastBox.textContent = text;
-  toastBox.classList.add("shown");
-  clearTimeout(fading);
-  fading = setTimeout(() => toastBox.classList.remove("shown"), Math.max(3500, 70 * text.length));
-}
-
-/** Moves the notices into the viewer while that is open, since it covers everything else. */
-export function placeNotices() {
-  const viewer = $("#viewer");
-  if (viewer.open) viewer.append(banners, toastBox);
-  else $("main").before(banners, toastBox);
-}
-
-alarmBox.lastChild.onclick = () => alarm("failed", undefined);
-for (const button of $$("[data-close]")) button.onclick = () => button.closest("dialog").close();

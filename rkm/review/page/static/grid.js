@@ -1,265 +1,213 @@
-// The images of a filter, with a cursor and a selection. A decided image stays in its place until
-// the filter is applied again, so that nothing moves while the user is deciding.
+// The cards of a filter or of the queue, and which of them are marked. A decided image stays in its
+// place until the filter is applied again, so that nothing moves while the user is deciding.
 
 import { card } from "./cards.js";
-import { decide, settled } from "./decisions.js";
-import { $, $$, clamp, fill, make, number, plural } from "./dom.js";
-import { currentFilter, showFilter } from "./filters.js";
-import { getRows, server } from "./server.js";
-import { openViewer } from "./viewer.js";
+import { $, $$, clamp, fill, make, number, withKey } from "./dom.js";
+import { currentFilter, scoreShown } from "./filters.js";
+import { Layout } from "./layout.js";
+import { isQueue, listRows, showListing } from "./listing.js";
+import { Marks } from "./marks.js";
+import { endOfList } from "./next-step.js";
+import { toast } from "./notices.js";
+import { findPlace, forgetPlace, savePlace } from "./places.js";
+import { Pointer } from "./pointer.js";
+import { fillQueue, undecidedInQueue } from "./queue.js";
+import { events, server } from "./server.js";
+import { recall, remember } from "./storage.js";
+import { hold, isHeld } from "./turns.js";
+import { viewer } from "./viewer.js";
 
-const COPY_FILTERS = ["duplicate", "leak", "conflict", "substitute"];
-// These sizes are in pixels.
-const CARD_WIDTH = 176;
-const CAPTION_HEIGHT = 48;
-const GAP = 12;
-const MAX_HEIGHT = 8_000_000; // Browsers limit the height of an element.
-const grid = $("#grid");
-const content = $("#grid-content");
+const CARD_WIDTHS = [120, 184, 270, 400, 640]; // in pixels
+const USUAL_SIZE = 1;
+const SAVE_DELAY_MS = 200;
+const box = $("#grid");
+const marks = new Marks();
+const pointer = new Pointer(box, showMarks);
+const layout = new Layout(box, createCard, () => {
+  pointer.follow();
+  savePlaceSoon();
+});
+let address = null; // that of the rows which are listed, or null while there are none
+let latestListing = 0;
+let savingPlace;
+let single = null; // the position whose own button is being pressed, whatever else is selected
 
-/** A scrolling grid of any length, of which only the cards in sight exist. */
-class VirtualGrid {
-  cards = new Map(); // by position
-  length = 0;
+const cardSize = () => recall("cardSize") ?? USUAL_SIZE;
+const isListed = () => address === location.hash;
+/** Returns the position of the card with the outline, which a key decides without a selection. */
+const outlined = () => (marks.selected.size ? null : pointer.at) ?? marks.cursor;
 
-  /** `create` returns the card for a position. */
-  constructor(create) {
-    this.create = create;
-    grid.addEventListener("scroll", () => this.draw(), { passive: true });
-    new ResizeObserver(() => this.measure()).observe(grid);
-  }
-
-  reset(length) {
-    this.length = length;
-    this.cards.clear();
-    content.replaceChildren();
-    grid.scrollTop = 0;
-    this.measure();
-  }
-
-  /** Fits the columns to the window. A grid over MAX_HEIGHT scrolls faster than its scroll bar. */
-  measure() {
-    if (!grid.clientWidth) return;
-    const room = grid.clientWidth - GAP;
-    this.columns = Math.max(1, Math.floor(room / (CARD_WIDTH + GAP)));
-    this.cellWidth = room / this.columns;
-    this.cellHeight = Math.round((this.cellWidth - GAP) * 0.75) + CAPTION_HEIGHT + GAP;
-    this.page = this.columns * Math.max(1, Math.floor(grid.clientHeight / this.cellHeight));
-    const whole = Math.ceil(this.length / this.columns) * this.cellHeight + GAP;
-    const height = Math.min(whole, MAX_HEIGHT);
-    this.scale =
-      whole > MAX_HEIGHT ? (whole - grid.clientHeight) / (height - grid.clientHeight) : 1;
-    content.style.height = `${this.length ? height : 0}px`;
-    content.style.setProperty("--width", `${this.cellWidth - GAP}px`);
-    content.style.setProperty("--height", `${this.cellHeight - GAP}px`);
-    this.draw();
-  }
-
-  /** Creates and places the cards in sight, with one line to spare, and removes the others. */
-  draw() {
-    if (!this.columns) return;
-    const top = grid.scrollTop * this.scale;
-    const shift = grid.scrollTop - top;
-    const startOf = (line) => clamp(line * this.columns, 0, this.length);
-    const first = startOf(Math.floor(top / this.cellHeight) - 1);
-    const end = startOf(Math.ceil((top + grid.clientHeight) / this.cellHeight) + 1);
-    for (const [at, element] of this.cards) {
-      if (at >= first && at < end) continue;
-      element.remove();
-      this.cards.delete(at);
-    }
-    for (let at = first; at < end; at++) {
-      if (!this.cards.has(at)) this.cards.set(at, content.appendChild(this.create(at)));
-      const { style } = this.cards.get(at);
-      style.left = `${GAP + (at % this.columns) * this.cellWidth}px`;
-      style.top = `${Math.round(GAP + Math.floor(at / this.columns) * this.cellHeight + shift)}px`;
-    }
-  }
-
-  /** Scrolls as little as brings this position into sight. */
-  reveal(at) {
-    const above = Math.floor(at / this.columns) * this.cellHeight;
-    const below = above + this.cellHeight + GAP - grid.clientHeight;
-    const top = grid.scrollTop * this.scale;
-    if (top > above) grid.scrollTop = Math.floor(above / this.scale);
-    else if (top < below) grid.scrollTop = Math.ceil(below / this.scale);
-    this.draw();
-  }
+/** Lists the images of the address, and puts back the place that the user had among them. */
+async function show() {
+  const listing = ++latestListing;
+  const wanted = location.hash;
+  leave();
+  box.ariaBusy = "true";
+  showListing(null);
+  const { rows, failure } = await listRows();
+  if (listing !== latestListing || wanted !== location.hash) return;
+  const { cursor, first, selected } = findPlace(wanted, rows);
+  pointer.rest();
+  address = failure ? null : wanted;
+  box.ariaBusy = "false";
+  showListing(rows, failure);
+  marks.set(rows, cursor, selected);
+  resetLayout(first);
 }
 
-const layout = new VirtualGrid(createCard);
-const selected = new Set(); // positions in `rows`
-let rows = new Int32Array();
-let cursor = 0;
-let anchor = 0; // the position at which a selected range starts
-let loading = null;
-let selecting = null; // A key pressed right after A waits for this, and acts on all images.
-
-/** Lists the filter's images. With `again`, the cursor stays if they turn out to be the same. */
-export function showGrid(again = false) {
-  const isLatest = () => loading === task;
-  const task = load(again, isLatest).finally(() => {
-    if (!isLatest()) return;
-    loading = null;
-    grid.ariaBusy = "false";
-  });
-  loading = task;
-  return task;
+function leave() {
+  savePlaceNow();
+  address = null;
 }
 
-async function load(again, isLatest) {
-  const filter = currentFilter();
-  const isOfCopies = "group" in filter || COPY_FILTERS.includes(filter.finding);
-  for (const button of $$("#actions .for-copies")) button.hidden = !isOfCopies;
-  grid.ariaBusy = "true";
-  if (!again) $("#count").textContent = "Loading…";
-  let found = new Int32Array();
-  let failure = null;
-  try {
-    await settled();
-    [found] = await Promise.all([getRows(filter), showFilter()]);
-  } catch (error) {
-    failure = error;
-  }
-  if (!isLatest()) return;
-  const same = again && found.length === rows.length && found.every((row, at) => row === rows[at]);
-  rows = found;
-  selected.clear();
-  if (!same) {
-    cursor = anchor = 0;
-    layout.reset(rows.length);
-  }
-  $("#count").textContent = failure
-    ? ""
-    : plural(rows.length, "image") + (rows.length > 1 ? ", worst first" : "");
-  $("#empty").hidden = rows.length > 0;
-  if (!rows.length) explainEmpty(filter, failure);
-  mark();
+function savePlaceNow() {
+  clearTimeout(savingPlace);
+  if (address !== null && marks.rows.length) savePlace(address, marks, layout.first);
 }
 
-/** Returns a heading and a sentence on why the grid is empty. */
-function whyEmpty(filter, failure) {
-  const { total, undecided } = server.totals.flagged;
-  if (failure) return ["These images could not be listed", failure.message];
-  if (filter.finding === "flagged" && !total) {
-    return [
-      "Nothing is flagged",
-      "The images nearest to the threshold come first among all images.",
-    ];
-  }
-  if (filter.finding === "flagged" && filter.decision === "undecided" && !undecided) {
-    return [
-      "Every flagged image is decided",
-      "The overview has the command that writes the clean set.",
-    ];
-  }
-  return ["No image matches", "Loosen a filter, or clear them all."];
+function savePlaceSoon() {
+  clearTimeout(savingPlace);
+  savingPlace = setTimeout(savePlaceNow, SAVE_DELAY_MS);
 }
 
-function explainEmpty(filter, failure) {
-  const [title, text] = whyEmpty(filter, failure);
-  const all = make("a.button", { href: "#images" }, "Show all images");
-  fill($("#empty"), make("h2", {}, title), make("p", {}, text), all);
+function resetLayout(first) {
+  layout.cardWidth = CARD_WIDTHS[cardSize()];
+  layout.reset(marks.rows.length, first);
+  $("#smaller").disabled = cardSize() === 0;
+  $("#larger").disabled = cardSize() === CARD_WIDTHS.length - 1;
+}
+
+function resize(step) {
+  const wasInSight = layout.isInSight(marks.cursor);
+  remember("cardSize", clamp(cardSize() + step, 0, CARD_WIDTHS.length - 1));
+  pointer.rest();
+  resetLayout(layout.first);
+  if (wasInSight) revealCursor();
 }
 
 function createCard(at) {
-  const filter = currentFilter();
-  const score =
-    filter.score ?? (server.about.scores.includes(filter.finding) ? filter.finding : "score");
-  const element = Object.assign(card(rows[at], score), { id: `position-${at}`, role: "option" });
-  const button = (action, title, sign) =>
-    make(`button.${action}`, { title, tabIndex: -1, value: action }, sign);
-  element.append(
-    button("select", "Select", "✓"),
-    make("div.quick", {}, button("keep", "Keep", "✓"), button("reject", "Reject", "✕")),
-  );
+  const element = card(marks.rows[at], scoreShown(), cardSize() > USUAL_SIZE);
+  Object.assign(element, { id: `position-${at}`, role: "option", position: at });
+  const button = (value, title, sign) => make(`button.${value}`, { title, tabIndex: -1 }, sign);
+  const quick = [button("keep", "Keep", "✓"), button("reject", "Reject", "✕")];
+  for (const each of quick) each.dataset.do = each.className;
+  element.append(button("select", "Select", "✓"), make("div.quick", {}, quick));
   element.onclick = (event) => click(at, event);
   markCard(element, at);
   return element;
 }
 
 function click(at, event) {
-  if (loading) return;
-  const action = event.target.closest("button")?.value;
-  grid.focus({ preventScroll: true });
-  if (event.shiftKey) return moveTo(at, true);
-  moveTo(at);
-  if (action === "select" || event.ctrlKey || event.metaKey) toggle();
-  else if (action) decide(action, [rows[at]]);
-  else open();
+  const button = event.target.closest("button");
+  if (!isListed() || isHeld()) return event.stopPropagation();
+  box.focus({ preventScroll: true });
+  marks.moveTo(at, event.shiftKey && !button?.dataset.do);
+  if (button?.dataset.do)
+    single = at; // The click goes on to `input.js`, as that of any action.
+  else if (event.shiftKey) return;
+  else if (button || event.ctrlKey || event.metaKey) marks.toggle();
+  else viewer.open(marks);
 }
 
 function markCard(element, at) {
-  element.ariaSelected = String(selected.has(at));
-  element.classList.toggle("cursor", at === cursor);
+  element.ariaSelected = String(marks.selected.has(at));
+  element.classList.toggle("cursor", at === outlined());
+  element.classList.toggle("pointed", at === pointer.at);
 }
 
-/** Shows the cursor and the selection. */
-function mark() {
+function showMarks() {
+  const { rows, selected } = marks;
+  const at = outlined();
   layout.cards.forEach(markCard);
-  grid.setAttribute("aria-activedescendant", `position-${cursor}`);
-  grid.classList.toggle("selecting", selected.size > 0);
-  fill(
-    $("#select-all"),
-    ...(selected.size
-      ? ["Select none ", make("kbd", {}, "Esc")]
-      : ["Select all ", make("kbd", {}, "A")]),
-  );
-  const position = rows.length ? `Image ${number(cursor + 1)} of ${number(rows.length)}` : "";
+  box.setAttribute("aria-activedescendant", at < rows.length ? `position-${at}` : "");
+  box.classList.toggle("selecting", selected.size > 0);
+  const all = isQueue() ? "Select the undecided" : "Select all";
+  const text = selected.size ? withKey("Select none", "Esc") : withKey(all, "A");
+  if ($("#select-all").firstChild?.data !== text[0]) fill($("#select-all"), text);
+  const position = at < rows.length ? `Image ${number(at + 1)} of ${number(rows.length)}` : "";
   $("#target").textContent = selected.size ? `${number(selected.size)} selected` : position;
   for (const button of $$("#actions button")) button.disabled = !rows.length;
 }
 
-function moveTo(at, extending = false) {
-  const visitRange = (end, visit) => {
-    for (let each = Math.min(anchor, end); each <= Math.max(anchor, end); each++) visit(each);
-  };
-  if (extending) visitRange(cursor, (each) => selected.delete(each));
-  cursor = clamp(at, 0, rows.length - 1);
-  if (extending) visitRange(cursor, (each) => selected.add(each));
-  else anchor = cursor;
-  layout.reveal(cursor);
-  mark();
+/** Says what comes next, at the end of a list or once no flagged image is left to decide on. */
+function showEnd() {
+  const { total, undecided } = server.totals.flagged;
+  const isDone = total > 0 && !undecided && currentFilter().finding === "flagged";
+  const isPastLast = marks.isAtEnd && marks.rows.length > 0 && !isQueue();
+  $("#end").hidden = !isListed() || !(isDone || isPastLast);
+  if (!$("#end").hidden) fill($("#end"), endOfList());
 }
 
-function toggle() {
-  if (!selected.delete(cursor)) selected.add(cursor);
-  mark();
+function revealCursor() {
+  if (marks.rows.length) layout.reveal(Math.min(marks.cursor, marks.rows.length - 1));
+}
+
+/** Makes the card that the mouse points at the cursor's, before a key acts on it. */
+function takePointed() {
+  const at = outlined();
+  pointer.rest();
+  if (at !== marks.cursor) marks.moveTo(at);
+}
+
+function target() {
+  if (single !== null) return [marks.rows[single]];
+  if (!isListed()) return toast("The images are not listed yet, so nothing was done.");
+  takePointed();
+  const { rows, selected } = marks;
+  if (selected.size) {
+    const positions = [...selected].sort((first, second) => first - second);
+    if (positions.some((at) => layout.isInSight(at))) return positions.map((at) => rows[at]);
+    layout.reveal(positions[0]);
+    return toast("The selection was out of sight, so nothing was done. Here it is.");
+  }
+  if (marks.isAtEnd) return toast("No image is marked. ← goes back to the last one.");
+  if (marks.hasJustMoved) return toast("The mark has only just moved, so nothing was done.");
+  if (layout.isInSight(marks.cursor)) return [marks.row];
+  marks.moveTo(layout.first);
+  revealCursor();
+  return toast("The marked image was out of sight, so nothing was done. The mark is now here.");
+}
+
+function place() {
+  const isByMouse = single !== null;
+  single = null;
+  return { row: marks.row, isByMouse, selected: !isByMouse && marks.selected.size > 0 };
+}
+
+function advance(action, { selected, isByMouse }) {
+  const highest = (most, at) => Math.max(most, at);
+  const last = selected ? [...marks.selected].reduce(highest, 0) : marks.cursor;
+  if (selected) marks.select([]);
+  if (action !== "clear") marks.moveAfter(last);
+  // The cards stay where they are under a mouse, and after a selection that runs out of sight.
+  if (isByMouse) pointer.rest();
+  else if (layout.isInSight(last)) revealCursor();
+}
+
+/** Marks the rows of a decision again. Resolves to whether the list has them. */
+async function returnTo({ row, selected }, rows) {
+  const wanted = selected ? rows[0] : row;
+  // A filter such as "undecided" has dropped them if it was applied since.
+  if (!isListed() || !marks.rows.includes(wanted)) await show();
+  if (!marks.rows.includes(wanted)) return false;
+  pointer.rest();
+  marks.moveTo(marks.rows.indexOf(marks.rows.includes(row) ? row : wanted));
+  marks.select(selected ? marks.positionsOf(rows) : []);
+  if (![...marks.selected].some((at) => layout.isInSight(at))) {
+    layout.reveal(marks.rows.indexOf(wanted));
+  }
+  return true;
 }
 
 /** Applies the filter again first, or "undecided" would take in the images just decided on. */
 async function selectAll() {
-  await showGrid(true);
-  rows.forEach((_, at) => selected.add(at));
-  mark();
+  if (isQueue()) return marks.select(marks.positionsOf(await undecidedInQueue(marks.rows)));
+  await show();
+  if (isListed()) marks.select(marks.rows.keys());
+  return isListed();
 }
 
-function selectNone() {
-  selected.clear();
-  mark();
-}
-
-function open() {
-  openViewer(rows, cursor, moveTo);
-}
-
-/** Decides on the selection or, without one, on the image under the cursor. */
-export async function actInGrid(action) {
-  if (selecting || loading) await (selecting ?? loading);
-  if (!rows.length) return;
-  const chosen = selected.size ? [...selected].map((at) => rows[at]) : [rows[cursor]];
-  if (!(await decide(action, chosen))) return;
-  grid.focus({ preventScroll: true });
-  if (selected.size) selectNone();
-  else if (action !== "clear") moveTo(cursor + 1);
-}
-
-function startSelecting() {
-  selecting = selectAll().finally(() => (selecting = null));
-}
-
-/** Handles a key, and returns whether it was one of the grid's. */
-export function gridKey(key, event) {
+function commandOf(key, event) {
   const steps = {
     arrowleft: -1,
     arrowright: 1,
@@ -270,12 +218,64 @@ export function gridKey(key, event) {
     home: -Infinity,
     end: Infinity,
   };
-  const keys = { " ": toggle, enter: open, escape: selectNone, a: startSelecting };
-  if (!rows.length || !(key in steps || key in keys)) return false;
-  grid.focus({ preventScroll: true });
-  if (key in steps) moveTo(cursor + steps[key], event.shiftKey);
-  else keys[key]();
-  return true;
+  const onList = {
+    " ": () => marks.toggle(),
+    enter: () => marks.isAtEnd || viewer.open(marks),
+    escape: () => marks.select([]),
+    a: () => hold(selectAll()),
+  };
+  if (key === "/" && !isQueue()) return () => $("#filters [name=name]").select();
+  if (["+", "=", "-"].includes(key)) return () => resize(key === "-" ? -1 : 1);
+  if (!(key in steps || key in onList)) return null;
+  return () => {
+    if (!isListed() || !marks.rows.length) return;
+    box.focus({ preventScroll: true });
+    takePointed();
+    const isAboutCursor = key in steps || key === " " || key === "enter";
+    // After scrolling away, the keys go on from what is on screen.
+    if (isAboutCursor && !marks.isAtEnd && !layout.isInSight(marks.cursor) && !event.shiftKey) {
+      marks.moveTo(layout.first);
+    }
+    if (key in steps) marks.moveTo(marks.cursor + steps[key], event.shiftKey);
+    else onList[key]();
+    if (isAboutCursor) revealCursor();
+  };
 }
 
-$("#select-all").onclick = () => (selected.size ? selectNone() : startSelecting());
+export const grid = {
+  show,
+  leave,
+  forgetPlace,
+  isListed,
+  commandOf,
+  target,
+  advance,
+  returnTo,
+  place,
+  movedUnasked: () => marks.movedUnasked(),
+};
+
+function update() {
+  if (address === null) return void ($("#end").hidden = true);
+  showEnd();
+  if (isQueue()) fillQueue(marks);
+}
+
+viewer.gridMarks = marks;
+marks.addEventListener("change", () => {
+  if (layout.length < marks.rows.length && layout.cards.size && isQueue()) {
+    layout.length = marks.rows.length;
+    layout.measure();
+  }
+  if (viewer.isOpen()) revealCursor();
+  showMarks();
+  savePlaceSoon();
+  update();
+});
+events.addEventListener("totals", update);
+events.addEventListener("recovered", update);
+addEventListener("pagehide", savePlaceNow);
+$("#select-all").onclick = () => (marks.selected.size ? marks.select([]) : hold(selectAll()));
+$("#smaller").onclick = () => resize(-1);
+$("#larger").onclick = () => resize(1);
+$("#queue-more").onclick = () => marks.moveAfter(marks.rows.length - 1);

@@ -2,8 +2,9 @@
 
 import { cardButton } from "./cards.js";
 import { $, fill, findingName, latestOnly, link, make, number, plural } from "./dom.js";
+import { exportStep, findMore, flaggedLeft, reviewFlagged } from "./next-step.js";
 import { get, server } from "./server.js";
-import { openViewer } from "./viewer.js";
+import { openAmong } from "./viewer.js";
 
 const CLASSES_AT_FIRST = 30;
 const MEANINGS = {
@@ -15,9 +16,11 @@ const MEANINGS = {
   wrong_label: "Looks like another class",
   odd_size: "Far smaller, or of another shape",
   defect: "Has a small local fault",
-  leak: "Has a copy or a look-alike in another split",
+  bad_annotation: "Its boxes, mask or caption have a fault",
+  leak: "Has a copy or a look-alike in another split or set",
   conflict: "Its copies span classes",
   outlier: "Unlike what the model has learnt",
+  like_rejected: "Resembles images that you rejected. It is exported unless you reject it",
 };
 let allClasses = false;
 
@@ -35,7 +38,7 @@ export const showOverview = latestOnly(async () => {
       hasClasses && classesPanel(classes, classCount),
     ),
     unmatched.length > 0 && unmatchedPanel(unmatched),
-    nextStep(),
+    make("div.panel", {}, make("h3", {}, "When you are done"), exportStep()),
   );
 });
 
@@ -43,33 +46,32 @@ const count = (value, filter) =>
   value ? make("a", { href: link("images", filter) }, number(value)) : make("span.muted", {}, "0");
 
 function headline() {
-  const { all, flagged, missing, substitutes } = server.totals;
-  const [title, action, filter] = flagged.undecided
-    ? [
-        `${plural(flagged.undecided, "flagged image")} to decide on`,
-        "Review them",
-        { finding: "flagged", decision: "undecided" },
-      ]
-    : [
-        flagged.total ? "Every flagged image is decided" : "Nothing is flagged",
-        "Look at all images",
-        {},
-      ];
-  const gone = make("a", { href: link("images", { finding: "missing" }) }, plural(missing, "file"));
+  const { all, flagged, missing, changed, substitutes } = server.totals;
+  const files = (finding, total) =>
+    make("a", { href: link("images", { finding }) }, plural(total, "file"));
+  const rescan = "Scan again to update the table.";
   return make(
     "div.headline",
     {},
     make(
       "div",
       {},
-      make("h2", {}, title),
+      make("h2", {}, flaggedLeft()),
       make(
         "p.muted",
         {},
         `${server.about.table} flags ${number(flagged.total)} of ${plural(all.total, "image")}.`,
       ),
       missing > 0 &&
-        make("p.warning", {}, "The folder lacks ", gone, " of the table. Scan again to update it."),
+        make(
+          "p.warning",
+          {},
+          "Missing from the folder: ",
+          files("missing", missing),
+          `. ${rescan}`,
+        ),
+      changed > 0 &&
+        make("p.warning", {}, "Changed since the scan: ", files("changed", changed), `. ${rescan}`),
       substitutes > 0 &&
         make(
           "p",
@@ -83,7 +85,7 @@ function headline() {
           " of copies another stays, since the scan's choice is rejected, flagged or gone.",
         ),
     ),
-    make("a.button.primary", { href: link("images", filter) }, action),
+    flagged.undecided ? reviewFlagged() : findMore(),
   );
 }
 
@@ -112,7 +114,11 @@ function table(headings, rows) {
     make(
       "tr",
       {},
-      cells.map((cell) => make(tag, {}, cell)),
+      cells.map((cell, at) => {
+        const element = make(tag, {}, cell);
+        element.dataset.heading = headings[at]; // A narrow window shows it beside each count.
+        return element;
+      }),
     );
   return make(
     "table",
@@ -131,7 +137,7 @@ function findingsPanel(findings) {
     make(
       "div.minis",
       {},
-      examples.map((row, at) => cardButton(row, () => openViewer(examples, at))),
+      examples.map((row) => cardButton(row, () => openAmong(examples, row))),
     ),
     count(total, { finding }),
     ...["undecided", "keep", "reject"].map((decision) =>
@@ -189,21 +195,5 @@ function unmatchedPanel(rows) {
       rows.length < unmatched && ` These are the first ${number(rows.length)}.`,
     ),
     make("div.scrolls", {}, table(["Path", "Decision", "Line"], lines)),
-  );
-}
-
-function nextStep() {
-  const { clean, flagged } = server.totals;
-  const rest = flagged.undecided ? ", and leaves out the flagged ones that are undecided" : "";
-  return make(
-    "div.panel",
-    {},
-    make("h3", {}, "When you are done"),
-    make(
-      "p",
-      {},
-      `Each decision is saved to ${server.about.decisions}. This writes ${plural(clean, "image")}${rest}:`,
-    ),
-    make("code.command", {}, server.about.export),
   );
 }

@@ -2,16 +2,20 @@
 
 import { cardButton } from "./cards.js";
 import { decide } from "./decisions.js";
-import { $, clamp, fill, findingName, latestOnly, link, make, number, plural } from "./dom.js";
+import { $, $$, clamp, fill, findingName, latestOnly, link, make, number, plural } from "./dom.js";
 import { currentFilter } from "./filters.js";
+import { toast } from "./notices.js";
 import { get, getRows, server } from "./server.js";
-import { openViewer } from "./viewer.js";
+import { hold } from "./turns.js";
+import { openAmong } from "./viewer.js";
 
 const TICKS = 5;
+const DECIMAL = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i; // with a point or a comma
 const [menu, slider, field] = [$("#score"), $("#slider"), $("#threshold")];
+const chart = $("#histogram");
 let score;
 let histogram;
-let threshold;
+let threshold; // This is NaN while the field holds no number.
 
 export async function showScores() {
   const { scores } = server.about;
@@ -29,10 +33,12 @@ export async function showScores() {
   if (menu.value !== wanted) return;
   [score, histogram] = [wanted, answer];
   drawBars();
-  setThreshold(
-    Number.isFinite(Number(filter.threshold)) ? Number(filter.threshold) : histogram.threshold,
-  );
+  const given = parsed(filter.threshold ?? "");
+  setThreshold(Number.isFinite(given) ? given : Number(histogram.threshold.toFixed(6)));
+  await showSides();
 }
+
+const parsed = (text) => (DECIMAL.test(text.trim()) ? Number(text.replace(",", ".")) : NaN);
 
 /** Heights are logarithms, or the few bad images would not show beside the many clean ones. */
 function drawBars() {
@@ -55,81 +61,106 @@ function drawBars() {
   Object.assign(slider, { min: (Math.floor(low / step) * step).toFixed(6), max: high, step });
 }
 
-function setThreshold(value) {
-  threshold = Number(value.toFixed(6));
-  slider.value = threshold;
-  if (document.activeElement !== field) field.value = threshold;
-  const share = (threshold - histogram.low) / (histogram.high - histogram.low);
+/** The field, the line and the buttons follow this one value, so that they cannot disagree. */
+function setThreshold(value, isTyped = false) {
+  threshold = value;
+  const isNumber = Number.isFinite(value);
+  if (!isTyped) field.value = value;
+  field.ariaInvalid = String(!isNumber);
+  $("#threshold-note").textContent = isNumber
+    ? "Drag the line. It changes no flag until you decide."
+    : "Type a number, such as 0.9.";
+  disableSides();
+  if (!isNumber) return;
+  slider.value = value;
+  const share = (value - histogram.low) / (histogram.high - histogram.low);
   $("#marker").style.left = `${100 * clamp(share, 0, 1)}%`;
   showSides();
 }
 
-export const showSides = latestOnly(async () => {
-  if (!score) return;
-  const [name, at] = [score, threshold];
-  const answer = await get(`threshold/${name}`, { at });
-  for (const side of ["below", "above"]) drawSide(side, answer[side], { score: name, [side]: at });
-});
-
-function drawSide(side, { total, undecided, rows }, filter) {
-  const isAbove = side === "above";
-  const action = isAbove ? "reject" : "keep";
-  const inBulk = async () => {
-    const wanted = { ...filter, decision: "undecided", ...(isAbove ? {} : { alone: 1 }) };
-    // Keeping the duplicates below the threshold says that they are no copies, so the images
-    // that they were taken for copies of stay too.
-    const areNoCopies = !isAbove && filter.score === "duplicate";
-    decide(areNoCopies ? "keep_too" : action, await getRows(wanted));
-  };
-  const [text, title] = isAbove
-    ? [`Reject ${number(undecided)} undecided`, "The undecided images above the threshold"]
-    : [
-        `Keep ${number(undecided)} flagged`,
-        "The undecided images below the threshold that only this score flags",
-      ];
-  const panel = $(`#${side}`);
-  // Cards that stay keep their images, so that a drag does not flicker.
-  const old = new Map(
-    [...panel.querySelectorAll(".card")].map((x) => [`${x.dataset.score}${x.dataset.row}`, x]),
-  );
-  const cardOf = (row) =>
-    old.get(`${filter.score}${row}`) ?? cardButton(row, () => view(side, row), filter.score);
-  fill(
-    panel,
-    make(
-      "div.line",
-      {},
-      make(
-        "h3",
-        {},
-        `${plural(total, "image")} ${isAbove ? "above" : "at or below"} ${filter[side]}`,
-      ),
-      total > 0 && make("a", { href: link("images", filter) }, "Show all"),
-      make(`button.${action}`, { title, disabled: !undecided, onclick: inBulk }, text),
-    ),
-    make(
-      "p.muted",
-      {},
-      total
-        ? "The nearest to the threshold come first."
-        : `Drag the line to the ${isAbove ? "left" : "right"} to see some.`,
-    ),
-    make("div.cards", {}, rows.map(cardOf)),
-  );
+/** The buttons count the images of the earlier threshold until the server has answered. */
+function disableSides() {
+  $("#sides").ariaBusy = "true";
+  for (const button of $$("#sides .line button")) button.disabled = true;
 }
 
-function view(side, row) {
-  const rows = [...$(`#${side}`).querySelectorAll(".card")].map((each) => Number(each.dataset.row));
-  openViewer(rows, rows.indexOf(row));
+export const showSides = latestOnly(async () => {
+  if (!score || !Number.isFinite(threshold)) return;
+  const [name, at] = [score, threshold];
+  const answer = await get(`threshold/${name}`, { at });
+  const isCurrent = name === menu.value && at === threshold;
+  for (const side of ["below", "above"]) {
+    drawSide(side, answer[side], { score: name, [side]: at }, isCurrent);
+  }
+  $("#sides").ariaBusy = String(!isCurrent);
+});
+
+function drawSide(side, { total, undecided, rows }, filter, isCurrent) {
+  const isAbove = side === "above";
+  const part = (selector) => $(`#${side} ${selector}`);
+  const where = isAbove ? "above" : "at or below";
+  part("h3").textContent = `${plural(total, "image")} ${where} ${filter[side]}`;
+  Object.assign(part("a"), { hidden: !total, href: link("images", filter) });
+  Object.assign(part("button"), {
+    textContent: isAbove
+      ? `Reject ${number(undecided)} undecided`
+      : `Keep ${number(undecided)} flagged`,
+    disabled: !undecided || !isCurrent,
+    onclick: () => hold(decideSide(isAbove, filter, undecided)),
+  });
+  part("p").textContent = total
+    ? "The nearest to the threshold come first."
+    : `Drag the line to the ${isAbove ? "left" : "right"} to see some.`;
+  // Cards that stay keep their images, so that a drag does not flicker.
+  const cards = part(".cards");
+  const old = new Map([...cards.children].map((x) => [`${x.dataset.score}${x.dataset.row}`, x]));
+  const open = (row) =>
+    openAmong(
+      [...cards.children].map((each) => Number(each.dataset.row)),
+      row,
+    );
+  const cardOf = (row) =>
+    old.get(`${filter.score}${row}`) ?? cardButton(row, () => open(row), filter.score);
+  fill(cards, rows.map(cardOf));
+}
+
+/** Decides the images that a side's button has counted. */
+async function decideSide(isAbove, filter, counted) {
+  const rows = await getRows({ ...filter, decision: "undecided", ...(!isAbove && { alone: 1 }) });
+  if (rows.length !== counted) return toast("Their number has just changed, so nothing was done.");
+  // Keeping the duplicates below the threshold says that they are no copies, so the images that
+  // they were taken for copies of stay too.
+  const keeping = filter.score === "duplicate" ? "keep_too" : "keep";
+  return decide(isAbove ? "reject" : keeping, rows);
 }
 
 /** Puts the threshold into the address, so that a reload or another view does not lose it. */
-function remember() {
-  history.replaceState(null, "", link("scores", { score, threshold }));
-  $("nav [data-view=scores]").href = location.hash;
+function rememberThreshold() {
+  if (!Number.isFinite(threshold)) return;
+  history.replaceState(history.state, "", link("scores", { score, threshold }));
+  dispatchEvent(new Event("addressreplaced"));
 }
 
-menu.onchange = () => (location.hash = link("scores", { score: menu.value }));
+function dragTo({ clientX }) {
+  const { left, width } = chart.getBoundingClientRect();
+  const { low, high } = histogram;
+  slider.value = low + (high - low) * clamp((clientX - left) / width, 0, 1); // This rounds it.
+  setThreshold(slider.valueAsNumber);
+}
+
+// A mouse sets the threshold anywhere. A finger must take the handle, or a swipe would not scroll.
+chart.onpointerdown = (event) => {
+  if (event.button || (event.pointerType === "touch" && event.target.id !== "handle")) return;
+  event.preventDefault();
+  chart.setPointerCapture(event.pointerId);
+  slider.focus({ preventScroll: true });
+  if (event.target.id !== "handle") dragTo(event);
+};
+chart.onpointermove = (event) => chart.hasPointerCapture(event.pointerId) && dragTo(event);
+chart.onlostpointercapture = slider.onchange = field.onchange = rememberThreshold;
+menu.onchange = () => {
+  disableSides();
+  location.hash = link("scores", { score: menu.value });
+};
 slider.oninput = () => setThreshold(slider.valueAsNumber);
-field.oninput = () => Number.isFinite(field.valueAsNumber) && setThreshold(field.valueAsNumber);
-slider.onchange = field.onchange = remember;
+field.oninput = () => setThreshold(parsed(field.value), true);

@@ -1,270 +1,193 @@
-// The viewer shows one image over the whole window, with its facts, copies and most similar images.
+// The viewer shows one image of a list over the whole window. It has an entry of its own in the
+// browser's history, so that Back closes it and a reload keeps it open.
 
-import { badge, cardButton, frame } from "./cards.js";
+import { noteFacts } from "./cards.js";
 import { decide } from "./decisions.js";
-import {
-  $,
-  $$,
-  clamp,
-  fill,
-  findingName,
-  latestOnly,
-  link,
-  make,
-  number,
-  placeNotices,
-  toast,
-} from "./dom.js";
+import { $, $$, fill, latestOnly, make, number, pause } from "./dom.js";
+import { showFacts, showSimilar } from "./facts.js";
+import { Marks } from "./marks.js";
+import { endOfList } from "./next-step.js";
+import { placeNotices, toast } from "./notices.js";
 import { events, get } from "./server.js";
+import { frameOf, hasShownGroup, isShown, showStage, stageCommandOf, startStage } from "./stage.js";
+import { recall, remember } from "./storage.js";
+import { hold, inTurn } from "./turns.js";
 
-const RETRY_MS = 400; // The similar images are asked for this often while the server loads them.
-const FAULTS = {
-  missing: "This file is not in the folder. Scan again to update the table.",
-  cannot_open: "This file cannot be opened. Check your rights to read it.",
-  changed: "This file has changed since the scan, so its findings may no longer hold. Scan again.",
-};
-const viewer = $("#viewer");
-const stage = $("#stage");
-const [copies, heat, zoom] = [$("#show-copies"), $("#show-heat"), $("#zoom")];
-const pressed = (button) => button.ariaPressed === "true";
-let list = [];
-let position = 0;
-let row = 0; // the row at that position of the list, or that of a similar image
-let facts = null;
-let onMove;
-let frames = new Map(); // These are reused, so that a decision does not load the images again.
+const PRELOADED = 2; // This many of the next images are loaded ahead.
+const BACK_TIMEOUT_MS = 1000;
+const dialog = $("#viewer");
+let marks = new Marks();
+let listed; // the row under the list's cursor when it was last looked at
+let row; // the image that a key decides: the listed one, one of its copies, or a similar one
+let isCopy = false; // whether that is another copy of the listed one
+let isKnown = false; // whether the user has seen it already, as a card that was opened
+let visit = 0; // This rises with each image that is shown.
 
-export const viewerIsOpen = () => viewer.open;
+/** Opens the viewer on one of a few rows that are not the grid's. */
+export const openAmong = (rows, first) => open(new Marks(rows, rows.indexOf(first)));
 
-/** Opens the viewer at a position in a list of rows. `moved` is told of each new position. */
-export function openViewer(rows, at, moved = () => {}) {
-  [list, onMove] = [rows, moved];
-  viewer.showModal();
+function open(list) {
+  if (!history.state?.viewer) history.pushState({ viewer: true }, "");
+  marks.removeEventListener("change", followCursor);
+  marks = list;
+  marks.addEventListener("change", followCursor);
+  if (!dialog.open) dialog.showModal();
   placeNotices();
-  moveTo(at);
+  showListed();
+  isKnown = true;
 }
 
-export function closeViewer() {
-  viewer.close();
+function hide() {
+  dialog.close();
   placeNotices();
 }
 
-function moveTo(at) {
-  position = clamp(at, 0, list.length - 1);
-  onMove(position);
-  show(list[position]);
+/** Closes the viewer, and resolves once its entry has left the history. */
+async function close() {
+  hide();
+  if (!history.state?.viewer) return;
+  const hasLeft = new Promise((resolve) => addEventListener("popstate", resolve, { once: true }));
+  history.back();
+  await Promise.race([hasLeft, pause(BACK_TIMEOUT_MS)]);
 }
 
-function show(next) {
-  [row, facts, frames] = [next, null, new Map()];
-  const prefix = row === list[position] ? "" : "Similar to ";
-  $("#position").textContent = `${prefix}${number(position + 1)} of ${number(list.length)}`;
-  $("#previous").disabled = position === 0 && !prefix;
-  $("#next").disabled = position === list.length - 1 && !prefix;
-  fill(stage, make("div.frame.loading"));
-  fill($("#facts"), make("p.muted", {}, "Loading…"));
+/** Opens or closes the viewer, as the present entry of the history says. */
+function followHistory() {
+  if (!history.state?.viewer) return hide();
+  if (dialog.open) return;
+  const { rows, cursor, address } = recall("viewer") ?? {};
+  if (rows && address === location.hash) open(new Marks(rows, cursor));
+  else if (!$("#images").hidden) open(viewer.gridMarks);
+}
+
+function followCursor() {
+  if (!dialog.open) return;
+  if (marks.row === listed) showPosition();
+  else showListed();
+}
+
+function showListed() {
+  listed = marks.row;
+  const { rows, cursor } = marks;
+  remember("viewer", marks === viewer.gridMarks ? {} : { rows, cursor, address: location.hash });
+  show(listed);
+  for (const next of rows.slice(cursor + 1, cursor + 1 + PRELOADED)) frameOf(next);
+}
+
+/** Shows a row, or the end of the list if it is undefined. */
+function show(next, asCopy = false) {
+  const thisVisit = ++visit;
+  [row, isCopy, isKnown] = [next, asCopy, asCopy];
+  showPosition();
+  dialog.classList.toggle("at-end", row === undefined);
+  for (const button of $$("#viewer .foot button")) button.disabled = row === undefined;
+  if (!asCopy) {
+    startStage(row);
+    fill($("#facts"), make("p.muted", {}, "Loading…"));
+    $("#viewer-body").scrollTop = 0;
+  }
   fill($("#similar"));
-  viewer.focus();
+  dialog.focus();
   update();
-  showSimilar();
+  if (row !== undefined) showSimilar(row, () => dialog.open && visit === thisVisit, showAside);
+}
+
+function showAside(other) {
+  show(other);
+  isKnown = true;
+}
+
+function showPosition() {
+  const { rows, cursor, isAtEnd } = marks;
+  const prefix = row === listed ? "" : isCopy ? "A copy of " : "Similar to ";
+  const position = `${prefix}${number(cursor + 1)} of ${number(rows.length)}`;
+  $("#position").textContent = isAtEnd ? "" : position;
+  $("#previous").disabled = cursor === 0 && !prefix;
+  $("#next").disabled = isAtEnd;
 }
 
 const update = latestOnly(async () => {
-  const asked = row;
+  const asked = visit;
+  if (row === undefined) return startStage(row, make("div.panel.end", {}, endOfList()));
   try {
-    const answer = await get(`details/${asked}`);
-    if (asked !== row) return;
-    facts = answer;
-    drawStage();
-    drawFacts();
+    const facts = await get(`details/${row}`);
+    if (asked !== visit) return;
+    for (const each of [facts, ...facts.copies]) noteFacts(each);
+    showStage(facts, (action, copy) => inTurn(() => actOnCopy(action, copy)));
+    showFacts(facts);
   } catch (error) {
-    if (facts) return;
-    fill(stage, make("div.frame", {}, make("p", {}, error.message)));
-    fill($("#facts"));
+    if (asked === visit) fill($("#facts"), make("p.warning", {}, error.message));
   }
 });
 
-function cachedFrame(kind, of) {
-  const key = `${kind}/${of}`;
-  if (!frames.has(key)) frames.set(key, frame(kind, of));
-  return frames.get(key);
+/** The copy that is kept becomes the marked one, so that the next key is about it. */
+function actOnCopy(action, copy) {
+  if (action === "prefer" && !hasShownGroup()) return;
+  const place = { address: location.hash, row: listed, isCopy: true };
+  if (action !== "mark") decide(action, [copy], { place });
+  if (copy !== row) show(copy, true);
 }
 
-const sizeOf = ({ size }) => (size ? `${number(size[0])} × ${number(size[1])}` : "");
-const comparing = () => facts?.copies.length > 0 && pressed(copies);
-
-function drawStage() {
-  copies.hidden = !facts.copies.length;
-  for (const button of $$("#viewer .for-copies")) button.hidden = copies.hidden;
-  heat.hidden = !facts.heatMap;
-  const withHeat = facts.heatMap && pressed(heat);
-  const figures = [
-    ...(comparing()
-      ? facts.copies.map(copyFigure)
-      : [make("figure", {}, cachedFrame("original", row))]),
-    withHeat && make("figure.heat", {}, cachedFrame("heat-map", row)),
-  ].filter(Boolean);
-  stage.style.setProperty("--columns", figures.length === 4 ? 2 : Math.min(figures.length, 3));
-  stage.classList.toggle("zoomed", pressed(zoom));
-  fill(stage, figures);
-}
-
-function copyFigure(copy, at) {
-  const faults = copy.findings.filter((name) => name !== "duplicate").map(findingName);
-  const notes = [sizeOf(copy), at === 0 && "the scan's choice", copy.label, ...faults];
-  const key = at < 9 && make("kbd", {}, String(at + 1));
-  return make(
-    copy.row === row ? "figure.copy.current" : "figure.copy",
-    {},
-    cachedFrame("original", copy.row),
-    make(
-      "figcaption",
-      {},
-      make("span.name", { title: copy.path }, copy.path),
-      make("span.muted", {}, notes.filter(Boolean).join(" · ")),
-      make(
-        "div.line",
-        {},
-        make("button.keep", { onclick: () => prefer(at) }, "Keep only this ", key),
-        make("button", { onclick: () => keepToo(copy.row) }, "Keep as well"),
-        badge(copy),
-      ),
-    ),
-  );
-}
-
-function prefer(at) {
-  if (comparing() && facts.copies[at]) decide("prefer", [facts.copies[at].row]);
-  viewer.focus();
-}
-
-function keepToo(copy) {
-  decide("keep_too", [copy]);
-  viewer.focus();
-}
-
-function drawFacts() {
-  const { path, label, suggestion, copyCount } = facts;
-  const entry = (term, ...value) =>
-    value[0] && [make("dt", {}, term), make("dd.name", {}, ...value)];
-  const group = make(
-    "a",
-    { href: link("images", { group: facts.group }), onclick: closeViewer },
-    `${number(copyCount)} in its group`,
-  );
-  const accept = make(
-    "button",
-    { onclick: () => actInViewer("accept") },
-    "Take it ",
-    make("kbd", {}, "S"),
-  );
-  fill(
-    $("#facts"),
-    make("h2.name", {}, path),
-    make(
-      "div.line",
-      {},
-      badge(facts) || make("span.badge", {}, "Undecided"),
-      facts.findings.map((name) => make("span.chip", {}, findingName(name))),
-    ),
-    facts.fault && make("p.warning", {}, FAULTS[facts.fault]),
-    make("p", { id: "reason" }, facts.reason || "Not flagged."),
-    suggestion &&
-      make(
-        "div.suggestion",
-        {},
-        make(
-          "span.name",
-          {},
-          `Labelled ${label || "nothing"}. Suggested: `,
-          make("b", {}, suggestion),
-        ),
-        accept,
-      ),
-    make(
-      "dl",
-      {},
-      entry("Class", label),
-      entry("Size", sizeOf(facts)),
-      entry("Copies", copyCount > 0 && group),
-    ),
-    Object.keys(facts.scores).length > 0 && make("h3", {}, "Scores"),
-    make("div.scores", {}, Object.entries(facts.scores).flatMap(scoreLine)),
-  );
-}
-
-function scoreLine([name, value], _, all) {
-  const bar = make("i");
-  const flagged = name === "score" ? facts.findings.length > 0 : facts.findings.includes(name);
-  bar.style.width = `${100 * clamp(value / Math.max(2, ...all.map(([, each]) => each)), 0, 1)}%`;
-  bar.classList.toggle("flagged", flagged);
-  return [
-    make("span", {}, findingName(name)),
-    make("div.meter", {}, bar),
-    make("span", {}, value.toFixed(2)),
-  ];
-}
-
-const showSimilar = latestOnly(async () => {
-  const asked = row;
-  const answer = await get(`similar/${asked}`).catch((error) => ({ note: error.message }));
-  if (asked !== row || !viewer.open) return;
-  if (answer.loading) setTimeout(showSimilar, RETRY_MS);
-  const note = answer.loading
-    ? "Reading the scan's features…"
-    : (answer.note ?? "No other image has features.");
-  const cards = (answer.rows ?? []).map((each) => cardButton(each, () => show(each)));
-  fill($("#similar"), cards.length ? make("div.minis", {}, cards) : make("p.muted", {}, note));
-});
-
-export async function actInViewer(action) {
-  if (action === "accept" && facts && !facts.suggestion)
-    return toast("This image has no suggestion.");
-  const moves = action !== "clear" && row === list[position] && position < list.length - 1;
-  if ((await decide(action, [row])) && moves) moveTo(position + 1);
-  viewer.focus();
-}
-
-function toggle(button) {
-  if (button.hidden) return;
-  button.ariaPressed = String(!pressed(button));
-  if (facts) drawStage();
-  if (button !== zoom) return;
-  for (const each of stage.querySelectorAll(".frame")) {
-    each.scrollTo(
-      (each.scrollWidth - each.clientWidth) / 2,
-      (each.scrollHeight - each.clientHeight) / 2,
-    );
+function target() {
+  if (row === undefined) return toast("No image is open. ← goes back to the last one.");
+  if (marks.hasJustMoved || !(isKnown || isShown(row))) {
+    return toast("This image was not shown yet, so nothing was done.");
   }
+  return [row];
 }
 
-/** Moves along the list. From a similar image, either direction leads back to the list's own. */
+/** Moves on along the list. From a similar image, that leads back to the list's own. */
+function advance(action) {
+  if (action === "clear") return;
+  if (row === listed || isCopy) marks.moveAfter(marks.cursor);
+  else showListed();
+}
+
 function step(by) {
-  const at = row === list[position] ? position + by : position;
-  if (at >= 0 && at < list.length) moveTo(at);
+  if (row !== listed && !isCopy) showListed();
+  else if (by > 0) marks.moveAfter(marks.cursor);
+  else marks.moveTo(marks.cursor - 1);
 }
 
-/** Handles a key, and returns whether it was one of the viewer's. */
-export function viewerKey(key) {
+/** Shows the image of a decision again. */
+function returnTo(place, decidedRow) {
+  if (marks.rows.includes(place.row)) marks.moveTo(marks.rows.indexOf(place.row));
+  if (row !== decidedRow) show(decidedRow, place.isCopy && listed === place.row);
+  isKnown = true;
+}
+
+function commandOf(key) {
   const keys = {
     arrowleft: () => step(-1),
     arrowright: () => step(1),
-    escape: closeViewer,
-    f: () => toggle(zoom),
-    h: () => toggle(heat),
-    c: () => toggle(copies),
+    escape: () => hold(close()),
   };
-  if (/^[1-9]$/.test(key)) prefer(key - 1);
-  else if (key in keys) keys[key]();
-  else return false;
-  return true;
+  return keys[key] ?? stageCommandOf(key);
 }
 
-for (const button of [copies, heat, zoom]) button.onclick = () => toggle(button);
-stage.onclick = (event) => event.target.matches("img") && toggle(zoom);
+export const viewer = {
+  gridMarks: null, // The grid sets this.
+  isOpen: () => dialog.open,
+  open,
+  close,
+  hide,
+  followHistory,
+  commandOf,
+  target,
+  advance,
+  returnTo,
+  place: () => ({ row: listed, isCopy }),
+  movedUnasked: () => marks.movedUnasked(),
+};
+
 $("#previous").onclick = () => step(-1);
 $("#next").onclick = () => step(1);
-$("#close").onclick = closeViewer;
-viewer.onclose = placeNotices;
-for (const name of ["totals", "reconnected"])
-  events.addEventListener(name, () => viewer.open && update());
+$("#close").onclick = () => hold(close());
+dialog.oncancel = (event) => {
+  event.preventDefault();
+  hold(close());
+};
+dialog.onclose = placeNotices;
+for (const name of ["totals", "recovered"]) {
+  events.addEventListener(name, () => dialog.open && update());
+}

@@ -1,77 +1,9 @@
 """The flows of a review, in a real browser."""
 
-import os
-import re
-import shutil
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.reviews import CLEAN, FLAGGED, MARKUP, contents, read_decided, reviewing, write_rows
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-NAMES = [name for name, *_ in FLAGGED]
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH"
-)
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def server(scanned):
-    with reviewing(scanned.images, scanned.table) as process:
-        yield process
-
-
-@pytest.fixture
-def tab(browser):
-    """Open the page. It must not fail, ask for anything elsewhere, or run a name as script."""
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 650}), []
-
-    def tab(server, view=""):
-        page, own = context.new_page(), (server.address, "blob:")
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
-        page.goto(server.address + view)
-        expect(page.locator("#loading")).to_be_hidden()
-        return page
-
-    yield tab
-    context.close()
-    assert not faults
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def boxes(page, selector):
-    """Find and measure elements in one step, since any answer redraws the viewer."""
-    script = """selector => {
-      const all = [...document.querySelectorAll(selector)].map(x => x.getBoundingClientRect());
-      return all.length && all.every(box => box.width) && all.map(box => box.toJSON());
-    }"""
-    return page.wait_for_function(script, arg=selector).json_value()
-
-
-def saved(page, scanned):
-    expect(page.locator("body")).not_to_have_class(re.compile("saving"))
-    return {
-        path.removeprefix("./"): f"{decision} {label}".strip()
-        for path, decision, label in read_decided(scanned.decisions)
-    }
-
-
-def shows(page, names):
-    expect(page.locator("#grid-content .name")).to_have_text(names)
+from tests.pages import NAMES, boxes, delay, is_open, press, saved, shows
+from tests.reviews import CLEAN, HEADER, MARKUP, read_decided, reviewing, write_rows
 
 
 def test_the_overview_leads_to_filters(server, tab):
@@ -96,6 +28,27 @@ def test_the_overview_leads_to_filters(server, tab):
     expect(page.locator("#empty h2")).to_have_text("No image matches")
     page.get_by_role("link", name="Show all images").click()
     expect(page.locator("#count")).to_have_text("27 images, worst first")
+
+
+def test_finding_by_reason_sorting_and_enlarging(scanned, tab):
+    for at, row in enumerate(scanned.rows[1:]):
+        row["quality"] = 90 - at
+    scanned.rows[5]["reason"] = "low quality, likely from blur; near copy of cat/03.png"
+    write_rows(scanned.table, scanned.rows, [*HEADER, "quality"])
+    with reviewing(scanned.images, scanned.table) as server:
+        page = tab(server, "#images")
+        press(page, "/", *"blur", "Enter")
+        shows(page, [MARKUP, "dog/dark.png"])
+        page.get_by_label("Order").select_option("Lowest quality first")
+        shows(page, ["dog/dark.png", MARKUP])
+        expect(page.locator("#grid-content .score")).to_have_text(["86", "90"])
+        page.get_by_label("Reason", exact=True).select_option("near copy (1)")
+        shows(page, ["dog/dark.png"])
+        small = boxes(page, "#grid-content .card")[0]
+        page.get_by_label("Larger thumbnails").dblclick()
+        assert boxes(page, "#grid-content .card")[0]["width"] > 2 * small["width"]
+        page.goto(f"{server.address}#images?finding=flagged&sort=defect")
+        expect(page.locator("#grid-content .name").first).to_have_text("dog/scratched.png")
 
 
 def test_by_keyboard_alone(scanned, server, tab):
@@ -149,7 +102,6 @@ def test_by_mouse_alone(scanned, server, tab):
 
 def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab):
     page = tab(server, "#images?finding=flagged")
-    page.route("**/api/similar/*", lambda route: route.fulfill(json={"rows": [8, 7]}))
     page.locator("#grid-content .card").nth(2).click()
     expect(page.locator("#reason")).to_have_text("looks wrong_label")
     expect(page.locator(".suggestion")).to_contain_text("Labelled cat. Suggested: dog")
@@ -157,6 +109,7 @@ def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab)
     press(page, "f")
     assert boxes(page, "#stage img")[0]["width"] == 40
     press(page, "f")
+    expect(page.locator("#similar .class")).to_have_text(["dog", "cat"])
     page.locator("#similar .card").first.click()
     expect(page.locator("#facts h2")).to_have_text(CLEAN[1])
     press(page, "ArrowLeft")
@@ -164,10 +117,12 @@ def test_one_image_with_its_suggestion_copies_and_heat_map(scanned, server, tab)
     expect(page.locator(".copy .name")).to_have_text(["cat/00.png", "cat/copy.png"])
     left, right = boxes(page, ".copy")
     assert left["y"] == right["y"]
+    is_open(page, "cat/copy.png")
     press(page, "2")
     expect(page.locator(".copy .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
     press(page, "ArrowRight")
     expect(page.locator(".heat img")).to_have_js_property("naturalWidth", 20)
+    is_open(page, "dog/scratched.png")
     press(page, "h", "x", "Escape")
     expect(page.locator(".cursor .name")).to_have_text("dog/dark.png")
     assert saved(page, scanned) == {
@@ -193,6 +148,7 @@ def test_the_threshold_is_dragged(scanned, server, tab):
     expect(page.locator("#above .badge")).to_have_count(4)
     assert saved(page, scanned) == dict.fromkeys([*CLEAN[:2], "dog/dark.png", MARKUP], "reject")
     press(page, "z")
+    expect(page.locator("#above .badge")).to_have_count(0)
     page.locator("#threshold").fill("2")
     page.get_by_role("button", name="Keep 1 flagged").click()
     expect(page.locator("#below .badge")).to_have_text(["✓ Kept"])
@@ -209,43 +165,32 @@ def test_a_second_tab_and_a_spreadsheet(scanned, server, tab):
         expect(page.locator("#grid-content .badge")).to_have_text(["✕ Rejected", "✓ Kept"])
     scanned.decisions.write_text("path;decision\ndog/dark.png;maybe\n")
     press(first, "k")
-    expect(first.locator("#alarm")).to_contain_text(re.compile("Not saved: keep.*'maybe' is no"))
+    expect(first.locator("#alarm")).to_contain_text("'maybe' is no decision")
+    expect(first.locator("#unsaved")).to_contain_text(f"Not saved: keep {MARKUP}.")
     assert "maybe" in scanned.decisions.read_text()
     scanned.decisions.write_text("path;decision;label\ndog/dark.png;Keep;<i>wolf\n", "utf-16")
     expect(second.locator("#grid-content .badge")).to_have_text(["✓ Now <i>wolf"])
 
 
 def test_nothing_shows_as_decided_until_it_is_saved(scanned, server, tab):
-    page, held = tab(server, "#images?finding=flagged"), []
+    page = tab(server, "#images?finding=flagged")
     shows(page, NAMES)
-    page.route("**/api/decide", lambda route: held.append(route), times=1)
+    release = delay(page, "api/decide")
     with page.expect_request("**/api/decide"):
         press(page, "x")
     with page.expect_response("**/api/totals"):
         pass
     assert page.locator("#grid-content .badge").count() == 0
-    held[0].continue_()
+    release()
     expect(page.locator("#grid-content .badge")).to_have_count(1)
     server.kill()
     assert read_decided(scanned.decisions) == [(NAMES[0], "reject", "")]
     expect(page.locator("#alarm")).to_contain_text("The server is gone")
     press(page, "k")
-    expect(page.locator("#alarm")).to_contain_text("Not saved: keep 1 image")
+    expect(page.locator("#unsaved")).to_contain_text(f"Not saved: keep {MARKUP}")
     assert page.locator("#grid-content .badge").count() == 1
     press(page, "Enter")
     expect(page.locator("#viewer #alarm")).to_be_visible()
-
-
-def test_missing_and_changed_files(scanned, server, tab):
-    before = contents(scanned.images)
-    (scanned.images / "cat/wrong.png").unlink()
-    (scanned.images / MARKUP).write_bytes(before["cat/00.png"])
-    page = tab(server, "#images?finding=flagged")
-    frames = page.locator("#grid-content .frame")
-    for at, text in enumerate(["the file is empty", "Changed since the scan", "missing"]):
-        expect(frames.nth(at)).to_contain_text(text)
-    frames.nth(1).click()
-    expect(page.locator("#facts .warning")).to_contain_text("has changed since the scan")
 
 
 def test_a_grid_taller_than_a_browser_allows(scanned, tab):
@@ -269,11 +214,12 @@ def test_a_group_of_copies_always_shows_which_one_stays(scanned, server, tab):
     press(page, "End", "x")
     expect(badges).to_have_text(["Stays for its group", "✕ Rejected"])
     expect(page.locator("#toast")).to_contain_text("Its copy cat/copy.png takes its place")
-    press(page, "k", "Home", "k")
+    press(page, "End", "k", "Home", "k")
     expect(badges).to_have_text(["✓ Kept", "A copy stays instead"])
     assert saved(page, scanned) == {"cat/copy.png": "keep"}
     press(page, "b")
     assert saved(page, scanned) == {"cat/copy.png": "keep", "cat/00.png": "keep"}
+    press(page, "End")
     page.locator("#actions").get_by_role("button", name="Reject with copies").click()
     expect(badges).to_have_text(["✕ Rejected", "✕ Rejected"])
     press(page, "Control+a", "k")
