@@ -157,9 +157,10 @@ def _steps(
             "fit follows your decisions.",
             commands.line("review", images, "outliers.csv"),
         )
+        clean = commands.folder_apart("clean", images)
         yield Step(
             "Write the clean set to a new folder. The originals are not changed.",
-            commands.line("export", images, "outliers.csv", "-o", "clean"),
+            commands.line("export", images, "outliers.csv", "-o", clean),
         )
     if blurs:
         yield Step(

@@ -119,6 +119,11 @@ class Commands:
         """Return the `rkm` command with these arguments."""
         return shlex.join(["rkm", *(x if isinstance(x, str) else self._argument(x) for x in words)])
 
+    def folder_apart(self, name: str, images: str | Path) -> str:
+        """Return a name for an output folder, which the commands refuse within the images."""
+        is_within = (Path.cwd() / name).is_relative_to(Path(images).resolve())
+        return f"../{name}" if is_within else name
+
     def unknown(self, name: str) -> str:
         """Return a name for which the reader must put a path."""
         if name not in self.shortened:

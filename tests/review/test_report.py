@@ -160,7 +160,7 @@ def test_groups_put_each_image_beside_the_one_that_gives_it_its_finding():
     cells["train/b/0.png"] = copy | {"findings": "duplicate conflict"}
     cells |= {f"train/b/frame{n}.png": {"findings": "leak", "similar_group": 2} for n in range(5)}
     cells["test/b/frame.png"] = {"similar_group": 2}
-    cells["test/a/new.png"] = {"findings": "duplicate leak", "reason": "copy in the reference set"}
+    cells["test/a/new.png"] = {"findings": "duplicate leak", "duplicate_of": "reference://7.png"}
     page = page_of(*write_set(cells))
 
     def groups(title):
@@ -224,6 +224,13 @@ def test_the_review_is_found_as_the_export_finds_it_and_the_commands_work(scanne
     assert text(cards(page.root)["dog/dark.png"]).endswith("Rejected in the review")
     run(*shlex.split(page.texts(".//pre")[-1])[1:])
     assert contents(Path("clean")) == contents(Path("first"))
+
+
+def test_the_export_works_as_pasted_from_within_the_set(scanned, monkeypatch):
+    monkeypatch.chdir(scanned.images)
+    shutil.copy(scanned.table, "scan.csv")
+    run(*shlex.split(page_of(".", "scan.csv").texts(".//pre")[-1])[1:])
+    assert len(contents(Path("../clean"))) == 20
 
 
 def test_missing_changed_and_new_files_are_told_and_never_shown_as_findings(scanned):

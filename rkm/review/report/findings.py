@@ -1,5 +1,6 @@
 """What a report says of each finding, and how it shows an image that has it."""
 
+from collections.abc import Collection
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -54,3 +55,8 @@ def described(name: str) -> Finding:
     """Return a finding by its name, which a user may have made up in a spreadsheet."""
     title = name.replace("_", " ").capitalize()
     return KNOWN.get(name) or Finding(title, "The table gives the reason for each image.")
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    """Return the known findings in the order above, and then the others."""
+    return [name for name in dict.fromkeys([*KNOWN, *names]) if name in names]

@@ -15,7 +15,7 @@ from rkm.io.panels import Card
 from rkm.review.page.gallery import Gallery
 from rkm.review.report import counts
 from rkm.review.report.examples import MAX_EXAMPLES, Cards, Examples, examples_of, ordinary_rows
-from rkm.review.report.findings import Finding, View, described
+from rkm.review.report.findings import Finding, View, described, in_order
 from rkm.review.reviewed_set import CHANGED, PathLike, ReviewedSet, as_path
 from rkm.review.selection import NOT_IN_TABLE, Choice
 from rkm.utils.parameters import BIT_DEPTH
@@ -82,7 +82,7 @@ def report_scan(
     decisions_file, decided = find_review(reviewed.index, scan.path, given)
     reviewed.warn_of_missing()
 
-    names = list(scan.findings)[:MAX_FINDINGS]
+    names = in_order(scan.findings)[:MAX_FINDINGS]
     picked = {name: examples_of(reviewed, name, described(name).view) for name in names}
     ordinary = ordinary_rows(reviewed, ORDINARY)
     # The images that are shown are hashed first, so that the counts know of any that has changed.
@@ -193,11 +193,11 @@ def _steps(
         yield Step(
             "If the damage is noise or JPEG blocks, you can write repaired copies. Other damage "
             "cannot be repaired.",
-            commands.line("repair", images, "-o", "repaired"),
+            commands.line("repair", images, "-o", commands.folder_apart("repaired", images)),
         )
     if choice.chosen:
         yield Step(
             f"Write the clean set of {plural(len(choice.chosen), 'image')} to a new folder. The "
             "originals are not changed.",
-            commands.line("export", *both, "-o", "clean"),
+            commands.line("export", *both, "-o", commands.folder_apart("clean", images)),
         )
