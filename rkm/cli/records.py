@@ -111,7 +111,7 @@ def _place(output: Path) -> Path:
 
 HEAD = 4096  # bytes
 TEXT_COLUMNS = {
-    *("path", "reason", "findings", "hash"),
+    *("path", "reason", "findings", "learnt_findings", "hash"),
     *("label", "suggested_label", "duplicate_of", "heat_map", "layout"),
 }
 
@@ -170,10 +170,17 @@ def _is_edited_table(path: Path) -> bool:
         return True
     previous = True, math.inf
     try:
-        for row in _rows_as_written(path):
+        for place, row in enumerate(_rows_as_written(path), 1):
             flagged = {"True": True, "False": False}[row["flagged"]]
-            if any(bool(row[name]) != flagged for name in ("reason", "findings") if name in row):
+            learnt = row.get("learnt_findings", "")
+            if "findings" in row and (row["findings"] != learnt) != flagged:
                 return True
+            if bool(row["reason"]) != (flagged or bool(learnt)):
+                return True
+            if "learnt_rank" in row:  # Decisions have set the order.
+                if row["learnt_rank"] != str(place):
+                    return True
+                continue
             score = float(row["score"] or "inf")
             if flagged > previous[0] or score > previous[1]:  # The worst come first.
                 return True
@@ -216,7 +223,8 @@ SCAN = Kind(
     "scan",
     _starting(
         rb"path,score,flagged,reason,findings,[a-z_,]*width,height,hash"
-        rb"(,label,suggested_label,duplicate_of(,similar_group,quality)?,heat_map)?"
+        rb"(,label,suggested_label,duplicate_of(,similar_group,quality)?"
+        rb"(,like_rejected,learnt_findings,learnt_rank)?,heat_map)?"
         rb"(,bit_depth)?(,layout)?\r?\n"
     ),
     _is_edited_table,

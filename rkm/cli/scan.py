@@ -64,6 +64,11 @@ FAILED = 3  # The exit status for a finding of --fail-on. An error has 1, and a 
     help="A CSV table with the columns path and label.  [default: the subfolders]",
 )
 @click.option(
+    "--decisions",
+    type=PATH,
+    help="Rank the undecided images by the scan and by this table of a review's decisions.",
+)
+@click.option(
     "--heat-maps",
     type=PATH,
     help="Write images of where the defects lie to this folder. Adds the check defect.",
@@ -90,6 +95,7 @@ def command(
     classes: bool,
     layout: str | None,
     labels: Path | None,
+    decisions: Path | None,
     heat_maps: Path | None,
     embeddings: Path | None,
     backbone: str | None,
@@ -113,6 +119,7 @@ def command(
     failing = findings_to_fail_on(fail_on, names) or []
 
     from rkm.cli import origins, outputs, records
+    from rkm.io.decisions import check_decisions_file
     from rkm.io.layouts.annotations import AUTO
     from rkm.scan.heat_maps import check_heat_map_folder
     from rkm.scan.reference import remembering_files
@@ -125,7 +132,10 @@ def command(
         # The summary says what the checks' warnings would, and only one process speaks.
         warnings.simplefilter("ignore", CheckWarning if is_main else UserWarning)
         if is_main:
-            _check_outputs(output, json, embeddings, heat_maps, [images, learn_from, labels], force)
+            inputs = [images, learn_from, labels, decisions]
+            _check_outputs(output, json, embeddings, heat_maps, inputs, force)
+        if is_main and decisions:
+            check_decisions_file(decisions)
         reference = None
         if learn_from:
             with remembering_files(learn_from):
@@ -151,7 +161,7 @@ def command(
             precision=precision,
             verbose=is_main,
         ).set_params(**{name: value for name, value in thresholds.items() if value is not None})
-        scanner.fit(image_set, labels, learn_from=reference)
+        scanner.fit(image_set, labels, learn_from=reference, decisions=decisions)
     if not is_main:
         return
 
@@ -177,7 +187,11 @@ def command(
         summary.remember()
         written.append(f"Wrote the summary to {argument(json)}.")
     click.echo("\n".join([scanner.summary(), *written]))
-    _advise(scanner, argument(images), argument(output))
+    if decisions:
+        files = f"{argument(images)} {argument(output)} --decisions {argument(decisions)}"
+        click.echo(f"Next: go on with the review, in this order: `rkm review {files}`.")
+    else:
+        _advise(scanner, argument(images), argument(output))
     if fail_on is not None:
         _exit_if_failed(scanner.gate(fail_on))
 

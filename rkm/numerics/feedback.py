@@ -1,29 +1,315 @@
-"""Relevance feedback: ranking the undecided images by a scan and a review's decisions together."""
+"""Relevance feedback: ranking the undecided images by a scan and a review's decisions together.
+
+The chance that an image will be rejected is a logistic function of its place in the scan's order
+and of its looks. Three accounts of the reviewer compete, and each counts as far as it predicts the
+decisions: the scan is right; it is right but for some looks; or looks alone matter. So the order
+stays the scan's until the decisions have earned another.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from rkm.numerics.neighbours import blocks
-from rkm.numerics.similarity import BLOCK, Views
+from rkm.numerics.logistic import Examples, Model, averaged, sigmoid
+from rkm.numerics.similarity import Views, evenly
 
-MAX_EXAMPLES = 1000
-RIDGE = 0.6
+# Each model that uses looks comes in three forms, with these shares of subject and texture.
+MIXTURES = np.array([[1, 0], [0, 1], [0.5, 0.5]])
 
 
-def corrected(
-    views: Views, order: np.ndarray, kept: np.ndarray, rejected: np.ndarray
+@dataclass(frozen=True)
+class Settings:
+    """The tuned numbers, chosen on the development sets of `benchmarks.feedback`."""
+
+    # This share of decisions is taken to be slips. More learns later, and less follows each slip.
+    error_rate: float = 0.05
+    # Of the kept and of the rejected images, up to this many each are learnt from. More take time.
+    max_examples: int = 800
+
+    # The next three tuples are for a scan that is right, one that is partly right, and a reviewer
+    # who goes by looks alone. With more trust in the last, learning starts sooner, and by chance.
+    probabilities: tuple[float, ...] = (1, 0.5, 0.5)
+    # The logit at the last flagged image, and its fall each time that the rank grows by a factor e
+    biases: tuple[float, ...] = (0, 0, -2.5)
+    slopes: tuple[float, ...] = (1.5, 1.5, 0.2)
+    # These deviations say how far the decisions may move each part of the logit.
+    bias_deviation: float = 1
+    slope_deviations: tuple[float, ...] = (0.5, 0.5, 0.3)
+    check_deviations: tuple[float, ...] = (0, 0.4, 0)
+    look_deviations: tuple[float, ...] = (0, 2, 4)
+    # Where the scan is trusted, a correction of the logit is shortened by this much. Less follows
+    # faint leads sooner, and shuffles a good order by chance.
+    min_correction: float = 1
+    # This many of the first images are chosen from `n_candidates` so as to differ from each other.
+    # A higher penalty finds a first example sooner, and follows it up more slowly.
+    n_varied: int = 20
+    n_candidates: int = 200
+    likeness_penalty: float = 1
+    # A finding that is not about looks holds until the reviewer has overruled it about this often.
+    finding_patience: float = 2
+
+    # Resemblance sets up to `max_resembled` examples against the kept images and this many of the
+    # undecided, which together weigh `background_weight` times as much as the examples. More weight
+    # names fewer images, and more surely.
+    max_resembled: int = 200
+    n_background: int = 400
+    min_ratio: float = 3
+    resemblance_deviation: float = 2.5
+    resemblance_probability: float = 1  # that the examples have a look in common
+    # Resembling rejected images that the scan missed adds up to this much to a logit.
+    lift: float = 3
+    # An image counts as like the rejected ones only if its own rejection is at least this likely.
+    min_suspect_chance: float = 0.25
+    # This many of the commonest changes of class are learnt. Each takes time.
+    max_relabellings: int = 10
+
+
+SETTINGS = Settings()
+
+
+class Prior(NamedTuple):
+    """What the scan says of each image."""
+
+    order: np.ndarray  # all rows, the worst first
+    checks: np.ndarray  # (N, checks): the scores of the checks that judge looks, or NaN
+    looks_bad: np.ndarray  # whether one of those flags it
+    other_findings: list[np.ndarray]  # the mask of each finding that is not about looks
+    groups: np.ndarray  # the representative of its group of copies, or -1
+
+
+class Decisions(NamedTuple):
+    """What the reviewer says of each image. A relabelled image is also a kept one."""
+
+    kept: np.ndarray
+    rejected: np.ndarray
+    classes: np.ndarray  # a number for its class before the review
+    new_classes: np.ndarray  # and after it
+
+
+class Resemblance(NamedTuple):
+    """How much some undecided images are like some decided ones."""
+
+    rows: np.ndarray
+    scores: np.ndarray  # for each of `rows`: about 0 for a typical image, and above 1 for a suspect
+    examples: np.ndarray
+    weights: np.ndarray  # on the columns of the views, for what the examples have in common
+
+    def suspects(self, views: Views, among: Sequence[int] | None = None) -> dict[int, int]:
+        """Return the example that each suspect is most like."""
+        rows = self.rows[self.scores > 1]
+        if among is not None:
+            rows = np.intersect1d(rows, np.array(among, int))
+        nearest = views.nearest_of(rows, self.examples, self.weights)[0]
+        return dict(zip(rows.tolist(), nearest.tolist(), strict=True))
+
+
+class Ranking(NamedTuple):
+    order: np.ndarray  # the undecided rows, in the order to look at
+    like_rejected: list[Resemblance]  # to all that were rejected for looks, and to the unflagged
+    like_relabelled: list[Resemblance]  # for each change from one class to another
+
+
+def rank(views: Views, prior: Prior, decisions: Decisions) -> Ranking:
+    """Rank the undecided images. Without decisions to learn from, the order is the scan's."""
+    undecided = prior.order[~(decisions.kept | decisions.rejected)[prior.order]]
+    has_other_finding = np.any([np.zeros_like(views.known), *prior.other_findings], axis=0)
+    is_other_case = has_other_finding & ~prior.looks_bad
+    # Both lists start with the decisions that the scan least expected.
+    kept = prior.order[(decisions.kept & views.known)[prior.order]]
+    is_for_looks = _rejected_for_looks(prior.groups, decisions.rejected) & ~is_other_case
+    rejected = prior.order[(is_for_looks & views.known)[prior.order]][::-1]
+    if not len(kept) + len(rejected):
+        return Ranking(undecided, [], [])
+
+    places = _places(prior.order, ~is_other_case, prior.looks_bad.sum())
+    # An image that is flagged only as a copy, say, looks no worse than any other.
+    inputs = _scan_inputs(prior, np.where(is_other_case, np.median(places), places), is_other_case)
+    logits, likeness = _logits(views, inputs, kept, rejected, undecided)
+
+    # Many rejections of flagged images would hide what a few that the scan missed have in common.
+    missed = rejected[~prior.looks_bad[rejected]]
+    like_rejected = []
+    if len(missed) < len(rejected):
+        like_rejected.append(_resemblance(views, rejected, kept, undecided))
+    if len(missed):
+        like_rejected.append(_resemblance(views, missed, kept, undecided))
+        logits += SETTINGS.lift * (like_rejected[-1].scores - 1).clip(min=0)
+    bound = sigmoid(logits) / SETTINGS.min_suspect_chance
+    like_rejected = [each._replace(scores=each.scores.clip(max=bound)) for each in like_rejected]
+
+    # An image comes as early as the likeliest of its faults asks.
+    chances = _chances_of_other_findings(prior, decisions, places)
+    like_relabelled = _like_relabelled(views, decisions, kept, undecided)
+    for each in like_relabelled:
+        chances[each.rows] = np.maximum(chances[each.rows], each.scores / 2 * (each.scores > 1))
+    logits = np.maximum(logits, _logit(chances[undecided]))
+    return Ranking(_varied(views, undecided, logits, likeness), like_rejected, like_relabelled)
+
+
+def _rejected_for_looks(groups: np.ndarray, rejected: np.ndarray) -> np.ndarray:
+    """Leave out the spare copies. A group that is rejected whole counts once."""
+    is_in_group = groups >= 0
+    survives = np.isin(groups, groups[is_in_group & ~rejected])
+    return rejected & (~is_in_group | (~survives & (groups == np.arange(len(groups)))))
+
+
+def _places(order: np.ndarray, counted: np.ndarray, n_flagged: int) -> np.ndarray:
+    """Return log(flagged images / rank), which falls along the order and means alike in any set.
+
+    Only the `counted` rows add to the rank. The constants keep a few flags from counting for much.
+    """
+    places = np.empty(len(order))
+    places[order] = np.log((n_flagged + 5) / (np.cumsum(counted[order]) + 2))
+    return places
+
+
+def _scan_inputs(prior: Prior, places: np.ndarray, is_other_case: np.ndarray) -> np.ndarray:
+    """Return the columns 1, place, and how much higher each single check would place the image."""
+    columns = [np.ones(len(places)), places]
+    for scores in prior.checks.T:
+        own = _places(np.argsort(-scores, kind="stable"), ~is_other_case, prior.looks_bad.sum())
+        columns.append(np.where(np.isnan(scores), 0, own - places))
+    return np.column_stack(columns)
+
+
+def _sample(rows: np.ndarray, count: int) -> np.ndarray:
+    """Return up to `count` rows. The first are all taken, or a bulk decision would drown them."""
+    return np.r_[rows[: count // 4], evenly(rows[count // 4 :], count - count // 4)]
+
+
+def _logits(
+    views: Views, inputs: np.ndarray, kept: np.ndarray, rejected: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logit that each of `rows` will be rejected.
+
+    Also return weights on the views' columns, which grow as the reviewer goes by those looks alone.
+    """
+    good, bad = (_sample(each, SETTINGS.max_examples) for each in (kept, rejected))
+    taught = np.r_[good, bad]
+    # Sampling the two sides at different rates shifts every logit by the same amount.
+    offset = np.log((len(bad) + 1) / (len(rejected) + 1) * (len(kept) + 1) / (len(good) + 1))
+    examples = Examples(
+        np.hstack([inputs[taught], views.joined(taught)]),
+        np.arange(len(taught)) >= len(good),
+        np.ones(len(taught)),
+        offset,
+        SETTINGS.error_rate,
+    )
+    width = inputs.shape[1]
+    models = [_model(0, width, views.by_column(0, 0), 1)]
+    for account in (1, 2):
+        models += [
+            _model(account, width, views.by_column(*each), len(MIXTURES)) for each in MIXTURES
+        ]
+    coefficients, shares = averaged(models, examples)
+    looks_alone = shares[-len(MIXTURES) :]
+
+    bias, slope = coefficients[:2]
+    corrections = inputs[rows, 2:] @ coefficients[2:width] + views.project(
+        rows, coefficients[width:]
+    )
+    least = SETTINGS.min_correction * (1 - looks_alone.sum())
+    corrections -= corrections.clip(-least, least)
+    # However badly the scan does, its order is never reversed.
+    logits = bias + max(slope, 0.01) * inputs[rows, 1] + corrections
+    return logits, views.by_column(*looks_alone @ MIXTURES)
+
+
+def _model(account: int, width: int, mixture: np.ndarray, n_forms: int) -> Model:
+    """Return the prior of one form of an account, for `width` columns of the scan and the views."""
+    means = np.zeros(width + len(mixture))
+    means[:2] = SETTINGS.biases[account], SETTINGS.slopes[account]
+    deviations = np.r_[
+        SETTINGS.bias_deviation,
+        SETTINGS.slope_deviations[account],
+        np.full(width - 2, SETTINGS.check_deviations[account]),
+        SETTINGS.look_deviations[account] * np.sqrt(mixture),
+    ]
+    return Model(SETTINGS.probabilities[account] / n_forms, means, deviations)
+
+
+def _resemblance(
+    views: Views, positives: np.ndarray, negatives: np.ndarray, undecided: np.ndarray
+) -> Resemblance:
+    """Score the undecided rows by a look that sets the positives apart, if there is one."""
+    positives, negatives = (
+        _sample(each, SETTINGS.max_resembled) for each in (positives, negatives)
+    )
+    background = evenly(undecided[views.known[undecided]], SETTINGS.n_background)
+    taught = np.r_[positives, negatives, background]
+    examples = Examples(
+        np.column_stack([np.ones(len(taught)), views.joined(taught)]),
+        np.arange(len(taught)) < len(positives),
+        np.ones(len(taught)),
+        np.log(len(positives) / (len(taught) - len(positives) + 1)),
+        1e-6,
+    )
+    means = np.zeros(examples.inputs.shape[1])
+    models = [Model(1, means, np.r_[SETTINGS.bias_deviation, views.by_column(0, 0)])]
+    for mixture in MIXTURES:
+        looks = SETTINGS.resemblance_deviation * np.sqrt(views.by_column(*mixture))
+        probability = SETTINGS.resemblance_probability / len(MIXTURES)
+        models.append(Model(probability, means, np.r_[SETTINGS.bias_deviation, looks]))
+    coefficients, shares = averaged(models, examples)
+    ratios = np.exp(views.project(undecided, coefficients[1:])) * views.known[undecided]
+    ratios *= len(ratios) / max(ratios.sum(), 1e-12)
+    scores = 2 * ratios / (ratios + SETTINGS.min_ratio) * (1 - shares[0])
+    return Resemblance(undecided, scores, positives, views.by_column(*shares[1:] @ MIXTURES))
+
+
+def _like_relabelled(
+    views: Views, decisions: Decisions, kept: np.ndarray, undecided: np.ndarray
+) -> list[Resemblance]:
+    """Set the images that went from one class to another against the rest of their old class."""
+    old, new = decisions.classes, decisions.new_classes
+    moved = kept[old[kept] != new[kept]]
+    changes = Counter(zip(old[moved].tolist(), new[moved].tolist(), strict=True))
+    found = []
+    for (source, target), _ in changes.most_common(SETTINGS.max_relabellings):
+        decided = kept[old[kept] == source]
+        went = new[decided] == target
+        rest = undecided[old[undecided] == source]
+        found.append(_resemblance(views, decided[went], decided[~went], rest))
+    return found
+
+
+def _chances_of_other_findings(
+    prior: Prior, decisions: Decisions, places: np.ndarray
 ) -> np.ndarray:
-    """Return the scan's rank, which `order` gives, as corrected by an LS-SVM on the decisions."""
-    values = np.empty(len(order))
-    values[order] = np.linspace(1, 0, len(order)) ** 8 / 2
-    examples = np.flatnonzero((kept | rejected) & views.known)
-    examples = examples[:: 1 + len(examples) // MAX_EXAMPLES]
+    """Return the chance that each image needs a change for a finding that is not about looks.
 
-    def vectors(rows: np.ndarray | slice) -> np.ndarray:
-        return np.hstack([views.subject[rows], views.texture[rows]], dtype=np.float32)
+    It is the scan's, and falls only as the reviewer keeps other images with that finding unchanged.
+    """
+    chances = np.zeros(len(places))
+    expected = sigmoid(SETTINGS.biases[0] + SETTINGS.slopes[0] * places)
+    unchanged = decisions.kept & (decisions.classes == decisions.new_classes)
+    for mask in prior.other_findings:
+        decided = (mask & (decisions.kept | decisions.rejected)).sum()
+        upheld = 1 - (mask & unchanged).sum() / (decided + SETTINGS.finding_patience)
+        chances[mask] = np.maximum(chances[mask], upheld * expected[mask])
+    return chances
 
-    x = vectors(examples)
-    system = x @ x.T + RIDGE * np.eye(len(x))
-    weights = x.T @ np.linalg.solve(system, rejected[examples] - values[examples]).astype("f4")
-    for block in blocks(len(order), BLOCK):
-        values[block] += vectors(block) @ weights
-    return values
+
+def _logit(chances: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(chances) - np.log1p(-chances)
+
+
+def _varied(views: Views, rows: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sort the rows by their logits, but spread the first over different looks.
+
+    A doubtful image pushes back those like it, since its decision will tell about them too.
+    """
+    order = np.argsort(-logits, kind="stable")
+    candidates = order[: SETTINGS.n_candidates]
+    vectors, values = views.joined(rows[candidates]), logits[candidates]
+    doubts = SETTINGS.likeness_penalty * sigmoid(-values)
+    first = []
+    for _ in range(min(SETTINGS.n_varied, len(candidates))):
+        first.append(values.argmax())
+        values -= doubts[first[-1]] * (vectors @ (weights * vectors[first[-1]])).clip(min=0)
+        values[first[-1]] = -np.inf
+    return rows[np.r_[order[first], np.delete(order, first)]]

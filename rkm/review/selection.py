@@ -13,7 +13,7 @@ import numpy as np
 from rkm.io.decisions.table import KEEP, REJECT, Decision
 from rkm.io.names import CLOSED
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
-from rkm.scan.table import LEAK, SPANS, UNREADABLE
+from rkm.scan.table import LEAK, LIKE_REJECTED, SPANS, UNREADABLE
 
 # A row's state is its decision as a number, so that an array can hold those of a whole set.
 UNDECIDED = 0
@@ -31,7 +31,8 @@ class Selection:
     """The rule that picks the rows of the clean set.
 
     A decision outranks the findings. An undecided image is left out if it has one of the findings
-    in `excluding`, which are all of them by default.
+    in `excluding`, which are all of them by default. A finding that was learnt from other
+    decisions leaves nothing out, unless `excluding` names `like_rejected`.
 
     A group of copies gives the copies that were kept. If none was, it gives its best copy that is
     there, is not rejected, and has no finding but that of being a copy. A leak that is no copy is a
@@ -42,9 +43,11 @@ class Selection:
         table = reviewed.table
         self.findings = {
             name: mask
-            for name, mask in table.findings.items()
+            for name, mask in table.findings_of_checks().items()
             if excluding is None or name in excluding or name == UNREADABLE
         }
+        if LIKE_REJECTED in table.findings and LIKE_REJECTED in (excluding or ()):
+            self.findings[LIKE_REJECTED] = table.findings[LIKE_REJECTED]
         is_copy = np.zeros(len(table), bool)
         self._is_excluded = np.zeros(len(table), bool)
         for name, mask in self.findings.items():

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rkm.scan.table import FINDINGS, OUTLIER, SPANS, UNREADABLE, named_findings
+from rkm.scan.table import FINDINGS, LIKE_REJECTED, OUTLIER, SPANS, UNREADABLE, named_findings
 from rkm.utils.errors import RKMError, parameter, setting
 
 KIND = "rkm scan"  # The summary starts with this, by which a command knows that it may replace it.
@@ -26,6 +26,11 @@ def findings_to_fail_on(fail_on: FailOn, checks: Sequence[str]) -> list[str] | N
         return None
     if OUTLIER in named:
         raise RKMError(f"{setting('fail_on', fail_on)}: no scan finds {OUTLIER}. Give any instead.")
+    if LIKE_REJECTED in named:
+        raise RKMError(
+            f"{setting('fail_on', fail_on)}: {LIKE_REJECTED} only ranks images for a review, and "
+            "fails none. Leave it out."
+        )
     for name in sorted(named - {UNREADABLE}):
         if _check_of(name) not in checks:
             raise RKMError(
@@ -49,6 +54,7 @@ def summarise(
     named = findings_to_fail_on(fail_on, checks)
     idle = {name: why for name in checks if (why := _why_idle(name, table, skipped))}
     counts = Counter(name for cell in table["findings"] for name in cell.split())
+    counts -= Counter(name for cell in table.get("learnt_findings", ()) for name in cell.split())
     ran = {UNREADABLE, *checks} - idle.keys()
     findings = {name: counts[name] for name in FINDINGS if _check_of(name) in ran or counts[name]}
     if named is None:

@@ -71,7 +71,7 @@ class ScanResult(NamedTuple):
         """Return the table, with a column for each of `checks`. A skipped one's is empty."""
         images, features = self.scanned.images, self.scanned.features
         words = np.full(len(self.scanned.rows), "", object)
-        for name, mask in self._findings(threshold).items():
+        for name, mask in self.findings(threshold).items():
             words[mask] += f" {name}"
         findings = [text.strip() for text in self._column(words, UNREADABLE)]
         reasons = zip(self.reasons(threshold), findings, strict=True)
@@ -109,9 +109,9 @@ class ScanResult(NamedTuple):
             *images.annotations.describe().splitlines(),
             f"Flagged {count:,} of {plural(len(images), 'image')} ({count / len(images):.1%}).",
         ]
-        masks = self._findings(threshold)
+        masks = self.findings(threshold)
         for name, result in self.results.items():
-            lines.append(_tally(name, result.reasons[masks[name]].tolist()))
+            lines.append(tally(name, result.reasons[masks[name]].tolist()))
             further = [finding for finding in result.findings if finding != name]
             for finding in further:
                 count = (masks[finding] & masks[name]).sum()
@@ -121,14 +121,14 @@ class ScanResult(NamedTuple):
             for finding in further:
                 alone = masks[finding] & ~masks[name]
                 if alone.any():
-                    lines.append(_tally(finding, result.reasons[alone].tolist()))
+                    lines.append(tally(finding, result.reasons[alone].tolist()))
         if images.unreadable:
-            lines.append(_tally(UNREADABLE, list(images.unreadable.values())))
+            lines.append(tally(UNREADABLE, list(images.unreadable.values())))
         lines += [f"  {name:<11} skipped: {why}" for name, why in skipped.items()]
         lines += [f"  {name:<11} limited: {note}" for name, note in self.notes().items()]
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
-    def _findings(self, threshold: float) -> dict[str, np.ndarray]:
+    def findings(self, threshold: float) -> dict[str, np.ndarray]:
         """Return the mask of each finding: those of the checks, and then their further ones."""
         masks = {name: result.scores > threshold for name, result in self.results.items()}
         for name, result in self.results.items():
@@ -143,7 +143,8 @@ def _reason(result: CheckResult, index: int) -> str:
     return result.full_reason(index) if result.full_reason else str(result.reasons[index])
 
 
-def _tally(name: str, reasons: list[str]) -> str:
+def tally(name: str, reasons: list[str]) -> str:
+    """Return the summary's line for a finding, given the reason of each image that has it."""
     commonest = Counter(reasons).most_common()
     details = [f"{reason} ({count:,})" for reason, count in commonest[:REASONS_SHOWN]]
     if len(commonest) > REASONS_SHOWN:
@@ -152,6 +153,6 @@ def _tally(name: str, reasons: list[str]) -> str:
     return f"  {name}{count}  {', '.join(details)}".rstrip()
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Replace what a terminal could take for a control code, since a label may hold anything."""
     return "".join(character if character.isprintable() else "?" for character in line)

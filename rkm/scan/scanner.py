@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from rkm.io.arrays import write_array
-from rkm.io.decisions.finding import SetIndex
+from rkm.io.decisions.finding import SetDecisions, SetIndex, check_decisions_file, decisions_for
 from rkm.io.image_set import ImageSet
 from rkm.io.labels import read_labels
 from rkm.io.layouts.annotations import AUTO, layout_names
@@ -24,12 +24,14 @@ from rkm.scan.backbone import Backbone
 from rkm.scan.checks import OF_ANNOTATIONS, WITHOUT_NETWORK, chosen_checks
 from rkm.scan.checks.base import unit_in_blocks
 from rkm.scan.duplicates.search import ONLY_EXACT
+from rkm.scan.feedback import Feedback
 from rkm.scan.gate import FailOn, summarise
 from rkm.scan.heat_maps import check_heat_map_folder, write_heat_maps
 from rkm.scan.reference import Learnt, learn_from_reference, remembering_files
 from rkm.scan.result import Columns, ScanResult
 from rkm.scan.scanned_set import ScannedSet, spread
 from rkm.scan.table import link_to, write_table
+from rkm.training import job
 from rkm.utils.atomic import atomic_path
 from rkm.utils.devices import resolve_device
 from rkm.utils.errors import RKMError, parameter
@@ -90,7 +92,7 @@ class Scanner(OutlierMixin, BaseEstimator):
     Attributes
     ----------
     table_
-        The columns of `rkm scan`, as a dict of lists.
+        The columns of `rkm scan`, as a dict of lists. "learnt_rank" is the order by `decisions`.
     outlier_scores_
         Each image's worst score, which is infinite for an unreadable file.
     outlier_mask_
@@ -141,18 +143,31 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.precision = precision
         self.verbose = verbose
 
-    def fit(self, images: Any, y: Labels = None, *, learn_from: Any = None) -> Self:
+    def fit(
+        self,
+        images: Any,
+        y: Labels = None,
+        *,
+        learn_from: Any = None,
+        decisions: str | PathLike[str] | Sequence[str | None] | None = None,
+    ) -> Self:
         """Learn what is normal, and score the images by it.
 
         `y` gives their classes in place of their folders: one for each image, or the path of a CSV
         table with the columns path and label. With `learn_from`, what is normal is learnt from that
         reference set, and copies and look-alikes are sought there too. What is learnt of it is
         cached. The attributes and `contamination` still concern `images`.
+
+        `decisions` is a table that `rkm review` wrote, or has "keep", "reject" or "" for each
+        image. The undecided images are then ranked by the scan and the decisions together, and
+        those like the rejected or relabelled ones get a finding. No flag or outlier score changes.
         """
         check_parameters(self)
         chosen_checks(self.checks)
         layout_names(self.layout)
         by_folders = bool(self.classes)
+        if isinstance(decisions, str | PathLike):
+            job.run_once(lambda: check_decisions_file(Path(decisions)))
         with showing(bool(self.verbose)), preferring(self.precision):
             reference = None
             if learn_from is not None:
@@ -164,7 +179,11 @@ class Scanner(OutlierMixin, BaseEstimator):
             image_set.annotations.check()
             checks = chosen_checks(self.checks, image_set.annotations.can_be_checked)
             labels = _labels(image_set, y, by_folders)
-            backbone = None if set(checks) <= set(WITHOUT_NETWORK) else self._backbone()
+            decided = None
+            if decisions is not None:
+                decided = job.run_once(lambda: decisions_for(image_set, decisions))
+            needs_network = decided or not set(checks) <= set(WITHOUT_NETWORK)
+            backbone = self._backbone() if needs_network else None
             scanned = ScannedSet.of(image_set, backbone, labels)
             if reference is None:
                 learnt = Learnt.of(scanned, checks)
@@ -181,7 +200,7 @@ class Scanner(OutlierMixin, BaseEstimator):
         self.skipped_ = dict(self._fitted.skipped)
         if self.checks is None and not learnt.has_classes:
             self.skipped_.pop("wrong_label", None)  # Nobody expects it of a set without classes.
-        self._keep(result)
+        self._keep(result, decided)
         for name, why in self.skipped_.items():
             # Many sets are no photographs. That is worth a warning only if the check was named.
             if name != "low_quality" or self.checks is not None:
@@ -252,13 +271,13 @@ class Scanner(OutlierMixin, BaseEstimator):
         if self._layout != AUTO:
             columns["layout"] = [self._layout] * count
         with writing(Path(path), parameter("output", "`path`")):
-            write_table(Path(path), columns, self._worst_first())
+            write_table(Path(path), columns, self._order)
 
     def write_embeddings(self, path: str | PathLike[str]) -> None:
         """Write `embeddings_` as a .npy file, in the order of the rows of `write_table`."""
         check_is_fitted(self)
         with writing(Path(path), parameter("embeddings", "`path`")):
-            write_array(Path(path), self.embeddings_[self._worst_first()])
+            write_array(Path(path), self.embeddings_[self._order])
 
     def write_heat_maps(
         self, images: Any, folder: str | PathLike[str], *, force: bool = False
@@ -316,7 +335,7 @@ class Scanner(OutlierMixin, BaseEstimator):
             return reference
         return images
 
-    def _keep(self, result: ScanResult) -> None:
+    def _keep(self, result: ScanResult, decided: SetDecisions | None) -> None:
         """Set the attributes that describe the images."""
         scanned = result.scanned
         # The images are held only if no check ran the network, since `embeddings_` then must.
@@ -332,12 +351,13 @@ class Scanner(OutlierMixin, BaseEstimator):
         self._summary = result.summary(threshold, self._fitted.skipped)
         annotations = scanned.images.annotations
         self._layout, self._layout_summary = annotations.chosen, annotations.as_json()
+        self._order = np.argsort(-self.outlier_scores_, kind="stable")
+        if decided:
+            self.table_, self._order, lines = Feedback.of(result, self.table_, threshold, decided)
+            self._summary += f"\n{lines}"
         self._has_deep_files = bool(scanned.images.deep)
         self._embeddings, self._readable_rows = scanned.features.embeddings, scanned.rows
         self.__dict__.pop("embeddings_", None)  # Those of an earlier fit may have been cached.
-
-    def _worst_first(self) -> np.ndarray:
-        return np.argsort(-self.outlier_scores_, kind="stable")
 
     def _score(self, images: Any, y: Labels = None) -> ScanResult:
         check_is_fitted(self)

@@ -9,7 +9,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 
 from rkm.io import tables
 from rkm.io.tables import Sheet, from_name, from_text, open_sheet, unmangled
+from rkm.numerics.feedback import Prior
 from rkm.scan.checks import CHECK_NAMES
 from rkm.utils.errors import RKMError, setting
 
@@ -26,7 +27,11 @@ LEAK = "leak"  # An image that is no copy gets this alone if it has a look-alike
 # A copy gets these further findings if its group spans several splits or several classes.
 SPANS = {LEAK: "splits", "conflict": "classes"}
 OUTLIER = "outlier"  # This is the finding of a flagged row that names no check.
-FINDINGS = (UNREADABLE, *CHECK_NAMES, *SPANS, OUTLIER)
+LIKE_REJECTED = "like_rejected"  # Only a review's decisions give this one, and it flags nothing.
+FINDINGS = (UNREADABLE, *CHECK_NAMES, *SPANS, OUTLIER, LIKE_REJECTED)
+# Rejecting an image that has only other findings than these says nothing about its looks.
+ABOUT_LOOKS = ("damaged", "low_quality", "off_topic", "defect", OUTLIER)
+SCORES = ("score", *CHECK_NAMES, LIKE_REJECTED)
 # In `duplicate_of`, this precedes the name of an image in the reference set. No name in a folder
 # has two slashes in a row, so it is never taken for one of the table's own images.
 IN_REFERENCE = "reference://"
@@ -57,7 +62,9 @@ class Table:
     names: list[str]
     flagged: np.ndarray
     findings: dict[str, np.ndarray]  # the mask of each finding that occurs
-    scores: dict[str, np.ndarray]  # under `score`, and under each check that ran
+    learnt: dict[str, np.ndarray]  # where only decisions suggest one, which then flags nothing
+    ranks: np.ndarray  # each row's place by the scan and a review's decisions together
+    scores: dict[str, np.ndarray]  # under each of `SCORES` that has any
     reasons: list[str]
     sizes: np.ndarray  # width and height
     hashes: np.ndarray  # hexadecimal, as bytes
@@ -72,8 +79,47 @@ class Table:
     def __len__(self) -> int:
         return len(self.names)
 
+    @cached_property
+    def by_score(self) -> np.ndarray:
+        """All rows by the checks alone: the flagged ones first, and each part from its worst."""
+        scores = self.scores.get("score", np.zeros(len(self)))
+        scores = np.where(np.isnan(scores), np.where(self.flagged, np.inf, -np.inf), scores)
+        return np.lexsort((-scores, ~self.flagged))
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """All rows in the order to look at: by their ranks if they have any, or else `by_score`."""
+        return self.by_score[np.argsort(self.ranks[self.by_score], kind="stable")]
+
+    def findings_of_checks(self) -> dict[str, np.ndarray]:
+        """Return the findings that flag their images, which are all but the learnt ones."""
+        masks = {
+            name: mask & ~self.learnt.get(name, np.False_) for name, mask in self.findings.items()
+        }
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
     def findings_of(self, row: int) -> list[str]:
         return [name for name, mask in self.findings.items() if mask[row]]
+
+
+def prior_of(
+    order: np.ndarray,
+    scores: Mapping[str, np.ndarray],
+    findings: Mapping[str, np.ndarray],
+    representatives: np.ndarray,
+) -> Prior:
+    """Return what the checks say of a set's images, as the learning from decisions takes it."""
+    checks = np.array([scores[name] for name in ABOUT_LOOKS if name in scores])
+    looks_bad = np.zeros(len(order), bool)
+    for name in findings.keys() & ABOUT_LOOKS:
+        looks_bad |= findings[name]
+    others = [mask for name, mask in findings.items() if name not in ABOUT_LOOKS]
+    return Prior(order, checks.reshape(-1, len(order)).T, looks_bad, others, representatives)
+
+
+def resemblance_reason(example: str, new_label: str = "") -> str:
+    """Return the reason of a learnt finding. An example without a new label was rejected."""
+    return f"like {example}, which was {f'relabelled as {new_label}' if new_label else 'rejected'}"
 
 
 def named_findings(
@@ -136,12 +182,17 @@ def read_table(path: Path) -> Table:
     unknown = np.full(len(names), np.nan)
     flagged = np.array(columns["flagged"])
     reasons = columns.get("reason", empty)
-    scores = {name: columns[name] for name in ("score", *CHECK_NAMES) if name in columns}
+    scores = {name: columns[name] for name in SCORES if name in columns}
+    findings, learnt = _findings(
+        flagged, columns.get("findings", empty), columns.get("learnt_findings", empty), reasons
+    )
     return Table(
         path,
         names,
         flagged,
-        _findings(flagged, columns.get("findings", empty), reasons),
+        findings,
+        learnt,
+        columns.get("learnt_rank", unknown),
         {name: values for name, values in scores.items() if not np.isnan(values).all()},
         reasons,
         np.column_stack([columns.get(side, unknown) for side in ("width", "height")]),
@@ -203,14 +254,25 @@ def _bad_cell(name: str, cells: Sequence[str], lines: Sequence[int], path: Path)
     )
 
 
-def _findings(flagged: np.ndarray, cells: list[str], reasons: list[str]) -> dict[str, np.ndarray]:
-    """Return each finding's mask. A flag that the user has set or cleared by hand holds."""
+def _findings(
+    flagged: np.ndarray, cells: list[str], learnt_cells: list[str], reasons: list[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Return each finding's mask, and the part of it that is learnt.
+
+    A flag that the user has set or cleared by hand holds.
+    """
     masks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(flagged), bool))
+    learnt: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(flagged), bool))
+    for row, cell in enumerate(learnt_cells):
+        for name in cell.lower().split():
+            masks[name][row] = learnt[name][row] = True
     for row in np.flatnonzero(flagged).tolist():
         unnamed = UNREADABLE if reasons[row].startswith(UNREADABLE) else OUTLIER
-        for name in cells[row].lower().split() or [unnamed]:
+        own = [x for x in cells[row].lower().split() if x not in learnt_cells[row].lower().split()]
+        for name in own or [unnamed]:
             masks[name][row] = True
-    return {name: masks[name] for name in dict.fromkeys([*FINDINGS, *masks]) if name in masks}
+    names = dict.fromkeys([*FINDINGS, *masks])
+    return {name: masks[name] for name in names if name in masks}, dict(learnt)
 
 
 def _representatives(names: list[str], duplicate_of: list[str], path: Path) -> np.ndarray:
@@ -299,9 +361,9 @@ READERS: dict[str, Callable[[Sequence[str]], Any]] = {
     "path": _paths,
     "flagged": _each(_boolean),
     "hash": _hashes,
-    **dict.fromkeys(("score", *CHECK_NAMES, "quality"), _scores),
+    **dict.fromkeys((*SCORES, "quality", "learnt_rank"), _scores),
     **dict.fromkeys(WHOLE_COLUMNS, _whole_numbers),
-    **dict.fromkeys(("reason", "findings", "layout"), _each(_text)),
+    **dict.fromkeys(("reason", "findings", "learnt_findings", "layout"), _each(_text)),
     **dict.fromkeys(("label", "suggested_label"), _each(_label)),
     **dict.fromkeys(("duplicate_of", "heat_map"), _names),
 }

@@ -36,6 +36,7 @@ class SetDecisions:
     words: list[str]  # "keep", "reject" or "" for each image
     files: dict[Path, list[str]] = field(default_factory=dict)  # each file's own words
     searched: bool = False  # whether the files were looked for, and not named by the caller
+    labels: dict[int, str] = field(default_factory=dict)  # the new class of each relabelled row
 
     @property
     def kept(self) -> np.ndarray:
@@ -86,11 +87,13 @@ def decisions_for(
         found = {Path(decisions): read_decisions(Path(decisions), index)}
 
     words = [""] * len(images)
-    files = {}
+    files, labels = {}, {}
     for path, by_name in found.items():
         files[path] = [by_name[x].decision if x in by_name else "" for x in index.name_of_row]
         words = [_stricter(*pair) for pair in zip(words, files[path], strict=True)]
-    return SetDecisions(words, files, searched=decisions is None)
+        rows = ((row, by_name[x]) for row, x in enumerate(index.name_of_row) if x in by_name)
+        labels |= {row: decided.label for row, decided in rows if decided.label}
+    return SetDecisions(words, files, decisions is None, labels)
 
 
 def find_review(

@@ -6,16 +6,18 @@ Nothing here needs the state's lock but `Decided.of`, so that no decision waits 
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from rkm.io.decisions.table import KEEP, REJECT
-from rkm.numerics.feedback import corrected
+from rkm.io.labels import numbered
+from rkm.numerics.feedback import Decisions, Prior, Ranking, rank
 from rkm.numerics.similarity import VIEWS, Views
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import STATES, UNDECIDED
-from rkm.scan.table import UNREADABLE
+from rkm.scan.table import UNREADABLE, prior_of, resemblance_reason
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.threads import interrupts_deferred
 
@@ -30,14 +32,13 @@ class Decided(NamedTuple):
 
     states: np.ndarray  # each row's value in `STATES`
     classes: np.ndarray  # the code of each row's class, after any relabelling
-    relabelled: np.ndarray
     class_names: list[str]  # by code
 
     @classmethod
     def of(cls, state: "ReviewState") -> Self:
         """Copy the decisions of a review, whose lock the caller holds."""
         names = list(state.class_codes)
-        return cls(state.states.copy(), state.classes.copy(), state.relabelled(), names)
+        return cls(state.states.copy(), state.classes.copy(), names)
 
 
 class Queue(NamedTuple):
@@ -66,33 +67,40 @@ class Suggestions:
         self._views: Future[Views] = Future()
         self._loader = threading.Thread(target=self._load)
         self._started = threading.Lock()  # The first question takes it, and never releases it.
-        self._latest: tuple[np.ndarray, np.ndarray] | None = None
+        self._ranking = threading.Lock()  # One ranking at a time bounds the memory.
+        self._latest: tuple[Ranking, Decided] | None = None
 
     def queue(self, decided: Decided) -> Queue:
         """Rank the undecided rows by the scan and the decisions together."""
-        table = self.reviewed.table
-        scores = np.nan_to_num(table.scores.get("score", np.zeros(len(table))), nan=np.inf)
-        order = np.lexsort((-scores, ~table.flagged))
         status = self._status()
-        if not status and decided.states.any():
-            kept = decided.states == STATES[KEEP]
-            rejected = (decided.states == STATES[REJECT]) & (table.representatives < 0)
-            values = corrected(self._views.result(), order, kept, rejected)
-            order = np.argsort(-values, kind="stable")
-            self._latest = values > 0.5, np.flatnonzero(rejected & self._views.result().known)
-        return Queue(order[decided.states[order] == UNDECIDED].astype("<i4"), **status)
+        if status:
+            order = self.reviewed.table.order
+            return Queue(order[decided.states[order] == UNDECIDED].astype("<i4"), **status)
+        kept, rejected = (decided.states == STATES[word] for word in (KEEP, REJECT))
+        codes = {name: code for code, name in enumerate(decided.class_names)}
+        names, numbers = self._classes
+        classes = np.array([codes[name] for name in names])[numbers]
+        decisions = Decisions(kept, rejected, classes, decided.classes)
+        with self._ranking:
+            ranking = rank(self._views.result(), self._prior, decisions)
+            self._latest = ranking, decided
+        return Queue(ranking.order.astype("<i4"))
 
     def hints(self, rows: Sequence[int]) -> dict[int, Hint]:
         """Return a hint for each of these rows that the latest `queue` suspects."""
-        if self._latest is None or not len(self._latest[1]):
+        if self._latest is None:
             return {}
-        is_suspect, rejected = self._latest
-        suspects = np.array([row for row in rows if is_suspect[row]], int)
-        examples = self._views.result().nearest_of(suspects, rejected, "subject")[0]
-        return {
-            row: Hint(example, f"like {self.reviewed.names[example]}, which was rejected")
-            for row, example in zip(suspects.tolist(), examples.tolist(), strict=True)
-        }
+        ranking, decided = self._latest
+        views, names = self._views.result(), self.reviewed.names
+        hints = {}
+        for resemblance in ranking.like_relabelled:
+            for row, example in resemblance.suspects(views, rows).items():
+                label = decided.class_names[decided.classes[example]]
+                hints[row] = Hint(example, resemblance_reason(names[example], label), label)
+        for resemblance in ranking.like_rejected[::-1]:
+            for row, example in resemblance.suspects(views, rows).items():
+                hints[row] = Hint(example, resemblance_reason(names[example]))
+        return hints
 
     def similar(self, rows: Sequence[int], by: str = "subject", count: int = 9) -> dict[str, Any]:
         """Return the `rows` most like these, a `note` on why there are none, or `loading`."""
@@ -114,6 +122,18 @@ class Suggestions:
         if self._loader.is_alive():
             with interrupts_deferred():
                 self._loader.join()
+
+    @cached_property
+    def _classes(self) -> tuple[np.ndarray, np.ndarray]:
+        return numbered(self.reviewed.labels)
+
+    @cached_property
+    def _prior(self) -> Prior:
+        """What the checks alone say, since the table's own ranking may be of older decisions."""
+        table = self.reviewed.table
+        return prior_of(
+            table.by_score, table.scores, table.findings_of_checks(), table.representatives
+        )
 
     def _status(self) -> dict[str, Any]:
         """Start loading. Return `loading`, a `note` on a failure, or nothing once it is done."""
