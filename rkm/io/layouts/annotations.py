@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from posixpath import basename, commonpath, dirname
+from pathlib import Path
+from posixpath import commonpath, dirname
 
 from rkm.io.labels import Folders
 from rkm.io.layouts.base import MISSING, TWO_SPLITS, Annotation, Layout, Size
@@ -43,7 +44,8 @@ class Annotations:
 
     def __init__(self, tree: Tree | None = None, chosen: str = AUTO) -> None:
         self.chosen = ",".join(layout_names(chosen))
-        self.tree = tree  # In the end it has only the images to judge, and the unclaimed files.
+        # In the end this has only the images to judge, and the unclaimed files.
+        self.tree = tree or Tree(Path(), [], ())
         self.layouts: list[Layout] = []
         self._errors: list[RKMError] = []
         if tree and self.chosen != FOLDERS:
@@ -76,7 +78,6 @@ class Annotations:
 
     def read(self, image: str, size: Size) -> Annotation:
         """Return what is recorded of an image of this upright size, and what is wrong with that."""
-        assert self.tree
         annotation = Annotation(self.tree.root / image, size)
         for layout in self.layouts:
             if layout.lacks(image):
@@ -92,7 +93,6 @@ class Annotations:
 
     def object_classes(self, image: str) -> list[str]:
         """Return the different classes of the image's objects."""
-        assert self.tree
         annotation = Annotation(self.tree.root / image, (1, 1))
         for layout in self.layouts:
             if layout.HAS_BOXES:
@@ -156,7 +156,6 @@ class Annotations:
         """Return some lines on what was recognised, or nothing for bare images."""
         if not self.layouts:
             return ""
-        assert self.tree
         lines = [f"Recognised {_joined(list(map(_title, self.layouts)))}."]
         for layout in self.layouts:
             count = len(self.tree.images) - len(layout.annotated)
@@ -175,7 +174,9 @@ class Annotations:
             )
         if self.splits:
             counts = Counter(self.splits.values())
-            lines.append(f"Splits: {', '.join(f'{x} {n:,}' for x, n in counts.most_common())}.")
+            lines.append(
+                f"Its splits are {', '.join(f'{x} {n:,}' for x, n in counts.most_common())}."
+            )
         return "\n  ".join(lines)
 
     def as_json(self) -> dict[str, object] | None:
@@ -293,14 +294,17 @@ def _files_of_two_folders(layout: Layout, name: str) -> Iterator[RKMError]:
 
 
 def _title(layout: Layout) -> str:
-    """Return a layout's name, with its first files: "YOLO (data.yaml, 106 files in labels)"."""
-    shared = [*layout.settings, *layout.documents]
-    parts = [*shared[:2], *([f"{len(shared) - 2:,} more"] if len(shared) > 2 else [])]
+    """Return a layout's name with its files, as in "YOLO (data.yaml; 106 files in labels)"."""
     own = {file for files in layout.files.values() for file in files}
+    parts = [_first_two([*layout.settings, *layout.documents])]
     if own:
-        folder = basename(dirname(min(own)))
-        parts.append(plural(len(own), "file") + (f", as in {folder}/" if folder else ""))
-    return f"{layout.TITLE} ({', '.join(parts)})"
+        folders = sorted({dirname(file) or "." for file in own})
+        parts.append(f"{plural(len(own), 'file')} in {_first_two(folders)}")
+    return f"{layout.TITLE} ({'; '.join(filter(None, parts))})"
+
+
+def _first_two(names: Sequence[str]) -> str:
+    return ", ".join([*names[:2], *["…"] * (len(names) > 2)])
 
 
 def _joined(parts: Sequence[str]) -> str:

@@ -10,7 +10,6 @@ from rkm.io.layouts.records import IMAGE_NAME, RecordFile, export_records, open_
 from rkm.io.layouts.references import AmbiguousError, Finder
 from rkm.io.layouts.tree import CLASS_LISTS
 from rkm.io.layouts.words import role_in
-from rkm.utils.errors import RKMError
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".lst", ".list")
 # The tables that rkm writes name images too, and may have been saved among them.
@@ -46,17 +45,9 @@ class Lists(RecordLayout):
     def find(self, is_chosen: bool) -> None:
         self.records = {}
         for name in self.tree.ending_in(*SUFFIXES):
-            is_sidecar = not role_in(basename(name)) and self.tree.images_of(name)
-            if is_sidecar or OWN_TABLE.match(self.tree.start_of(name)):
+            if not self._may_be_a_list(name):
                 continue
-            try:
-                file = open_records(self.tree, name)
-            except RKMError:
-                if any(
-                    map(self._by_name.knows, re.split(r'[\r\n,;\t"]', self.tree.start_of(name)))
-                ):
-                    raise
-                continue
+            file = open_records(self.tree, name)
             try:
                 file.resolve(self._finders(file))
             except AmbiguousError as error:
@@ -64,6 +55,15 @@ class Lists(RecordLayout):
                 continue
             if any(file.images):
                 self.add_records(file)
+
+    def _may_be_a_list(self, name: str) -> bool:
+        """Tell from its name and its start whether a file is worth reading whole."""
+        if not role_in(basename(name)) and self.tree.images_of(name):
+            return False
+        start = self.tree.start_of(name)
+        words = {*re.split(r'[\r\n,;|\t"#]+', start), *start.split()}
+        has_image = any(IMAGE_NAME.match(word) or self._by_stem.knows(word) for word in words)
+        return has_image and not OWN_TABLE.match(start)
 
     def _finders(self, file: RecordFile) -> dict[str, Finder]:
         """Return the index in which to look up each field that names files, the image's first."""

@@ -8,6 +8,7 @@ from PIL.Image import Resampling
 
 from rkm.io import decoding
 from rkm.io.formats.errors import NotAnImage, Unreadable
+from rkm.io.labels import CONTAINER
 from rkm.io.layouts.base import UNPARSABLE, WRONG_MASK, Annotation, Layout
 from rkm.io.layouts.tree import Counterparts, shared_depth, spread_sample
 from rkm.io.layouts.words import MASK_WORDS, is_named_for_images, words_of
@@ -56,24 +57,35 @@ class Masks(Layout):
     def _are_masks(self, group: Counterparts) -> bool:
         """Return whether the files are masks, and no class of photos such as `mask/1.jpg`."""
         sample = spread_sample(list(group.images.items()), SAMPLE)
-        if group.folder and all(is_named_for_images(dirname(images[0])) for _, images in sample):
+        # Whatever mirrors `images/` under such a name is an annotation, be it a matte or a photo.
+        mirrors_images = all(_has_a_container_apart(images[0], mask) for mask, images in sample)
+        if mirrors_images and group.are_mostly_matched():
             return True
-        flat = [self._is_flatter(mask, images[0]) for mask, images in sample]
-        return group.are_mostly_matched() and 2 * sum(flat) > len(flat)
+        votes = [self._looks_like_a_mask(mask, images[0]) for mask, images in sample]
+        return (mirrors_images or group.are_mostly_matched()) and 2 * sum(votes) > len(votes)
 
-    def _is_flatter(self, mask: str, image: str) -> bool:
+    def _looks_like_a_mask(self, mask: str, image: str) -> bool:
+        """Return whether a file is flat, and is either far flatter than its image or alone grey."""
         try:
             with decoding.own_limits():
-                share, image_share = map(self._flat_share, (mask, image))
+                (share, mode), (image_share, image_mode) = map(self._flatness, (mask, image))
         except (Unreadable, NotAnImage):
             return False
-        return share >= MIN_FLAT_SHARE and 1 - share <= (1 - image_share) / 2
+        is_flatter = 1 - share <= (1 - image_share) / 2
+        return share >= MIN_FLAT_SHARE and (is_flatter or mode == "L" != image_mode)
 
-    def _flat_share(self, name: str) -> float:
-        with decoding.decoded(self.tree.root / name) as opened:
-            size = opened.image.width, min(opened.image.height, WINDOW)
-            pixels = np.asarray(opened.image.resize(size, Resampling.NEAREST).convert("L"))
-        return float((pixels[:, 1:] == pixels[:, :-1]).mean()) if size[0] > 1 else 0.0
+    def _flatness(self, name: str) -> tuple[float, str]:
+        """Return the share of an image's pixels that equal their neighbour, and its mode."""
+        with decoding.decoded(self.tree.root / name) as (image, _, _):
+            size = max(image.width, 2), min(image.height, WINDOW)
+            pixels = np.asarray(image.resize(size, Resampling.NEAREST).convert("L"))
+        return float((pixels[:, 1:] == pixels[:, :-1]).mean()), image.mode
+
+
+def _has_a_container_apart(image: str, mask: str) -> bool:
+    """Return whether the image lies in a folder such as `images`, and the mask does not."""
+    own = set(dirname(image).split("/")) - set(dirname(mask).split("/"))
+    return any(map(CONTAINER.fullmatch, own))
 
 
 def _is_named_for_masks(folders: list[str]) -> bool:

@@ -16,6 +16,7 @@ from rkm.io.layouts.placement import Placement
 from rkm.io.layouts.references import Finder, Reference
 from rkm.io.layouts.tree import Tree, spread_sample
 from rkm.io.layouts.words import role_in
+from rkm.io.tables import END
 from rkm.utils.errors import RKMError
 
 SAMPLE = 100  # This many records show which fields name files.
@@ -147,22 +148,24 @@ class Table(RecordFile):
         found = [first[0] if first else "," for first in firsts]
         self.delimiter = max(DELIMITERS, key=found.count)
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a mask.
-        reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
+        reader = csv.reader([*lines, END], delimiter=self.delimiter)
         start, header = 0, None
-        try:
-            for cells in reader:
-                record = "".join(lines[start : reader.line_num])
-                start = reader.line_num
-                if not "".join(cells).strip():
-                    continue
-                if self.records or any(map(IMAGE_NAME.match, cells)):
-                    self.records.append(record)
-                elif header is None or _count(cells) > _count(header):
-                    self.head, header = self.head + record, cells
-                else:
-                    self.records.append(record)
-        except csv.Error as error:
-            raise self.tree.broken(self.name, f"line {start + 1} is no CSV ({error})") from error
+        for cells in reader:
+            if cells == [END]:
+                break
+            if reader.line_num > len(lines):
+                cause = f"a quotation mark in line {start + 1} is never closed"
+                raise self.tree.broken(self.name, cause)
+            record = "".join(lines[start : reader.line_num])
+            start = reader.line_num
+            if not _count(cells):
+                continue
+            # The header is the widest of the rows that come before the first image.
+            is_wider = header is None or _count(cells) > _count(header)
+            if is_wider and not (self.records or any(map(IMAGE_NAME.match, cells))):
+                self.head, header = self.head + record, cells
+            else:
+                self.records.append(record)
         self.headings = [cell.strip().lower() for cell in header or []]
 
     def fields(self, record: str) -> dict[str, Any]:

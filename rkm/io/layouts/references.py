@@ -89,8 +89,9 @@ class Finder:
                 scores[folder],
             )
 
-        likely = [folder for folder, score in scores.items() if 2 * score >= max(scores.values())]
-        ranked = sorted(sorted(likely), key=kinship, reverse=True) or [dirname(document)]
+        best = max(scores.values(), default=0)
+        likely = sorted(folder for folder, score in scores.items() if 2 * score >= best)
+        ranked = sorted(likely, key=kinship, reverse=True) or [dirname(document)]
         if len(ranked) > 1 and kinship(ranked[0]) == kinship(ranked[1]):
             if not self._share_names(texts, *ranked[:2]):
                 return ranked[0]

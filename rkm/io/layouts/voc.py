@@ -19,6 +19,7 @@ from rkm.io.layouts.words import TRAIN, TRAINVAL, UNASSIGNED, VAL
 SAMPLE = 20  # This many files of a folder show whether it is in this layout.
 IMAGE_FOLDER = re.compile(r"(|.*/)JPEGImages(?=/)", re.IGNORECASE)
 CLASS_LIST = re.compile(r"ImageSets/Main/(.+)_(train|val|trainval|test)\.txt$")
+OBJECT_NAME = re.compile(r"<object>\s*<name>([^<]*)")
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # Editors write the image's absolute path into the first of these.
 NAME_ELEMENT = re.compile(rb"<(path|filename)>([^<]*)</\1>")
@@ -82,9 +83,15 @@ class Voc(Layout):
         """The classes of a class list, or those with lists of their own. It is empty if unknown."""
         lines = self.tree.class_list(next(iter(self.files))) or []
         with_lists = {found[1] for found in map(CLASS_LIST.search, self.tree.files) if found}
-        # CVAT writes `name:colour::`. A single list, such as `my_train.txt`, names no class.
+        # CVAT writes `name:colour::`.
         names = {name for line in lines for name in (line, line.partition(":")[0])}
-        return names or (with_lists if len(with_lists) > 1 else set())
+        sample = spread_sample([files[0] for files in self.files.values()], SAMPLE)
+        used = [x.strip() for name in sample for x in OBJECT_NAME.findall(self.tree.start_of(name))]
+        # A file of such a name may list something else, as `fold1_train.txt` does.
+        return next(
+            (x for x in (names, with_lists) if 2 * sum(map(x.__contains__, used)) > len(used)),
+            set(),
+        )
 
     def _split_lists(self, placement: Placement) -> dict[str, bytes]:
         """Return the lists in `ImageSets/Main`, which a set may not have had."""

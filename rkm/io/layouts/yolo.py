@@ -48,7 +48,8 @@ class Yolo(Layout):
             self.image_folders |= each.folders
             self.notes += each.notes
         if self.files:
-            self.settings += self.tree.ending_in(".data")
+            darknet = self.tree.ending_in(".data")
+            self.settings += [x for x in darknet if "classes" in self.tree.start_of(x)]
             self.caches = self.tree.ending_in(".cache", ".cache3")
 
     @cached_property

@@ -173,6 +173,7 @@ class Plan:
             if source in index.faults:
                 self.unreadable.append(LeftOut(source, index.faults[source]))
                 del self.sources[name]
+                self._placement.images.pop(source, None)
         self.left_out += self.unreadable
 
     def _leave_out_sidecars_of_copies(self, chosen: list[Chosen], sidecars: Sidecars) -> None:
@@ -228,7 +229,7 @@ class Plan:
         """Find the files in no known layout that name an image which is not where it was."""
         reviewed, names = self._reviewed, self._placement.names
         tree = reviewed.annotations.tree
-        if not (tree and self.shared):
+        if not self.shared:
             return
         staying = {basename(name) for name in names if names[name] == name}
         gone = {basename(name) for name in reviewed.names if names.get(name) != name} - staying
@@ -248,9 +249,8 @@ class Plan:
 
     def _add_labels_file(self) -> None:
         name = LABELS_FILE
-        while name in self.sources:  # The sidecar of a `labels.jpg` may have that name.
+        while name in self.sources or name in self.rewritten:
             name = f"clean-{name}"
-        self.rewritten.pop(name, None)  # That is the table which the scan was given.
         rows = sorted(self.labels.items())
         self.generated[name] = partial(write_table, header=["path", "label"], rows=rows)
 

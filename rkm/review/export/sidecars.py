@@ -73,7 +73,6 @@ class Sidecars:
         """Sort out the files that neither lie beside an image nor belong to a known layout."""
         annotations = self._reviewed.annotations
         tree = annotations.tree
-        assert tree
         matched: set[str] = set()
         for group in tree.counterparts(files) if annotations.chosen != FOLDERS else ():
             if group.folder and group.are_mostly_matched():

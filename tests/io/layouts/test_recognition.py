@@ -63,6 +63,7 @@ def test_masks_under_their_usual_names(image, its_mask, tmp_path):
     [
         ("mask", "no_mask"),
         ("mask", "bare"),
+        ("mask_images", "face_images"),
         ("input", "GT"),
         ("labels", "bottles"),
         ("images", "x"),
@@ -179,7 +180,7 @@ def test_a_layout_that_is_named_must_be_there(tmp_path):
         (
             "metadata.csv",
             'file_name,text\nimages/0.jpg,"a cat\nimages/1.jpg,b\n',
-            "line 2 is no CSV",
+            "line 2 is never closed",
         ),
     ],
 )

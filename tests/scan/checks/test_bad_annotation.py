@@ -152,3 +152,17 @@ def test_lists_give_the_leaks_and_the_annotated_copy_stays(tmp_path, tiny_backbo
     found = dict(zip(table["path"], table["findings"], strict=True))
     found = {path: findings for path, findings in found.items() if "duplicate" in findings}
     assert found == {"images/0.jpg": "duplicate leak", "images/13.jpg": "duplicate leak"}
+
+
+def test_lists_of_folds_name_no_classes(tmp_path):
+    for n in range(4):
+        annotated.photo(tmp_path / f"JPEGImages/{n}.jpg", n)
+        write(tmp_path / f"Annotations/{n}.xml", annotated.voc_xml(n, tmp_path / f"{n}.jpg"))
+        write(tmp_path / f"ImageSets/Main/fold{n}_val.txt", f"{n}\n")
+    write(tmp_path / "labels.txt", "Made with an editor\n")
+    assert not reasons(tmp_path)
+
+
+def test_a_fitted_scanner_takes_a_batch_without_annotations(tmp_path):
+    annotated.yolo(tmp_path)
+    assert scan(tmp_path).predict([tmp_path / "images/train/0.jpg"]).tolist() == [1]
