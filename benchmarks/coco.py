@@ -38,7 +38,9 @@ def write_set(root: Path, count: int) -> int:
     for number in range(count):
         name, content = f"{number:012}.jpg", jpeg.getvalue() + str(number).encode()
         (root / "set/train2017" / name).write_bytes(content)
-        rows.append([f"train2017/{name}", bool(flagged[number]), hashlib.sha256(content).hexdigest()])
+        rows.append(
+            [f"train2017/{name}", bool(flagged[number]), hashlib.sha256(content).hexdigest()]
+        )
         images.append({"id": number, "file_name": name, "width": 8, "height": 8})
     write_table(root / "scan.csv", ["path", "flagged", "hash"], rows)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rkm.io.layouts.words import role_of
 from rkm.io.names import Index
-from rkm.io.tables import from_text, read_columns
+from rkm.io.tables import from_text, read_columns, unmangled
 from rkm.utils.errors import RKMError
 
 SPLIT = re.compile(
@@ -183,7 +183,7 @@ def read_labels(table: Path, index: Index) -> list[str]:
     labels: dict[str, str] = {}
     unmatched = []
     for line, (cell, given) in read_columns(table, ["path", "label"]):
-        label = from_text(given.strip())
+        label = unmangled(from_text(given.strip()))
         name = index.only(cell, line, table) if cell.strip() else None
         if not name:
             unmatched.append((line, cell))

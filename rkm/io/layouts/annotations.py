@@ -1,12 +1,13 @@
 """`Annotations`: all the layouts that a set has, as one."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from posixpath import commonpath, dirname
 
-from rkm.io.labels import Folders
+from rkm.io.labels import CONTAINER, Folders
 from rkm.io.layouts.base import MISSING, TWO_SPLITS, Annotation, Layout, Size
 from rkm.io.layouts.captions import Captions
 from rkm.io.layouts.coco import Coco
@@ -31,6 +32,7 @@ LAYOUTS: dict[str, type[Layout]] = {
     "captions": Captions,
     "lists": Lists,
 }
+SIBLINGS = ("labels", "annotations", "Annotations", "masks")  # of a folder of images
 AUTO = "auto"
 FOLDERS = "folders"  # Every image is one to judge, and no file is an annotation.
 
@@ -48,8 +50,10 @@ class Annotations:
         self.tree = tree or Tree(Path(), [], ())
         self.layouts: list[Layout] = []
         self._errors: list[RKMError] = []
+        self._outside = ""
         if tree and self.chosen != FOLDERS:
             self._recognise(tree)
+            self._outside = _annotations_outside(tree.root)
         self.files: dict[str, list[str]] = defaultdict(list)  # each image's own
         for layout in self.layouts:
             for image, files in layout.files.items():
@@ -153,9 +157,9 @@ class Annotations:
         return found
 
     def describe(self) -> str:
-        """Return some lines on what was recognised, or nothing for bare images."""
+        """Return some lines on what was recognised, which is nothing for bare images."""
         if not self.layouts:
-            return ""
+            return self._outside
         lines = [f"Recognised {_joined(list(map(_title, self.layouts)))}."]
         for layout in self.layouts:
             count = len(self.tree.images) - len(layout.annotated)
@@ -271,6 +275,19 @@ def layout_names(given: object) -> list[str]:
             f"{', '.join(LAYOUTS)}."
         )
     return [name for name in LAYOUTS if name in names]
+
+
+def _annotations_outside(root: Path) -> str:
+    """Return a sentence if the folder is only the `images/` or `images/train/` of a set."""
+    folder = root.absolute()
+    for up, container in {"..": folder, "../..": folder.parent}.items():
+        for name in SIBLINGS if CONTAINER.fullmatch(container.name) else ():
+            if os.path.isdir(container.with_name(name)):  # noqa: PTH112, since it never raises
+                return (
+                    f"The annotations in {up}/{name} lie outside these images' folder. To check "
+                    "and export them too, give the folder that holds both."
+                )
+    return ""
 
 
 def _family(document: str) -> str:

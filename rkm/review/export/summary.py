@@ -175,7 +175,7 @@ def left_out_lines(left_out: list[LeftOut], table: Path | None) -> Iterator[str]
     paths = _by_cause(left_out)
     for why in sorted(paths, key=lambda why: (why in LEFT_OUT_NOTES, -len(paths[why]))):
         note = f" ({LEFT_OUT_NOTES[why]})" if why in LEFT_OUT_NOTES else ""
-        yield f"  {why:<12} {len(paths[why]):>7,}  {_some(paths[why], 1)}{note}"
+        yield f"  {why} {len(paths[why]):>{19 - len(why)},}  {_some(paths[why], 1)}{note}"
     if table:
         yield f"{format_filename(table)} lists them."
     else:

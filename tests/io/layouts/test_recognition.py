@@ -213,3 +213,9 @@ def test_metadata_as_spreadsheets_save_it(saved, tmp_path):
     assert images.labels() == ["a", "b", "a"]
     assert images.annotations.read("2.jpg", SIZE).caption == "y"
     assert not images.annotations.without_image
+
+
+def test_a_folder_within_an_annotated_set_is_told_of_it(tmp_path):
+    annotated.yolo(tmp_path)
+    assert "annotations in ../labels lie outside" in scan(tmp_path / "images").summary()
+    assert "annotations in ../../labels lie outside" in scan(tmp_path / "images/val").summary()
