@@ -13,6 +13,7 @@ from rkm.utils.errors import RKMError, parameter
 from rkm.utils.paths import writing
 from rkm.utils.progress import plural
 
+TABLE_OPTIONS = ("decisions", "layout")
 MODEL_OPTIONS = ("cut", "contamination", "backbone", "device", "precision")
 
 
@@ -21,6 +22,7 @@ MODEL_OPTIONS = ("cut", "contamination", "backbone", "device", "precision")
 @options.images
 @options.output("report.html", "The page. It is one file and works offline.")
 @options.decisions
+@options.layout("as the scan read it")
 @options.cut
 @options.contamination
 @options.backbone
@@ -33,6 +35,7 @@ def command(
     images: Path,
     output: Path,
     decisions: Path | None,
+    layout: str | None,
     cut: float | None,
     contamination: float | None,
     force: bool,
@@ -44,8 +47,8 @@ def command(
     the classes and splits before and after cleaning. With the model of `rkm fit`, it shows what
     that flags and has learnt. The two arguments may come in either order.
 
-    --decisions is for a table. --cut, --contamination, --backbone, --device and --precision are for
-    a model.
+    --decisions and --layout are for a table. --cut, --contamination, --backbone, --device and
+    --precision are for a model.
     """
     from rkm.cli import origins, outputs, records
 
@@ -64,7 +67,8 @@ def command(
     else:
         from rkm import report_scan
 
-        report = report_scan(images, source, decisions=decisions, bit_depth=parameters["bit_depth"])
+        depth = parameters["bit_depth"]
+        report = report_scan(images, source, decisions=decisions, layout=layout, bit_depth=depth)
         tally = f"{report.flagged.sum():,} of {plural(len(report.flagged), 'image')} are flagged."
 
     def is_of_set(path: Path) -> bool:
@@ -107,13 +111,12 @@ def _is_model(path: Path) -> bool:
 def _check_options(source: Path, is_model: bool) -> None:
     """Refuse an option that would have no effect on this kind of report."""
     context = click.get_current_context()
-    for name in ("decisions",) if is_model else MODEL_OPTIONS:
+    for name in TABLE_OPTIONS if is_model else MODEL_OPTIONS:
         if context.get_parameter_source(name) is ParameterSource.DEFAULT:
             continue
         if is_model:
             raise RKMError(
-                f"--decisions applies only to a table, and {source} is a model. Give it to "
-                "`rkm fit`, or leave it out."
+                f"{parameter(name)} applies only to a table, and {source} is a model. Leave it out."
             )
         raise RKMError(
             f"{parameter(name)} applies only to a model, and {source} is a table, whose flags are "

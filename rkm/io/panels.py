@@ -54,9 +54,9 @@ def whole(image: Image.Image, caption: str = "") -> Panel:
     return Panel(_coded(shrunk(image, SIDE), quality), caption, "whole")
 
 
-def large(image: Image.Image) -> Panel:
+def large(image: Image.Image, caption: str) -> Panel:
     """Return an image as a panel that takes the room of two, for what is drawn over it."""
-    return Panel(_coded(shrunk(image, LARGE_SIDE), QUALITY), "", "large")
+    return Panel(_coded(shrunk(image, LARGE_SIDE), QUALITY), caption, "large")
 
 
 def tile(image: Image.Image) -> Panel:

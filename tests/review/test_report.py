@@ -19,7 +19,7 @@ from rkm import as_image_set, export_clean_set, report_scan
 from rkm.cli import main
 from rkm.io import decoding, names, pages
 from rkm.review.reviewed_set import PROBED_FILES
-from tests import reports
+from tests import annotated, reports
 from tests.reports import Page, cards, files, images, text
 from tests.reviews import FLAGGED, HEADER, MARKUP, contents, digest, write_rows
 
@@ -253,6 +253,54 @@ def test_a_table_of_release_1_with_its_decisions(table):
     page = page_of(*arguments)
     assert page.texts(".//dd")[-1] == str(len(export_clean_set(*arguments).exported))
     assert text(cards(page.root)["discs/03.png"]).endswith("Kept in the review")
+
+
+def scanned_annotations(root):
+    annotated.scan(root).write_table("scan.csv")
+    return root, "scan.csv"
+
+
+def test_an_annotated_set_shows_its_layout_its_objects_and_a_faulty_box(tmp_path):
+    root = tmp_path / "set"
+    annotated.yolo(root)
+    Image.new("RGB", annotated.SIZE, "white").save(root / "images/val/13.jpg")
+    annotated.write(root / "labels/val/13.txt", "1 0.75 0.5 1 0.5\n")
+    page = page_of(*scanned_annotations(root))
+    assert page.texts(".//p[@id='layout']")[0].startswith("Recognised YOLO")
+    assert {
+        name: row[:2] for name, row in (page.rows("Object class") | page.rows("Split")).items()
+    } == {
+        "cat": ["10", "10"],
+        "dog": ["10", "9"],
+        "train": ["12", "12"],
+        "val": ["8", "7"],
+    }
+    (shown,) = images(page.section("Bad annotation"))
+    red, green, _ = np.asarray(shown, int).transpose(2, 0, 1)
+    rows, columns = np.nonzero(red - green > 100)
+    assert columns.min() / shown.width == pytest.approx(0.25, abs=0.01)
+    assert rows.max() / shown.height == pytest.approx(0.75, abs=0.01)
+
+
+def test_annotations_that_broke_after_the_scan_get_a_warning_without_their_path(tmp_path):
+    annotated.coco(tmp_path / "set")
+    arguments = scanned_annotations(tmp_path / "set")
+    broken = min(tmp_path.glob("set/**/*.json"))
+    broken.write_bytes(broken.read_bytes()[:-20])
+    page = page_of(*arguments)
+    (warning,) = page.texts(".//p[@class='warning']")
+    assert f" {broken.relative_to(tmp_path / 'set').as_posix()}" in warning
+    assert tmp_path.name not in page.text
+    page = page_of(*arguments, layout="folders")
+    assert not page.texts(".//p[@class='warning']")
+    run(*shlex.split(page.texts(".//pre")[-1])[1:])
+
+
+def test_a_scan_names_its_commonest_reasons_apart_from_those_of_other_checks():
+    both = {"findings": "damaged off_topic", "reason": "noisy; unlike the rest"}
+    cells = {f"{n}.png": {"findings": "damaged", "reason": f"blurred (by {n})"} for n in range(3)}
+    page = page_of(*write_set(cells | {"both.png": both}))
+    assert page.texts(".//p[@class='reasons']") == ["Commonest reasons: blurred 3 noisy 1"]
 
 
 def test_an_array():

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL.Image import Resampling
 
 from rkm.io import decoding, panels
 from rkm.io.decisions.table import KEEP, Decision
 from rkm.io.formats.errors import NotAnImage, Unreadable
+from rkm.io.layouts.drawing import overlay
 from rkm.io.names import CLOSED, MISSING
 from rkm.io.pages import spread
 from rkm.io.panels import Card, Panel
 from rkm.review.page.gallery import Gallery, Unavailable
+from rkm.review.report.counts import with_any_finding
 from rkm.review.report.findings import View
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
 from rkm.review.selection import NO_GROUP, Choice
@@ -61,10 +65,17 @@ def examples_of(reviewed: ReviewedSet, finding: str, view: View) -> Examples:
 
 
 def ordinary_rows(reviewed: ReviewedSet, count: int) -> list[int]:
-    """Return unflagged images that are there, spread over the names and so over the classes."""
-    rows = np.flatnonzero(~reviewed.table.flagged & reviewed.present)
+    """Return images without a finding, spread over the names and so over the classes."""
+    rows = np.flatnonzero(~with_any_finding(reviewed.table) & reviewed.present)
     # The table has the worst first, so its later half holds no doubtful image.
     return spread(sorted(rows[len(rows) // 2 :].tolist(), key=reviewed.names.__getitem__), count)
+
+
+def within_set(message: str, images: Path) -> str:
+    """Return a message in which the set's files are named from its folder, and not absolutely."""
+    for root in (images.absolute(), images.resolve()):
+        message = f" {message}".replace(f" {root.as_posix()}/", " ")[1:]
+    return message
 
 
 def _there(reviewed: ReviewedSet, mask: np.ndarray) -> np.ndarray:
@@ -117,10 +128,7 @@ class Cards:
                 shown = self._panels(row, view)
             except Unavailable as error:
                 absence = str(error)
-        reason = reviewed.table.reasons[row]
-        # A table that was written from Python may name the files by their absolute paths.
-        for root in (reviewed.images.absolute(), reviewed.images.resolve()):
-            reason = reason.replace(f" {root.as_posix()}/", " ")
+        reason = within_set(reviewed.table.reasons[row], reviewed.images)
         facts = self._facts(row, view, finding)
         return Card(reviewed.names[row], shown, reason, facts, self._fate(row, view), absence)
 
@@ -128,7 +136,7 @@ class Cards:
         if view is View.CLOSE_UP:
             return panels.with_close_up(self._gallery.decoded(row).image)
         opened = self._gallery.decoded(row, panels.LARGE_SIDE)
-        if view is View.ANNOTATION:
+        if view is View.ANNOTATION and self._reviewed.annotations:
             return [self._annotated(row, opened)]
         heat_map = self._heat_map(row) if view is View.HEAT_MAP else []
         return [panels.whole(opened.image, "The image" if heat_map else ""), *heat_map]
@@ -144,7 +152,15 @@ class Cards:
             return []
 
     def _annotated(self, row: int, opened: decoding.Opened) -> Panel:
-        return panels.large(opened.image)
+        """Draw the annotation after scaling the image, so that its lines and labels are sharp."""
+        annotation = self._reviewed.annotations.read(self._reviewed.names[row], opened.size)
+        factor = max(1, panels.LARGE_SIDE // max(opened.image.size))
+        image = panels.shrunk(opened.image, panels.LARGE_SIDE).convert("RGB")
+        image = image.resize((image.width * factor, image.height * factor), Resampling.NEAREST)
+        sheet = overlay(annotation, image.size)
+        if sheet:
+            image.paste(sheet, mask=sheet)
+        return panels.large(image, annotation.caption)
 
     def _facts(self, row: int, view: View, finding: str) -> list[str]:
         reviewed, table = self._reviewed, self._reviewed.table

@@ -47,6 +47,10 @@ KNOWN = {
     "bad_annotation": Finding(
         "Bad annotation", "Their annotations are missing, broken or do not fit.", View.ANNOTATION
     ),
+    "like_rejected": Finding(
+        "Like rejected",
+        "These resemble images that were rejected in the review. That alone does not flag them.",
+    ),
     OUTLIER: Finding("Outlier", "These differ from the set's ordinary images.", View.CLOSE_UP),
 }
 

@@ -1,25 +1,32 @@
 """`report_scan`, which makes the page of `rkm report TABLE IMAGES`."""
 
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rkm.io import decoding, pages
-from rkm.io.decisions.finding import DEFAULT_NAME, find_review
+from rkm.io.decisions.finding import find_review
 from rkm.io.names import CLOSED, MISSING
-from rkm.io.pages import Commands, Report, Step
+from rkm.io.pages import Commands, Report
 from rkm.io.panels import Card
 from rkm.review.page.gallery import Gallery
 from rkm.review.report import counts
-from rkm.review.report.examples import MAX_EXAMPLES, Cards, Examples, examples_of, ordinary_rows
+from rkm.review.report.examples import (
+    MAX_EXAMPLES,
+    Cards,
+    Examples,
+    examples_of,
+    ordinary_rows,
+    within_set,
+)
 from rkm.review.report.findings import Finding, View, described, in_order
+from rkm.review.report.steps import State, next_steps
 from rkm.review.reviewed_set import CHANGED, PathLike, ReviewedSet, as_path
 from rkm.review.selection import NOT_IN_TABLE, Choice
+from rkm.utils.errors import RKMError
 from rkm.utils.parameters import BIT_DEPTH
-from rkm.utils.progress import plural, progress
+from rkm.utils.progress import progress
 
 MAX_FINDINGS = 20  # Only a table that was edited by hand can have more.
 ORDINARY = 4  # This many unflagged images show what the set is about.
@@ -48,6 +55,7 @@ def report_scan(
     table: PathLike,
     *,
     decisions: PathLike | None = None,
+    layout: str | None = None,
     bit_depth: int | None = None,
 ) -> Report:
     """Return one page on what a scan has found, to read or to send.
@@ -65,6 +73,8 @@ def report_scan(
     decisions : path, optional
         The file of decisions. By default it is the `decisions.csv` beside the table or, without
         one, the file of the set's only review.
+    layout : str, optional
+        The set's layout, such as "yolo", or "folders" for bare images. By default it is the scan's.
     bit_depth : int, optional
         How many bits the 16-bit files use, if they do not say. By default they are shown as the
         scan read them.
@@ -77,7 +87,7 @@ def report_scan(
     """
     BIT_DEPTH.check("bit_depth", bit_depth)
     given = None if decisions is None else as_path("decisions", decisions)
-    reviewed = ReviewedSet(as_path("images", images), as_path("table", table))
+    reviewed = ReviewedSet(as_path("images", images), as_path("table", table), layout=layout)
     scan = reviewed.table
     decisions_file, decided = find_review(reviewed.index, scan.path, given)
     reviewed.warn_of_missing()
@@ -96,16 +106,19 @@ def report_scan(
     with decoding.own_limits():
         drawn = progress("report", len(names), "finding", iterable=names, delay=3, leave=False)
         sections = [_section(reviewed, name, words, picked[name], cards) for name in drawn]
-        has_close_ups = any(section.finding.view is View.CLOSE_UP for section in sections)
-        view = View.CLOSE_UP if has_close_ups else View.WHOLE
+        view = _ordinary_view(reviewed, sections)
         ordinary_cards = [cards.card(row, view) for row in ordinary]
 
     causes = Counter(reviewed.known_faults())
     causes[NOT_IN_TABLE] = sum(file.why == NOT_IN_TABLE for file in choice.left_out)
     outdated = {text: causes[why] for why, text in OUTDATED.items() if causes[why]}
-    review = counts.decided(words[scan.flagged])
+    undecided = counts.decided(words[counts.with_any_finding(scan)]).undecided
     commands = Commands()
-    steps = list(_steps(reviewed, decisions_file, review, choice, bool(outdated), commands))
+    splits = counts.splits(reviewed, choice)
+    state = State(
+        decisions_file, layout, bool(outdated), undecided, len(choice.chosen), bool(splits.shown)
+    )
+    checks = [name for name in scan.scores if name not in ("score", "like_rejected")]
     values = {
         "title": reviewed.images.resolve().name,
         "set_sample": pages.set_sample(reviewed.hashes),
@@ -113,18 +126,22 @@ def report_scan(
         "total": len(scan),
         "flagged": int(scan.flagged.sum()),
         "clean": len(choice.chosen),
+        "layout": reviewed.annotations.describe().splitlines(),
+        "has_drawings": reviewed.annotations.has_drawings,
+        "broken": _broken_annotations(reviewed),
         "outdated": outdated,
         "decisions": decisions_file and decisions_file.name,
-        "review": review,
+        "review": counts.decided(words[scan.flagged]),
         "whole_review": counts.decided(words),
         "relabelled": sum(bool(image.new_label) for image in choice.chosen),
-        "passed": [described(x).title for x in scan.scores if x not in (*scan.findings, "score")],
+        "passed": [described(x).title for x in checks if x not in scan.findings],
         "unlisted": len(scan.findings) - len(names),
         "ordinary": ordinary_cards,
         "size": _usual_size(scan.sizes),
         "classes": counts.classes(reviewed, choice),
-        "splits": counts.splits(reviewed, choice),
-        "steps": steps,
+        "object_classes": counts.object_classes(reviewed, choice),
+        "splits": splits,
+        "steps": list(next_steps(reviewed, state, commands)),
         "shortened": commands.shortened,
     }
     template = pages.template("rkm.review.report", "report.html")
@@ -151,53 +168,26 @@ def _section(
     )
 
 
+def _ordinary_view(reviewed: ReviewedSet, sections: list[Section]) -> View:
+    """Return the view that shows how the set is annotated, or what a close-up should look like."""
+    if reviewed.annotations.has_drawings:
+        return View.ANNOTATION
+    has_close_ups = any(section.finding.view is View.CLOSE_UP for section in sections)
+    return View.CLOSE_UP if has_close_ups else View.WHOLE
+
+
+def _broken_annotations(reviewed: ReviewedSet) -> str:
+    """Return the error that an export would stop at, if there is one."""
+    try:
+        reviewed.annotations.check()
+    except RKMError as error:
+        return within_set(str(error), reviewed.images)
+    return ""
+
+
 def _usual_size(sizes: np.ndarray) -> str:
     """Return the size of the image with the median area, or nothing if the table has no sizes."""
     known = sizes[~np.isnan(sizes).any(1)]
     if not len(known):
         return ""
     return "{:.0f}×{:.0f}".format(*known[np.argsort(known.prod(1))[len(known) // 2]])
-
-
-def _steps(
-    reviewed: ReviewedSet,
-    decisions: Path | None,
-    review: counts.Decided,
-    choice: Choice,
-    is_outdated: bool,
-    commands: Commands,
-) -> Iterator[Step]:
-    images, table = reviewed.images, reviewed.table
-    both: list[str | Path] = [images, table.path]
-    if decisions and decisions != table.path.with_name(DEFAULT_NAME):
-        both += ["--decisions", decisions]
-    if is_outdated and np.isnan(table.sizes).all():  # Only the table of a scan has sizes.
-        yield Step("Write the table again with rkm outliers, since the set has changed.")
-    elif is_outdated:
-        yield Step(
-            "Scan again, since the set has changed. Add the options that the first scan had.",
-            commands.line("scan", images, "-o", table.path),
-        )
-    if review.undecided:
-        yield Step(
-            f"Look at the {plural(review.undecided, 'flagged image')} that no one has decided on, "
-            "since a flag can be wrong. Keep, reject or relabel them in a browser.",
-            commands.line("review", *both),
-        )
-    if "bad_annotation" in table.findings:
-        yield Step(
-            "Correct the bad annotations in the tool that made them, and scan again. Otherwise "
-            "the export leaves their images out."
-        )
-    if "damaged" in table.findings:
-        yield Step(
-            "If the damage is noise or JPEG blocks, you can write repaired copies. Other damage "
-            "cannot be repaired.",
-            commands.line("repair", images, "-o", commands.folder_apart("repaired", images)),
-        )
-    if choice.chosen:
-        yield Step(
-            f"Write the clean set of {plural(len(choice.chosen), 'image')} to a new folder. The "
-            "originals are not changed.",
-            commands.line("export", *both, "-o", commands.folder_apart("clean", images)),
-        )
