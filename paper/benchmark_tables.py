@@ -116,6 +116,14 @@ def scale(metrics: Path) -> str:
     return markdown_table([key[0].upper() + key[1:] for key in forms], rows)
 
 
+def coco_export(metrics: Path) -> str:
+    forms = {"images": ",.0f", "boxes": ",.0f", "file_mb": ".0f", "seconds": ".1f"}
+    forms |= {"memory_gb": ".2f"}
+    table = pd.read_csv(metrics / "review/coco.csv")
+    rows = [[shown(row[key], form) for key, form in forms.items()] for _, row in table.iterrows()]
+    return markdown_table(["Images", "Boxes", "File, MB", "Seconds", "Peak memory, GB"], rows)
+
+
 def precision(metrics: Path) -> str:
     files = (metrics / f"precision/{name}.csv" for name in ("model", "repair"))
     rows = []
@@ -270,7 +278,7 @@ def sample_headlines(metrics: Path) -> str:
 
 
 TABLES = (
-    *(damage, off_topic, copies, other_checks, evidence, scale, precision),
+    *(damage, off_topic, copies, other_checks, evidence, scale, coco_export, precision),
     *(detail, repair, small_images, alternatives),
     *(model_headlines, sample_headlines),
 )

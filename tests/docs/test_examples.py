@@ -16,7 +16,7 @@ from PIL import Image
 from rkm import machines
 from rkm.cli import main
 from rkm.training.loop import Schedule
-from tests import photos
+from tests import annotated, photos
 from tests.docs.blocks import PAGES, ROOT, blocks, commands
 from tests.released import COMMANDS
 
@@ -38,6 +38,10 @@ def desk(tmp_path, monkeypatch, tiny_backbone, few_corruptions):
         Image.fromarray(image).save(tmp_path / f"photos/{row}.png")
     for name in ("new_photos", "parts", "old", "sound", "more"):
         shutil.copytree(tmp_path / "photos", tmp_path / name)
+    for n in range(50):  # The tiny network takes 30 images or fewer for one group of look-alikes.
+        annotated.photo(tmp_path / f"corn/images/{n}.jpg", n)
+        annotated.write(tmp_path / f"corn/labels/{n}.txt", annotated.yolo_line(n % 20))
+    shutil.copytree(tmp_path / "corn/images", tmp_path / "pets")
     shutil.copytree(tiny_backbone, tmp_path / "dino")
     (tmp_path / "models").mkdir()
     shutil.copy(ROOT / "tests/fixtures/format1.safetensors", tmp_path / "models/robust.safetensors")
