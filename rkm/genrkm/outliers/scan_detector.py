@@ -24,7 +24,7 @@ EVIDENCE = ("auto", "model", "scan")
 # A wrong label or an odd size does a generator no harm.
 CHECKS = ("damaged", "low_quality", "off_topic")
 # `low_quality` does not compare a set with itself, so it may flag every image. It is left out
-# unless this number and this share of the images pass it.
+# unless half of the images pass it, or else this number and this share of them.
 MIN_PASSING, MIN_PASSING_SHARE = 20, 0.1
 
 # The model's detector still finds noise in photographs that were shrunk 1.5 times, but not 2 times.
@@ -101,7 +101,7 @@ def scan_training_images(
     checks, result = FittedChecks.fit(to_scan, CHECKS, backbone)
     _check_all_readable(to_scan)
     if "low_quality" in checks.checks:
-        checks, result = _unless_too_few_pass("low_quality", checks, result)
+        checks, result = _unless_too_few_pass(checks, result)
     sizes = result.scanned.features.sizes
     _, height, width, _ = images.shape
     were_resized = bool((sizes != (width, height)).any())
@@ -112,17 +112,17 @@ def scan_training_images(
 
 
 def _unless_too_few_pass(
-    name: str, checks: FittedChecks, result: ScanResult
+    checks: FittedChecks, result: ScanResult
 ) -> tuple[FittedChecks, ScanResult]:
-    """Leave a check out, with a warning, if it would leave too little to learn from."""
-    passes = result.results[name].scores <= 1
-    if passes.all() or passes.sum() >= max(MIN_PASSING, MIN_PASSING_SHARE * len(passes)):
+    """Leave `low_quality` out, with a warning, if it would leave too little to learn from."""
+    passes = result.results["low_quality"].scores <= 1
+    if passes.sum() >= min(len(passes) / 2, max(MIN_PASSING, MIN_PASSING_SHARE * len(passes))):
         return checks, result
     doubts.warn(
-        f"Only {passes.sum():,} of {len(passes):,} images pass the check {name}. That is too few "
-        "to learn from, so those that it flags keep their weight. `rkm scan` lists them."
+        f"Only {passes.sum():,} of {len(passes):,} images pass the check low_quality. That is too "
+        "few to learn from, so those that it flags keep their weight. `rkm scan` lists them."
     )
-    others = {key: check for key, check in checks.checks.items() if key != name}
+    others = {key: check for key, check in checks.checks.items() if key != "low_quality"}
     return replace(checks, checks=others), result._replace(
         results={key: result.results[key] for key in others}
     )

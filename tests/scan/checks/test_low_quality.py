@@ -76,11 +76,13 @@ def test_a_model_weighs_poor_photos_down_unless_too_few_would_be_left(few_corrup
             return scan_training_images(small, as_image_set(photos), None, torch.device("cpu"))
 
     photos = [TEMPLE, FLOWER, with_fault(TEMPLE, "defocus")]
-    with pytest.warns(UserWarning, match="Only 2 of 3 images pass the check low_quality"):
-        assert (scan(photos).scores <= 1).all()
-    monkeypatch.setattr("rkm.genrkm.outliers.scan_detector.MIN_PASSING", 2)
+    mostly_poor = [*photos[1:], with_fault(FLOWER, "defocus")]
+    with pytest.warns(UserWarning, match="Only 1 of 3 images pass the check low_quality"):
+        assert (scan(mostly_poor).scores <= 1).all()
     with warnings.catch_warnings(action="error"):
         found = scan(photos)
+        monkeypatch.setattr("rkm.genrkm.outliers.scan_detector.MIN_PASSING", 1)
+        assert (scan(mostly_poor).scores > 1).tolist() == [False, True, True]
     assert (found.scores > 1).tolist() == [False, False, True]
     stored = ScanDetector.from_tensors(found.detector.to_tensors(), 1).checks
     again = stored.scan(as_image_set(photos), None, torch.device("cpu"))
