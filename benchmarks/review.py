@@ -3,7 +3,8 @@
     python -m benchmarks.review PHOTOS -o metrics/review/speed.csv
 
 The set is made of links to the JPEG files in PHOTOS, in 100 classes, and its scores are random.
-Each time ends when every image in the window is shown, and is the slowest of its repeats.
+PHOTOS is scanned first, so that the queue has features to learn from. Each time ends when every
+image in the window is shown, and is the slowest of its repeats.
 """
 
 import hashlib
@@ -23,9 +24,10 @@ import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from rkm.io.tables import write_table
+from rkm.review.page.queue import WAITING
 
 CHECKS = ["damaged", "off_topic", "duplicate", "wrong_label", "odd_size"]
-CLASSES, REPEATS, SCROLLED_FRAMES = 100, 3, 300
+CLASSES, REPEATS, SCROLLED_FRAMES, DECISIONS = 100, 3, 300, 20
 RKM = [sys.executable, "-m", "rkm"]
 SHOWN = """() => {
   const inWindow = (card) => {
@@ -36,6 +38,7 @@ SHOWN = """() => {
   const busy = !document.querySelector("#images[hidden], #grid[aria-busy=false]");
   return !busy && cards.length && cards.every((x) => x.querySelector("img") && +x.dataset.version);
 }"""
+SAVED = "() => !document.body.matches('.saving')"
 SCROLL = """async ([step, frames]) => {
   const grid = document.querySelector("#grid"), times = [];
   while (times.length <= frames) {
@@ -87,6 +90,26 @@ def choose(page: Page, name: str, value: str) -> None:
     page.evaluate("routed.then(() => null)")
 
 
+def work_through_queue(page: Page) -> dict[str, float]:
+    """Time the queue, with a pause after each decision and without, and return to the grid."""
+
+    def press(key: str, until: str = SHOWN) -> float:
+        return seconds(page, partial(page.keyboard.press, key), until)
+
+    def has(count: int) -> str:
+        return f"() => document.querySelector('#target').textContent.endsWith(' of {count}')"
+
+    figures = {"queue with loading the features, s": press("n", has(WAITING))}
+    added = [press("xk"[at % 2], has(WAITING + at + 1)) for at in range(DECISIONS)]
+    figures["queue: slowest from a decision to the next image, s"] = max(added)
+    # Each of these is saved while the ranking for the one before is going on.
+    saving = [press("xk"[at % 2], SAVED) for at in range(WAITING - 1)]
+    figures["queue: median decision, s"] = float(np.median(saving))
+    figures["more like this, s"] = press("m")
+    seconds(page, partial(page.evaluate, "location.hash = '#images'"))
+    return figures
+
+
 def browse(browser: Browser, address: str) -> dict[str, float]:
     """Time each action in the page, starting with an empty browser cache."""
     page = browser.new_page(viewport={"width": 1440, "height": 900})
@@ -103,13 +126,16 @@ def browse(browser: Browser, address: str) -> dict[str, float]:
         figures[f"{name}: median frame, ms"] = float(np.median(gaps))
         figures[f"{name}: 95th percentile frame, ms"] = float(np.quantile(gaps, 0.95))
     figures["jump to the end, s"] = seconds(page, partial(page.keyboard.press, "End"))
-    saved = "() => !document.body.matches('.saving')"
-    figures["one decision, s"] = seconds(page, partial(page.keyboard.press, "k"), saved)
+    figures["one decision, s"] = seconds(page, partial(page.keyboard.press, "k"), SAVED)
+    page.keyboard.press("Home")
+    times = [seconds(page, partial(page.keyboard.press, "k"), SAVED) for _ in range(DECISIONS)]
+    figures["median decision, s"] = float(np.median(times))
+    figures |= work_through_queue(page)
     page.keyboard.press("a")
     page.locator(".selecting").wait_for()
-    figures["rejecting all, s"] = seconds(page, partial(page.keyboard.press, "x"), saved)
+    figures["rejecting all, s"] = seconds(page, partial(page.keyboard.press, "x"), SAVED)
     page.keyboard.press("Home")
-    figures["one decision after that, s"] = seconds(page, partial(page.keyboard.press, "k"), saved)
+    figures["one decision after that, s"] = seconds(page, partial(page.keyboard.press, "k"), SAVED)
     figures["histogram, s"] = seconds(page, partial(page.goto, f"{address}#scores"))
     page.close()
     return figures
@@ -144,6 +170,8 @@ def export(root: Path, mode: str) -> float:
 def main(photos: Path, output: Path, rows: int, exports: str) -> None:
     with TemporaryDirectory() as scratch, sync_playwright() as playwright:
         root = Path(scratch)
+        scan = [*RKM, "scan", str(photos), "--checks", "off_topic", "-o", str(root / "photos.csv")]
+        subprocess.run(scan, check=True, capture_output=True)
         write_set(sorted(photos.rglob("*.jpg")), root, rows)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         runs = [review(browser, root) for _ in range(REPEATS)]
@@ -151,7 +179,7 @@ def main(photos: Path, output: Path, rows: int, exports: str) -> None:
         figures = {name: max(run[name] for run in runs) for name in runs[0]}
         figures |= {f"export by {x}, s": export(root, x) for x in exports.split(",") if x}
     figures = {"rows": rows} | figures
-    write_table(output, ["figure", "value"], [(k, round(x, 2)) for k, x in figures.items()])
+    write_table(output, ["figure", "value"], [(k, round(x, 3)) for k, x in figures.items()])
     click.echo(output.read_text())
 
 

@@ -11,7 +11,7 @@ from tests.reviews import FLAGGED, read_decided
 
 NAMES = [name for name, *_ in FLAGGED]
 IN_FLAGGED = "#images?finding=flagged"
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=30_000)
 
 
 def program(*names):

@@ -129,7 +129,10 @@ def rows() -> Response:
 def cards() -> Json:
     wanted = _checked_rows(request.args.getlist("row", int))
     session.watch.note_shown(wanted)
-    return _up_to_date(lambda: {"cards": session.queries.cards(wanted)})
+    answer = _up_to_date(lambda: {"cards": session.queries.cards(wanted)})
+    for card in answer["cards"]:
+        card["caption"] = session.annotated.caption(card["row"])
+    return answer
 
 
 @routes.get("/api/histogram/<score>")
@@ -146,7 +149,7 @@ def threshold(score: str) -> Json:
 @routes.get("/api/details/<int:row>")
 def details(row: int) -> Json:
     session.reviewed.fault(row)  # This reads the file again.
-    on_disk = {"heatMap": bool(session.gallery.heat_map(row))}
+    on_disk = {"heatMap": bool(session.gallery.heat_map(row))} | session.annotated.details(row)
     answer = _up_to_date(lambda: session.queries.details(row))
     session.watch.note_shown([row, *(copy["row"] for copy in answer["copies"])])
     return answer | on_disk
@@ -200,6 +203,12 @@ def thumbnail(row: int) -> Response:
 @routes.get("/original/<int:row>")
 def original(row: int) -> Response:
     return _send_image(row, None)
+
+
+@routes.get("/drawing/<int:row>")
+def drawing(row: int) -> Response:
+    sheet = session.annotated.drawing(row, _thumbnail_side())
+    return _send(sheet) if sheet else Response(status=204)
 
 
 @routes.get("/heat-map/<int:row>")

@@ -21,6 +21,7 @@ NAMING_REASONS = {
     re.compile(r"^(.*?\b(?:copy|look-alike)) of .*", re.DOTALL): r"\1",
     re.compile(r"^like .*, which (was \w+).*", re.DOTALL): r"like an image that \1",
 }
+ANNOTATION_FAULT = re.compile(r"(?:^|\), )([a-z ]+) \(")  # as in "unknown class (a.txt, line 2)"
 
 
 class Filters:
@@ -38,7 +39,7 @@ class Filters:
         """Return the rows that pass all the filters, as 32-bit integers.
 
         They are in the order that `sort` names. Without one, they keep that of `among`, or else
-        the worst come first, by the score that the filters are about or by the overall one.
+        the worst come first, by the score that the filters are about or in the table's own order.
         """
         state = self.state
         finding = filters.get("finding", "")
@@ -92,11 +93,11 @@ class Filters:
         """Return whether each row is flagged by this score, and by no other."""
         if score == OVERALL:
             return self.table.flagged
-        findings = self.table.findings
+        findings = self.table.findings_of_checks()
         others = [findings[name] for name in findings if name != score and name in self.scores]
         if score != DUPLICATE:
             others.append(self.having(LEAK))  # A look-alike has this finding alone.
-        return self.having(score) & ~np.any(others, axis=0)
+        return findings.get(score, np.zeros(len(self.table), bool)) & ~np.any(others, axis=0)
 
     def score(self, name: str) -> np.ndarray:
         if name not in self.scores:
@@ -129,21 +130,16 @@ class Filters:
     def _sorted(self, sort: str) -> np.ndarray:
         """Return all rows by "name", by rising "quality" or falling "-quality", or by a score.
 
-        The highest score comes first. An empty name sorts by the overall one, with all flagged
-        rows before the others. A flagged row without it, such as an unreadable file, leads.
+        The highest score comes first. An empty name gives the table's own order.
         """
-        flagged = self.table.flagged
+        table = self.table
+        if not sort:
+            return table.order
         if sort == "name":
-            return np.array(sorted(range(len(flagged)), key=self._folded_names.__getitem__))
-        if sort == "quality":
-            return np.argsort(self.table.quality, kind="stable")
-        if sort == "-quality":
-            return np.argsort(-self.table.quality, kind="stable")
-        if sort not in ("", OVERALL):
-            return np.argsort(-self.score(sort), kind="stable")
-        values = self.scores.get(OVERALL, np.zeros(len(flagged)))
-        values = np.where(np.isnan(values), np.where(flagged, np.inf, -np.inf), values)
-        return np.lexsort((-values,) if sort else (-values, ~flagged))
+            return np.array(sorted(range(len(table)), key=self._folded_names.__getitem__))
+        if sort in ("quality", "-quality"):
+            return np.argsort(table.quality if sort == "quality" else -table.quality, kind="stable")
+        return np.argsort(-self.score(sort), kind="stable")
 
     @cached_property
     def _folded_names(self) -> list[str]:
@@ -156,10 +152,10 @@ class Filters:
 
 def reason_kinds(reason: str) -> set[str]:
     """Return the parts of a row's reason, without the names of other files."""
-    kinds = set(filter(None, reason.split("; ")))
+    parts = list(filter(None, reason.split("; ")))
     for pattern, wording in NAMING_REASONS.items():
-        kinds = {pattern.sub(wording, kind) for kind in kinds}
-    return kinds
+        parts = [pattern.sub(wording, part) for part in parts]
+    return {kind for part in parts for kind in ANNOTATION_FAULT.findall(part) or [part]}
 
 
 def _number(text: str) -> float:

@@ -75,6 +75,7 @@ class Queries:
             "scores": list(self.filters.scores),
             "reasons": self.filters.reason_counts.most_common(MAX_REASONS),
             "hasQuality": bool(np.isfinite(self.table.quality).any()),
+            "hasDrawings": self.reviewed.annotations.has_drawings,
             "hasSuggestions": any(self.table.suggestions),
             "hasCopies": len(self.state.selection.best_first) > 0,
         }

@@ -4,6 +4,7 @@ import threading
 import time
 from pathlib import Path
 
+from rkm.review.page.annotated import Annotated
 from rkm.review.page.gallery import Gallery
 from rkm.review.page.queries import Queries
 from rkm.review.page.state import ReviewState
@@ -28,6 +29,7 @@ class Session:
         self.state = ReviewState(self.reviewed, store)
         self.queries = Queries(self.state)
         self.gallery = Gallery(self.reviewed, review.bit_depth)
+        self.annotated = Annotated(self.gallery)
         self.suggestions = Suggestions(self.reviewed, review.backbone)
         self.watch = FileWatch(self.reviewed, opened_at)
 

@@ -26,7 +26,8 @@ export const withKey = (text, key) => [`${text} `, make("kbd", {}, key)];
 export const link = (view, filter) => `#${view}?${new URLSearchParams(filter)}`;
 
 export function findingName(name) {
-  const words = name === "score" ? "overall" : name.replaceAll("_", " ");
+  const special = { score: "overall", like_rejected: "like rejected ones" };
+  const words = Object.hasOwn(special, name) ? special[name] : name.replaceAll("_", " ");
   return words[0].toUpperCase() + words.slice(1);
 }
 

@@ -54,7 +54,7 @@ export function showFacts(facts) {
       "dl",
       {},
       entry("Class", label),
-      entry("Annotation", facts.annotation),
+      entry("Objects", facts.objects),
       entry("Quality", facts.quality !== null && `${facts.quality.toFixed(0)} of 100`),
       entry("Size", sizeOf(facts)),
       entry("Copies", copyCount > 0 && group),

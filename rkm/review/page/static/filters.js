@@ -74,7 +74,7 @@ export async function showFilter() {
   by.hidden = !filter.like;
   if (document.activeElement !== name) name.value = filter.name ?? "";
   const extra = await extraInWords(filter);
-  Object.assign($("#extra"), { hidden: !extra, textContent: `${extra} ✕` });
+  Object.assign($("#extra"), { hidden: !extra, textContent: `✕ ${extra}` });
   const active = [finding, reason, label, decision].filter((menu) => menu.value).length;
   $("#show-menus").textContent = active ? `Filters (${active})` : "Filters";
 }

@@ -9,6 +9,8 @@ const PIXELLATED_BELOW = 128; // An image of fewer pixels a side is enlarged wit
 const queued = new Set(); // the frames whose thumbnails wait to be loaded
 let loadingCount = 0;
 
+const sized = (isLarge) => (isLarge ? { large: 1 } : {});
+
 /** Returns a frame that loads a row's "thumbnail", "original" or "heat-map". */
 export function frame(kind, row, isLarge = false) {
   const element = Object.assign(make("div.frame.loading"), { kind, row, isLarge });
@@ -48,7 +50,7 @@ async function load(element) {
   const { kind, row, isLarge, renewedFor } = element;
   const options = { cache: renewedFor ? "reload" : "default" };
   try {
-    const response = await request(`${kind}/${row}`, isLarge ? { large: 1 } : {}, options);
+    const response = await request(`${kind}/${row}`, sized(isLarge), options);
     element.shown = response.headers.get("X-Content");
     const image = await imageOf(response);
     const side = Math.max(image.naturalWidth, image.naturalHeight);
@@ -66,9 +68,8 @@ async function load(element) {
 
 /** Resolves to the image's boxes and masks as a layer of its own, or to nothing. */
 async function drawingOf({ kind, row, isLarge }) {
-  const size = kind === "original" ? "full" : isLarge ? "large" : "small";
   try {
-    const response = await request(`drawing/${row}`, { [size]: 1 });
+    const response = await request(`drawing/${row}`, sized(isLarge || kind === "original"));
     if (response.status === 204) return null;
     return Object.assign(await imageOf(response), { className: "drawing" });
   } catch (error) {

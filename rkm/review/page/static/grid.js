@@ -121,7 +121,7 @@ function showMarks() {
   layout.cards.forEach(markCard);
   box.setAttribute("aria-activedescendant", at < rows.length ? `position-${at}` : "");
   box.classList.toggle("selecting", selected.size > 0);
-  const all = isQueue() ? "Select the undecided" : "Select all";
+  const all = isQueue() ? "Select the rest" : "Select all";
   const text = selected.size ? withKey("Select none", "Esc") : withKey(all, "A");
   if ($("#select-all").firstChild?.data !== text[0]) fill($("#select-all"), text);
   const position = at < rows.length ? `Image ${number(at + 1)} of ${number(rows.length)}` : "";

@@ -27,7 +27,7 @@ export function showListing(rows, failure) {
   const filter = currentFilter();
   const isOfCopies = "group" in filter || COPY_FILTERS.includes(filter.finding);
   for (const button of $$("#actions .for-copies")) button.hidden = !isOfCopies;
-  $("#actions [data-do=accept]").hidden = !server.about.hasSuggestions && !isQueue();
+  $("#actions [data-do=accept]").hidden = !server.about.hasSuggestions;
   $("#filters").hidden = isQueue();
   $("#queue-state").hidden = $("#queue-more").hidden = !isQueue();
   $("#empty").hidden = !rows || rows.length > 0;

@@ -20,7 +20,7 @@ const MEANINGS = {
   leak: "Has a copy or a look-alike in another split or set",
   conflict: "Its copies span classes",
   outlier: "Unlike what the model has learnt",
-  like_rejected: "Resembles images that you rejected. It is exported unless you reject it",
+  like_rejected: "Resembles images that you rejected. It stays unless you reject it",
 };
 let allClasses = false;
 

@@ -60,17 +60,14 @@ function showState(recent) {
   const rejected = recent.filter(Boolean).length;
   const text = recent.length
     ? `You rejected ${number(rejected)} of the last ${number(recent.length)}.`
-    : "The most suspect undecided images. Each decision changes which ones come next.";
-  const mayStop = recent.length >= ENOUGH && !rejected;
+    : "The most suspect images. Each decision changes which come next.";
+  const dots = recent.map((isRejected) => make(isRejected ? "i.reject" : "i"));
   fill(
     $("#queue-state"),
     make("b", {}, text),
-    make(
-      "span.dots",
-      { ariaHidden: "true" },
-      recent.map((isRejected) => make(isRejected ? "i.reject" : "i")),
-    ),
-    mayStop && make("a", { href: "#overview" }, "You may be done. The overview has the next step."),
+    recent.length >= ENOUGH && !rejected
+      ? make("a", { href: "#overview" }, "You may be done. See the next step.")
+      : make("span.dots", { ariaHidden: "true" }, dots),
     note && make("span.warning", {}, `The order is the scan's alone. ${note}`),
   );
 }

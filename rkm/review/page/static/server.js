@@ -24,8 +24,10 @@ export const events = new EventTarget();
 /** What the server has last said. It is `stale` while it is gone or cannot read its file. */
 export const server = { about: null, totals: null, version: 0, tableFault: "", stale: false };
 
-/** An error that has an alarm of its own, which ends when the server answers again. */
-export class OfflineError extends Error {}
+/** A request has failed, and the message is meant for the user. */
+class RequestError extends Error {}
+/** This has an alarm of its own, which ends when the server answers again. */
+export class OfflineError extends RequestError {}
 
 /** Shows why the server cannot answer or, without a text, that it can again. */
 function setStale(text) {
@@ -48,7 +50,7 @@ export async function request(path, query = [], options = {}) {
   }
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
-  throw new Error(body.error ?? `The server answered ${response.status}. See its terminal.`);
+  throw new RequestError(body.error ?? `The server answered ${response.status}. See its terminal.`);
 }
 
 export const get = async (path, query) => (await request(`api/${path}`, query)).json();
@@ -100,6 +102,6 @@ async function poll() {
 
 // A view that could not load says why, until it is shown again.
 addEventListener("unhandledrejection", (event) => {
-  if (event.reason instanceof OfflineError) event.preventDefault();
-  else alarm("view", event.reason.message);
+  if (event.reason instanceof RequestError) event.preventDefault();
+  if (!(event.reason instanceof OfflineError)) alarm("view", event.reason.message);
 });
