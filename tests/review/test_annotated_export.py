@@ -410,3 +410,51 @@ def test_the_command_follows_the_layout_that_the_scan_was_given(root, clean, tmp
     )
     assert "Copied 20 of 20 images" in output.output
     assert len(read_masks(tmp_path / "auto", "val")) == 10
+
+
+def test_files_in_no_known_format_follow_their_images_into_a_split(root, clean):
+    for n in range(10):
+        photo(root / f"photos/{n}.jpg", n)
+        write(root / f"json/{n}.json", {"n": n})
+    export(root, {3}, split="67/33")
+    images = sorted(clean.glob("*/photos/*"))
+    files = [path.parents[1] / f"json/{path.stem}.json" for path in images]
+    assert sorted(clean.rglob("[0-9].json")) == files
+    assert [json.loads(path.read_text())["n"] for path in files] == list(map(number_of, images))
+    assert len(images) == 9
+
+
+def test_a_competitions_test_images_stay_out_of_a_split(root, clean):
+    for n in range(30):
+        photo(root / f"{'train' if n < 10 else 'test'}_images/{n}.jpg", n)
+    write(root / "train.csv", "image_id,target\n" + "".join(f"{n},{n % 2}\n" for n in range(10)))
+    export(root, split="80/20")
+    for split, count in {"train": 8, "val": 2}.items():
+        stems = sorted(path.stem for path in (clean / f"{split}_images").iterdir())
+        assert sorted(row[0] for row in read_rows(clean / f"{split}.csv")) == stems
+        assert len(stems) == count
+    assert len(list((clean / "unassigned_images").iterdir())) == 20
+
+
+def test_a_short_list_does_not_keep_the_other_images_out_of_a_split(root, clean):
+    annotated.captions(root)
+    write(root / "test_failures.txt", "cat/0.png\ndog/1.png\n")
+    export(root, split="80/20")
+    assert [len(read_captions(clean, split)) for split in ("train", "val")] == [16, 4]
+
+
+def test_a_part_of_pascal_voc_with_the_lists_of_the_whole(root, clean):
+    annotated.voc(root)
+    path = root / "VOCdevkit/VOC2012/ImageSets/Main/val.txt"
+    write(path, "".join(f"2008_{n:06}\n" for n in range(1000)) + path.read_text())
+    export(root, REJECTED)
+    assert read_voc(clean, "val") == STAYING["val"]
+
+
+def test_a_split_that_the_set_lacks_does_not_become_another(root, clean):
+    for n in range(4):
+        photo(root / f"images/{n}.jpg", n)
+        write(root / f"labels/{n}.txt", annotated.yolo_line(n))
+    write(root / "data.yaml", "train: images\ntest: test/images\nnames: [cat, dog]\n")
+    assert "names 'test/images', which is not in the set" in str(export(root))
+    assert (clean / "data.yaml").read_text() == (root / "data.yaml").read_text()

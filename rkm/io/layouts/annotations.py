@@ -14,6 +14,7 @@ from rkm.io.layouts.coco import Coco
 from rkm.io.layouts.lists import Lists
 from rkm.io.layouts.masks import Masks
 from rkm.io.layouts.metadata import Metadata
+from rkm.io.layouts.other_files import OtherFiles
 from rkm.io.layouts.placement import Placement, own_words
 from rkm.io.layouts.tree import Tree
 from rkm.io.layouts.voc import Voc
@@ -31,8 +32,13 @@ LAYOUTS: dict[str, type[Layout]] = {
     "voc": Voc,
     "captions": Captions,
     "lists": Lists,
+    "files": OtherFiles,
 }
 SIBLINGS = ("labels", "annotations", "Annotations", "masks")  # of a folder of images
+ALWAYS_READ = (Lists, OtherFiles)  # These only complete another layout, so no choice excludes them.
+# An annotation is missing if most images have one. It takes nearly all if the image has one of
+# another kind: the Oxford pets all have a mask, and half of them a box.
+MOST, NEARLY_ALL = 0.5, 0.9
 AUTO = "auto"
 FOLDERS = "folders"  # Every image is one to judge, and no file is an annotation.
 
@@ -84,7 +90,7 @@ class Annotations:
         """Return what is recorded of an image of this upright size, and what is wrong with that."""
         annotation = Annotation(self.tree.root / image, size)
         for layout in self.layouts:
-            if layout.lacks(image):
+            if layout.lacks(image, NEARLY_ALL if self.has_any(image) else MOST):
                 annotation.add_fault(MISSING, f"it has no {layout.EXPECTED}")
             layout.read(image, annotation)
         if image in self._in_two_splits:
@@ -121,7 +127,7 @@ class Annotations:
         if not any(layout.HAS_BOXES for layout in layouts):
             labelled.update(image for image, label in labels.items() if label)
         labelled = labelled or set(labels)
-        if self._is_split_by_lists(folders) and self.splits:
+        if self._has_listed_splits:
             labelled &= self.splits.keys()  # Whoever made the lists has left the others out.
         return labels.keys() - labelled
 
@@ -188,10 +194,15 @@ class Annotations:
         names = [name for name, kind in LAYOUTS.items() if kind in map(type, self.layouts)]
         return {"names": names, "without_image": len(self.without_image)} if names else None
 
+    @cached_property
+    def _has_listed_splits(self) -> bool:
+        """Whether the layouts divide the set. A `test_failures.txt` of a few images does not."""
+        return self.tree.share_of_their_folders(self.splits) > MOST
+
     def _is_split_by_lists(self, folders: Folders) -> bool:
         """Return whether the splits are given by lists, and not by the images' folders."""
-        listed = {image: role_of(split) for image, split in self.splits.items()}
-        if listed:
+        if self._has_listed_splits:
+            listed = {image: role_of(split) for image, split in self.splits.items()}
             by_folder = {image: role_of(folders.folder_split_of(image)) for image in listed}
             return any(
                 by_folder[x] == "" or listed[x] not in (by_folder[x], TRAINVAL) for x in listed
@@ -202,7 +213,7 @@ class Annotations:
     def _recognise(self, tree: Tree) -> None:
         names = self.chosen.split(",")
         for name, kind in LAYOUTS.items():
-            if not (AUTO in names or name in names or kind is Lists):
+            if not (AUTO in names or name in names or kind in ALWAYS_READ):
                 continue
             try:
                 layout = kind(tree, name in names)
@@ -212,7 +223,7 @@ class Annotations:
             if layout:
                 self.layouts.append(layout)
                 tree = tree.without(layout.claimed())
-                if name not in names:
+                if layout.EXPECTED and name not in names:
                     self._errors += _files_of_two_folders(layout, name)
             elif name in names:
                 raise RKMError(

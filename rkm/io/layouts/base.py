@@ -129,8 +129,7 @@ class Layout(ABC):
     def find(self, is_chosen: bool) -> None:
         """Fill in the attributes from the tree's unclaimed files."""
 
-    @abstractmethod
-    def read(self, image: str, annotation: Annotation) -> None:
+    def read(self, image: str, annotation: Annotation) -> None:  # noqa: B027, as some never do
         """Add what this layout records of an image, and what is wrong with that."""
 
     def export(self, placement: Placement) -> dict[str, bytes]:
@@ -160,18 +159,14 @@ class Layout(ABC):
         return set(map(dirname, self.annotated))
 
     @cached_property
-    def is_complete(self) -> bool:
-        """Whether each image of the covered folders is meant to have an annotation.
+    def annotated_share(self) -> float:
+        """The share of the covered folders' images that have an annotation."""
+        return self.tree.share_of_their_folders(self.annotated)
 
-        That holds if most have one. Pascal VOC, for example, has masks for a sixth of its images.
-        """
-        count = sum(len(self.tree.by_folder[folder]) for folder in self.covered_folders)
-        return bool(self.EXPECTED) and 2 * len(self.annotated) > count
-
-    def lacks(self, image: str) -> bool:
-        """Return whether the image should have an annotation, and has none."""
-        is_expected = self.is_complete and dirname(image) in self.covered_folders
-        return is_expected and image not in self.annotated
+    def lacks(self, image: str, min_share: float) -> bool:
+        """Return whether the image has no annotation, though more than this share of its like do."""
+        is_expected = dirname(image) in self.covered_folders and self.annotated_share > min_share
+        return bool(self.EXPECTED) and is_expected and image not in self.annotated
 
     @cached_property
     def entries(self) -> dict[str, list[Entry]]:

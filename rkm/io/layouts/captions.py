@@ -20,7 +20,7 @@ class Captions(Layout):
                 apart = [name for name in group.orphans if dirname(name) not in self.tree.by_folder]
                 self.add_files(group._replace(orphans=apart if group.folder else []))
         # A few texts among many images are notes, which go with their images all the same.
-        if not (is_chosen or self.is_complete):
+        if not (is_chosen or self.annotated_share > 1 / 2):
             self.files, self.orphans = {}, []
 
     def read(self, image: str, annotation: Annotation) -> None:

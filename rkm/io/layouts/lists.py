@@ -14,6 +14,7 @@ from rkm.io.layouts.words import role_in
 SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".lst", ".list")
 # The tables that rkm writes name images too, and may have been saved among them.
 OWN_TABLE = re.compile(r'"?path"?[,;\t]"?(score"?[,;\t]"?flagged|decision|why"?[,;\t]"?reason)')
+IMAGE_SETS = re.compile(r"(^|/)ImageSets/.*\.txt$")
 # Only a list of a split, or a column such as `image_id`, names images by short numbers.
 MIN_STEM_LENGTH = 5
 ID_HEADING = re.compile("image|img|file|photo")
@@ -45,15 +46,17 @@ class Lists(RecordLayout):
     def find(self, is_chosen: bool) -> None:
         self.records = {}
         for name in self.tree.ending_in(*SUFFIXES):
-            if not self._may_be_a_list(name):
+            # A part of Pascal VOC often comes with the lists of the whole.
+            is_certain = bool(IMAGE_SETS.search(name))
+            if not (is_certain or self._may_be_a_list(name)):
                 continue
             file = open_records(self.tree, name)
             try:
-                file.resolve(self._finders(file))
+                file.resolve(self._finders(file) or ({"0": self._by_stem} if is_certain else {}))
             except AmbiguousError as error:
                 self.notes.append(f"{error} Until then it is not filtered.")
                 continue
-            if any(file.images):
+            if is_certain or any(file.images):
                 self.add_records(file)
 
     def _may_be_a_list(self, name: str) -> bool:
@@ -80,7 +83,7 @@ class Lists(RecordLayout):
             return {}
         for key, values in sample.items():
             known = [value for value in values if self._by_stem.knows(value)]
-            is_likely = role_in(file.name) or "ImageSets" in file.name or ID_HEADING.search(key)
+            is_likely = role_in(file.name) or ID_HEADING.search(key)
             is_plain = all(len(value) >= MIN_STEM_LENGTH for value in known)
             is_second_word = key == "1" and not file.headings
             if not is_second_word and 2 * len(known) >= len(values) and (is_likely or is_plain):

@@ -14,7 +14,7 @@ from rkm.io.layouts.tree import Counterparts, shared_depth, spread_sample
 from rkm.io.layouts.words import MASK_WORDS, is_named_for_images, words_of
 
 SUFFIX = re.compile(
-    r"([-_.](masks?|seg|segmentation|gt|label|trimap|matte)|(^|/)mask([-_][^/]+)?)\.\w+$",
+    r"([-_.](masks?|mask_\d+|seg|segmentation|gt|label|trimap|matte)|(^|/)mask([-_][^/]+)?)\.\w+$",
     re.IGNORECASE,
 )
 SAMPLE = 5  # This many files of a folder are opened to see whether they are masks.

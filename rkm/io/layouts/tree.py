@@ -105,6 +105,11 @@ class Tree:
         """The images by their stems, without folders or case."""
         return grouped((folded(stem_of(basename(name))), name) for name in self.images)
 
+    def share_of_their_folders(self, images: Collection[str]) -> float:
+        """Return which share these images are of all those in the folders that hold any of them."""
+        count = sum(len(self.by_folder.get(folder, ())) for folder in set(map(dirname, images)))
+        return len(images) / max(count, 1)
+
     def counterparts(self, files: Iterable[str], loosely: bool = False) -> list[Counterparts]:
         """Match files to the images that they are named after, and group them by their folders.
 
@@ -143,6 +148,8 @@ class Tree:
         if loosely:
             key = " ".join(signature(stem))
             candidates[f"/{key}"] = self._by_stem_signature.get(key, [])
+            start = stem.partition("_mask_")[0]  # An image may have `a_mask_1` and `a_mask_2`.
+            candidates.setdefault(start, self.by_stem.get(folded(start), []))
         for key, images in candidates.items():
             # The frames of many videos may share a name, so their folders are listed once.
             places = self._places.get(key) or grouped((dirname(name), name) for name in images)

@@ -56,12 +56,13 @@ class Yolo(Layout):
     def annotated(self) -> Collection[str]:
         return self.files.keys()  # A name in a list is no annotation.
 
-    @cached_property
-    def is_complete(self) -> bool:
-        """Whether an image without a file has lost it. YOLO itself reads that as no objects.
+    def lacks(self, image: str, min_share: float) -> bool:
+        # YOLO reads no file as no objects, so that is a fault only where empty files say so.
+        return super().lacks(image, min_share) and self._has_empty_files
 
-        So it is a fault only where the set gives such images empty files, as Roboflow does.
-        """
+    @cached_property
+    def _has_empty_files(self) -> bool:
+        """Whether an image without objects gets an empty file, as it always does from Roboflow."""
         names = (name for files in self.files.values() for name in files)
         return any(ROBOFLOW_NAME.search(x) or not self.tree.start_of(x, 8).strip() for x in names)
 

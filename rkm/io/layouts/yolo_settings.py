@@ -98,7 +98,9 @@ class Settings:
     def _add_split(self, split: str, path: str, root: str) -> None:
         if path not in self._places:
             place = self._place(path.replace("\\", "/"), root.replace("\\", "/"))
-            if place is None or (place in self._places.values() and not is_local(path)):
+            # A folder that the set lacks, such as `test/images`, may end as another split's does.
+            rivals = [other for other in self._places if self._places[other] == place]
+            if place is None or (rivals and posixpath.normpath(path) not in (place, *rivals)):
                 self.notes.append(f"{self.name} names {path!r}, which is not in the set.")
                 return
             self._places[path] = place

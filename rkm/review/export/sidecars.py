@@ -7,9 +7,8 @@ import posixpath
 import re
 from collections import defaultdict
 
-from rkm.io.layouts.annotations import FOLDERS
 from rkm.io.layouts.lists import OWN_TABLE
-from rkm.io.layouts.tree import CLASS_LISTS, stem_of
+from rkm.io.layouts.tree import stem_of
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import Chosen
 
@@ -23,7 +22,8 @@ SEARCHED_BYTES = 2**20  # Coordinates are looked for in this much of a sidecar.
 IMAGE_SUFFIX = "/"  # In an ending, this stands for the image's suffix: the `.jpg` of `.jpg.xmp`.
 # These go with any set. An annotated one also takes along the files that have no such name.
 ABOUT_THE_SET = re.compile(
-    r"licen[cs]e|readme|notice|copying|copyright|citation|credits|authors|attribution|terms|classes",
+    r"licen[cs]e|readme|notice|copying|copyright|citation|credits|authors|attribution|terms"
+    r"|class(es|[-_]?(names|list|map|dict))|label[-_]?(map|list|s\.)|synset|wnids|\.names$",
     re.IGNORECASE,
 )
 # An archive or a report would bring back the images that were left out.
@@ -52,7 +52,6 @@ class Sidecars:
         images_by_stem = defaultdict(list)
         for name in sorted(images):
             images_by_stem[stem_of(name)].append(name)
-        others = []
         for name in files:
             if name in annotations.shared_files:
                 continue
@@ -63,31 +62,17 @@ class Sidecars:
                 for image in images_by_stem[stem]:
                     self._by_image[image][suffix] = name
             elif name not in annotations.claimed:
-                others.append(name)
+                (self.shared if self._goes_along(name) else self.orphans).append(name)
         for image, own in annotations.files.items():
             beside = self._by_image.get(image, {}).values()
             self._apart[image] += [name for name in own if name not in beside]
-        self._add_others(others)
 
-    def _add_others(self, files: list[str]) -> None:
-        """Sort out the files that neither lie beside an image nor belong to a known layout."""
-        annotations = self._reviewed.annotations
-        tree = annotations.tree
-        matched: set[str] = set()
-        for group in tree.counterparts(files) if annotations.chosen != FOLDERS else ():
-            if group.folder and group.are_mostly_matched():
-                for name, images in group.images.items():
-                    self._apart[images[0]].append(name)
-                self.orphans += group.orphans
-                matched.update(group.images, group.orphans)
-        for name in files:
-            if name in matched:
-                continue
-            own = posixpath.basename(name)
-            is_about_the_set = ABOUT_THE_SET.search(own) or own.lower() in CLASS_LISTS
-            is_barred = NEVER_ALONG.search(name) or OWN_TABLE.match(tree.start_of(name))
-            goes_along = (annotations or is_about_the_set) and not is_barred
-            (self.shared if goes_along else self.orphans).append(name)
+    def _goes_along(self, name: str) -> bool:
+        """Return whether a file that belongs to no image is a part of the clean set."""
+        annotations, own = self._reviewed.annotations, posixpath.basename(name)
+        if NEVER_ALONG.search(name) or not (annotations or ABOUT_THE_SET.search(own)):
+            return False
+        return not OWN_TABLE.match(annotations.tree.start_of(name))
 
     def apart_from(self, image: str) -> list[str]:
         """Return the image's files that its endings do not describe, such as `labels/a.txt`."""

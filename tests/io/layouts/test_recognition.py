@@ -39,6 +39,7 @@ def test_a_layout_gives_the_images_their_splits_and_classes(layout, tmp_path):
         ("train/{}.jpg", "train_masks/{}_mask.gif"),  # Carvana
         ("val/{}.png", "val_labels/{}_L.png"),  # CamVid
         ("train/{}.jpg", "train/{}_mask.png"),  # Roboflow
+        ("benign/b ({}).png", "benign/b ({})_mask_1.png"),  # BUSI
         ("PNGImages/P{}.png", "PedMasks/P{}_mask.png"),  # Penn-Fudan
         ("images/cat_{}.jpg", "annotations/trimaps/cat_{}.png"),  # Oxford pets
         ("JPEGImages/480p/v{}/0.jpg", "Annotations/480p/v{}/0.png"),  # DAVIS

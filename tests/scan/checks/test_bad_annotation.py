@@ -166,3 +166,12 @@ def test_lists_of_folds_name_no_classes(tmp_path):
 def test_a_fitted_scanner_takes_a_batch_without_annotations(tmp_path):
     annotated.yolo(tmp_path)
     assert scan(tmp_path).predict([tmp_path / "images/train/0.jpg"]).tolist() == [1]
+
+
+def test_a_second_kind_of_annotation_may_be_partial(tmp_path):
+    for n in range(10):
+        annotated.photo(tmp_path / f"images/{n}.jpg", n)
+        mask(tmp_path / f"annotations/trimaps/{n}.png", n)
+        if n < 6:
+            write(tmp_path / f"annotations/xmls/{n}.xml", annotated.voc_xml(n, tmp_path / "a.jpg"))
+    assert not reasons(tmp_path)
