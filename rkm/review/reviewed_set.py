@@ -2,7 +2,6 @@
 
 import math
 import os
-import posixpath
 import shlex
 import sys
 import warnings
@@ -10,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from posixpath import dirname, join
 
 import numpy as np
 from click import format_filename
@@ -233,7 +233,10 @@ class Classes:
     ) -> None:
         splits = _splits_shown_by_labels(labels or [], scanned_names)
         # An annotated image without a class must not move into a new folder for one.
-        self.is_fixed = bool(annotations.has_drawings or annotations.shared_files)
+        apart = (
+            dirname(x) != dirname(name) for name, own in annotations.files.items() for x in own
+        )
+        self.is_fixed = annotations.has_drawings or any(apart)
         # The table of an earlier release may list masks, whose folders have no role.
         self.folders = annotations.folders(x for x in names if x not in annotations.claimed)
         self.folders.add_splits(splits)
@@ -314,7 +317,7 @@ def _match_names(table_names: list[str], index: Index) -> tuple[list[str], np.nd
 def _splits_shown_by_labels(labels: Sequence[str], names: Sequence[str]) -> set[Folder]:
     """Return the splits that the labels skip, as `cat` skips `train` in `train/cat/1.jpg`."""
     splits = set()
-    for label, parent in set(zip(labels, map(posixpath.dirname, names), strict=False)):
+    for label, parent in set(zip(labels, map(dirname, names), strict=False)):
         if not label:
             continue
         folder = tuple(parent.split("/"))
@@ -331,7 +334,7 @@ def _folder_labels(folders: Folders, names: Iterable[str]) -> list[str]:
 
     @cache
     def label_of(parent: str) -> str:
-        return folders.label_of(posixpath.join(parent, "any.jpg"))
+        return folders.label_of(join(parent, "any.jpg"))
 
     return [label_of(name.rpartition("/")[0]) for name in names]
 

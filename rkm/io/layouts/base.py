@@ -164,7 +164,7 @@ class Layout(ABC):
         return self.tree.share_of_their_folders(self.annotated)
 
     def lacks(self, image: str, min_share: float) -> bool:
-        """Return whether the image has no annotation, though more than this share of its like do."""
+        """Return whether the image has no annotation, though over this share of the others do."""
         is_expected = dirname(image) in self.covered_folders and self.annotated_share > min_share
         return bool(self.EXPECTED) and is_expected and image not in self.annotated
 
