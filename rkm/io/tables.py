@@ -80,7 +80,7 @@ def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
                 rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
                 titles: list[list[str]] = []
                 for row in islice(rows, TITLE_ROWS):
-                    headings = ["_".join(cell.lower().replace("-", " ").split()) for cell in row]
+                    headings = list(map(as_heading, row))
                     absent = [name for name in needed if name not in headings]
                     if absent:
                         lacking = min(lacking, absent, key=len)
@@ -96,6 +96,11 @@ def open_sheet(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
         raise RKMError(f"{path} is not a CSV table ({error}). {REMEDY}.") from error
     name = lacking[0]
     raise RKMError(f"{path} has no column named {name}. {REMEDY}, with {name} as a heading.")
+
+
+def as_heading(cell: str) -> str:
+    """Return `file_name` for "File name"."""
+    return "_".join(cell.lower().replace("-", " ").split())
 
 
 def as_text(cell: str) -> str:

@@ -16,13 +16,14 @@ from rkm.io.layouts.placement import Placement
 from rkm.io.layouts.references import Finder, Reference
 from rkm.io.layouts.tree import Tree, spread_sample
 from rkm.io.layouts.words import role_in
-from rkm.io.tables import END
+from rkm.io.tables import END, as_heading
 from rkm.utils.errors import RKMError
 
 SAMPLE = 100  # This many records show which fields name files.
 DELIMITERS = ",;\t|"
 _SUFFIX = r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif|heic|jp2|p[bgp]m)"
 IMAGE_NAME = re.compile(rf".+{_SUFFIX}\s*\Z", re.IGNORECASE)
+NAME_IN_A_ROW = re.compile(rf"{_SUFFIX}\s*([{DELIMITERS}\"]|$)", re.IGNORECASE)
 # A line's first fields are names of images, which may hold spaces, or else single words.
 FIELD = re.compile(rf"[^\s,;#|].{{0,1000}}?{_SUFFIX}(?![^\s,;#|])|[^\s,;#|]+", re.IGNORECASE)
 CAPTIONS = ("caption", "text", "prompt", "description")
@@ -148,7 +149,8 @@ class Table(RecordFile):
         found = [first[0] if first else "," for first in firsts]
         self.delimiter = max(DELIMITERS, key=found.count)
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a mask.
-        reader = csv.reader([*lines, END], delimiter=self.delimiter)
+        reader = csv.reader([*lines, END], delimiter=self.delimiter, skipinitialspace=True)
+        has_suffixes = any(map(NAME_IN_A_ROW.search, spread_sample(lines, SAMPLE)))
         start, header = 0, None
         for cells in reader:
             if cells == [END]:
@@ -160,16 +162,16 @@ class Table(RecordFile):
             start = reader.line_num
             if not _count(cells):
                 continue
-            # The header is the widest of the rows that come before the first image.
-            is_wider = header is None or _count(cells) > _count(header)
-            if is_wider and not (self.records or any(map(IMAGE_NAME.match, cells))):
+            # The header is the last row before the first image or, among bare ids, the widest.
+            may_be_header = has_suffixes or header is None or _count(cells) > _count(header)
+            if may_be_header and not (self.records or any(map(IMAGE_NAME.match, cells))):
                 self.head, header = self.head + record, cells
             else:
                 self.records.append(record)
-        self.headings = [cell.strip().lower() for cell in header or []]
+        self.headings = list(map(as_heading, header or []))
 
     def fields(self, record: str) -> dict[str, Any]:
-        cells = next(csv.reader([record], delimiter=self.delimiter))
+        cells = next(csv.reader([record], delimiter=self.delimiter, skipinitialspace=True))
         row: dict[str, Any] = {}
         for at, (heading, cell) in enumerate(zip_longest(self.headings[: len(cells)], cells)):
             row[heading if heading and heading not in row else f"column {at}"] = cell

@@ -14,6 +14,7 @@ from rkm.io.layouts.records import Lines, RecordFile, export_records
 from rkm.io.layouts.references import Finder, is_local, relative
 from rkm.io.layouts.tree import Tree
 from rkm.io.layouts.words import SPLITS, TEST, TRAIN, VAL, role_of
+from rkm.io.names import folded
 
 MAX_CHARACTERS = 2**22  # The names of 21,000 classes take a tenth of this.
 USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
@@ -119,15 +120,17 @@ class Settings:
         folders = {
             x.rsplit("/", up)[0] for x in self.tree.by_folder for up in range(x.count("/") + 1)
         }
-        known = {".", *folders, *self.tree.ending_in(".txt")}
+        known = {folded(name): name for name in (*folders, *self.tree.ending_in(".txt"))} | {
+            ".": ""
+        }
         parts = posixpath.normpath(join(root, path)).split("/")
         endings = ["/".join(parts[start:]) for start in range(len(parts))]
         for ending in endings:
             for folder in (dirname(self.name), ""):
-                place = posixpath.normpath(join(folder, ending))
-                if place in known and ending:
-                    return "" if place == "." else place
-        deeper = [place for place in known if place.endswith(f"/{posixpath.normpath(path)}")]
+                key = folded(posixpath.normpath(join(folder, ending)))
+                if key in known and ending:
+                    return known[key]
+        deeper = [x for x in known.values() if x.endswith(f"/{posixpath.normpath(path)}")]
         return deeper[0] if len(deeper) == 1 else None
 
     def _exported(self, path: str) -> str | None:

@@ -201,6 +201,7 @@ def test_a_broken_file_is_named_with_the_place(name, content, message, tmp_path)
         lambda text: text.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace(",", "\t").encode("utf-16"),
         lambda text: ("My set,,\n\n" + text.replace("file_name", "File_Name") + ",,\n\n").encode(),
+        lambda text: ("By,me,May\nRows,3,\n" + text.replace("_", " ").replace(",", ", ")).encode(),
         lambda text: text.rstrip().encode("latin-1"),
     ],
 )
