@@ -256,6 +256,7 @@ def _advise(scanner: "Scanner", source: str, table: str) -> None:
             f"`rkm review {source} {table}`.\n"
             f"  The threshold was {-scanner.offset_:.2f}. A lower --cut flags more, and takes "
             "seconds now.\n"
+            f"  `rkm report {table} {source}` writes one page to send.\n"
             f"  `rkm fit {source}` learns a generator without the bad images.\n"
             f"  `rkm repair {source}` removes noise and JPEG blocks."
         )

@@ -4,7 +4,6 @@ import io
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from rkm.io import decoding, pages
@@ -50,8 +49,7 @@ def _shown_rows(results: list[RepairResult]) -> list[int]:
     """Return some repaired rows, spread evenly from the largest change to the smallest."""
     rows = [row for row, result in enumerate(results) if result.repaired]
     rows.sort(key=lambda row: -(results[row].change or 0))
-    ranks = np.linspace(0, len(rows) - 1, min(MAX_PAIRS_SHOWN, len(rows)))
-    return [rows[rank] for rank in ranks.round().astype(int)]
+    return pages.spread(rows, MAX_PAIRS_SHOWN)
 
 
 def _views(path: Path, bit_depth: int | None) -> list[str]:

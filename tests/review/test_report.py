@@ -54,7 +54,7 @@ def write_set(cells, folder=Path("set")):
         row = {"path": name, "flagged": "findings" in given_cells, "hash": digest(path)}
         rows.append(row | {"score": 1, "width": 40, "height": 30} | given_cells)
     header = [column for column in HEADER if column != "label"]
-    write_rows(folder.with_name("scan.csv"), rows, [*header, "similar_group"])
+    write_rows(folder.with_name("scan.csv"), rows, [*header, "similar_group", "learnt_findings"])
     return folder, folder.with_name("scan.csv")
 
 
@@ -301,6 +301,15 @@ def test_a_scan_names_its_commonest_reasons_apart_from_those_of_other_checks():
     cells = {f"{n}.png": {"findings": "damaged", "reason": f"blurred (by {n})"} for n in range(3)}
     page = page_of(*write_set(cells | {"both.png": both}))
     assert page.texts(".//p[@class='reasons']") == ["Commonest reasons: blurred 3 noisy 1"]
+
+
+def test_a_learnt_finding_is_shown_and_leaves_nothing_out():
+    learnt = {"flagged": False, "findings": "like_rejected", "learnt_findings": "like_rejected"}
+    page = page_of(*write_set({"a.png": learnt, "b.png": {}}))
+    assert list(cards(page.section("Like rejected"))) == ["a.png"]
+    assert page.texts(".//figcaption/b") == ["b.png", "a.png"]
+    assert page.texts(".//dd") == ["2", "0", "0", "2"]
+    assert page.texts(".//pre")[0] == "rkm review set scan.csv"
 
 
 def test_an_array():

@@ -1,5 +1,6 @@
 """The numbers of a report: the findings, the review, and the set before and after cleaning."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import reduce
@@ -16,6 +17,7 @@ from rkm.utils.progress import progress
 
 MAX_PARTS = 30  # Further classes or splits share one row.
 MAX_REASONS = 6
+DETAIL = re.compile(r" \(.*\)$")  # The end of a reason that is particular to one image.
 
 
 class Decided(NamedTuple):
@@ -58,13 +60,12 @@ def decided(words: np.ndarray) -> Decided:
 def common_reasons(table: Table, finding: str) -> list[tuple[str, int]]:
     """Return a finding's commonest reasons with their counts, unless none of them recurs.
 
-    A row's reason has a clause for each check that flags it, in the order of its findings. What
-    follows in brackets is particular to that row.
+    A row's reason has a clause for each check that flags it, in the order of its findings.
     """
     reasons: Counter[str] = Counter()
     for row in np.flatnonzero(table.findings[finding]).tolist():
         names = [name for name in table.findings_of(row) if name not in SPANS or name == finding]
-        clauses = [clause.partition(" (")[0] for clause in table.reasons[row].split("; ")]
+        clauses = [DETAIL.sub("", clause) for clause in table.reasons[row].split("; ")]
         if len(names) == 1:
             reasons.update(clauses)
         elif len(names) == len(clauses):

@@ -50,8 +50,7 @@ def examples_of(reviewed: ReviewedSet, finding: str, view: View) -> Examples:
     """Pick examples from the worst to the mildest, so that they stand for all the others."""
     table, mask = reviewed.table, reviewed.table.findings[finding]
     rows = _there(reviewed, mask)
-    scores = table.scores.get(finding, table.scores.get("score", np.zeros(len(table))))
-    rows = rows[np.argsort(-scores[rows], kind="stable")]
+    rows = rows[np.argsort(-_scores(table, finding)[rows], kind="stable")]
     is_wide = view not in (View.WHOLE, View.NAME)
     most = MAX_WIDE_EXAMPLES if is_wide and len(rows) > MAX_EXAMPLES else MAX_EXAMPLES
     if view is not View.GROUP:
@@ -67,8 +66,10 @@ def examples_of(reviewed: ReviewedSet, finding: str, view: View) -> Examples:
 def ordinary_rows(reviewed: ReviewedSet, count: int) -> list[int]:
     """Return images without a finding, spread over the names and so over the classes."""
     rows = np.flatnonzero(~with_any_finding(reviewed.table) & reviewed.present)
-    # The table has the worst first, so its later half holds no doubtful image.
-    return spread(sorted(rows[len(rows) // 2 :].tolist(), key=reviewed.names.__getitem__), count)
+    scores = np.nan_to_num(_scores(reviewed.table, "score")[rows])
+    if len(rows):
+        rows = rows[scores <= np.median(scores)]  # The other half holds the doubtful ones.
+    return spread(sorted(rows.tolist(), key=reviewed.names.__getitem__), count)
 
 
 def within_set(message: str, images: Path) -> str:
@@ -76,6 +77,11 @@ def within_set(message: str, images: Path) -> str:
     for root in (images.absolute(), images.resolve()):
         message = f" {message}".replace(f" {root.as_posix()}/", " ")[1:]
     return message
+
+
+def _scores(table: Table, finding: str) -> np.ndarray:
+    """Return a finding's own scores, or else the overall ones, or else NaN."""
+    return table.scores.get(finding, table.scores.get("score", np.full(len(table), np.nan)))
 
 
 def _there(reviewed: ReviewedSet, mask: np.ndarray) -> np.ndarray:
@@ -173,9 +179,9 @@ class Cards:
             facts.append(f"Split: {split}")
         if not np.isnan(table.sizes[row]).any():
             facts.append("{:.0f}×{:.0f}".format(*table.sizes[row]))
-        scores = table.scores.get(finding, table.scores.get("score"))
-        if finding and view is not View.GROUP and scores is not None and math.isfinite(scores[row]):
-            facts.append(f"Score {scores[row]:.2f}")
+        score = _scores(table, finding)[row]
+        if finding and view is not View.GROUP and math.isfinite(score):
+            facts.append(f"Score {score:.2f}")
         return facts
 
     def _fate(self, row: int, view: View) -> str:

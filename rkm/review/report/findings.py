@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 from typing import NamedTuple
 
-from rkm.scan.table import LEAK, OUTLIER, UNREADABLE
+from rkm.scan.table import LEAK, LIKE_REJECTED, OUTLIER, UNREADABLE
 
 
 class View(Enum):
@@ -47,7 +47,7 @@ KNOWN = {
     "bad_annotation": Finding(
         "Bad annotation", "Their annotations are missing, broken or do not fit.", View.ANNOTATION
     ),
-    "like_rejected": Finding(
+    LIKE_REJECTED: Finding(
         "Like rejected",
         "These resemble images that were rejected in the review. That alone does not flag them.",
     ),

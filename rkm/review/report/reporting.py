@@ -24,6 +24,7 @@ from rkm.review.report.findings import Finding, View, described, in_order
 from rkm.review.report.steps import State, next_steps
 from rkm.review.reviewed_set import CHANGED, PathLike, ReviewedSet, as_path
 from rkm.review.selection import NOT_IN_TABLE, Choice
+from rkm.scan.table import LIKE_REJECTED
 from rkm.utils.errors import RKMError
 from rkm.utils.parameters import BIT_DEPTH
 from rkm.utils.progress import progress
@@ -112,19 +113,21 @@ def report_scan(
     causes = Counter(reviewed.known_faults())
     causes[NOT_IN_TABLE] = sum(file.why == NOT_IN_TABLE for file in choice.left_out)
     outdated = {text: causes[why] for why, text in OUTDATED.items() if causes[why]}
-    undecided = counts.decided(words[counts.with_any_finding(scan)]).undecided
+    found = counts.with_any_finding(scan)
+    undecided = counts.decided(words[found]).undecided
     commands = Commands()
     splits = counts.splits(reviewed, choice)
     state = State(
         decisions_file, layout, bool(outdated), undecided, len(choice.chosen), bool(splits.shown)
     )
-    checks = [name for name in scan.scores if name not in ("score", "like_rejected")]
+    checks = [name for name in scan.scores if name not in ("score", LIKE_REJECTED)]
     values = {
         "title": reviewed.images.resolve().name,
         "set_sample": pages.set_sample(reviewed.hashes),
         "table": scan.path.name,
         "total": len(scan),
         "flagged": int(scan.flagged.sum()),
+        "found": int(found.sum()),
         "clean": len(choice.chosen),
         "layout": reviewed.annotations.describe().splitlines(),
         "has_drawings": reviewed.annotations.has_drawings,
