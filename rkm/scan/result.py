@@ -11,7 +11,7 @@ from rkm.scan.checks.base import CheckResult
 from rkm.scan.duplicates.groups import CopyGroups
 from rkm.scan.scanned_set import ScannedSet
 from rkm.scan.table import SPANS, UNREADABLE
-from rkm.utils.progress import plural
+from rkm.utils.progress import plural, printable
 
 Columns = dict[str, list[Any]]  # a table by columns, with None for an empty cell
 # The table has these columns even if the checks that fill them did not run.
@@ -151,8 +151,3 @@ def tally(name: str, reasons: list[str]) -> str:
         details.append("…")
     count = f" {len(reasons):,}".rjust(18 - len(name))
     return f"  {name}{count}  {', '.join(details)}".rstrip()
-
-
-def printable(line: str) -> str:
-    """Replace what a terminal could take for a control code, since a label may hold anything."""
-    return "".join(character if character.isprintable() else "?" for character in line)

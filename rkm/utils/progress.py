@@ -89,3 +89,8 @@ def first_few(names: Sequence[str]) -> str:
     """Return the first names in quotes and a count of the rest: "'a', 'b', 'c' and 2 more"."""
     text = ", ".join(map(repr, names[:MAX_NAMED]))
     return f"{text} and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else text
+
+
+def printable(line: str) -> str:
+    """Replace what a terminal could take for a control code, since a label may hold anything."""
+    return "".join(character if character.isprintable() else "?" for character in line)

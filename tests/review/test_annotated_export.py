@@ -211,6 +211,7 @@ def test_a_coco_file_loses_nothing_but_the_rejected_images(tmp_path_factory, rej
 def test_yolo_settings_keep_their_comments_and_unknown_keys(root, clean):
     annotated.yolo(root)
     write(root / "labels/train.cache", "stale")
+    write(root / "labels/README.txt", "This goes along.")
     write(root / "labels/train/99.txt", annotated.yolo_line(3))
     write(root / "original.zip", "all the dirty images")
     summary = export(root)

@@ -1,6 +1,7 @@
 """The files of a set as the layouts see them, and which image a file is named after."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
@@ -18,6 +19,7 @@ from rkm.utils.errors import RKMError
 
 MAX_BYTES = 2_000_000_000  # This is four times the largest file of COCO 2017.
 CLASS_LISTS = ("classes.txt", "labels.txt", "labelmap.txt", "_darknet.labels", "label_list.txt")
+TERMS = re.compile(r"(readme|licen[cs]e)\D*")  # Such a file is no annotation, wherever it lies.
 
 Item = TypeVar("Item")
 
@@ -132,7 +134,8 @@ class Tree:
         for file in unmatched:
             above = (groups[part] for part in file.split("/")[:-1] if part in groups)
             group = group_of_folder.get(dirname(file)) or next(above, None)
-            if group and basename(file).lower() not in CLASS_LISTS:
+            own_name = basename(file).lower()
+            if group and own_name not in CLASS_LISTS and not TERMS.fullmatch(own_name):
                 group.orphans.append(file)
         return list(groups.values())
 

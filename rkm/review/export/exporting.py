@@ -194,7 +194,7 @@ def _splits(
     backbone: str | None,
 ) -> dict[str, str]:
     labels = {image.name: image.final_label for image in chosen}
-    unlabelled = reviewed.annotations.unlabelled(reviewed.classes.folders, labels)
+    unlabelled = reviewed.annotations.splits.unlabelled(reviewed.classes.folders, labels)
     names, classes = _with_classes(reviewed, [x for x in chosen if x.name not in unlabelled])
     splits = split_images(reviewed, names, classes, shares, seed, backbone)
     return {name: splits.get(name, UNASSIGNED) for name in labels}

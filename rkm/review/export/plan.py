@@ -63,7 +63,7 @@ class Plan:
 
         self._reviewed = reviewed
         annotations = reviewed.annotations
-        self._placement = annotations.placement(reviewed.classes.folders, splits, is_list)
+        self._placement = annotations.splits.placement(reviewed.classes.folders, splits, is_list)
         self._placement.relabelled = {x.name: (x.label, x.new_label) for x in chosen if x.new_label}
         if is_list:
             self._placement.names = {image.name: image.name for image in chosen}

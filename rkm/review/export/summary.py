@@ -192,8 +192,8 @@ def warnings_for(
             f"{_some(plan.lost_classes)}. Trainers will number the others anew."
         )
     split_of = reviewed.classes.folders.split_of
-    lost = set(reviewed.annotations.splits.values()) if not new_splits else set()
-    lost -= {reviewed.annotations.splits.get(image.name) for image in choice.chosen}
+    listed = {} if new_splits else reviewed.annotations.splits.by_image
+    lost = set(listed.values()) - {listed.get(image.name, "") for image in choice.chosen}
     if lost:
         remedy = f"{setting('split', '80/20')} makes new ones"
         yield f"No image is left of the split {_some(sorted(lost))}. {remedy}."

@@ -175,3 +175,11 @@ def test_a_second_kind_of_annotation_may_be_partial(tmp_path):
         if n < 6:
             write(tmp_path / f"annotations/xmls/{n}.xml", annotated.voc_xml(n, tmp_path / "a.jpg"))
     assert not reasons(tmp_path)
+
+
+def test_a_list_that_lies_within_another_is_named(tmp_path):
+    annotated.coco_one_folder(tmp_path)
+    write(
+        tmp_path / "annotations/train.json", annotated.coco_json({n: f"{n}.jpg" for n in range(20)})
+    )
+    assert "train.json and annotations/val.json share 8 images" in scan(tmp_path).summary()
