@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rkm.cli import main
+from rkm.review.page.filters import reason_kinds
 from tests.reviews import (
     HEADER,
     ask,
@@ -117,6 +118,7 @@ def test_a_refused_change_is_not_made(server):
 def test_it_gives_out_no_other_file(server):
     rows = list(map(server.row, ("../secret.png", str(server.secret), "notes.txt", "sneaky.png")))
     paths = [f"{kind}/{row}" for kind in ("original", "thumbnail") for row in [*rows, 10**6]]
+    answer(server, "api/totals")  # This looks for files that are back.
     paths += ["heat-map/1", "heat-map/2", "heat-map/3", "static/../app.py", "static/..%2Fapp.py"]
     assert {path: ask(server, path)[0] for path in paths} == dict.fromkeys(paths, 404)
     assert [answer(server, f"api/details/{row}")["heatMap"] for row in (1, 2, 4)] == [0, 0, 1]
@@ -166,6 +168,29 @@ def test_a_filter_is_what_a_loop_over_the_table_gives(server, wanted):
     query = urlencode(wanted | ({"score": "score"} if "above" in wanted else {}))
     found = np.frombuffer(ask(server, f"api/rows?{query}")[1], "<i4").tolist()
     assert found == [at for at, row in enumerate(server.scanned.rows) if passes(row)]
+
+
+@given(st.sampled_from(["damaged", "defect", "score"]), st.sampled_from(["cat", "dog"]))
+def test_a_sorted_filter_is_what_sorting_the_table_gives(server, sort, label):
+    rows = server.scanned.rows
+    found = np.frombuffer(ask(server, f"api/rows?sort={sort}&label={label}")[1], "<i4").tolist()
+    of_class = [at for at, row in enumerate(rows) if row["label"] == label]
+    assert found == sorted(of_class, key=lambda at: -rows[at].get(sort, -np.inf))
+
+
+@pytest.mark.parametrize(
+    ("reason", "kinds"),
+    [
+        ("", []),
+        ("blurred; low quality, likely from blur", ["blurred", "low quality, likely from blur"]),
+        ("near copy of copy of a (1).jpg, a leak between splits", ["near copy"]),
+        ("too dark; look-alike of test/a.jpg", ["too dark", "look-alike"]),
+        ("like a.jpg, which was relabelled as cat", ["like an image that was relabelled"]),
+        ("unknown class (a.txt), no area (b, c) and 2 more", ["unknown class", "no area"]),
+    ],
+)
+def test_reasons_are_grouped_without_the_names_of_files(reason, kinds):
+    assert reason_kinds(reason) == set(kinds)
 
 
 def test_a_kill_a_new_scan_and_a_second_server_lose_nothing(scanned):

@@ -88,5 +88,5 @@ def test_a_swipe_over_the_histogram_scrolls_and_only_the_handle_drags(server, ta
     expect(page.locator("#above h3")).to_contain_text(re.compile(r"above (1\.99|2|2\.01)$"))
     dragged = page.locator("#threshold").input_value()
     swipe(chart["x"] + 40, chart["bottom"] - 20, 20, -100)
-    page.wait_for_function("document.querySelector('#scores').scrollTop > 0")
+    page.wait_for_function("() => document.querySelector('#scores').scrollTop > 0")
     expect(page.locator("#threshold")).to_have_value(dragged)

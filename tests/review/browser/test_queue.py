@@ -66,6 +66,8 @@ def test_the_queue_learns_and_moves_nothing(scanned, server, tab):
     press(page, "a", "k")
     says(page, "Kept 10 images")
     assert saved(page, scanned) == decisions | dict.fromkeys(shown[20:], "keep")
+    expect(page.locator("#target")).to_have_text("Image 31 of 40")
+    expect(page.locator(".cursor")).to_be_in_viewport(ratio=0.9)
 
 
 def test_more_like_this_by_subject_and_by_texture(server, tab):

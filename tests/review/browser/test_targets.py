@@ -63,9 +63,17 @@ def test_an_image_out_of_sight_is_not_decided(scanned, server, tab):
     press(page, "x")
     assert saved(page, scanned) == {name: "reject"}
 
+    page.mouse.move(350, 250)
+    page.mouse.wheel(0, -2000)
+    page.wait_for_function("() => document.querySelector('#grid').scrollTop === 0")
+    page.wait_for_function("() => document.querySelector('.cursor:hover .name')?.textContent")
+    made = {name: "reject", page.locator(".card:hover .name").text_content(): "keep"}
+    press(page, "k")
+    assert saved(page, scanned) == made
+
     press(page, "Home", " ", "End", "k")
     says(page, "The selection was out of sight")
-    assert saved(page, scanned) == {name: "reject"}
+    assert saved(page, scanned) == made
 
 
 def test_a_key_decides_the_card_that_is_pointed_at(scanned, page):
@@ -123,7 +131,7 @@ def test_an_image_that_has_not_appeared_is_not_decided(scanned, page):
     is_open(page, NAMES[2])
     release = delay(page, "api/rows?*")
     press(page, "Escape")
-    page.wait_for_function("!history.state")
+    page.wait_for_function("() => !history.state")
     page.get_by_label("Finding").select_option("Not flagged")
     press(page, "x")
     says(page, "not listed yet")
@@ -262,6 +270,7 @@ def test_writes_that_fail_are_all_named_and_the_mark_returns(scanned, server, pa
     page.get_by_role("button", name="Try again").click()
     expect(page.locator("#banners")).to_be_hidden()
     assert saved(page, scanned) == dict.fromkeys(NAMES[:3], "keep") | {NAMES[3]: "reject"}
+    marks(page, NAMES[4])
 
 
 def test_a_folder_of_decisions_that_has_become_a_file(scanned, tab, tmp_path):

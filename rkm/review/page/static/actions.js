@@ -11,7 +11,7 @@ import { $, link, plural } from "./dom.js";
 import { grid } from "./grid.js";
 import { toast } from "./notices.js";
 import { askLabel } from "./relabel.js";
-import { isFailing } from "./saving.js";
+import { isFailing, retry } from "./saving.js";
 import { hold } from "./turns.js";
 import { openAmong, viewer } from "./viewer.js";
 import { go } from "./views.js";
@@ -27,6 +27,7 @@ const front = () => (viewer.isOpen() ? viewer : $("#images").hidden ? null : gri
 
 export function act(action) {
   if (action === "undo" || action === "redo") return hold(revertAndReturn(action));
+  if (action === "retry") return hold(retryAndGoOn());
   const view = front();
   const rows = view?.target();
   if (!rows) return;
@@ -57,6 +58,14 @@ async function relabel(view, rows, place) {
   const what = (rows.length === 1 && nameOf(rows[0])) || plural(rows.length, "image");
   const saveLabel = (label, refused) => decide("relabel", rows, { label, place, refused });
   if (await askLabel(what, saveLabel)) view.advance("relabel", place);
+}
+
+async function retryAndGoOn() {
+  const changes = await retry();
+  const saved = new Set(changes.flatMap(({ rows }) => rows));
+  for (let step = 0; step < changes.length && saved.has(front()?.place().row); step++) {
+    front().advance("retry", front().place());
+  }
 }
 
 async function revertAndReturn(which) {

@@ -8,6 +8,7 @@ import { OfflineError, post, server } from "./server.js";
 import { recall, remember } from "./storage.js";
 
 const MAX_UNDO_STEPS = 2000;
+const LAST_FLAGGED = " Every flagged image is decided. Next, look through the queue, or export.";
 // Each action's words before it is saved and after, and those that follow the image's name.
 const WORDS = {
   keep: ["keep", "Kept"],
@@ -31,6 +32,7 @@ function change(action, rows, { label = "", place, refused }) {
   const [verb, past, ending = label && ` as ${label}`] = WORDS[action];
   const images = (rows.length === 1 && nameOf(rows[0])) || plural(rows.length, "image");
   const run = async () => {
+    const hadFlagged = server.totals.flagged.undecided > 0;
     const result = await post("decide", { action, rows, label });
     if (!result.changed) {
       return toast(
@@ -40,7 +42,9 @@ function change(action, rows, { label = "", place, refused }) {
     const changed = rows.length === 1 ? result.first : plural(result.changed, "image");
     const text = `${past} ${changed}${ending}`;
     rememberForUndo({ number: result.number, text, place });
-    toast(`${text}. Saved.${aboutReplaced(action, result)}${aboutCopies(action, rows, result)}`);
+    const done = hadFlagged && !result.totals.flagged.undecided ? LAST_FLAGGED : "";
+    const effects = aboutReplaced(action, result) + aboutCopies(action, rows, result);
+    toast(`${text}. Saved.${effects}${done}`);
   };
   const on = (others) => change(action, others, { label, place });
   return { text: `${verb} ${images}${ending}`, rows, run, on, refused };

@@ -37,7 +37,8 @@ function loadNext() {
   for (const element of queued) {
     if (loadingCount >= PARALLEL_THUMBNAILS) return;
     queued.delete(element);
-    if (!element.isConnected) continue; // The user has scrolled past it.
+    element.isDropped = !element.isConnected; // The user has scrolled past it.
+    if (element.isDropped) continue;
     loadingCount += 1;
     load(element).finally(() => {
       loadingCount -= 1;

@@ -6,7 +6,7 @@ import { $, $$, clamp, fill, make, number, withKey } from "./dom.js";
 import { currentFilter, scoreShown } from "./filters.js";
 import { Layout } from "./layout.js";
 import { isQueue, listRows, showListing } from "./listing.js";
-import { Marks } from "./marks.js";
+import { gridMarks as marks } from "./marks.js";
 import { endOfList } from "./next-step.js";
 import { toast } from "./notices.js";
 import { findPlace, forgetPlace, savePlace } from "./places.js";
@@ -21,12 +21,8 @@ const CARD_WIDTHS = [120, 184, 270, 400, 640]; // in pixels
 const USUAL_SIZE = 1;
 const SAVE_DELAY_MS = 200;
 const box = $("#grid");
-const marks = new Marks();
+const layout = new Layout(box, createCard);
 const pointer = new Pointer(box, showMarks);
-const layout = new Layout(box, createCard, () => {
-  pointer.follow();
-  savePlaceSoon();
-});
 let address = null; // that of the rows which are listed, or null while there are none
 let latestListing = 0;
 let savingPlace;
@@ -106,7 +102,12 @@ function click(at, event) {
     single = at; // The click goes on to `input.js`, as that of any action.
   else if (event.shiftKey) return;
   else if (button || event.ctrlKey || event.metaKey) marks.toggle();
-  else viewer.open(marks);
+  else open();
+}
+
+function open() {
+  pointer.rest();
+  if (!marks.isAtEnd) viewer.open(marks);
 }
 
 function markCard(element, at) {
@@ -131,9 +132,9 @@ function showMarks() {
 
 /** Says what comes next, at the end of a list or once no flagged image is left to decide on. */
 function showEnd() {
-  const { total, undecided } = server.totals.flagged;
-  const isDone = total > 0 && !undecided && currentFilter().finding === "flagged";
-  const isPastLast = marks.isAtEnd && marks.rows.length > 0 && !isQueue();
+  const { all, flagged } = server.totals;
+  const isDone = flagged.total > 0 && !flagged.undecided && currentFilter().finding === "flagged";
+  const isPastLast = marks.isAtEnd && marks.rows.length > 0 && !(isQueue() && all.undecided);
   $("#end").hidden = !isListed() || !(isDone || isPastLast);
   if (!$("#end").hidden) fill($("#end"), endOfList());
 }
@@ -220,7 +221,7 @@ function commandOf(key, event) {
   };
   const onList = {
     " ": () => marks.toggle(),
-    enter: () => marks.isAtEnd || viewer.open(marks),
+    enter: open,
     escape: () => marks.select([]),
     a: () => hold(selectAll()),
   };
@@ -258,15 +259,22 @@ export const grid = {
 function update() {
   if (address === null) return void ($("#end").hidden = true);
   showEnd();
-  if (isQueue()) fillQueue(marks);
+  if (isQueue()) fillQueue();
 }
 
-viewer.gridMarks = marks;
+/** Shows the rows that the queue has added. It scrolls only if the cursor had run out of rows. */
+function showAdded() {
+  const wasAtEnd = marks.cursor === layout.length;
+  layout.length = marks.rows.length;
+  layout.measure();
+  if (!wasAtEnd) return;
+  pointer.rest();
+  layout.reveal(layout.length - 1);
+  revealCursor();
+}
+
+marks.addEventListener("added", showAdded);
 marks.addEventListener("change", () => {
-  if (layout.length < marks.rows.length && layout.cards.size && isQueue()) {
-    layout.length = marks.rows.length;
-    layout.measure();
-  }
   if (viewer.isOpen()) revealCursor();
   showMarks();
   savePlaceSoon();
@@ -274,6 +282,7 @@ marks.addEventListener("change", () => {
 });
 events.addEventListener("totals", update);
 events.addEventListener("recovered", update);
+box.addEventListener("scroll", savePlaceSoon);
 addEventListener("pagehide", savePlaceNow);
 $("#select-all").onclick = () => (marks.selected.size ? marks.select([]) : hold(selectAll()));
 $("#smaller").onclick = () => resize(-1);

@@ -20,9 +20,10 @@ const ACTION_KEYS = {
 };
 const VIEW_KEYS = { o: "overview", i: "images", n: "queue", t: "scores" };
 const TYPE_AHEAD_MS = 1000; // A menu takes letters that follow each other this closely as one word.
-const DOUBLE_TAP_MS = 350;
+const DOUBLE_TAP = { ms: 350, pixels: 30 }; // Not every browser counts taps as it counts clicks.
 let menu = { hasChosen: false, typedAt: -Infinity }; // about the menu that has the focus
-let lastTap = { target: null, at: -Infinity };
+let lastTap = { timeStamp: -Infinity };
+let lastDevice = "keyboard";
 
 /** Returns whether the control that has the focus needs this key. */
 function isForControl({ target, key, timeStamp }) {
@@ -71,10 +72,11 @@ function focusImages() {
 function dropDoubleClick(event) {
   const control = event.target.closest("button, .card, img");
   if (!control || control.matches("[data-repeats]")) return;
-  const isTap = event.pointerType === "touch";
+  const { x, y, timeStamp } = event;
   const isSecondTap =
-    isTap && control === lastTap.target && event.timeStamp - lastTap.at < DOUBLE_TAP_MS;
-  if (isTap) lastTap = { target: control, at: event.timeStamp };
+    timeStamp - lastTap.timeStamp < DOUBLE_TAP.ms &&
+    Math.hypot(x - lastTap.x, y - lastTap.y) < DOUBLE_TAP.pixels;
+  if (lastDevice === "touch") lastTap = { x, y, timeStamp };
   if (event.detail < 2 && !isSecondTap) return;
   event.stopPropagation();
   event.preventDefault();
@@ -95,12 +97,11 @@ export function listenToInput() {
   addEventListener("click", click);
   addEventListener("focusin", () => (menu = { hasChosen: false, typedAt: -Infinity }));
   for (const name of ["change", "pointerup"]) addEventListener(name, () => (menu.hasChosen = true));
+  addEventListener("pointerdown", ({ pointerType }) => (lastDevice = pointerType));
+  addEventListener("keydown", () => (lastDevice = "keyboard"), true);
   // After a choice by mouse, the arrows go to the images too.
-  let isByPointer = false;
-  addEventListener("pointerdown", () => (isByPointer = true));
-  addEventListener("keydown", () => (isByPointer = false), true);
   addEventListener("change", ({ target }) => {
-    if (isByPointer && target.matches("select")) focusImages();
+    if (lastDevice !== "keyboard" && target.matches("select")) focusImages();
   });
   // Enter that is held down on a button would click it again and again.
   addEventListener("keydown", (event) => {

@@ -12,17 +12,11 @@ export class Layout {
   length = 0;
   cardWidth = 0; // The cards stretch or shrink from this to fill their line.
   #first = 0; // the position at the top of the window, which stays there if the columns change
-  #expectedTop = 0;
 
-  /** `create` returns the card for a position. `scrolled` is called when the user scrolls. */
-  constructor(box, create, scrolled) {
+  /** `create` returns the card for a position. */
+  constructor(box, create) {
     Object.assign(this, { box, content: box.firstElementChild, create });
-    box.addEventListener("scroll", () => {
-      if (!box.clientWidth) return;
-      this.draw();
-      if (Math.abs(box.scrollTop - this.#expectedTop) > 1) scrolled();
-      this.#expectedTop = box.scrollTop;
-    });
+    box.addEventListener("scroll", () => box.clientWidth && this.draw());
     new ResizeObserver(() => this.measure()).observe(box);
   }
 
@@ -106,10 +100,7 @@ export class Layout {
   }
 
   #scrollTo(top) {
-    if (top !== this.box.scrollTop) {
-      this.box.scrollTop = top;
-      this.#expectedTop = this.box.scrollTop;
-    }
+    if (top !== this.box.scrollTop) this.box.scrollTop = top;
     this.draw();
   }
 }

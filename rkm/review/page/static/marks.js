@@ -5,7 +5,7 @@ import { clamp } from "./dom.js";
 // A key this soon after the page has moved the cursor by itself was meant for the old place.
 const REACTION_MS = 300;
 
-/** Fires "change" whenever the cursor, the selection or the rows change. */
+/** Fires "change" whenever the cursor, the selection or the rows change, and "added". */
 export class Marks extends EventTarget {
   rows;
   cursor;
@@ -38,7 +38,15 @@ export class Marks extends EventTarget {
   set(rows, cursor = 0, selected = []) {
     Object.assign(this, { rows, cursor, selected: new Set(selected) });
     this.#anchor = cursor;
-    this.changed();
+    this.#changed();
+  }
+
+  /** Takes rows that start with the present ones. A cursor at the end is then on a new one. */
+  extendTo(rows) {
+    if (this.isAtEnd) this.movedUnasked();
+    this.rows = rows;
+    this.dispatchEvent(new Event("added"));
+    this.#changed();
   }
 
   /** Moves to the nearest row. With `extending`, the rows on the way are selected. */
@@ -52,24 +60,24 @@ export class Marks extends EventTarget {
     this.cursor = clamp(at, 0, last);
     if (extending) visitRange(this.cursor, (each) => this.selected.add(each));
     else this.#anchor = this.cursor;
-    this.changed();
+    this.#changed();
   }
 
   /** Moves past this position, which leaves the selection. After the last row that is the end. */
   moveAfter(at) {
     this.selected.delete(at);
     this.cursor = this.#anchor = Math.min(at + 1, this.rows.length);
-    this.changed();
+    this.#changed();
   }
 
   toggle() {
     if (!this.isAtEnd && !this.selected.delete(this.cursor)) this.selected.add(this.cursor);
-    this.changed();
+    this.#changed();
   }
 
   select(positions) {
     this.selected = new Set(positions);
-    this.changed();
+    this.#changed();
   }
 
   /** Returns the positions of these rows, in the order of the list. */
@@ -80,7 +88,10 @@ export class Marks extends EventTarget {
     return positions;
   }
 
-  changed() {
+  #changed() {
     this.dispatchEvent(new Event("change"));
   }
 }
+
+/** The grid's marks, which the viewer and the queue also move and extend. */
+export const gridMarks = new Marks();

@@ -171,7 +171,8 @@ function classesPanel(classes, classCount) {
       make(
         "p.muted",
         {},
-        `Of ${number(classCount)} classes, these have the most to decide on. A search by name finds any folder.`,
+        `Of ${number(classCount)} classes, these have the most to decide on. `,
+        "A search by name finds any folder.",
       ),
   );
 }

@@ -6,7 +6,7 @@ const MIN_MOVE = 8; // in pixels
 export class Pointer {
   at = null; // the position of the card, or null
   #mouse = null; // where the mouse is, if it is over the grid
-  #restedAt = null;
+  #restedAt = null; // where it was at the last key, if it has not moved since
 
   constructor(box, changed) {
     this.changed = changed;
@@ -14,8 +14,14 @@ export class Pointer {
       if (pointerType === "touch") return;
       this.#mouse = [clientX, clientY];
       const [x, y] = this.#restedAt ?? [Infinity, Infinity];
-      if (Math.hypot(clientX - x, clientY - y) >= MIN_MOVE) this.follow();
+      if (Math.hypot(clientX - x, clientY - y) >= MIN_MOVE) this.#follow();
     });
+    const turnWheel = ({ clientX, clientY }) => {
+      this.#mouse = [clientX, clientY];
+      this.#restedAt = null;
+    };
+    box.addEventListener("wheel", turnWheel, { passive: true });
+    box.addEventListener("scroll", () => this.#restedAt || this.#follow());
     box.addEventListener("pointerleave", () => {
       this.#mouse = null;
       this.#set(null);
@@ -27,7 +33,7 @@ export class Pointer {
   }
 
   /** Points at the card that is under the mouse now. */
-  follow() {
+  #follow() {
     this.#restedAt = null;
     const card = this.#mouse && document.elementFromPoint(...this.#mouse)?.closest("[role=option]");
     this.#set(card ? card.position : null);

@@ -3,12 +3,12 @@
 
 import { hints } from "./cards.js";
 import { $, fill, latestOnly, make, number, pause } from "./dom.js";
+import { gridMarks as marks } from "./marks.js";
 import { settled } from "./saving.js";
 import { post, RETRY_MS, server } from "./server.js";
 import { recall, remember } from "./storage.js";
 
 const ENOUGH = 20; // After this many without a rejection, the page says that one may stop.
-let marks;
 let note = "";
 
 const shownSoFar = () => recall("queue")?.rows ?? [];
@@ -26,26 +26,20 @@ export async function undecidedInQueue(shown) {
 }
 
 /** Adds to the grid's marks as many rows as should wait ahead of its cursor. */
-export function fillQueue(gridMarks) {
-  marks = gridMarks;
-  if (!server.stale) topUp();
-}
-
-const topUp = latestOnly(async () => {
+export const fillQueue = latestOnly(async () => {
+  if (server.stale) return;
   await settled();
   const shown = shownSoFar();
   if (marks.rows !== shown) return; // The grid has gone on to another list.
   const rows = await extended(shown, marks.cursor);
   if (rows === shown || marks.rows !== shown) return;
-  if (marks.isAtEnd) marks.movedUnasked();
-  marks.rows = rows;
-  marks.changed();
+  marks.extendTo(rows);
 });
 
 /** Resolves to the shown rows with those that the server adds, which it remembers. */
 async function extended(shown, cursor) {
   const answer = await post("queue", { shown, cursor });
-  note = answer.loading ? "Reading the scan's features…" : (answer.note ?? note);
+  note = answer.note ?? note;
   showState(answer.recent);
   if (answer.loading) return pause(RETRY_MS).then(() => extended(shown, cursor));
   if (!answer.rows.length || shown.length !== shownSoFar().length) return shown;

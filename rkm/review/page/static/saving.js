@@ -74,7 +74,13 @@ function showFailures() {
   banner.querySelector("span").textContent = `Not saved: ${named.join("; ")}.`;
 }
 
-banner.querySelector("[value=retry]").onclick = () => [...failures].forEach(save);
+/** Tries the failed changes again, and resolves to those that are saved now. */
+export async function retry() {
+  const changes = [...failures];
+  const areSaved = await Promise.all(changes.map(save));
+  return changes.filter((_, at) => areSaved[at]);
+}
+
 banner.querySelector("[value=dismiss]").onclick = () => {
   failures = [];
   alarm("save", undefined);

@@ -136,7 +136,7 @@ async function decideSide(isAbove, filter, counted) {
 
 /** Puts the threshold into the address, so that a reload or another view does not lose it. */
 function rememberThreshold() {
-  if (!Number.isFinite(threshold)) return;
+  if (!Number.isFinite(threshold) || !location.hash.startsWith("#scores")) return;
   history.replaceState(history.state, "", link("scores", { score, threshold }));
   dispatchEvent(new Event("addressreplaced"));
 }

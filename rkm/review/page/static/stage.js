@@ -19,7 +19,7 @@ let onCopy; // This is called with an action and the row of the copy that it is 
 
 export function frameOf(row, kind = "original") {
   const key = `${kind}/${row}`;
-  const found = frames.get(key) ?? frame(kind, row);
+  const found = frames.has(key) && !frames.get(key).isDropped ? frames.get(key) : frame(kind, row);
   frames.delete(key);
   frames.set(key, found);
   return found;

@@ -8,10 +8,12 @@ const remembered = new Map(); // This still serves the open page if the browser 
 
 export function recall(name) {
   try {
-    return remembered.get(name) ?? JSON.parse(sessionStorage.getItem(keyOf(name)));
+    if (!remembered.has(name))
+      remembered.set(name, JSON.parse(sessionStorage.getItem(keyOf(name))));
   } catch {
-    return null;
+    // The storage is turned off.
   }
+  return remembered.get(name);
 }
 
 export function remember(name, value) {

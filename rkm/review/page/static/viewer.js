@@ -5,7 +5,7 @@ import { noteFacts } from "./cards.js";
 import { decide } from "./decisions.js";
 import { $, $$, fill, latestOnly, make, number, pause } from "./dom.js";
 import { showFacts, showSimilar } from "./facts.js";
-import { Marks } from "./marks.js";
+import { gridMarks, Marks } from "./marks.js";
 import { endOfList } from "./next-step.js";
 import { placeNotices, toast } from "./notices.js";
 import { events, get } from "./server.js";
@@ -57,7 +57,7 @@ function followHistory() {
   if (dialog.open) return;
   const { rows, cursor, address } = recall("viewer") ?? {};
   if (rows && address === location.hash) open(new Marks(rows, cursor));
-  else if (!$("#images").hidden) open(viewer.gridMarks);
+  else if (!$("#images").hidden) open(gridMarks);
 }
 
 function followCursor() {
@@ -69,7 +69,7 @@ function followCursor() {
 function showListed() {
   listed = marks.row;
   const { rows, cursor } = marks;
-  remember("viewer", marks === viewer.gridMarks ? {} : { rows, cursor, address: location.hash });
+  remember("viewer", marks === gridMarks ? {} : { rows, cursor, address: location.hash });
   show(listed);
   for (const next of rows.slice(cursor + 1, cursor + 1 + PRELOADED)) frameOf(next);
 }
@@ -166,7 +166,6 @@ function commandOf(key) {
 }
 
 export const viewer = {
-  gridMarks: null, // The grid sets this.
   isOpen: () => dialog.open,
   open,
   close,
