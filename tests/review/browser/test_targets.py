@@ -63,7 +63,7 @@ def test_an_image_out_of_sight_is_not_decided(scanned, server, tab):
     press(page, "x")
     assert saved(page, scanned) == {name: "reject"}
 
-    page.mouse.move(350, 250)
+    page.mouse.move(270, 180)
     page.mouse.wheel(0, -2000)
     page.wait_for_function("() => document.querySelector('#grid').scrollTop === 0")
     page.wait_for_function("() => document.querySelector('.cursor:hover .name')?.textContent")
