@@ -20,6 +20,7 @@ from rkm.scan.duplicates.matching import (
     MIN_OVERLAP_PIXELS,
     SMALL_SIDE,
     grain_correlation,
+    grain_moments,
 )
 from rkm.scan.scales import MAX_SIDE
 
@@ -34,6 +35,14 @@ MIN_TEXTURED = 0.5
 MIN_DIRECTION = 0.7
 # Two shots have noise of their own. It shows in the worst fifth of the cells with this variance.
 NOISY_CELLS = 2.0, 0.2
+# Fainter noise shows only in this share of the cells, the flattest. Those with less variance than
+# this are clipped or painted over, and do not count.
+FLAT_SHARE, MIN_VARIANCE = 0.2, 0.05
+# There, each of two shots has this much variance of its own, and their detail correlates less than
+# this. Lower and higher values, in turn, take more recoded copies for shots.
+MIN_OWN_NOISE, MAX_FLAT_GRAIN = 0.5, 0.7
+# One shot has at least this share of the other's noise, where an edit smooths or sharpens a copy.
+MIN_NOISE_RATIO = 0.75
 # A logo or a caption may cover this share of the height, at the top or the bottom.
 BANNER = 0.22
 # Elsewhere, a change must be translucent, or thinner than this many of 256 pixels, as letters are.
@@ -72,9 +81,24 @@ def edit_mismatch(first: Image.Image, second: Image.Image, placement: aligning.P
     if is_small:
         differs = _weaker_direction(one, other) < MIN_DIRECTION
     else:
-        grain = min(grain_correlation(one, other, *cells) for cells in (GRAIN_CELLS, NOISY_CELLS))
-        differs = grain < LOOSE_MIN_GRAIN or _has_other_object(first, second, box, placement)
+        differs = _have_own_noise(one, other) or _has_other_object(first, second, box, placement)
     return NEAR_MISS if differs else (1 - correlation) / (1 - MIN_EDGES)
+
+
+def _have_own_noise(one: np.ndarray, other: np.ndarray) -> bool:
+    """Return whether two aligned grey images differ in their finest detail as two shots do."""
+    moments = grain_moments(one, other)
+    grain = min(grain_correlation(moments, *cells) for cells in (GRAIN_CELLS, NOISY_CELLS))
+    moments = moments[:, moments[:2].min(0) > MIN_VARIANCE]
+    flattest = np.argsort(moments[:2].sum(0))[: int(FLAT_SHARE * moments.shape[1])]
+    if grain < LOOSE_MIN_GRAIN or not len(flattest):
+        return grain < LOOSE_MIN_GRAIN
+    (lower, higher), shared = np.sort(moments[:2, flattest], 0), moments[2, flattest]
+    return bool(
+        np.median(lower - shared) > MIN_OWN_NOISE
+        and np.median(shared / np.sqrt(lower * higher)) < MAX_FLAT_GRAIN
+        and np.median(lower / higher) > MIN_NOISE_RATIO
+    )
 
 
 def _weaker_direction(one: np.ndarray, other: np.ndarray) -> float:

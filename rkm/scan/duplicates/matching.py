@@ -76,7 +76,7 @@ def mismatch(first: Image.Image, second: Image.Image, placement: aligning.Placem
         # One of them is grey, so the other's colours must not count.
         one, other = (each[..., None] for each in aligning.overlap(*greys, box, MAX_SIDE))
 
-    grain = grain_correlation(_grey(one), _grey(other), *GRAIN_CELLS)
+    grain = grain_correlation(grain_moments(_grey(one), _grey(other)), *GRAIN_CELLS)
     if grain <= MIN_GRAIN:
         return DIFFERENT
     one, other = _match_tones(one, other)
@@ -168,12 +168,16 @@ def _band_residual(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
     return float((target - weights @ design).std()), float(target.std() + 1e-3)
 
 
-def grain_correlation(
-    one: np.ndarray, other: np.ndarray, min_variance: float, quantile: float
-) -> float:
-    """Return a quantile of the finest detail's correlation, over the cells where both have some."""
+def grain_moments(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the two variances and the covariance of the finest detail, as (3, cells)."""
     u, v = (each - ndimage.gaussian_filter(each, 1.2) for each in (one, other))
-    uu, vv, uv = (_cell_means(each, min(16, *u.shape)) for each in (u * u, v * v, u * v))
+    side = min(16, *u.shape)
+    return np.array([_cell_means(each, side).ravel() for each in (u * u, v * v, u * v)])
+
+
+def grain_correlation(moments: np.ndarray, min_variance: float, quantile: float) -> float:
+    """Return a quantile of the finest detail's correlation, over the cells where both have some."""
+    uu, vv, uv = moments
     has_detail = np.minimum(uu, vv) > min_variance
     if not has_detail.any():
         return 1.0

@@ -218,12 +218,12 @@ def _group_copies(
         return table
 
     found = search.try_partners(mixed, rows, keys, partners(proposed), partners(fitting), note)
-    # A copy of a copy belongs to the same group.
     within = batch.distinct_copies
-    links = [
-        np.column_stack([np.arange(len(keys)), best_of(found.groups, [])]),
-        np.column_stack([own, own[best_of(within.groups, [])]]),
-    ]
+    links = [np.column_stack([np.arange(len(keys)), best_of(found.groups, [])])]
+    # A copy of a copy belongs to the same group. But in a set that is alike by nature, one that has
+    # lost its noise can match a new shot as well as its source.
+    if not is_strict:
+        links.append(np.column_stack([own, own[best_of(within.groups, [])]]))
     groups = connected(len(keys), np.vstack(links))
     mismatches = np.where(found.mismatches[own] < 1, found.mismatches[own], within.mismatches)
     reference_groups = np.full(len(index.keys), -1)

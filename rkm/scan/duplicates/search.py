@@ -49,7 +49,7 @@ from rkm.scan.workers import JobResult, run_jobs, thread_map
 from rkm.training.job import run_once
 from rkm.utils.progress import progress
 
-MATCHING_VERSION = "5"  # This is part of the cache's keys. Change it when the comparison changes.
+MATCHING_VERSION = "6"  # This is part of the cache's keys. Change it when the comparison changes.
 # Two thumbnails must correlate this well at their best crop, or the images are not opened.
 # A lower value finds more heavily edited copies, and decodes more pairs in vain.
 MIN_CORRELATION = 0.7

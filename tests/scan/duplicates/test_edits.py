@@ -21,8 +21,8 @@ def with_object(left):
     return image
 
 
-def noisy(image, seed):
-    noise = np.random.default_rng(seed).normal(0, 4, (image.height, image.width, 1))
+def noisy(image, seed, deviation=4):
+    noise = np.random.default_rng(seed).normal(0, deviation, (image.height, image.width, 1))
     return Image.fromarray((image + noise).clip(0, 255).astype(np.uint8))
 
 
@@ -49,6 +49,17 @@ SHOTS = {
 @pytest.mark.parametrize("kind", SHOTS)
 def test_a_second_shot_is_no_copy(kind):
     assert compared(*SHOTS[kind]) >= NEAR_MISS
+
+
+def test_two_shifted_shots_with_faint_noise_are_no_copies_and_two_crops_of_one_are():
+    boxes = (0, 0, 310, 208), (9, 5, 319, 213)
+    first, second = (noisy(PHOTO, seed, 1.2) for seed in (0, 1))
+    one, same, other = (
+        recompressed(image.crop(boxes[box]), 95)
+        for image, box in ((first, 0), (first, 1), (second, 1))
+    )
+    assert compared(one, same) < 1
+    assert compared(one, other) == compared(other, one) == NEAR_MISS
 
 
 @settings(max_examples=15)
