@@ -15,9 +15,9 @@ from rkm.io.labels import numbered
 from rkm.io.names import folded
 from rkm.numerics.feedback import Decisions, Resemblance, rank
 from rkm.numerics.similarity import Views
-from rkm.scan.result import Columns, ScanResult
+from rkm.scan.result import Columns, ScanResult, tally
 from rkm.scan.table import LIKE_REJECTED, UNREADABLE, prior_of, resemblance_reason
-from rkm.utils.progress import plural, printable, tally
+from rkm.utils.progress import plural, printable
 
 WRONG_LABEL = "wrong_label"
 
