@@ -34,7 +34,7 @@ def embedded_set(root, monkeypatch, embeddings, names=None, order=None, **column
     lengths = np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-9)
     cache = dict(zip(hashes, (embeddings / lengths).astype(np.float16), strict=True))
 
-    def cached_embeddings(hashes, backbone):
+    def cached_embeddings(hashes, backbone=None):
         return np.array([cache[digest] for digest in hashes]) if embeddings.any() else None
 
     monkeypatch.setattr("rkm.scan.features.cached_embeddings", cached_embeddings)

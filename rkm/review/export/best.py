@@ -27,11 +27,11 @@ LAST_RESORT = 1000
 
 @dataclass(frozen=True)
 class Settings:
-    """The tuned numbers, in points of `quality`. Two thirds of each real set chose them."""
+    """The tuned numbers, in points of `quality`. Phone photos, flowers and retinas chose them."""
 
     # An image loses this much times its highest cosine with a picked one. More gives more variety,
     # and less quality.
-    likeness: float = 60
+    likeness: float = 100
     # Images in the worse half by the scan's score lose up to this much. Without it, the search for
     # variety would favour the odd images that were nearly flagged.
     high_score: float = 20

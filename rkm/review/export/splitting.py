@@ -127,7 +127,7 @@ def split_images(
         _missing_classes(splits, shares, classes),
     ):
         if warning:
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=4)
     return dict(zip(names, splits, strict=True))
 
 
