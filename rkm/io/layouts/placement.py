@@ -102,6 +102,8 @@ class Placement:
         that of the document.
         """
         name = self.names.get(reference.name, reference.name)
+        if reference.is_exact and name == reference.name and not self.splits:
+            return reference.text
         base = self.moved(reference.base, self.images.get(reference.name, ""))
         if self.is_list and self.splits:
             base = ""  # The pooled images of one document lie in several folders of the source.

@@ -79,7 +79,7 @@ def _check_cached(is_uncached: np.ndarray) -> None:
     if is_uncached.mean() > 0.5:
         raise RKMError(f"{lack}, which {parameter('best')} needs for variety. {how_to_cache()}")
     if is_uncached.any():
-        warnings.warn(f"{lack}, which were therefore picked last. {how_to_cache()}", stacklevel=4)
+        warnings.warn(f"{lack}, which were therefore picked last. {how_to_cache()}", stacklevel=5)
 
 
 def _merits(table: Table, images: Similarity, places: np.ndarray) -> np.ndarray:

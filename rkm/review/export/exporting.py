@@ -10,11 +10,9 @@ from rkm.io.layouts.annotations import layout_names
 from rkm.io.layouts.words import UNASSIGNED
 from rkm.io.tables import write_table
 from rkm.review.export import summary
-from rkm.review.export.best import best_images
 from rkm.review.export.destination import Manifest
 from rkm.review.export.listing import write_list
 from rkm.review.export.plan import Plan
-from rkm.review.export.splitting import parse_shares, split_images
 from rkm.review.export.summary import ExportSummary
 from rkm.review.export.writing import check_file, write_file, write_folder
 from rkm.review.reviewed_set import PathLike, ReviewedSet, as_path
@@ -98,7 +96,7 @@ def export_clean_set(
         COUNT.check("best", best)
     if layout is not None:
         layout_names(layout)
-    shares = None if split is None else parse_shares(split)
+    shares = None if split is None else _shares(split)
     excluding = None if exclude is None else named_findings(exclude, "exclude", {"none": ()})
     images = as_path("images", images)
     table = as_path("table", table)
@@ -126,8 +124,7 @@ def export_clean_set(
     if not choice.chosen:
         raise _nothing_left(choice.left_out)
     if best is not None:
-        names, classes = _with_classes(reviewed, choice.chosen)
-        choice.narrow(set(best_images(reviewed, names, classes, best, backbone)))
+        choice.narrow(_best(reviewed, choice.chosen, best, backbone))
     splits = _splits(reviewed, choice.chosen, shares, random_state, backbone) if shares else {}
     plan = Plan(reviewed, choice.chosen, splits, is_list=mode == "list")
     left_out_files = choice.left_out + plan.left_out
@@ -186,6 +183,23 @@ def _with_classes(reviewed: ReviewedSet, chosen: list[Chosen]) -> tuple[list[str
     return [image.name for image in chosen], classes
 
 
+# The next three import their work when it is wanted, since it loads torch, which takes seconds.
+
+
+def _best(
+    reviewed: ReviewedSet, chosen: list[Chosen], count: int, backbone: str | None
+) -> set[str]:
+    from rkm.review.export.best import best_images
+
+    return set(best_images(reviewed, *_with_classes(reviewed, chosen), count, backbone))
+
+
+def _shares(split: object) -> dict[str, float]:
+    from rkm.review.export.splitting import parse_shares
+
+    return parse_shares(split)
+
+
 def _splits(
     reviewed: ReviewedSet,
     chosen: list[Chosen],
@@ -193,6 +207,8 @@ def _splits(
     seed: int,
     backbone: str | None,
 ) -> dict[str, str]:
+    from rkm.review.export.splitting import split_images
+
     labels = {image.name: image.final_label for image in chosen}
     unlabelled = reviewed.annotations.splits.unlabelled(reviewed.classes.folders, labels)
     names, classes = _with_classes(reviewed, [x for x in chosen if x.name not in unlabelled])
