@@ -8,6 +8,7 @@ import hashlib
 import os
 import pickle
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -27,6 +28,8 @@ from rkm.scan.features import cache_key
 from rkm.scan.fitted_checks import FittedChecks
 from rkm.scan.scanned_set import ScannedSet
 from rkm.training.job import run_once
+from rkm.utils.errors import RKMError, parameter
+from rkm.utils.progress import plural
 
 
 class Learnt(NamedTuple):
@@ -58,13 +61,26 @@ def learn_from_reference(
         # The processes of a job fit together, so the main one's cache decides for all.
         stored = run_once(lambda: store.get(key))
         if stored:
-            learnt, index = pickle.loads(stored)
+            learnt, index, unreadable = pickle.loads(stored)
         else:
             scanned = ScannedSet.of(images, backbone, labels)
+            unreadable = sorted(images.unreadable)
+            if not len(scanned.rows):
+                raise RKMError(
+                    f"No image of the reference set can be read, such as {images.names[0]!r} "
+                    f"({images.unreadable[0]}). Restore them, or give {parameter('learn_from')} "
+                    "another set."
+                )
             learnt = Learnt.of(scanned, names)
             index = ReferenceIndex.of(scanned) if "duplicate" in names else None
             store.supersede(f"latest reference {setup} {_place(images.source)}", key)
-            store.put(key, pickle.dumps((learnt, index), pickle.HIGHEST_PROTOCOL))
+            store.put(key, pickle.dumps((learnt, index, unreadable), pickle.HIGHEST_PROTOCOL))
+    if unreadable:
+        warnings.warn(
+            f"The reference set has {plural(len(unreadable), 'unreadable file')}, such as "
+            f"{images.names[unreadable[0]]!r}. No image is compared with those.",
+            stacklevel=3,
+        )
     fitted = learnt.checks
     if backbone:
         fitted = replace(fitted, backbone=backbone.name)  # The same network may lie elsewhere now.

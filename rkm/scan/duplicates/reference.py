@@ -46,10 +46,7 @@ class ReferenceIndex(NamedTuple):
     note: str  # how the search for the set's own copies was limited, as that for a newcomer's is
 
     @classmethod
-    def of(cls, scanned: ScannedSet) -> Self | None:
-        """Index a set. There is no index if it has no readable image."""
-        if not len(scanned.rows):
-            return None
+    def of(cls, scanned: ScannedSet) -> Self:
         distinct = scanned.distinct_features()
         return cls(
             scanned.spread(find(distinct.keys, scanned.features.keys), -1),

@@ -18,6 +18,7 @@ from rkm.scan.duplicates.search import TO_THE_NOISE
 from rkm.scan.result import ScanResult
 from rkm.scan.scanned_set import ScannedSet
 from rkm.scan.table import write_table
+from rkm.utils.errors import RKMError
 from tests.photos import plates
 
 RNG = np.random.default_rng(0)
@@ -158,16 +159,21 @@ def test_all_frames_must_agree(gate, tmp_path):
         }
 
 
-def test_unreadable_files_on_either_side_stop_nothing(gate, tmp_path):
+def test_unreadable_files_stop_nothing_unless_the_reference_has_no_other(gate, tmp_path):
     good = save(tmp_path / "good", {"b.png": PIXELS[0]})
     (tmp_path / "bad").mkdir()
     (tmp_path / "bad/a.png").write_bytes((good / "b.png").read_bytes()[:200])
-    assert gate(good, tmp_path / "bad").table_["findings"] == [""]
+    with pytest.raises(RKMError, match=r"No image of the reference .* 'a.png' .*truncated"):
+        gate(good, tmp_path / "bad")
     assert gate(tmp_path / "bad", good).table_["findings"] == ["unreadable"]
     both = shutil.copytree(good, tmp_path / "both")
     shutil.copy(tmp_path / "bad/a.png", both)
     again = shutil.copytree(both, tmp_path / "again")
-    assert sources(gate(again, both).table_) == {"b.png": "reference://b.png"}
+    for _ in ("fitted", "cached"):
+        with pytest.warns(
+            UserWarning, match="reference set has 1 unreadable file, such as 'a.png'"
+        ):
+            assert sources(gate(again, both).table_) == {"b.png": "reference://b.png"}
 
 
 def test_a_copy_in_another_of_the_references_classes_is_a_conflict(gate, tmp_path):
