@@ -7,21 +7,37 @@ stays the scan's until the decisions have earned another.
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rkm.numerics.logistic import Examples, Model, averaged, sigmoid
-from rkm.numerics.similarity import Views, evenly
+from rkm.numerics.resemblance import MIXTURES, Resemblance, resemblance, sample
+from rkm.numerics.similarity import Views
 
-# Each model that uses looks comes in three forms, with these shares of subject and texture.
-MIXTURES = np.array([[1, 0], [0, 1], [0.5, 0.5]])
+SUBJECT_ALONE = MIXTURES[:1]
 
 
-@dataclass(frozen=True)
-class Settings:
+class Account(NamedTuple):
+    """A belief about the logit of a rejection, before any decision."""
+
+    probability: float
+    bias: float  # the logit at the last flagged image
+    slope: float  # how far it falls each time that the rank grows by a factor e
+    # These say how far the decisions may move each part of the logit. That of the bias is 1.
+    slope_deviation: float
+    check_deviation: float
+    look_deviation: float
+
+    def model(self, n_checks: int, mixture: np.ndarray, n_forms: int = 1) -> Model:
+        """Return one of its forms. `mixture` has a share for each column of the views."""
+        checks, looks = np.full(n_checks, self.check_deviation), np.sqrt(mixture)
+        deviations = np.r_[1, self.slope_deviation, checks, self.look_deviation * looks]
+        means = np.r_[self.bias, self.slope, np.zeros(n_checks + len(looks))]
+        return Model(self.probability / n_forms, means, deviations)
+
+
+class Settings(NamedTuple):
     """The tuned numbers, chosen on the development sets of `benchmarks.feedback`."""
 
     # This share of decisions is taken to be slips. More learns later, and less follows each slip.
@@ -29,20 +45,13 @@ class Settings:
     # Of the kept and of the rejected images, up to this many each are learnt from. More take time.
     max_examples: int = 800
 
-    # The next three tuples are for a scan that is right, one that is partly right, and a reviewer
-    # who goes by looks alone. With more trust in the last, learning starts sooner, and by chance.
-    probabilities: tuple[float, ...] = (1, 0.5, 0.5)
-    # The logit at the last flagged image, and its fall each time that the rank grows by a factor e
-    biases: tuple[float, ...] = (0, 0, -2.5)
-    slopes: tuple[float, ...] = (1.5, 1.5, 0.2)
-    # These deviations say how far the decisions may move each part of the logit.
-    bias_deviation: float = 1
-    slope_deviations: tuple[float, ...] = (0.5, 0.5, 0.3)
-    check_deviations: tuple[float, ...] = (0, 0.4, 0)
-    look_deviations: tuple[float, ...] = (0, 2, 4)
+    # With more probability for the last account, learning starts sooner, and more often by chance.
+    scan_alone: Account = Account(0.5, 0, 1.5, 0.5, 0, 0)
+    scan_and_looks: Account = Account(0.25, 0, 1.5, 0.5, 0.4, 2)
+    looks_alone: Account = Account(0.25, -2.5, 0.2, 0.3, 0, 4)
     # Where the scan is trusted, a correction of the logit is shortened by this much. Less follows
     # faint leads sooner, and shuffles a good order by chance.
-    min_correction: float = 1
+    min_correction: float = 1.5
     # This many of the first images are chosen from `n_candidates` so as to differ from each other.
     # A higher penalty finds a first example sooner, and follows it up more slowly.
     n_varied: int = 20
@@ -51,20 +60,15 @@ class Settings:
     # A finding that is not about looks holds until the reviewer has overruled it about this often.
     finding_patience: float = 2
 
-    # Resemblance sets up to `max_resembled` examples against the kept images and this many of the
-    # undecided, which together weigh `background_weight` times as much as the examples. More weight
-    # names fewer images, and more surely.
-    max_resembled: int = 200
-    n_background: int = 400
-    min_ratio: float = 3
-    resemblance_deviation: float = 2.5
-    resemblance_probability: float = 1  # that the examples have a look in common
-    # Resembling rejected images that the scan missed adds up to this much to a logit.
+    # Resembling rejected images that the scan missed adds up to this much to a logit. It stands in
+    # for the contrast with kept images, and fades as there are more of those.
     lift: float = 3
     # An image counts as like the rejected ones only if its own rejection is at least this likely.
-    min_suspect_chance: float = 0.25
+    min_suspect_chance: float = 0.5
     # This many of the commonest changes of class are learnt. Each takes time.
     max_relabellings: int = 10
+    # A class is a look by nature. Each repeat of a change raises the odds of one by this factor.
+    odds_per_relabel: float = 2
 
 
 SETTINGS = Settings()
@@ -89,23 +93,6 @@ class Decisions(NamedTuple):
     new_classes: np.ndarray  # and after it
 
 
-class Resemblance(NamedTuple):
-    """How much some undecided images are like some decided ones."""
-
-    rows: np.ndarray
-    scores: np.ndarray  # for each of `rows`: about 0 for a typical image, and above 1 for a suspect
-    examples: np.ndarray
-    weights: np.ndarray  # on the columns of the views, for what the examples have in common
-
-    def suspects(self, views: Views, among: Sequence[int] | None = None) -> dict[int, int]:
-        """Return the example that each suspect is most like."""
-        rows = self.rows[self.scores > 1]
-        if among is not None:
-            rows = np.intersect1d(rows, np.array(among, int))
-        nearest = views.nearest_of(rows, self.examples, self.weights)[0]
-        return dict(zip(rows.tolist(), nearest.tolist(), strict=True))
-
-
 class Ranking(NamedTuple):
     order: np.ndarray  # the undecided rows, in the order to look at
     like_rejected: list[Resemblance]  # to all that were rejected for looks, and to the unflagged
@@ -113,7 +100,10 @@ class Ranking(NamedTuple):
 
 
 def rank(views: Views, prior: Prior, decisions: Decisions) -> Ranking:
-    """Rank the undecided images. Without decisions to learn from, the order is the scan's."""
+    """Rank the undecided images. Without decisions to learn from, the order is the scan's.
+
+    Rejecting a spare copy, or an image whose findings are not about its looks, teaches nothing.
+    """
     undecided = prior.order[~(decisions.kept | decisions.rejected)[prior.order]]
     has_other_finding = np.any([np.zeros_like(views.known), *prior.other_findings], axis=0)
     is_other_case = has_other_finding & ~prior.looks_bad
@@ -133,10 +123,11 @@ def rank(views: Views, prior: Prior, decisions: Decisions) -> Ranking:
     missed = rejected[~prior.looks_bad[rejected]]
     like_rejected = []
     if len(missed) < len(rejected):
-        like_rejected.append(_resemblance(views, rejected, kept, undecided))
+        like_rejected.append(resemblance(views, rejected, kept, undecided))
     if len(missed):
-        like_rejected.append(_resemblance(views, missed, kept, undecided))
-        logits += SETTINGS.lift * (like_rejected[-1].scores - 1).clip(min=0)
+        like_rejected.append(resemblance(views, missed, kept, undecided))
+        lift = SETTINGS.lift * len(rejected) / (len(rejected) + len(kept))
+        logits += lift * (like_rejected[-1].scores - 1).clip(min=0)
     bound = sigmoid(logits) / SETTINGS.min_suspect_chance
     like_rejected = [each._replace(scores=each.scores.clip(max=bound)) for each in like_rejected]
 
@@ -175,11 +166,6 @@ def _scan_inputs(prior: Prior, places: np.ndarray, is_other_case: np.ndarray) ->
     return np.column_stack(columns)
 
 
-def _sample(rows: np.ndarray, count: int) -> np.ndarray:
-    """Return up to `count` rows. The first are all taken, or a bulk decision would drown them."""
-    return np.r_[rows[: count // 4], evenly(rows[count // 4 :], count - count // 4)]
-
-
 def _logits(
     views: Views, inputs: np.ndarray, kept: np.ndarray, rejected: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -187,77 +173,30 @@ def _logits(
 
     Also return weights on the views' columns, which grow as the reviewer goes by those looks alone.
     """
-    good, bad = (_sample(each, SETTINGS.max_examples) for each in (kept, rejected))
+    good, bad = (sample(each, SETTINGS.max_examples) for each in (kept, rejected))
     taught = np.r_[good, bad]
     # Sampling the two sides at different rates shifts every logit by the same amount.
     offset = np.log((len(bad) + 1) / (len(rejected) + 1) * (len(kept) + 1) / (len(good) + 1))
     examples = Examples(
         np.hstack([inputs[taught], views.joined(taught)]),
         np.arange(len(taught)) >= len(good),
-        np.ones(len(taught)),
         offset,
         SETTINGS.error_rate,
     )
-    width = inputs.shape[1]
-    models = [_model(0, width, views.by_column(0, 0), 1)]
-    for account in (1, 2):
-        models += [
-            _model(account, width, views.by_column(*each), len(MIXTURES)) for each in MIXTURES
-        ]
+    n_checks = inputs.shape[1] - 2
+    models = [SETTINGS.scan_alone.model(n_checks, views.by_column(0, 0))]
+    for account in (SETTINGS.scan_and_looks, SETTINGS.looks_alone):
+        models += [account.model(n_checks, views.by_column(*x), len(MIXTURES)) for x in MIXTURES]
     coefficients, shares = averaged(models, examples)
     looks_alone = shares[-len(MIXTURES) :]
 
-    bias, slope = coefficients[:2]
-    corrections = inputs[rows, 2:] @ coefficients[2:width] + views.project(
-        rows, coefficients[width:]
-    )
+    (bias, slope), of_checks, of_looks = np.split(coefficients, [2, 2 + n_checks])
+    corrections = inputs[rows, 2:] @ of_checks + views.project(rows, of_looks)
     least = SETTINGS.min_correction * (1 - looks_alone.sum())
     corrections -= corrections.clip(-least, least)
     # However badly the scan does, its order is never reversed.
     logits = bias + max(slope, 0.01) * inputs[rows, 1] + corrections
     return logits, views.by_column(*looks_alone @ MIXTURES)
-
-
-def _model(account: int, width: int, mixture: np.ndarray, n_forms: int) -> Model:
-    """Return the prior of one form of an account, for `width` columns of the scan and the views."""
-    means = np.zeros(width + len(mixture))
-    means[:2] = SETTINGS.biases[account], SETTINGS.slopes[account]
-    deviations = np.r_[
-        SETTINGS.bias_deviation,
-        SETTINGS.slope_deviations[account],
-        np.full(width - 2, SETTINGS.check_deviations[account]),
-        SETTINGS.look_deviations[account] * np.sqrt(mixture),
-    ]
-    return Model(SETTINGS.probabilities[account] / n_forms, means, deviations)
-
-
-def _resemblance(
-    views: Views, positives: np.ndarray, negatives: np.ndarray, undecided: np.ndarray
-) -> Resemblance:
-    """Score the undecided rows by a look that sets the positives apart, if there is one."""
-    positives, negatives = (
-        _sample(each, SETTINGS.max_resembled) for each in (positives, negatives)
-    )
-    background = evenly(undecided[views.known[undecided]], SETTINGS.n_background)
-    taught = np.r_[positives, negatives, background]
-    examples = Examples(
-        np.column_stack([np.ones(len(taught)), views.joined(taught)]),
-        np.arange(len(taught)) < len(positives),
-        np.ones(len(taught)),
-        np.log(len(positives) / (len(taught) - len(positives) + 1)),
-        1e-6,
-    )
-    means = np.zeros(examples.inputs.shape[1])
-    models = [Model(1, means, np.r_[SETTINGS.bias_deviation, views.by_column(0, 0)])]
-    for mixture in MIXTURES:
-        looks = SETTINGS.resemblance_deviation * np.sqrt(views.by_column(*mixture))
-        probability = SETTINGS.resemblance_probability / len(MIXTURES)
-        models.append(Model(probability, means, np.r_[SETTINGS.bias_deviation, looks]))
-    coefficients, shares = averaged(models, examples)
-    ratios = np.exp(views.project(undecided, coefficients[1:])) * views.known[undecided]
-    ratios *= len(ratios) / max(ratios.sum(), 1e-12)
-    scores = 2 * ratios / (ratios + SETTINGS.min_ratio) * (1 - shares[0])
-    return Resemblance(undecided, scores, positives, views.by_column(*shares[1:] @ MIXTURES))
 
 
 def _like_relabelled(
@@ -272,7 +211,8 @@ def _like_relabelled(
         decided = kept[old[kept] == source]
         went = new[decided] == target
         rest = undecided[old[undecided] == source]
-        found.append(_resemblance(views, decided[went], decided[~went], rest))
+        odds = SETTINGS.odds_per_relabel ** min(went.sum() - 1, 10)
+        found.append(resemblance(views, decided[went], decided[~went], rest, SUBJECT_ALONE, odds))
     return found
 
 
@@ -284,7 +224,7 @@ def _chances_of_other_findings(
     It is the scan's, and falls only as the reviewer keeps other images with that finding unchanged.
     """
     chances = np.zeros(len(places))
-    expected = sigmoid(SETTINGS.biases[0] + SETTINGS.slopes[0] * places)
+    expected = sigmoid(SETTINGS.scan_alone.bias + SETTINGS.scan_alone.slope * places)
     unchanged = decisions.kept & (decisions.classes == decisions.new_classes)
     for mask in prior.other_findings:
         decided = (mask & (decisions.kept | decisions.rejected)).sum()

@@ -23,13 +23,12 @@ class Model(NamedTuple):
 class Examples(NamedTuple):
     inputs: np.ndarray  # (N, d)
     labels: np.ndarray  # booleans
-    weights: np.ndarray  # how many times each one counts
     offset: float  # This is added to every logit.
     error_rate: float  # the chance that a label is the opposite of the truth
 
     def log_likelihood(self, logits: np.ndarray) -> float:
         chances = sigmoid(np.where(self.labels, logits, -logits))
-        return float(self.weights @ np.log(self.error_rate + (1 - 2 * self.error_rate) * chances))
+        return float(np.log(self.error_rate + (1 - 2 * self.error_rate) * chances).sum())
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -59,19 +58,23 @@ def fit(model: Model, examples: Examples) -> tuple[np.ndarray, float]:
         return examples.log_likelihood(start + inputs @ values) - values @ values / 2
 
     values = np.zeros(inputs.shape[1])
+    best = log_posterior(values)
     for _ in range(MAX_STEPS):
         true = sigmoid(start + inputs @ values)
         seen = error_rate + (1 - 2 * error_rate) * true
         slope = (1 - 2 * error_rate) * true * (1 - true)
-        factors = examples.weights * slope / (seen * (1 - seen))
+        factors = slope / (seen * (1 - seen))
         weighted = inputs * np.sqrt(factors * slope)[:, None]
         precision = weighted.T @ weighted + np.eye(len(values))
         step = np.linalg.solve(precision, inputs.T @ (factors * (examples.labels - seen)) - values)
         # Wrong labels make the posterior other than concave, so a full step can overshoot.
-        before = log_posterior(values)
-        values = max((values + step * length for length in (1, 0.5, 0.1, 0)), key=log_posterior)
-        if log_posterior(values) - before < TOLERANCE:
+        for length in (1, 0.5, 0.1, 0):
+            gain = log_posterior(values + length * step) - best
+            if gain >= 0:
+                break
+        values, best = values + length * step, best + gain
+        if gain < TOLERANCE:
             break
     coefficients = model.means.astype(float)
     coefficients[free] += values * model.deviations[free]
-    return coefficients, log_posterior(values) - np.linalg.slogdet(precision)[1] / 2
+    return coefficients, best - np.linalg.slogdet(precision)[1] / 2

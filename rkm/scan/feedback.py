@@ -13,7 +13,7 @@ import numpy as np
 from rkm.io.decisions import SetDecisions
 from rkm.io.labels import numbered
 from rkm.io.names import folded
-from rkm.numerics.feedback import Decisions, Resemblance, rank
+from rkm.numerics.feedback import Decisions, rank
 from rkm.numerics.similarity import Views
 from rkm.scan.result import Columns, ScanResult, tally
 from rkm.scan.table import LIKE_REJECTED, UNREADABLE, prior_of, resemblance_reason
@@ -34,8 +34,7 @@ class Feedback(NamedTuple):
         cls, result: ScanResult, table: Columns, threshold: float, decided: SetDecisions
     ) -> Self:
         """Rank the images of `table`, which is that of `result` at this threshold."""
-        scanned, count = result.scanned, len(decided.words)
-        features = scanned.features
+        scanned, features = result.scanned, result.scanned.features
         views = Views.of(*(scanned.spread(x, 0) for x in (features.embeddings, features.textures)))
         by_score = np.argsort(-result.scores(), kind="stable")
         scores = {name: scanned.spread(x.scores, np.nan) for name, x in result.results.items()}
@@ -46,72 +45,66 @@ class Feedback(NamedTuple):
         prior = prior_of(by_score, scores, findings, _groups(table))
         class_names, classes = numbered([*table["label"], *_new_labels(table["label"], decided)])
         classes, new_classes = np.split(classes, 2)
-        ranking = rank(
-            views, prior, Decisions(decided.kept, decided.rejected, classes, new_classes)
-        )
+        decisions = Decisions(decided.kept, decided.rejected, classes, new_classes)
+        ranking = rank(views, prior, decisions)
 
-        extended = _Extended(table, threshold)
-        for resemblance in ranking.like_relabelled:
-            suspects = resemblance.suspects(views)
-            labels = {row: class_names[new_classes[example]] for row, example in suspects.items()}
-            extended.add(WRONG_LABEL, resemblance, suspects, labels)
-        for resemblance in ranking.like_rejected:
-            extended.add(LIKE_REJECTED, resemblance, resemblance.suspects(views), {})
+        extended = _Extended(table)
+        for each in ranking.like_relabelled:
+            for row, example in each.suspects(views).items():
+                extended.add(row, WRONG_LABEL, example, class_names[new_classes[example]])
+            if WRONG_LABEL in table:
+                # In a check's column, only a finding may score above the scan's threshold.
+                is_suspect = each.scores > 1
+                scores_of_suspects = threshold * each.scores[is_suspect]
+                extended.raise_scores(WRONG_LABEL, each.rows[is_suspect], scores_of_suspects)
+        for each in ranking.like_rejected:
+            for row, example in each.suspects(views).items():
+                extended.add(row, LIKE_REJECTED, example)
+            extended.raise_scores(LIKE_REJECTED, each.rows, each.scores)
 
         rest = [by_score[mask[by_score]] for mask in (decided.rejected, decided.kept)]
         order = np.concatenate([ranking.order, *rest])
-        lines = [
-            f"Ranked {plural(len(ranking.order), 'undecided image')} by the scan and the "
-            f"decisions: {decided.kept.sum():,} kept, {decided.rejected.sum():,} rejected."
-        ]
-        lines += [tally(name, reasons) for name, reasons in extended.reasons.items()]
-        if extended.reasons:
-            lines.append(
-                "  These findings flag nothing, so such images stay unless you reject them."
-            )
-        ranks = np.empty(count, int)
-        ranks[order] = np.arange(1, count + 1)
-        return cls(
-            extended.table | {"learnt_rank": ranks.tolist()},
-            order,
-            "\n".join(map(printable, lines)),
-        )
+        extended.table["learnt_rank"] = (order.argsort() + 1).tolist()
+        return cls(extended.table, order, _summary(decided, extended.examples))
 
 
 class _Extended:
     """A copy of a table, which takes the learnt findings."""
 
-    def __init__(self, table: Columns, threshold: float) -> None:
+    def __init__(self, table: Columns) -> None:
         count = len(table["path"])
         self.table = {name: list(cells) for name, cells in table.items()}
         self.table |= {LIKE_REJECTED: [None] * count, "learnt_findings": [""] * count}
-        self.threshold = threshold
-        self.reasons: dict[str, list[str]] = defaultdict(list)
+        self.examples: dict[str, list[str]] = defaultdict(list)  # as each finding has named them
 
-    def add(
-        self,
-        finding: str,
-        resemblance: Resemblance,
-        examples: Mapping[int, int],
-        labels: Mapping[int, str],
-    ) -> None:
-        """Give the finding to each suspect that lacks it, and raise the scores in its column."""
+    def add(self, row: int, finding: str, example: int, new_label: str = "") -> None:
+        """Give a row the finding, unless it has that already."""
         table = self.table
-        # In a check's column, a finding must score above the scan's threshold.
-        scores = resemblance.scores * (1 if finding == LIKE_REJECTED else self.threshold)
-        for row, score in zip(resemblance.rows.tolist(), scores.tolist(), strict=True):
-            if finding in table:
-                table[finding][row] = max(score, table[finding][row] or 0.0)
-        for row, example in examples.items():
-            if finding in table["findings"][row].split():
-                continue
-            reason = resemblance_reason(table["path"][example], labels.get(row, ""))
-            self.reasons[finding].append(reason.rpartition(", which was ")[0])
-            table["reason"][row] = "; ".join(filter(None, [table["reason"][row], reason]))
-            for column in ("findings", "learnt_findings"):
-                table[column][row] = f"{table[column][row]} {finding}".strip()
-            if row in labels:
-                table["suggested_label"][row] = labels[row]
+        if finding in table["findings"][row].split():
+            return
+        self.examples[finding].append(table["path"][example])
+        reason = resemblance_reason(table["path"][example], new_label)
+        table["reason"][row] = "; ".join(filter(None, [table["reason"][row], reason]))
+        for column in ("findings", "learnt_findings"):
+            table[column][row] = f"{table[column][row]} {finding}".strip()
+        table["suggested_label"][row] = new_label or table["suggested_label"][row]
+
+    def raise_scores(self, column: str, rows: np.ndarray, scores: np.ndarray) -> None:
+        cells = self.table[column]
+        for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
+            cells[row] = max(score, cells[row] or 0.0)
+
+
+def _summary(decided: SetDecisions, examples: Mapping[str, list[str]]) -> str:
+    undecided = plural(decided.words.count(""), "undecided image")
+    lines = [
+        f"Ranked {undecided} by the scan and the decisions: {decided.kept.sum():,} kept, "
+        f"{decided.rejected.sum():,} rejected.",
+        *(tally(finding, [f"like {x}" for x in names]) for finding, names in examples.items()),
+    ]
+    if examples:
+        lines.append("  These findings flag nothing: such an image stays unless you reject it.")
+    return "\n".join(map(printable, lines))
 
 
 def _groups(table: Columns) -> np.ndarray:

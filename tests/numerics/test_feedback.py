@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -101,7 +99,7 @@ def test_a_copy_stays_in_front_although_its_like_is_kept():
 
 
 def test_a_bulk_decision_does_not_drown_a_few_single_ones(monkeypatch):
-    monkeypatch.setattr(feedback, "SETTINGS", replace(feedback.SETTINGS, max_examples=24))
+    monkeypatch.setattr(feedback, "SETTINGS", feedback.Settings(max_examples=24))
     prior = PRIOR._replace(looks_bad=ROWS < 200)
     order = ranked(rejected=[*ROWS[:200], *ROWS[SUBJECTS == 3][-6:]], prior=prior).order
     assert (SUBJECTS[order[:10]] == 3).sum() >= 8

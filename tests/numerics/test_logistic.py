@@ -12,12 +12,12 @@ def examples(truth, count=200, error_rate=0.0):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(count, len(truth)))
     labels = (rng.random(count) < expit(inputs @ truth)) ^ (rng.random(count) < error_rate)
-    return Examples(inputs, labels, rng.uniform(0.5, 1.5, count), 0, max(error_rate, 1e-12))
+    return Examples(inputs, labels, 0, max(error_rate, 1e-12))
 
 
 def test_without_wrong_labels_it_is_scikit_learns_regression():
     given = examples([2, -1, 0])
-    peer = LogisticRegression(C=4, fit_intercept=False, tol=1e-8).fit(*given[:3])
+    peer = LogisticRegression(C=4, fit_intercept=False, tol=1e-8).fit(*given[:2])
     coefficients = fit(Model(1, np.zeros(3), np.full(3, 2)), given)[0]
     np.testing.assert_allclose(coefficients, peer.coef_[0], atol=2e-3)
 
@@ -27,7 +27,7 @@ def test_the_mode_and_the_evidence_agree_with_a_search_and_an_integral():
 
     def log_joint(value):
         chances = 0.1 + 0.8 * expit(given.inputs @ [value, 1] + 0.3)
-        likelihood = given.weights @ np.log(np.where(given.labels, chances, 1 - chances))
+        likelihood = np.log(np.where(given.labels, chances, 1 - chances)).sum()
         return likelihood + norm.logpdf(value, 0.5, 2)
 
     coefficients, evidence = fit(Model(1, np.array([0.5, 1]), np.array([2, 0])), given)
