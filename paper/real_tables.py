@@ -95,4 +95,12 @@ def gate_copies(metrics: Path) -> str:
     return markdown_table(["Part", "Method", *kinds.values()], rows)
 
 
-TABLES = (gate_copies, real, scan_headlines)
+def gate_cost(metrics: Path) -> str:
+    table = pd.read_csv(metrics / "gate/cost.csv", index_col="reference").drop(columns="batch")
+    rows = [[f"{size:,} images", *map("{:.1f}".format, own)] for size, own in table.iterrows()]
+    ratios = table.iloc[-1] / table.iloc[0]
+    rows.append(["The larger over the smaller", *map("{:.2f}".format, ratios)])
+    return markdown_table(["Reference", *map(str.capitalize, table.columns)], rows)
+
+
+TABLES = (gate_copies, gate_cost, real, scan_headlines)
