@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.pages import IN_FLAGGED, NAMES, boxes, delay, is_open, marks, press, saved, says, shows
 from tests.reviews import CLEAN, MARKUP, add_copies, reviewing
 
+REACTION_MS = 300  # A key this soon after the mark has jumped is not taken.
+
 
 @pytest.fixture
 def page(server, tab):
@@ -60,6 +62,7 @@ def test_an_image_out_of_sight_is_not_decided(scanned, server, tab):
     expect(page.locator(".cursor")).to_be_in_viewport(ratio=0.9)
     expect(page.locator(".cursor .name")).not_to_be_empty()
     name = page.locator(".cursor .name").text_content()
+    page.wait_for_timeout(REACTION_MS)
     press(page, "x")
     assert saved(page, scanned) == {name: "reject"}
 
@@ -261,7 +264,7 @@ def test_writes_that_fail_are_all_named_and_the_mark_returns(scanned, server, pa
     expect(page.locator("#alarm")).to_contain_text("Cannot write")
     expect(page.locator("#grid-content .badge")).to_have_count(1)
     marks(page, NAMES[1])
-    page.wait_for_timeout(300)  # A key right after the mark has jumped is not taken.
+    page.wait_for_timeout(REACTION_MS)
     press(page, "k")
     expect(page.locator("#unsaved")).to_contain_text(f"keep {NAMES[1]}.")
     marks(page, NAMES[1])
@@ -285,7 +288,7 @@ def test_a_folder_of_decisions_that_has_become_a_file(scanned, tab, tmp_path):
         expect(page.locator("#unsaved")).to_contain_text(f"reject {NAMES[0]}")
         marks(page, NAMES[0])
         (tmp_path / "review").unlink()
-        page.wait_for_timeout(300)
+        page.wait_for_timeout(REACTION_MS)
         press(page, "x")
         expect(page.locator("#banners")).to_be_hidden()
         assert saved(page, scanned) == {NAMES[0]: "reject"}

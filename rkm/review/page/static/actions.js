@@ -5,10 +5,10 @@
 // - The mark then leaves those images, so that the next key cannot overwrite the decision.
 // - The mark returns to them if the decision is undone, or could not be saved.
 
-import { factsOf, hints, nameOf } from "./cards.js";
+import { factsOf, nameOf, suggestionOf } from "./cards.js";
 import { decide, revert } from "./decisions.js";
 import { $, link, plural } from "./dom.js";
-import { grid } from "./grid.js";
+import { grid } from "./grid-input.js";
 import { toast } from "./notices.js";
 import { askLabel } from "./relabel.js";
 import { isFailing, retry } from "./saving.js";
@@ -34,10 +34,11 @@ export function act(action) {
   if (action === "like") return showAlike(rows);
   const place = { address: location.hash, ...view.place() };
   if (action === "relabel") return relabel(view, rows, place);
-  if (action === "accept" && rows.length === 1) {
-    const label = hints.get(rows[0])?.label;
-    if (label) return decideAndGoOn(view, "relabel", rows, { label, place });
-    if (factsOf(rows[0])?.suggestion === "") return toast("This image has no suggestion.");
+  const facts = rows.length === 1 && factsOf(rows[0]);
+  if (action === "accept" && facts) {
+    const label = suggestionOf(facts);
+    if (!label) return toast("This image has no suggestion.");
+    return decideAndGoOn(view, "relabel", rows, { label, place });
   }
   decideAndGoOn(view, action, rows, { place });
 }

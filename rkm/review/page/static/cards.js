@@ -14,7 +14,8 @@ const known = new Map(); // the facts of the rows that were shown last
 export const hints = new Map();
 export const factsOf = (row) => known.get(row);
 export const nameOf = (row) => known.get(row)?.path;
-export const classOf = (facts) => facts.newLabel || facts.label;
+export const suggestionOf = (facts) => facts.suggestion || hints.get(facts.row)?.label;
+const classOf = (facts) => facts.newLabel || facts.label;
 
 export function noteFacts(facts) {
   known.delete(facts.row);
@@ -51,8 +52,9 @@ export function badge({ decision, newLabel, role }) {
 
 /** Returns the few words under a card's name, and whether they are a cause for doubt. */
 function summary(facts) {
-  const onlyMislabelled = facts.suggestion && facts.findings.join() === "wrong_label";
-  if (onlyMislabelled) return [`${facts.label} → ${facts.suggestion}?`, true];
+  const onlyMislabelled = ["", "wrong_label"].includes(facts.findings.join());
+  const suggestion = suggestionOf(facts);
+  if (suggestion && onlyMislabelled) return [`${facts.label} → ${suggestion}?`, true];
   const reason = facts.reason || hints.get(facts.row)?.reason;
   return [reason || "Not flagged", facts.findings.length > 0 || hints.has(facts.row)];
 }

@@ -1,6 +1,6 @@
 // The side of the viewer: an image's findings, class and scores, and its most similar images.
 
-import { badge, cardButton, hints } from "./cards.js";
+import { badge, cardButton, hints, suggestionOf } from "./cards.js";
 import { $, clamp, fill, findingName, link, make, number, pause, withKey } from "./dom.js";
 import { get, RETRY_MS } from "./server.js";
 
@@ -15,7 +15,7 @@ export const sizeOf = ({ size }) => (size ? `${number(size[0])} × ${number(size
 export function showFacts(facts) {
   const { path, label, copyCount } = facts;
   const hint = hints.get(facts.row);
-  const suggestion = hint?.label || facts.suggestion;
+  const suggestion = suggestionOf(facts);
   const entry = (term, ...value) =>
     value[0] && [make("dt", {}, term), make("dd.name", {}, ...value)];
   const group = make(

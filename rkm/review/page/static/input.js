@@ -3,7 +3,7 @@
 import { act } from "./actions.js";
 import { $ } from "./dom.js";
 import { toggleDrawings } from "./frames.js";
-import { grid } from "./grid.js";
+import { grid } from "./grid-input.js";
 import { inTurn, isHeld } from "./turns.js";
 import { viewer } from "./viewer.js";
 

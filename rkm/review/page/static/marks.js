@@ -51,6 +51,7 @@ export class Marks extends EventTarget {
 
   /** Moves to the nearest row. With `extending`, the rows on the way are selected. */
   moveTo(at, extending = false) {
+    this.#movedAt = -Infinity;
     const last = Math.max(0, this.rows.length - 1);
     const visitRange = (end, visit) => {
       const to = Math.min(Math.max(this.#anchor, end), last);
@@ -76,6 +77,7 @@ export class Marks extends EventTarget {
   }
 
   select(positions) {
+    this.#movedAt = -Infinity;
     this.selected = new Set(positions);
     this.#changed();
   }

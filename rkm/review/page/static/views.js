@@ -1,9 +1,10 @@
 // Showing the view that the address names. Back and a reload thus keep the view and its filter.
 
 import { $, $$ } from "./dom.js";
-import { grid } from "./grid.js";
+import { isListed, leaveGrid, showGrid } from "./grid.js";
 import { alarm } from "./notices.js";
 import { showOverview } from "./overview.js";
+import { forgetPlace } from "./places.js";
 import { showScores, showSides } from "./scores.js";
 import { events } from "./server.js";
 import { recall, remember } from "./storage.js";
@@ -12,8 +13,8 @@ import { viewer } from "./viewer.js";
 // Each view has its section of the page, what shows it, and what updates it after a decision.
 const VIEWS = {
   overview: { section: "#overview", show: showOverview, update: showOverview },
-  images: { section: "#images", show: grid.show },
-  queue: { section: "#images", show: grid.show },
+  images: { section: "#images", show: showGrid },
+  queue: { section: "#images", show: showGrid },
   scores: { section: "#scores", show: showScores, update: showSides },
 };
 let view = null;
@@ -41,7 +42,7 @@ async function show() {
   const wanted = address.slice(1).split("?")[0];
   const name = Object.hasOwn(VIEWS, wanted) ? wanted : "overview";
   const isNew = view !== VIEWS[name];
-  grid.leave();
+  leaveGrid();
   view = VIEWS[name];
   const section = $(view.section);
   for (const each of $$("main > section")) each.hidden = each !== section;
@@ -82,8 +83,8 @@ export function listenToAddress() {
     if (target.closest("main a, #viewer a")?.hash !== location.hash) return;
     viewer.hide();
     history.replaceState(null, "");
-    grid.leave();
-    grid.forgetPlace(location.hash);
+    leaveGrid();
+    forgetPlace(location.hash);
     showAgain();
   });
   for (const section of $$("main > .scrolls")) {
@@ -92,6 +93,6 @@ export function listenToAddress() {
   events.addEventListener("totals", () => view.update?.());
   events.addEventListener("recovered", () => {
     alarm("view", undefined);
-    if (view.section !== "#images" || !grid.isListed()) showAgain();
+    if (view.section !== "#images" || !isListed()) showAgain();
   });
 }
