@@ -1,0 +1,1 @@
+"""Learning from decisions beside the fixed list: `python -m benchmarks.feedback --help`."""
