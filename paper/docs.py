@@ -2,7 +2,8 @@
 
 A table stands between `<!-- table: name -->` and `<!-- end -->`, where `name` is the function that
 makes it. Those of the pipeline's runs are here, those of the real sets in `paper.real_tables`,
-those of the export in `paper.choosing_tables`, and the others in `paper.benchmark_tables`.
+those of the export in `paper.choosing_tables`, those of learning from decisions in
+`paper.feedback_tables`, and the others in `paper.benchmark_tables`.
 """
 
 import json
@@ -14,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 
-from paper import benchmark_tables, choosing_tables, real_tables
+from paper import benchmark_tables, choosing_tables, feedback_tables, real_tables
 from paper.benchmark_tables import shown
 from paper.results import PAPER_SCHEME, load_table
 from paper.tables import COLUMNS, DISTANCES, distance_in, entry, markdown_table
@@ -95,6 +96,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
         *benchmark_tables.TABLES,
         *choosing_tables.TABLES,
         *real_tables.TABLES,
+        *feedback_tables.TABLES,
         *(recorded_run, paper_distances, paper_outliers, sweep),
     )
 }

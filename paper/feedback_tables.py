@@ -16,6 +16,7 @@ SETS = (
     ("Poor phone photos, held-out third", "phone_photos", "held-out"),
     ("… whole", "phone_photos", "whole"),
     ("Flowers with held-out kinds of damage", "planted", None),
+    ("Defective tiles, without the check `defect`", "tiles", "defective"),
     ("CIFAR-10 with one class unwanted", "cifar10", None),
 )
 

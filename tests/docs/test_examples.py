@@ -76,6 +76,8 @@ def test_every_machine_has_an_example(name):
 def test_a_pages_commands_succeed_in_their_order_and_write_their_outputs(name):
     for _, *words in SESSIONS[name]:
         words = [word.replace("/absolute/path", "photos") for word in words]
+        if "--decisions" in words:  # The reader has decided on something by then.
+            Path(words[words.index("--decisions") + 1]).write_text("path,decision\n0.png,reject\n")
         result = CliRunner().invoke(main, words, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         if "-o" in words:
