@@ -12,8 +12,9 @@ from rkm.review.page.queries import Json
 from rkm.review.page.suggestions import Decided, Suggestions
 from rkm.review.selection import STATES, UNDECIDED
 
-# This many undecided images wait ahead of the cursor. With fewer, a decision takes effect sooner.
-WAITING = 10
+# This many undecided images wait ahead of the cursor. A decision takes effect that many images
+# later, which is about as soon as in the learner's benchmark. Fewer would leave the screen empty.
+WAITING = 6
 RECENT = 20  # The page counts the rejections among this many of the last decisions.
 
 

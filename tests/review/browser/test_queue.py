@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from rkm.review.page.queue import WAITING
 from tests.pages import boxes, marks, press, saved, says, shows
 from tests.reviews import digest, serving, write_rows
 
@@ -42,18 +43,18 @@ def server(scanned, tmp_path):
 def test_the_queue_learns_and_moves_nothing(scanned, server, tab):
     page = tab(server, "#queue", size=(1500, 1100), features=True)
     names = page.locator("#grid-content .name")
-    shows(page, NAMES[:10])
+    shows(page, NAMES[:WAITING])
     places = boxes(page, "#grid-content .card")
     for at in range(20):
-        expect(names).to_have_count(at + 10)
+        expect(names).to_have_count(at + WAITING)
         expect(names.nth(at)).not_to_be_empty()
         press(page, "x" if "dish" in names.nth(at).text_content() else "k")
-    expect(names).to_have_count(30)
+    expect(names).to_have_count(20 + WAITING)
     expect(names.last).not_to_be_empty()
     shown = names.all_text_contents()
-    assert shown[:10] == NAMES[:10]
-    assert boxes(page, "#grid-content .card")[:10] == places
-    assert sum("dish" in name for name in shown[10:]) >= 12  # The table's order has 4.
+    assert shown[:WAITING] == NAMES[:WAITING]
+    assert boxes(page, "#grid-content .card")[:WAITING] == places
+    assert sum("dish" in name for name in shown[WAITING:]) >= 12  # The table's order has 4.
     decisions = saved(page, scanned)
     assert list(decisions) == shown[:20]
     rejected = list(decisions.values()).count("reject")
@@ -64,9 +65,9 @@ def test_the_queue_learns_and_moves_nothing(scanned, server, tab):
     shows(page, shown)
     marks(page, shown[20])
     press(page, "a", "k")
-    says(page, "Kept 10 images")
+    says(page, f"Kept {WAITING} images")
     assert saved(page, scanned) == decisions | dict.fromkeys(shown[20:], "keep")
-    expect(page.locator("#target")).to_have_text("Image 31 of 40")
+    expect(page.locator("#target")).to_have_text(f"Image {21 + WAITING} of {20 + 2 * WAITING}")
     expect(page.locator(".cursor")).to_be_in_viewport(ratio=0.9)
 
 

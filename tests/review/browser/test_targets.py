@@ -186,12 +186,15 @@ def test_a_large_group_is_seen_whole_before_it_is_rejected(scanned, tab):
         press(page, "Enter")
         is_open(page, "cat/copy.png")
         expect(page.locator(".copy")).to_have_count(30)
+        expect(page.locator(".current")).to_be_in_viewport(ratio=0.5)
+        page.locator("#stage").evaluate("stage => stage.scrollTo(0, 0)")
+        press(page, "x")
+        says(page, "The marked copy was out of sight")
         press(page, "1")
         says(page, "You had not seen")
         assert saved(page, scanned) == {}
         while not saved(page, scanned):
             press(page, "1")
-        expect(page.locator(".copy").last).to_be_in_viewport()
         assert saved(page, scanned) == dict.fromkeys(copies, "reject") | {"cat/00.png": "keep"}
 
         page.goto(f"{server.address}#images?name=dog/00.png")

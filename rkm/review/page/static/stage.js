@@ -41,6 +41,7 @@ export function startStage(row, ...children) {
 }
 
 export function showStage(shown, actOnCopy) {
+  const isNew = facts?.row !== shown.row;
   [facts, onCopy] = [shown, actOnCopy];
   const { row, copies, copyCount, heatMap } = facts;
   toggles.c.hidden = !copies.length;
@@ -58,6 +59,7 @@ export function showStage(shown, actOnCopy) {
   const { scrollTop } = stage;
   fill(stage, isComparing() && copies.length < copyCount && make("p.whole", {}, all), figures);
   stage.scrollTop = scrollTop;
+  if (isNew) revealMarkedCopy();
   forgetFrames(MAX_FRAMES);
   noteSeen();
 }
@@ -105,6 +107,14 @@ function isInSight(element) {
 
 function noteSeen() {
   for (const each of stage.querySelectorAll(".frame")) if (isInSight(each)) seen.add(each);
+}
+
+/** Scrolls to the marked copy of a group if that is out of sight, and returns whether it was. */
+export function revealMarkedCopy() {
+  const marked = $("#stage .current .frame");
+  if (!marked || isInSight(marked)) return false;
+  marked.parentElement.scrollIntoView({ block: "nearest" });
+  return true;
 }
 
 /** Returns whether the row's image has been loaded and is on the stage. */

@@ -9,7 +9,15 @@ import { gridMarks, Marks } from "./marks.js";
 import { endOfList } from "./next-step.js";
 import { placeNotices, toast } from "./notices.js";
 import { events, get } from "./server.js";
-import { frameOf, hasShownGroup, isShown, showStage, stageCommandOf, startStage } from "./stage.js";
+import {
+  frameOf,
+  hasShownGroup,
+  isShown,
+  revealMarkedCopy,
+  showStage,
+  stageCommandOf,
+  startStage,
+} from "./stage.js";
 import { recall, remember } from "./storage.js";
 import { hold, inTurn } from "./turns.js";
 
@@ -133,7 +141,9 @@ function target() {
   if (marks.hasJustMoved || !(isKnown || isShown(row))) {
     return toast("This image was not shown yet, so nothing was done.");
   }
-  return [row];
+  if (!revealMarkedCopy()) return [row];
+  marks.movedUnasked();
+  return toast("The marked copy was out of sight, so nothing was done. Here it is.");
 }
 
 /** Moves on along the list. From a similar image, that leads back to the list's own. */
