@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rkm.io.layouts.words import role_of
+from rkm.io.layouts.words import TRAIN, family_of, role_in, role_of
 from rkm.io.names import Index
 from rkm.io.tables import from_text, read_columns, unmangled
 from rkm.utils.errors import RKMError
@@ -143,11 +143,16 @@ class Folders:
         """Return the subfolders that their siblings show to be splits."""
         inside = {child: self._inside((*parent, child)) for child in self._inside(parent)}
         named = {child for child in inside if SPLIT.fullmatch(child)}
+        # So are folders such as `seg_train` and `seg_test`, which differ only in that word.
+        families = {family_of(child) for child in inside if role_in(child) == TRAIN}
+        kin = {child for child in inside if family_of(child) in families}
+        if len(kin) > len(families):
+            named |= kin
         others = inside.keys() - named
         classes = set().union(*(inside[child] for child in named))
         # A folder of any name that holds only the splits' classes is one more split.
         alike = {child for child in others if inside[child] and inside[child] <= classes}
-        has_training = any(child.lower().startswith("train") for child in named)
+        has_training = any(role_of(child) == TRAIN for child in named)
         if len(named) > 1:
             share_classes = len(classes) < sum(len(inside[child]) for child in named)
             are_splits = not others or has_training or share_classes

@@ -43,7 +43,7 @@ class Views(NamedTuple):
     @classmethod
     def of(cls, embeddings: np.ndarray, textures: np.ndarray) -> Self:
         """Make the views from the scan's features, in which a row of zeros means no features."""
-        known = embeddings.any(axis=1)
+        known = np.asarray(embeddings.any(axis=1))
         if not known.any():
             nothing = np.zeros((len(known), 1), np.float16)
             return cls(nothing, nothing, known)

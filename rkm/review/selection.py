@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rkm.io.decisions.table import KEEP, REJECT, Decision
+from rkm.io.layouts.words import TRAIN, role_of
 from rkm.io.names import CLOSED
 from rkm.review.reviewed_set import CHANGED, ReviewedSet
 from rkm.scan.table import LEAK, LIKE_REJECTED, SPANS, UNREADABLE
@@ -249,7 +250,7 @@ def _rank(reviewed: ReviewedSet, row: int) -> tuple[object, ...]:
         reviewed.hashes[row] != reviewed.hashes[representative],
         area > representative_area,  # The scan has taken a larger copy for an enlargement.
         abs(area - representative_area),
-        split.lower().startswith("train"),  # A test set should stay whole.
+        role_of(split) == TRAIN,  # A test set should stay whole.
         len(name),
         name,
     )

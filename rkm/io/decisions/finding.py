@@ -87,7 +87,8 @@ def decisions_for(
         found = {Path(decisions): read_decisions(Path(decisions), index)}
 
     words = [""] * len(images)
-    files, labels = {}, {}
+    files = {}
+    labels: dict[int, str] = {}
     for path, by_name in found.items():
         files[path] = [by_name[x].decision if x in by_name else "" for x in index.name_of_row]
         words = [_stricter(*pair) for pair in zip(words, files[path], strict=True)]

@@ -117,6 +117,7 @@ class Layout(ABC):
         self.caches: list[str] = []  # A trainer made these from the set as it was.
         self.splits_by_lists = False  # whether a new split leaves the images in their folders
         self.splits: dict[str, str] = {}  # each image's, unless the documents' names tell them
+        self.unlabelled: set[str] = set()  # the images that it lists, and has no labels for
         self.labels: dict[str, str] = {}  # each image's class, if the layout gives one
         self.image_folders: set[str] = set()  # Neither these nor those above them are classes.
         self.notes: list[str] = []  # sentences for the user

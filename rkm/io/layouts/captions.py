@@ -3,7 +3,7 @@
 from posixpath import dirname
 
 from rkm.io.layouts.base import UNPARSABLE, Annotation, Layout
-from rkm.io.layouts.words import words_of
+from rkm.io.layouts.words import SPLITS, words_of
 
 SUFFIXES = (".txt", ".caption", ".cap")
 FOLDERS = {"caption", "captions", "text", "texts", "txt", "prompts", "descriptions"}
@@ -15,7 +15,11 @@ class Captions(Layout):
 
     def find(self, is_chosen: bool) -> None:
         for group in self.tree.counterparts(self.tree.ending_in(*SUFFIXES)):
-            if is_chosen or not group.folder or FOLDERS.intersection(words_of(group.folder)):
+            if (
+                is_chosen
+                or not group.folder
+                or FOLDERS.issuperset(set(words_of(group.folder)) - set(SPLITS))
+            ):
                 # A text beside the images that is named after none may be a licence or a list.
                 apart = [name for name in group.orphans if dirname(name) not in self.tree.by_folder]
                 self.add_files(group._replace(orphans=apart if group.folder else []))

@@ -18,6 +18,7 @@ from typing import Any
 from rkm.io.layouts.base import UNPARSABLE, Annotation, Layout, Shape, Size
 from rkm.io.layouts.placement import Entry, Placement
 from rkm.io.layouts.references import Finder, Reference, is_local
+from rkm.io.layouts.tree import stem_of
 from rkm.utils.errors import RKMError
 
 Json = dict[str, Any]
@@ -65,9 +66,14 @@ class Coco(Layout):
             self.documents[name] = [each and each.name for each in document.references]
             self.image_folders |= {each.base for each in document.references if each}
             ids = {image["id"] for image in content["images"]}
+            if not document.annotations_by_image:
+                self.unlabelled.update(filter(None, self.documents[name]))
             for image_id, annotations in document.annotations_by_image.items():
                 if image_id not in ids:
                     self.unmatched += [f"image_id {image_id!r} in {name}"] * len(annotations)
+        for name, document in self._documents.items():
+            if document.annotations_by_image:
+                self.unlabelled.difference_update(self.documents[name])
 
     def read(self, image: str, annotation: Annotation) -> None:
         boxes: set[object] = set()  # A file of key points repeats the boxes of that of objects.
@@ -107,6 +113,8 @@ class Coco(Layout):
             is_likely = is_likely or bool(LIKELY_TEXT.search(text))
             content = json.loads(text) if is_likely else None
         except json.JSONDecodeError as error:
+            if error.msg == "Extra data" and b'"images"' not in text:
+                return None  # It is JSON Lines under another name.
             cause = f"line {error.lineno}, column {error.colno} is no JSON ({error.msg})"
             raise self.tree.broken(name, cause) from None
         except (OSError, ValueError, RecursionError) as error:
@@ -115,8 +123,7 @@ class Coco(Layout):
             raise self.tree.broken(name, getattr(error, "strerror", None) or str(error)) from None
         if not isinstance(content, dict):
             return None
-        has_lists = "annotations" in content or "categories" in content
-        if "images" not in content or not (has_lists or b'"file_name"' in text):
+        if "images" not in content or not ("annotations" in content or b'"file_name"' in text):
             return None
         fault = next(_structural_faults(content), None)
         if fault:
@@ -137,6 +144,7 @@ class Coco(Layout):
             records = [_exported(document, number, target, placement) for number in numbers[name]]
             ids = {record["id"] for record in records}
             own = [x for x in document.content.get("annotations") or () if x["image_id"] in ids]
+            own = _with_renamed_masks(own, document, numbers[name], placement)
             new_ids = _free_ids(records, images)
             images += [_with_id(x, "id", new_ids) for x in records]
             own = [_with_id(x, "image_id", new_ids) for x in own]
@@ -168,6 +176,10 @@ def _structural_faults(content: Json) -> Iterator[str]:
         if image["id"] in ids:
             yield f"images[{number}] has the id {image['id']!r}, as an earlier image does"
         ids.add(image["id"])
+    texts = set(map(str, ids))
+    for number, each in enumerate(content.get("annotations") or ()):
+        if each["image_id"] not in ids and str(each["image_id"]) in texts:
+            yield f"annotations[{number}] and its image have one id in text and one as a number"
 
 
 def _add_object(
@@ -214,6 +226,25 @@ def _exported(document: _Document, number: int, target: str, placement: Placemen
         if names_the_image and not (is_local(value) or WEB_ADDRESS.match(value)):
             record[key] = path
     return record | {"file_name": path} if "file_name" in record else record
+
+
+def _with_renamed_masks(
+    annotations: list[Json], document: _Document, numbers: list[int], placement: Placement
+) -> list[Json]:
+    """Return the annotations, of which a panoptic one names a mask that has its image's stem."""
+    stems = {}
+    for number in numbers:
+        reference = document.references[number]
+        assert reference
+        old, new = (stem_of(basename(x)) for x in (reference.name, placement.names[reference.name]))
+        if old != new:
+            stems[document.content["images"][number]["id"]] = old, new
+    return [
+        each | {"file_name": each["file_name"].replace(*stems[each["image_id"]], 1)}
+        if each["image_id"] in stems and isinstance(each.get("file_name"), str)
+        else each
+        for each in annotations
+    ]
 
 
 def _free_ids(records: list[Json], earlier: list[Json]) -> dict[object, object]:

@@ -1,15 +1,16 @@
 """Lists and tables that name many images, such as `ImageSets/Main/train.txt` or `captions.csv`."""
 
 import re
+from collections import defaultdict
 from functools import cached_property
-from posixpath import basename
+from posixpath import basename, dirname
 
 from rkm.io.layouts.base import Annotation, Layout
 from rkm.io.layouts.placement import Placement
 from rkm.io.layouts.records import IMAGE_NAME, RecordFile, export_records, open_records
 from rkm.io.layouts.references import AmbiguousError, Finder
-from rkm.io.layouts.tree import CLASS_LISTS
-from rkm.io.layouts.words import role_in
+from rkm.io.layouts.tree import CLASS_LISTS, TERMS
+from rkm.io.layouts.words import TEST, family_of, role_in
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".lst", ".list")
 # The tables that rkm writes name images too, and may have been saved among them.
@@ -29,6 +30,23 @@ class RecordLayout(Layout):
         self.records[file.name] = file
         self.documents[file.name] = file.images
         self.splits |= file.splits()
+
+    def add_further_files(self) -> None:
+        """Take the files that a record names besides its image, such as a mask, for its own.
+
+        Those among the images are images too, as in a list of pairs.
+        """
+        images = {image for each in self.documents.values() for image in each if image}
+        folders, unclaimed = set(map(dirname, images)), {*self.tree.images, *self.tree.others}
+        for file in self.records.values():
+            for image, *references in zip(*file.references.values(), strict=True):
+                names = {each.name for each in references if each} & unclaimed - images
+                further = sorted(x for x in names if self.EXPECTED or dirname(x) not in folders)
+                if image and further:
+                    self.files.setdefault(image.name, []).extend(further)
+                elif not image:
+                    self.orphans += further
+        self.tree = self.tree.without(self.claimed())
 
     def read(self, image: str, annotation: Annotation) -> None:
         for document, number in self.entries.get(image, ()):
@@ -56,12 +74,25 @@ class Lists(RecordLayout):
             except AmbiguousError as error:
                 self.notes.append(f"{error} Until then it is not filtered.")
                 continue
-            if is_certain or any(file.images):
+            if any(file.images):
                 self.add_records(file)
+        if self.records:
+            self.add_further_files()
+        self._find_unlabelled()
+
+    def _find_unlabelled(self) -> None:
+        """A competition's `test.csv` has the columns of its `train.csv`, less the labels."""
+        headings = defaultdict(set)
+        for name, file in self.records.items():
+            headings[family_of(name)].update(file.headings)
+        for name, file in self.records.items():
+            if role_in(name) == TEST and set(file.headings) < headings[family_of(name)]:
+                self.unlabelled.update(filter(None, file.images))
 
     def _may_be_a_list(self, name: str) -> bool:
         """Tell from its name and its start whether a file is worth reading whole."""
-        if not role_in(basename(name)) and self.tree.images_of(name):
+        is_sidecar = not role_in(basename(name)) and self.tree.images_of(name)
+        if is_sidecar or TERMS.fullmatch(basename(name).lower()):
             return False
         start = self.tree.start_of(name)
         words = {*re.split(r'[\r\n,;|\t"#]+', start), *start.split()}
@@ -85,8 +116,8 @@ class Lists(RecordLayout):
             known = [value for value in values if self._by_stem.knows(value)]
             is_likely = role_in(file.name) or ID_HEADING.search(key)
             is_plain = all(len(value) >= MIN_STEM_LENGTH for value in known)
-            is_second_word = key == "1" and not file.headings
-            if not is_second_word and 2 * len(known) >= len(values) and (is_likely or is_plain):
+            is_later_word = key != "0" and not file.headings
+            if not is_later_word and 2 * len(known) >= len(values) and (is_likely or is_plain):
                 return {key: self._by_stem}
         return {}
 

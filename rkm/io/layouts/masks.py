@@ -10,8 +10,8 @@ from rkm.io import decoding
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.labels import CONTAINER
 from rkm.io.layouts.base import UNPARSABLE, WRONG_MASK, Annotation, Layout
-from rkm.io.layouts.tree import Counterparts, shared_depth, spread_sample
-from rkm.io.layouts.words import MASK_WORDS, is_named_for_images, words_of
+from rkm.io.layouts.tree import Counterparts, shared_depth, spread_sample, stem_of
+from rkm.io.layouts.words import MASK_WORDS, SPLITS, is_named_for_images, signature, words_of
 
 SUFFIX = re.compile(
     r"([-_.](masks?|mask_\d+|seg|segmentation|gt|label|trimap|matte)|(^|/)mask([-_][^/]+)?)\.\w+$",
@@ -20,7 +20,8 @@ SUFFIX = re.compile(
 SAMPLE = 5  # This many files of a folder are opened to see whether they are masks.
 # In a mask, at least this share of the pixels equal their neighbour. A photo's noise prevents that.
 MIN_FLAT_SHARE = 0.7
-WINDOW = 512  # That is measured on this many rows, at most.
+SIDE = 256  # That is measured on this many rows, at most.
+MIN_DIFFERENCE = 8  # A mask differs from its image by this many grey levels, and a copy does not.
 
 
 class Masks(Layout):
@@ -35,12 +36,15 @@ class Masks(Layout):
         named = {x for x in folders if _is_named_for_masks(x.split("/")[shared:])}
         in_folders = [name for folder in sorted(named) for name in whole.by_folder[folder]]
         by_suffix = [x for x in whole.images if SUFFIX.search(x) and dirname(x) not in named]
-        if not (in_folders or by_suffix):
+        jpegs = {stem_of(x) for x in whole.images if x.lower().endswith((".jpg", ".jpeg"))}
+        twins = [x for x in whole.images if x.endswith(".png") and stem_of(x) in jpegs]
+        twins = [x for x in twins if dirname(x) not in named]
+        if not (in_folders or by_suffix or twins):
             return
-        rest = whole.without({*in_folders, *by_suffix})
-        for candidates in (in_folders, by_suffix):
+        rest = whole.without({*in_folders, *by_suffix, *twins})
+        for candidates in (in_folders, by_suffix, twins):
             for group in rest.counterparts(candidates, loosely=True):
-                if is_chosen or self._are_masks(group):
+                if (is_chosen and candidates is not twins) or self._are_masks(group):
                     self.add_files(group)
         self.tree = whole.without(self.claimed())
 
@@ -59,7 +63,8 @@ class Masks(Layout):
         sample = spread_sample(list(group.images.items()), SAMPLE)
         # Whatever mirrors `images/` under such a name is an annotation, be it a matte or a photo.
         mirrors_images = all(_has_a_container_apart(images[0], mask) for mask, images in sample)
-        if mirrors_images and group.are_mostly_matched():
+        has_plain_name = set(signature(group.folder)) <= set(SPLITS)  # unlike `with_mask`
+        if mirrors_images and has_plain_name and group.are_mostly_matched():
             return True
         votes = [self._looks_like_a_mask(mask, images[0]) for mask, images in sample]
         return (mirrors_images or group.are_mostly_matched()) and 2 * sum(votes) > len(votes)
@@ -68,18 +73,23 @@ class Masks(Layout):
         """Return whether a file is flat, and is either far flatter than its image or alone grey."""
         try:
             with decoding.own_limits():
-                (share, mode), (image_share, image_mode) = map(self._flatness, (mask, image))
+                (pixels, mode), (image_pixels, image_mode) = map(self._rows_of, (mask, image))
         except (Unreadable, NotAnImage):
             return False
+        if (
+            pixels.shape == image_pixels.shape
+            and abs(pixels - image_pixels).mean() < MIN_DIFFERENCE
+        ):
+            return False
+        share, image_share = ((x[:, 1:] == x[:, :-1]).mean() for x in (pixels, image_pixels))
         is_flatter = 1 - share <= (1 - image_share) / 2
-        return share >= MIN_FLAT_SHARE and (is_flatter or mode == "L" != image_mode)
+        return bool(share >= MIN_FLAT_SHARE and (is_flatter or mode == "L" != image_mode))
 
-    def _flatness(self, name: str) -> tuple[float, str]:
-        """Return the share of an image's pixels that equal their neighbour, and its mode."""
+    def _rows_of(self, name: str) -> tuple[np.ndarray, str]:
+        """Return some of an image's rows in grey, and its mode."""
         with decoding.decoded(self.tree.root / name) as (image, _, _):
-            size = max(image.width, 2), min(image.height, WINDOW)
-            pixels = np.asarray(image.resize(size, Resampling.NEAREST).convert("L"))
-        return float((pixels[:, 1:] == pixels[:, :-1]).mean()), image.mode
+            size = max(image.width, 2), min(image.height, SIDE)
+            return np.asarray(image.resize(size, Resampling.NEAREST).convert("L"), int), image.mode
 
 
 def _has_a_container_apart(image: str, mask: str) -> bool:

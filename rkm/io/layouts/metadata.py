@@ -34,9 +34,7 @@ class Metadata(RecordLayout):
             self.add_records(file)
             self.image_folders.add(dirname(name))
             self._add_labels(file)
-        for file in self.records.values():
-            self._add_further_files(file)
-        self.tree = self.tree.without(self.claimed())
+        self.add_further_files()
 
     def _add_labels(self, file: RecordFile) -> None:
         if "label" in file.headings:
@@ -44,12 +42,3 @@ class Metadata(RecordLayout):
                 label = file.fields(record).get("label")
                 if image and isinstance(label, str | int):
                     self.labels[image] = str(label).strip()
-
-    def _add_further_files(self, file: RecordFile) -> None:
-        images = {image for each in self.documents.values() for image in each}
-        for image, *references in zip(*file.references.values(), strict=True):
-            further = [each.name for each in references if each and each.name not in images]
-            if image and further:
-                self.files.setdefault(image.name, []).extend(further)
-            elif further:
-                self.orphans += further

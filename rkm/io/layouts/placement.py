@@ -28,6 +28,9 @@ class Placement:
     names: dict[str, str] = field(default_factory=dict)  # of each image and each of its own files
     images: dict[str, str] = field(default_factory=dict)  # the image of each of those, or itself
     relabelled: dict[str, tuple[str, str]] = field(default_factory=dict)  # the old and new class
+    left_out: set[str] = field(default_factory=set)  # the other images
+    # The layouts add the documents in which they could not correct a relabelled image's class.
+    with_old_labels: set[str] = field(default_factory=set)
 
     # The rest concerns a new split, and is empty without one.
     splits: dict[str, str] = field(default_factory=dict)  # TRAIN, VAL, TEST or UNASSIGNED
@@ -41,11 +44,11 @@ class Placement:
     def word(self, split: str) -> str:
         return self.words.get(split, split)
 
-    def moved(self, folder: str, image: str) -> str:
-        """Return what becomes of a folder as the image, or a file of it, goes to its split."""
+    def moved(self, folder: str, image: str, split: str = "") -> str:
+        """Return what becomes of a folder as the image, or a file of it, goes to a split."""
         if image not in self.old_splits:
             return folder
-        word, old = self.word(self.splits[image]), self.old_splits[image]
+        word, old = self.word(split or self.splits[image]), self.old_splits[image]
         parts = folder.split("/") if folder else []
         if old:
             for depth, part in enumerate(parts):

@@ -14,8 +14,9 @@ from typing import Any
 
 from rkm.io.layouts.placement import Placement
 from rkm.io.layouts.references import Finder, Reference
-from rkm.io.layouts.tree import Tree, spread_sample
+from rkm.io.layouts.tree import Tree, spread_sample, stem_of
 from rkm.io.layouts.words import role_in
+from rkm.io.names import folded
 from rkm.io.tables import END, as_heading
 from rkm.utils.errors import RKMError
 
@@ -24,8 +25,11 @@ DELIMITERS = ",;\t|"
 _SUFFIX = r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif|heic|jp2|p[bgp]m)"
 IMAGE_NAME = re.compile(rf".+{_SUFFIX}\s*\Z", re.IGNORECASE)
 NAME_IN_A_ROW = re.compile(rf"{_SUFFIX}\s*([{DELIMITERS}\"]|$)", re.IGNORECASE)
-# A line's first fields are names of images, which may hold spaces, or else single words.
-FIELD = re.compile(rf"[^\s,;#|].{{0,1000}}?{_SUFFIX}(?![^\s,;#|])|[^\s,;#|]+", re.IGNORECASE)
+WORD = re.compile(r"[^\s,;#|]+")
+NAME_WITH_SPACES = re.compile(
+    rf"[^\s,;#|].{{0,1000}}?{_SUFFIX}(?![^\s,;#|])|{WORD.pattern}", re.IGNORECASE
+)
+CLASS_HEADING = re.compile(r"label|class|target|categor|^[1-3]$")
 CAPTIONS = ("caption", "text", "prompt", "description")
 
 
@@ -36,6 +40,7 @@ class RecordFile(ABC):
         self.tree = tree
         self.name = name
         self.head = ""  # all that comes before the first record
+        self.tail = ""  # the later lines that are no records
         self.headings: list[str] = []
         self.records: list[str] = []  # each with its line ending
         self.references: dict[str, list[Reference | None]] = {}  # by field; the image's come first
@@ -92,11 +97,25 @@ class RecordFile(ABC):
         assert image
         if image.name in placement.relabelled:
             old, new = placement.relabelled[image.name]
-            if _text(self.fields(record).get("label")).strip() == old:
-                changes["label"] = new
+            fields = self.fields(record).items()
+            others = {key: _text(value).strip() for key, value in fields if key not in references}
+            named = [
+                key for key in others if old and others[key] == old and CLASS_HEADING.search(key)
+            ]
+            changes |= dict.fromkeys(named, new)
+            if any(CLASS_HEADING.search(key) and key not in named for key in others):
+                placement.with_old_labels.add(target)
         if placement.splits and role_in(_text(self.fields(record).get("split"))):
             changes["split"] = placement.word(placement.splits[image.name])
         return self.rewritten(record, changes) if changes else record
+
+    def exported_images(self, placement: Placement) -> list[str | None]:
+        """Return `images`, with None for a record that also names an image that is left out."""
+        images = self.images
+        for references in list(self.references.values())[1:]:
+            pairs = zip(images, references, strict=True)
+            images = [None if x and x.name in placement.left_out else image for image, x in pairs]
+        return images
 
     def splits(self) -> dict[str, str]:
         """Return each image's split, if a field named `split` gives it."""
@@ -108,14 +127,26 @@ class RecordFile(ABC):
 
 
 class Lines(RecordFile):
-    """A line for each image, which starts with its name. Its mask's name may follow."""
+    """A line for each image, with its name among the first words. Its mask's name may follow."""
 
     def split_into_records(self, text: str) -> None:
         lines = [line for line in io.StringIO(text, newline="") if line.strip()]
-        has_suffixes = any(map(self._starts_with_an_image, spread_sample(lines, SAMPLE)))
-        is_record = self._starts_with_an_image if has_suffixes else lambda line: line[0] != "#"
-        first = next((at for at, line in enumerate(lines) if is_record(line)), len(lines))
-        self.head, self.records = "".join(lines[:first]), lines[first:]
+        sample = spread_sample(lines, SAMPLE)
+        starts = (found[0] for found in map(NAME_WITH_SPACES.match, sample) if found)
+        spaced = [start for start in starts if len(start.split()) > 1]
+        # `10 cats/a.jpg` may be a path, or an id and a path.
+        self._pattern = NAME_WITH_SPACES if any(map(self._is_a_path, spaced)) else WORD
+        has_suffixes = any(map(self._names_an_image, sample))
+        is_record = self._names_an_image if has_suffixes else lambda line: line[0] != "#"
+        for line in lines:
+            if is_record(line):
+                self.records.append(line)
+            elif self.records:
+                self.tail += line
+            else:
+                self.head += line
+        if 2 * len(self.records) < len(lines):  # It is prose, or has several lines for an image.
+            self.records = []
 
     def fields(self, record: str) -> dict[str, Any]:
         return {key: found[0] for key, found in self._fields(record)}
@@ -131,12 +162,16 @@ class Lines(RecordFile):
         _, name = next(self._fields(self.records[number]))
         return re.sub(r"^(#\d+)?[\s,;|]*", "", name.string[name.end() :]).strip().strip('"')
 
-    def _starts_with_an_image(self, line: str) -> bool:
-        return bool(IMAGE_NAME.match(self.fields(line).get("0", "")))
+    def _is_a_path(self, text: str) -> bool:
+        first, *folders = folded(text.replace("\\", "/")).split("/")
+        is_known = first in self.tree.by_part or stem_of(first) in self.tree.by_stem
+        return is_known or (bool(folders) and len(first.split()) < 2)
 
-    @staticmethod
-    def _fields(record: str) -> Iterator[tuple[str, re.Match[str]]]:
-        return zip(("0", "1"), FIELD.finditer(record), strict=False)
+    def _names_an_image(self, line: str) -> bool:
+        return any(map(IMAGE_NAME.match, self.fields(line).values()))
+
+    def _fields(self, record: str) -> Iterator[tuple[str, re.Match[str]]]:
+        return zip("0123", self._pattern.finditer(record), strict=False)
 
 
 class Table(RecordFile):
@@ -222,7 +257,9 @@ def open_records(tree: Tree, name: str) -> RecordFile:
 def export_records(files: Mapping[str, RecordFile], placement: Placement) -> dict[str, bytes]:
     """Return the files with only the records of the exported images, by their new names."""
     contents = {}
-    regrouped = placement.regroup({name: file.images for name, file in files.items()})
+    regrouped = placement.regroup(
+        {name: file.exported_images(placement) for name, file in files.items()}
+    )
     for target, entries in regrouped.items():
         first, *others = [files[name] for name in dict(entries)] or [files[target]]
         for other in others:
@@ -232,7 +269,9 @@ def export_records(files: Mapping[str, RecordFile], placement: Placement) -> dic
                     "differ. Give them the same ones, or move one of them out of the set."
                 )
         records = (files[name].exported(number, target, placement) for name, number in entries)
-        contents[target] = "".join([first.head, *records]).encode(errors="surrogateescape")
+        contents[target] = "".join([first.head, *records, first.tail]).encode(
+            errors="surrogateescape"
+        )
     return contents
 
 

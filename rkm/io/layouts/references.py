@@ -14,6 +14,7 @@ from rkm.io.names import folded
 from rkm.utils.errors import RKMError
 
 SAMPLE = 200  # This many of a document's paths decide which folder they all start from.
+MANY_NAMESAKES = 20  # Of more files with one name, only those akin to the document are tried.
 NOT_LOCAL = re.compile(r"^([/\\~]|[a-zA-Z]+:)|(^|[/\\])\.\.([/\\]|$)")
 
 
@@ -50,7 +51,13 @@ class Finder:
     def resolve(self, texts: Sequence[str], document: str) -> list[Reference | None]:
         """Return what each of a document's paths means, or None where the set has no such file."""
         base = self._base(spread_sample(texts, SAMPLE), document)
-        return [self._resolve(text, base, document) if text else None for text in texts]
+        found = [self._resolve(text, base, document) if text else None for text in texts]
+        # The paths that must be written anew all get one base, if possible that of the others.
+        bases = {each.base for each in found if each and not each.is_exact}
+        if not bases:
+            return found
+        shared = posixpath.commonpath([*bases, base])
+        return [each and (each if each.is_exact else each._replace(base=shared)) for each in found]
 
     def _resolve(self, text: str, base: str, document: str) -> Reference | None:
         path = _slashed(text)
@@ -64,8 +71,9 @@ class Finder:
         name = next(filter(None, map(self._folded.get, endings)), None)
         if name:
             return Reference(text, name, base, False, self._by_stem)
-        # A bare name may stand for a file in any subfolder, if there is only one.
-        keys = self._by_basename.get(folded(path), [])
+        # Unless it names one of the set's folders, it may mean the only file of its name.
+        is_foreign = len(parts) == 1 or folded(parts[-2]) not in self._tree.by_part
+        keys = self._by_basename.get(folded(parts[-1]), []) if is_foreign else []
         if len(keys) == 1 and not are_other_splits(dirname(keys[0]), document):
             is_exact = basename(keys[0]) == text
             return Reference(text, self._exact[keys[0]], dirname(keys[0]), is_exact, self._by_stem)
@@ -74,9 +82,14 @@ class Finder:
     def _base(self, texts: Sequence[str], document: str) -> str:
         """Return the folder below which the most of these paths lie, or the one most akin."""
         scores: Counter[str] = Counter()
+        akin = self._tree.folders_akin_to(stem_of(document))
         for path in map(_slashed, texts):
             backwards = "/".join(folded(path).split("/")[::-1])
-            for key in self._by_basename.get(folded(basename(path)), ()):
+            keys = self._by_basename.get(folded(basename(path)), [])
+            if len(keys) > max(len(akin), MANY_NAMESAKES):
+                near = (join(folder, basename(path)) for folder in akin)
+                keys = [key for key in near if key in self._exact] or keys
+            for key in keys:
                 parts = key.split("/")
                 shared = shared_depth(folded("/".join(parts[::-1])), backwards)
                 scores["/".join(parts[:-shared])] += shared**2

@@ -8,7 +8,7 @@ from rkm.io.layouts.base import Layout
 from rkm.io.layouts.lists import Lists
 from rkm.io.layouts.placement import Placement, own_words
 from rkm.io.layouts.tree import Tree
-from rkm.io.layouts.words import TRAINVAL, role_in, role_of, with_split_word
+from rkm.io.layouts.words import TRAINVAL, family_of, role_in, role_of
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.progress import plural
 
@@ -46,15 +46,17 @@ class Splits:
 
         A test set without its labels would be taken for images that show no object.
         """
-        layouts = [layout for layout in self._layouts if layout.EXPECTED]
+        layouts = [layout for layout in self._layouts if layout.EXPECTED or layout.files]
         layouts = [layout for layout in layouts if layout.HAS_BOXES] or layouts
         covered = set().union(*(layout.covered_folders for layout in layouts))
         labelled = {image for image in labels if dirname(image) in covered}
         splits = set(map(folders.split_of, labelled)) - {""}
         labelled.update(image for image in labels if folders.split_of(image) in splits)
-        if not any(layout.HAS_BOXES for layout in layouts):
+        has_classes = len(set(labels.values()) - {""}) > 1
+        if has_classes and not any(layout.HAS_BOXES for layout in layouts):
             labelled.update(image for image, label in labels.items() if label)
         labelled = labelled or set(labels)
+        labelled = labelled.difference(*(x.unlabelled for x in self._layouts)) or labelled
         if self._divide_the_set:
             labelled &= self.by_image.keys()  # Whoever made the lists has left the others out.
         return labels.keys() - labelled
@@ -76,6 +78,10 @@ class Splits:
                 for x in layout.files.get(image, ())
             )
             placement.home = commonpath(list(set(map(dirname, (*splits, *documents, *own)))))
+            if placement.home in set(
+                map(dirname, splits)
+            ):  # That may be a class, such as `10_dog`.
+                placement.home = dirname(placement.home)
         return placement
 
     def _are_by_lists(self, folders: Folders) -> bool:
@@ -95,14 +101,14 @@ class Splits:
         The plainest name decides: `Main/train.txt` before `Main/cat_val.txt` or `Layout/val.txt`.
         """
         named = [name for name in layout.documents if role_in(name)]
-        named.sort(key=lambda x: (role_in(x) == TRAINVAL, "Main/" not in x, len(_family(x))))
+        named.sort(key=lambda x: (role_in(x) == TRAINVAL, "Main/" not in x, len(family_of(x))))
         first_documents: dict[str, str] = {}
         for document in named:
             images = set(filter(None, layout.documents[document]))
             shared = {}
             for image in sorted(images):
                 first = first_documents.setdefault(image, document)
-                if first != document and _family(first) == _family(document):
+                if first != document and family_of(first) == family_of(document):
                     shared[image] = f"{first} and {document}"
             if role_in(document) == TRAINVAL:
                 continue
@@ -115,8 +121,3 @@ class Splits:
                     f"{min(shared.values())} share {count}, and so are not independent."
                 )
         return {image: role_in(document) for image, document in first_documents.items()}
-
-
-def _family(document: str) -> str:
-    """Return what the documents share that differ only in their split."""
-    return with_split_word(document, "*")

@@ -19,7 +19,9 @@ from rkm.utils.errors import RKMError
 
 MAX_BYTES = 2_000_000_000  # This is four times the largest file of COCO 2017.
 CLASS_LISTS = ("classes.txt", "labels.txt", "labelmap.txt", "_darknet.labels", "label_list.txt")
-TERMS = re.compile(r"(readme|licen[cs]e)\D*")  # Such a file is no annotation, wherever it lies.
+TERMS = re.compile(
+    r"(readme|licen[cs]e|notice|copying)(\D*|.*\.md)"
+)  # Such a file is no annotation, wherever it lies.
 
 Item = TypeVar("Item")
 
@@ -107,6 +109,19 @@ class Tree:
         """The images by their stems, without folders or case."""
         return grouped((folded(stem_of(basename(name))), name) for name in self.images)
 
+    @cached_property
+    def by_part(self) -> dict[str, list[str]]:
+        """The folders of images, by the name of each folder on the way to them."""
+        return grouped((folded(part), x) for x in self.by_folder for part in set(x.split("/")))
+
+    def folders_akin_to(self, path: str) -> list[str]:
+        """Return the folders of images that share the most telling part of a path, or else all.
+
+        With a folder for each of many videos, this keeps a search from trying every one.
+        """
+        sharing = filter(None, map(self.by_part.get, folded(path).split("/")))
+        return min(sharing, key=len, default=None) or list(self.by_folder)
+
     def share_of_their_folders(self, images: Collection[str]) -> float:
         """Return which share these images are of all those in the folders that hold any of them."""
         count = sum(len(self.by_folder.get(folder, ())) for folder in set(map(dirname, images)))
@@ -169,7 +184,14 @@ class Tree:
             # One flat folder of annotations may serve several folders of images.
             if signature(folder) not in self._by_signature and len(places) == 1:
                 return [] if are_other_splits(folder, *places) else images
-        return []
+        # A sample may have a folder of its own, with its image and a mask for each object.
+        siblings = (
+            self._by_signature.get(signature(folder), ()) if loosely and signature(folder) else ()
+        )
+        images = [image for sibling in siblings for image in self.by_folder[sibling][:2]]
+        return (
+            images if len(images) == 1 and stem_of(basename(images[0])) in folder.split("/") else []
+        )
 
     def _partners_of(self, folder: str) -> list[str]:
         """Return the folders of images that a folder of annotations mirrors best."""
@@ -179,13 +201,15 @@ class Tree:
             if not partners:
                 shared = {
                     other: len({*own} & {*signature(other)})
-                    for other in self.by_folder
+                    for other in self.folders_akin_to(folder)
                     if not are_other_splits(folder, other)
                 }
                 most = max(shared.values(), default=0)
                 partners = [other for other, count in shared.items() if count == most]
             named = [other for other in partners if is_named_for_images(other)]
-            self._partners[folder] = named or partners
+            # A word such as `color` may be a folder's own name, and so settle a tie.
+            same = {x: len({*x.split("/")} & {*folder.split("/")}) for x in named or partners}
+            self._partners[folder] = [x for x in same if same[x] == max(same.values())]
         return self._partners[folder]
 
     @cached_property

@@ -12,7 +12,7 @@ from defusedxml.ElementTree import fromstring
 
 from rkm.io.layouts.base import UNPARSABLE, Annotation, Layout, Shape
 from rkm.io.layouts.placement import Placement
-from rkm.io.layouts.references import relative
+from rkm.io.layouts.references import is_local, relative
 from rkm.io.layouts.tree import spread_sample, stem_of
 from rkm.io.layouts.words import TRAIN, TRAINVAL, UNASSIGNED, VAL
 
@@ -21,8 +21,8 @@ IMAGE_FOLDER = re.compile(r"(|.*/)JPEGImages(?=/)", re.IGNORECASE)
 CLASS_LIST = re.compile(r"ImageSets/Main/(.+)_(train|val|trainval|test)\.txt$")
 OBJECT_NAME = re.compile(r"<object>\s*<name>([^<]*)")
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
-# Editors write the image's absolute path into the first of these.
-NAME_ELEMENT = re.compile(rb"<(path|filename)>([^<]*)</\1>")
+# Editors write the image's absolute path into the first two of these.
+NAME_ELEMENT = re.compile(rb"<(path|folder|filename)>([^<]*)</\1>")
 
 
 class Voc(Layout):
@@ -123,9 +123,14 @@ def _with_paths(content: bytes, old: str, new: str) -> bytes:
 
     def replaced(found: re.Match[bytes]) -> bytes:
         has_folders = re.search(rb"[/\\]", found[2])
-        if not has_folders and basename(old) == basename(new):
+        is_folder = found[1] == b"folder"
+        if not has_folders and (is_folder or basename(old) == basename(new)):
             return found[0]
-        path = new if has_folders and found[1] == b"path" else basename(new)
+        if is_local(found[2].decode(errors="replace")) and found[1] != b"path" and old == new:
+            return found[0]
+        path = {b"path": new if has_folders else basename(new), b"folder": dirname(new)}.get(
+            found[1], basename(new)
+        )
         return b"<%s>%s</%s>" % (
             found[1],
             escape(path).encode("ascii", "xmlcharrefreplace"),

@@ -12,7 +12,7 @@ SPLIT_WORD = re.compile(
     r"(?=annot|set|data|images|labels|masks|(?![a-z]))",
     re.IGNORECASE,
 )
-IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "jpeg", "png", "rgb", "input"})
+IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "jpeg", "png", "rgb", "input", "sat"})
 MASK_WORDS = frozenset(
     {"mask", "masks", "annot", "ann", "annotation", "annotations", "label", "labels", "gt", "gts"}
     | {"groundtruth", "truth", "seg", "segs", "segmentation", "segmentations", "segmaps"}
@@ -30,12 +30,14 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 
 
 def role_of(word: str) -> str:
-    """Return TRAIN for `Training`, VAL for `valid`, and so on."""
+    """Return TRAIN for `Training`, VAL for `valid` or `seg_val`, and so on."""
     word = word.lower()
-    if word in (TRAINVAL, UNASSIGNED):
-        return word
     roles = {TRAIN: TRAIN, VAL: VAL, "dev": VAL, TEST: TEST}
-    return next((role for start, role in roles.items() if word.startswith(start)), word)
+    found = split_word_in(word)
+    start = found[0] if found else word
+    if start in (TRAINVAL, UNASSIGNED):
+        return start
+    return next((role for prefix, role in roles.items() if start.startswith(prefix)), word)
 
 
 def split_word_in(path: str) -> re.Match[str] | None:
@@ -53,6 +55,11 @@ def role_in(path: str) -> str:
 def are_other_splits(one: str, other: str) -> bool:
     """Return whether both paths name a split, and not the same one."""
     return len({role_in(one), role_in(other)} - {""}) > 1
+
+
+def family_of(path: str) -> str:
+    """Return what the paths share that differ only in their split."""
+    return with_split_word(path, "*")
 
 
 def with_split_word(path: str, word: str) -> str:

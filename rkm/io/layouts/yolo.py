@@ -16,13 +16,12 @@ from rkm.io.layouts.tree import Counterparts, shared_depth, spread_sample
 from rkm.io.layouts.yolo_settings import (
     USUAL_NAMES,
     Settings,
-    darknet_data,
+    darknet_files,
     find_settings,
     with_new_splits,
 )
 
 SAMPLE = 20  # This many files of a folder show whether it is in this layout.
-FIRST_LINE = re.compile(r"\s*-?\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4}")
 CLASS_NUMBER = re.compile(r"^\s*(\d{1,5})[.\s]", re.MULTILINE)
 ROBOFLOW_NAME = re.compile(r"\.rf\.[0-9a-f]{32}\.")
 
@@ -90,15 +89,17 @@ class Yolo(Layout):
     def export(self, placement: Placement) -> dict[str, bytes]:
         contents: dict[str, bytes] = {}
         for each in self._settings:
-            contents |= each.export(placement)
+            contents |= each.export(placement, len(self._settings) == 1)
         if placement.is_list:
             return contents
         if placement.splits and not self._settings:
             names = dict(enumerate(self._class_list.values() or map(str, range(self._n_classes()))))
             name = join(placement.home, USUAL_NAMES[0])
-            contents |= with_new_splits(name, {"names": names}, placement)
-        darknet = (name for name in self.settings if name.endswith(".data"))
-        return contents | {name: darknet_data(self.tree, name) for name in darknet}
+            contents |= with_new_splits(name, {"names": names}, placement, placement.splits)
+        for name in self.settings:
+            if name.endswith(".data"):
+                contents |= darknet_files(self.tree, name, placement)
+        return contents
 
     def _n_classes(self) -> int:
         """Return one more than the highest class's number in any file."""
@@ -120,10 +121,11 @@ class Yolo(Layout):
 
     def _is_label_file(self, name: str) -> bool:
         """Return whether the file is empty, or starts with a class and four shares."""
-        start = self.tree.start_of(name)
-        found = FIRST_LINE.match(start)
-        numbers = _numbers(found[0]) if found else []
-        return not start.strip() or (bool(numbers) and min(numbers[1:]) <= 1)
+        start = self.tree.start_of(name).strip()
+        numbers = _numbers(start.partition("\n")[0].rstrip("e-"))  # The line may be cut short.
+        return not start or (
+            len(numbers) > 4 and numbers[0].is_integer() and min(numbers[1:5]) <= 1
+        )
 
     def _settings_of(self, image: str) -> Settings | None:
         return max(self._settings, key=lambda x: shared_depth(dirname(x.name), image), default=None)

@@ -3,7 +3,7 @@
 import io
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from posixpath import basename, dirname, join
 from typing import Any
 
@@ -12,8 +12,8 @@ from ruamel.yaml import YAML, YAMLError
 from rkm.io.layouts.placement import Placement
 from rkm.io.layouts.records import Lines, RecordFile, export_records
 from rkm.io.layouts.references import Finder, is_local, relative
-from rkm.io.layouts.tree import Tree
-from rkm.io.layouts.words import SPLITS, TEST, TRAIN, VAL, role_of
+from rkm.io.layouts.tree import Tree, grouped
+from rkm.io.layouts.words import SPLITS, TEST, TRAIN, VAL, family_of, role_in, role_of
 from rkm.io.names import folded
 
 MAX_CHARACTERS = 2**22  # The names of 21,000 classes take a tenth of this.
@@ -42,15 +42,21 @@ class Settings:
         for key in SPLIT_KEYS:
             for path in self._paths(content, key):
                 self._add_split(role_of(key), path, str(content.get("path") or ""))
+        families = set(map(family_of, self.lists))
+        for other in tree.ending_in(".txt") if families else ():
+            if other not in self.lists and family_of(other) in families:
+                self.splits = dict.fromkeys(self._read_list(other), role_in(other)) | self.splits
 
-    def export(self, placement: Placement) -> dict[str, bytes]:
+    def export(self, placement: Placement, is_alone: bool) -> dict[str, bytes]:
         """Return this file and its lists. Its paths start from its own folder."""
         if placement.is_list:
             return export_records(self.lists, placement)
         content = self._load()
         content.pop("path", None)  # Without it, Ultralytics starts from the file's own folder.
         if placement.splits:
-            return with_new_splits(self.name, content, placement)
+            # Another file may describe another set in the same folder, with other classes.
+            own = placement.splits.keys() if is_alone else self.splits.keys()
+            return with_new_splits(self.name, content, placement, own)
         for key in SPLIT_KEYS:
             paths = [self._exported(path) for path in self._paths(content, key)]
             if paths != self._paths(content, key):
@@ -107,13 +113,16 @@ class Settings:
             self._places[path] = place
         place = self._places[path]
         if place in self.tree.others:
-            file = self.lists[place] = Lines(self.tree, place)
-            file.resolve({"0": Finder(self.tree, self.tree.images)})
-            images = list(filter(None, file.images))
+            images = self._read_list(place)
         else:
             self.folders.add(place)
             images = [name for name in self.tree.images if name.startswith(join(place, ""))]
         self.splits = dict.fromkeys(images, split) | self.splits
+
+    def _read_list(self, name: str) -> list[str]:
+        file = self.lists[name] = Lines(self.tree, name)
+        file.resolve({"0": Finder(self.tree, self.tree.images)})
+        return list(filter(None, file.images))
 
     def _place(self, path: str, root: str) -> str | None:
         """Return the folder or list that a path means. Roboflow puts a needless `../` before it."""
@@ -146,36 +155,46 @@ def find_settings(tree: Tree) -> list[Settings]:
     return [Settings(tree, name) for name in names]
 
 
-def with_new_splits(name: str, content: dict[Any, Any], placement: Placement) -> dict[str, bytes]:
+def with_new_splits(
+    name: str, content: dict[Any, Any], placement: Placement, images: Collection[str]
+) -> dict[str, bytes]:
     """Return a file that names each split's folder or, where it has none of its own, a new list."""
     lists = {}
-    for key in SPLIT_KEYS:
-        if key not in placement.splits.values():
-            content.pop(key, None)
-    placed = {placement.names[image]: split for image, split in placement.splits.items()}
-    for split in SPLITS:
-        images = [image for image in placed if placed[image] == split]
-        if not images:
-            continue
-        place = posixpath.commonpath([dirname(image) for image in images])
-        others = (image for image in placed if placed[image] != split)
-        if any(image.startswith(join(place, "")) for image in others):
+    by_split = grouped(
+        (split, placement.names[x]) for x, split in placement.splits.items() if x in images
+    )
+    for key in set(SPLIT_KEYS) - by_split.keys():
+        content.pop(key, None)
+    for split in filter(by_split.__contains__, SPLITS):
+        place = posixpath.commonpath([dirname(image) for image in by_split[split]])
+        below = sum(placement.names[x].startswith(join(place, "")) for x in placement.splits)
+        if below > len(by_split[split]):
             place = join(dirname(name), f"{placement.word(split)}.txt")
-            lines = (f"./{relative(image, dirname(name))}\n" for image in images)
-            lists[place] = "".join(lines).encode(errors="surrogateescape")
+            lists[place] = _list_of(by_split[split], dirname(name))
         content[split] = relative(place, dirname(name))
     return lists | {name: _dumped(content)}
 
 
-def darknet_data(tree: Tree, name: str) -> bytes:
-    """Return Darknet's `obj.data`, with its paths from its own folder."""
-    finder = Finder(tree, tree.files)
+def darknet_files(tree: Tree, name: str, placement: Placement) -> dict[str, bytes]:
+    """Return Darknet's `obj.data`, with its paths from its own folder, and a new split's lists."""
+    finder, folder = Finder(tree, tree.files), dirname(name)
 
     def replaced(found: re.Match[str]) -> str:
         (reference,) = finder.resolve([found[2]], name)
-        return found[1] + relative(reference.name, dirname(name)) if reference else found[0]
+        return found[1] + relative(reference.name, folder) if reference else found[0]
 
-    return DARKNET_PATH.sub(replaced, tree.read_text(name)).encode(errors="surrogateescape")
+    text, lists = DARKNET_PATH.sub(replaced, tree.read_text(name)), {}
+    by_split = grouped((split, placement.names[x]) for x, split in placement.splits.items())
+    if by_split:
+        text = re.sub(r"(?m)^\s*(train|valid)\s*=.*\n?", "", text).rstrip() + "\n"
+        for key, split in {"train": TRAIN, "valid": VAL if VAL in by_split else TEST}.items():
+            text += f"{key} = {placement.word(split)}.txt\n"
+            lists[join(folder, f"{placement.word(split)}.txt")] = _list_of(by_split[split], folder)
+    return lists | {name: text.encode(errors="surrogateescape")}
+
+
+def _list_of(images: list[str], folder: str) -> bytes:
+    return "".join(f"./{relative(x, folder)}\n" for x in images).encode(errors="surrogateescape")
 
 
 def _is_settings(tree: Tree, name: str) -> bool:

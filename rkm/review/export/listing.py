@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from rkm.io.names import Index
 from rkm.io.tables import write_table
 from rkm.review.export.destination import Manifest, check_stays_inside, with_parents
 from rkm.review.export.plan import Writer
-from rkm.review.export.writing import check_file, write_file
+from rkm.review.export.writing import annotations_beside, check_file, remove_file, write_file
 from rkm.review.selection import Chosen
 from rkm.utils.errors import RKMError, parameter
 
@@ -27,14 +28,18 @@ def write_list(
     writers = {output: _list_writer(chosen, splits, output.suffix)}
     for name, content in annotations.items():
         writers.setdefault(output.parent / name, partial(Path.write_bytes, data=content))
-    if annotations:
+    stale = [name for name in annotations_beside(output) if name not in annotations]
+    if annotations or stale:
         check_stays_inside(
-            with_parents(map(os.path.dirname, annotations)), output.parent, index.source
+            with_parents(map(os.path.dirname, [*annotations, *stale])), output.parent, index.source
         )
     for path, write in writers.items():
         check_file(path, write, manifest, index)
+    for name in stale:
+        remove_file(output.parent / name)
     for path, write in writers.items():
-        write_file(path, write, manifest)
+        origins = dict.fromkeys(annotations if path == output else (), "")
+        write_file(path, write, replace(manifest, origins=origins))
     if output.suffix.lower() == ".txt" and any(image.new_label for image in chosen):
         warnings.warn("A .txt list has no labels. One in .csv has your new ones.", stacklevel=3)
 

@@ -6,7 +6,6 @@ that concern the whole set, and the tables that an export generates.
 
 import os
 import posixpath
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -14,12 +13,12 @@ from pathlib import Path
 from posixpath import basename, dirname, join
 
 from rkm.io.decisions.table import checked_new_label
-from rkm.io.layouts.tree import stem_of
+from rkm.io.layouts.tree import TERMS, stem_of
 from rkm.io.layouts.words import UNASSIGNED
 from rkm.io.names import folded
 from rkm.io.tables import write_table
 from rkm.review.export.arrays import write_rows
-from rkm.review.export.sidecars import Sidecars
+from rkm.review.export.sidecars import PARQUET, Sidecars, spellings, words_in
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import Chosen, LeftOut
 from rkm.utils.errors import RKMError
@@ -29,8 +28,6 @@ Writer = Callable[[Path], object]  # It writes a generated file to the path that
 LABELS_FILE = "labels.csv"
 ROWS_FILE = "rows.csv"
 MAX_NAME_BYTES = 255
-SEARCHED_BYTES = 2**24  # The names of images are looked for in this much of an unknown file.
-MIN_TELLING_STEM = 8  # A shorter name without its suffix could be any word or number.
 # A file that is no image is left out for one of these causes.
 NOT_AN_IMAGE = "not_an_image"
 OF_A_COPY = "of_a_copy"
@@ -58,13 +55,17 @@ class Plan:
         self.left_out: list[LeftOut] = []  # sidecars and other files that are not exported
         self.unreadable: list[LeftOut] = []  # Of those, these should have been.
         self.empty_folders: list[str] = []  # the folders of classes that a split has no image of
+        labelled = zip(reviewed.names, reviewed.labels, strict=True)
+        classes = {label for name, label in labelled if name not in reviewed.annotations.claimed}
         remaining_classes = {image.final_label for image in chosen}
-        self.lost_classes = sorted(set(reviewed.labels) - remaining_classes - {""})
+        self.lost_classes = sorted(classes - remaining_classes - {""})
 
         self._reviewed = reviewed
         annotations = reviewed.annotations
         self._placement = annotations.splits.placement(reviewed.classes.folders, splits, is_list)
         self._placement.relabelled = {x.name: (x.label, x.new_label) for x in chosen if x.new_label}
+        self._placement.left_out = set(annotations.tree.images) - {x.name for x in chosen}
+        self.with_old_labels = self._placement.with_old_labels  # Lists have classes as numbers.
         if is_list:
             self._placement.names = {image.name: image.name for image in chosen}
             self.rewritten = annotations.export(self._placement)
@@ -97,7 +98,7 @@ class Plan:
         self.sources |= {name: name for name in self.shared}
         self._leave_out_unreadable()
         self._leave_out_sidecars_of_copies(chosen, sidecars)
-        self._add_empty_folders()
+        self._add_empty_folders(chosen)
         self.rewritten = annotations.export(self._placement)
         self.origins = {x: self.sources.pop(x) for x in self.rewritten if x in self.sources}
         self._find_unfiltered()
@@ -135,8 +136,8 @@ class Plan:
             self._placement.names[name] = target
             self._placement.images[name] = image.name
 
-    def _new_path(self, image: Chosen) -> str:
-        """Return where an image belongs by its class and its split, whether that is free or not."""
+    def _new_path(self, image: Chosen, split: str = "") -> str:
+        """Return where an image belongs by its class and a split, be that place free or not."""
         classes, placement = self._reviewed.classes, self._placement
         path = classes.new_path(image.name, image.label, image.new_label)
         label = classes.folders.label_of(image.name)
@@ -144,8 +145,8 @@ class Plan:
             self._check_new_class(image)
             label = image.new_label
         if placement.splits and not self._reviewed.annotations:
-            return join(placement.splits[image.name], label, basename(path))
-        return join(placement.moved(dirname(path), image.name), basename(path))
+            return join(split or placement.splits[image.name], label, basename(path))
+        return join(placement.moved(dirname(path), image.name, split), basename(path))
 
     def _path_apart(self, name: str, image: Chosen, path: str) -> str:
         """Return where a file such as `labels/a.txt` belongs once its image lies at `path`."""
@@ -191,19 +192,20 @@ class Plan:
                 if digest not in exported_hashes and name not in exported:
                     self.left_out.append(LeftOut(name, OF_A_COPY, reason))
 
-    def _add_empty_folders(self) -> None:
+    def _add_empty_folders(self, chosen: list[Chosen]) -> None:
         """Add the folders without which trainers would number the classes differently by split.
 
         A split gets a class that it has lost, or that is new to the set. It does not get one of
         the set's classes that it never had.
         """
         if self._placement.splits:
-            filled = set(map(dirname, self.labels)) if not self._reviewed.annotations else set()
-            pairs = [name.partition("/") for name in filled if not name.startswith(UNASSIGNED)]
-            splits, labels = {pair[0] for pair in pairs}, {pair[2] for pair in pairs} - {""}
-            self.empty_folders = sorted(
-                {join(x, label) for x in splits for label in labels} - filled
-            )
+            splits = set(self._placement.splits.values()) - {UNASSIGNED}
+            examples = {(dirname(x.name), x.new_label): x for x in chosen if x.final_label}
+            if not self._reviewed.classes.is_fixed:
+                folders = {
+                    dirname(self._new_path(x, split)) for x in examples.values() for split in splits
+                }
+                self.empty_folders = sorted(folders - set(map(dirname, self.labels)))
             return
         before = self._splits_by_class(self._reviewed.names)
         after = self._splits_by_class(self.labels)
@@ -231,11 +233,18 @@ class Plan:
         tree = reviewed.annotations.tree
         if not self.shared:
             return
-        staying = {basename(name) for name in names if names[name] == name}
-        gone = {basename(name) for name in reviewed.names if names.get(name) != name} - staying
-        gone |= {stem for stem in map(stem_of, gone) if len(stem) >= MIN_TELLING_STEM}
+        staying = set().union(*(spellings(name) for name in names if names[name] == name))
+        changed = (x for x in tree.images if names.get(x) != x)
+        gone = set().union(*map(spellings, changed)) - staying
         for name in self.shared:
-            if gone.intersection(re.findall(r"[\w.-]+", tree.start_of(name, SEARCHED_BYTES))):
+            own = basename(name).lower()
+            if TERMS.fullmatch(own):  # A card of Hugging Face's may say where the splits lie.
+                is_stale = bool(self._placement.splits) and "data_files:" in tree.start_of(name)
+            else:
+                is_stale = bool(gone) and (
+                    own == PARQUET or not gone.isdisjoint(words_in(tree, name))
+                )
+            if is_stale:
                 self.unfiltered.append(name)
 
     def _needs_labels_file(self, chosen: list[Chosen]) -> bool:

@@ -6,9 +6,10 @@ A sidecar belongs to an image by its name, as `a.txt` and `a.jpg.xmp` belong to 
 import posixpath
 import re
 from collections import defaultdict
+from functools import cached_property
 
-from rkm.io.layouts.lists import OWN_TABLE
-from rkm.io.layouts.tree import stem_of
+from rkm.io.layouts.lists import OWN_TABLE, Lists
+from rkm.io.layouts.tree import Tree, stem_of
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import Chosen
 
@@ -26,6 +27,10 @@ ABOUT_THE_SET = re.compile(
     r"|class(es|[-_]?(names|list|map|dict))|label[-_]?(map|list|s\.)|synset|wnids|\.names$",
     re.IGNORECASE,
 )
+MAY_ANNOTATE = re.compile(r"\.(jsonl?|xml|txt|[ct]sv|ya?ml|mat|pkl|odgt)$", re.IGNORECASE)
+PARQUET = "metadata.parquet"  # Hugging Face's, which is compressed and so cannot be searched
+MAX_SEARCHED_FOR_NAMES = 2**24  # bytes
+MIN_TELLING_STEM = 8  # A shorter name without its suffix could be any word or number.
 # An archive or a report would bring back the images that were left out.
 NEVER_ALONG = re.compile(r"\.(zip|tar|tgz|gz|bz2|xz|7z|rar)$|(^|/)report\.html$", re.IGNORECASE)
 
@@ -70,9 +75,24 @@ class Sidecars:
     def _goes_along(self, name: str) -> bool:
         """Return whether a file that belongs to no image is a part of the clean set."""
         annotations, own = self._reviewed.annotations, posixpath.basename(name)
-        if NEVER_ALONG.search(name) or not (annotations or ABOUT_THE_SET.search(own)):
+        tree = annotations.tree
+        if NEVER_ALONG.search(name):
             return False
-        return not OWN_TABLE.match(annotations.tree.start_of(name))
+        is_annotated = any(not isinstance(layout, Lists) for layout in annotations.layouts)
+        if not (
+            is_annotated or ABOUT_THE_SET.search(own) or own == PARQUET or self._names_images(name)
+        ):
+            return False
+        return not OWN_TABLE.match(tree.start_of(name))
+
+    def _names_images(self, name: str) -> bool:
+        """Return whether a file holds annotations, in a layout that is not known."""
+        tree = self._reviewed.annotations.tree
+        return bool(MAY_ANNOTATE.search(name)) and len(words_in(tree, name) & self._spellings) > 1
+
+    @cached_property
+    def _spellings(self) -> set[str]:
+        return set().union(*map(spellings, self._reviewed.annotations.tree.images))
 
     def apart_from(self, image: str) -> list[str]:
         """Return the image's files that its endings do not describe, such as `labels/a.txt`."""
@@ -109,3 +129,17 @@ class Sidecars:
             return True
         with path.open("rb") as file:
             return not COORDINATES.search(file.read(SEARCHED_BYTES))
+
+
+def spellings(image: str) -> set[str]:
+    """Return the words by which an unknown file may name an image, such as `1.jpg` or `cat/1`."""
+    *folders, name = image.split("/")
+    stems = {stem_of(name)} if len(stem_of(name)) >= MIN_TELLING_STEM else set()
+    return {name, *stems, *(f"{folder}/{stem_of(name)}" for folder in folders[-1:])}
+
+
+def words_in(tree: Tree, name: str) -> set[str]:
+    """Return a file's words, and the last two parts of each of its paths."""
+    text = tree.start_of(name, MAX_SEARCHED_FOR_NAMES)
+    paths = set(re.findall(r"[\w./-]+", text))
+    return {"/".join(path.split("/")[-count:]) for path in paths for count in (1, 2)}

@@ -197,10 +197,15 @@ def warnings_for(
     if lost:
         remedy = f"{setting('split', '80/20')} makes new ones"
         yield f"No image is left of the split {_some(sorted(lost))}. {remedy}."
+    if plan.with_old_labels:
+        yield (
+            f"{_some(sorted(plan.with_old_labels))} may still give relabelled images their old "
+            "class, since it is not there by its name. Correct it there."
+        )
     if plan.unfiltered:
         yield (
-            f"{_some(plan.unfiltered)} went along unchanged, being in no known layout, but with "
-            "the names of images that were left out or have moved."
+            f"{_some(plan.unfiltered)} went along unchanged, being in no known layout, and may "
+            "name images that were left out or have moved. Correct that before you train."
         )
     spanning = defaultdict(list)
     for group in choice.by_group.values():

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from rkm.io.layouts.references import is_local
 from rkm.io.layouts.tree import stem_of
 from rkm.io.names import Index, file_hash, is_image
 from rkm.review.export import destination
@@ -83,6 +84,19 @@ def write_file(path: Path, write: Writer, manifest: Manifest) -> None:
     manifest_path = _manifest_path_of(path)
     files = Manifest.read(manifest_path).files
     _write_generated(path, path.name, write, replace(manifest, files=files), manifest_path)
+
+
+def annotations_beside(path: Path) -> list[str]:
+    """Return the names of the annotations that an earlier export wrote beside this list."""
+    return list(filter(is_local, Manifest.read(_manifest_path_of(path)).origins))
+
+
+def remove_file(path: Path) -> None:
+    """Remove a file of `write_file`, unless it has changed since."""
+    manifest_path = _manifest_path_of(path)
+    if Manifest.read(manifest_path).owns(path.name, signature_of(path)):
+        path.unlink()
+        manifest_path.unlink()
 
 
 class FolderUpdate:

@@ -12,6 +12,7 @@ from PIL.Image import Resampling
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.labels import numbered
+from rkm.io.layouts.words import TRAIN, role_of
 from rkm.io.pixels import short_hash
 from rkm.numerics.groups import members_of
 from rkm.numerics.robust import best_of
@@ -207,7 +208,7 @@ def _rank(
         np.array([-images.stored_size(row) for row in rows]),
         links,
         # The copy in the training split goes, so that a test set stays whole.
-        np.array([split.startswith("train") for split in members.splits]),
+        np.array([role_of(split) == TRAIN for split in members.splits]),
         # "a.jpg" comes before "a (copy).jpg".
         np.array([len(images.names[row]) for row in rows]),
         members.keys,

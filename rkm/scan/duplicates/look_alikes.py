@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rkm.io.layouts.words import TEST, VAL, role_of
 from rkm.numerics.groups import LOOK_ALIKE, are_close, close_pairs, connected, members_of, radii
 from rkm.numerics.neighbours import Neighbours
 from rkm.numerics.robust import best_of
@@ -16,8 +17,7 @@ from rkm.scan.duplicates.pairs import BACKGROUND
 from rkm.scan.scanned_set import N_NEIGHBOURS, ScannedSet
 
 MAX_NAMED = 100  # A leak's reason names the nearest among this many images of the later split.
-# The splits by the start of their names. Any other split is taken for training data.
-RANKS = {"val": 2, "dev": 2, "test": 3}
+RANKS = {VAL: 2, TEST: 3}  # Any other split is taken for training data.
 
 ONE_SEQUENCE = (
     "look-alikes were not grouped, since most of the images would form one group, as the frames of "
@@ -110,5 +110,4 @@ def _is_a_class(labels: np.ndarray, class_sizes: Counter[str]) -> bool:
 
 def _rank(split: str) -> int:
     """Return 1 for training, 2 for validation, 3 for testing, and 0 outside any split."""
-    known = (rank for start, rank in RANKS.items() if split.lower().startswith(start))
-    return next(known, 1 if split else 0)
+    return RANKS.get(role_of(split), 1 if split else 0)

@@ -1,6 +1,7 @@
 import warnings
 
 import pytest
+from PIL import Image
 
 from rkm import as_image_set
 from rkm.utils.errors import RKMError
@@ -40,6 +41,9 @@ def test_a_layout_gives_the_images_their_splits_and_classes(layout, tmp_path):
         ("val/{}.png", "val_labels/{}_L.png"),  # CamVid
         ("train/{}.jpg", "train/{}_mask.png"),  # Roboflow
         ("benign/b ({}).png", "benign/b ({})_mask_1.png"),  # BUSI
+        ("train/{}_sat.jpg", "train/{}_mask.png"),  # DeepGlobe
+        ("tiles/{}.jpg", "tiles/{}.png"),
+        ("s{0}/images/s{0}.png", "s{0}/masks/cell.png"),  # Data Science Bowl 2018
         ("PNGImages/P{}.png", "PedMasks/P{}_mask.png"),  # Penn-Fudan
         ("images/cat_{}.jpg", "annotations/trimaps/cat_{}.png"),  # Oxford pets
         ("JPEGImages/480p/v{}/0.jpg", "Annotations/480p/v{}/0.png"),  # DAVIS
@@ -64,6 +68,7 @@ def test_masks_under_their_usual_names(image, its_mask, tmp_path):
     [
         ("mask", "no_mask"),
         ("mask", "bare"),
+        ("with_mask", "images"),
         ("mask_images", "face_images"),
         ("input", "GT"),
         ("labels", "bottles"),
@@ -100,6 +105,10 @@ def test_notes_and_our_own_tables_are_no_annotations(tmp_path):
     write(tmp_path / "0.txt", "My favourite")
     write(tmp_path / "config.yaml", "train: true\nlr: 0.1\n")
     write(tmp_path / "package.json", {"images": ["a"]})
+    write(tmp_path / "gallery.json", {"images": ["0.jpg"], "categories": ["pets"]})
+    write(tmp_path / "annotations.json", '{"a": 1}\n{"a": 2}\n')
+    write(tmp_path / "README.txt", "The best is 1.jpg\n")
+    write(tmp_path / "boxes.txt", "1.jpg\n1\n4 4 8 8\n2.jpg\n1\n4 4 8 8\n")
     write(tmp_path / "losses.csv", "epoch,loss\n" + "".join(f"{n},0.5\n" for n in range(6)))
     write(tmp_path / "classes.txt", "0 cat\n1 dog\n")
     write(tmp_path / "decisions.csv", "path,decision\n0.jpg,keep\n")
@@ -173,8 +182,17 @@ def test_a_layout_that_is_named_must_be_there(tmp_path):
         ("data.yaml", "names: [a]\ntrain: !!python/object/apply:os.getcwd {a: 1}\n", "is no path"),
         ("annotations/instances.json", "", "line 1, column 1"),
         ("a.json", '{"images": [{"id": 1, "file_name": "0.jpg"},\n]}', "line [12], column"),
+        (
+            "a.json",
+            coco_json({0: "0.jpg"}) | {"annotations": [{"image_id": "0"}]},
+            "one id in text",
+        ),
         ("a.json", '{"images": [{"file_name": "0.jpg"}]}', r"images\[0\] has no id"),
-        ("a.json", '{"images": [{"id": 1}], "categories": []}', r"images\[0\] has no file_name"),
+        (
+            "a.json",
+            '{"images": [{"id": 1}], "annotations": [{"image_id": 1}]}',
+            r"images\[0\] has no file_name",
+        ),
         ("a.json", '{"images": [], "categories": [], "annotations": [7]}', r"annotations\[0\]"),
         ("a.json", {"images": [{"id": 1, "file_name": "0.jpg"}] * 2}, r"images\[1\] has the id 1"),
         ("metadata.jsonl", '{"file_name": "images/0.jpg"}\n\n{"file_name"\n', "line 3 is no JSON"),
@@ -221,3 +239,32 @@ def test_a_folder_within_an_annotated_set_is_told_of_it(tmp_path):
     annotated.yolo(tmp_path)
     assert "annotations in ../labels lie outside" in scan(tmp_path / "images").summary()
     assert "annotations in ../../labels lie outside" in scan(tmp_path / "images/val").summary()
+
+
+def test_a_copy_of_a_drawing_beside_it_is_no_mask(tmp_path):
+    for n in range(3):
+        mask(tmp_path / f"{n}.png", n)
+        Image.open(tmp_path / f"{n}.png").convert("RGB").save(tmp_path / f"{n}.jpg")
+    assert len(as_image_set(tmp_path)) == 6
+
+
+def test_a_class_may_be_named_as_a_kind_of_mask_is(tmp_path):
+    for n, defect in enumerate(["color", "cut"]):
+        photo(tmp_path / f"test/{defect}/0.png", n)
+        mask(tmp_path / f"ground_truth/{defect}/0_mask.png", n)
+    assert as_image_set(tmp_path).annotations.files == {
+        f"test/{defect}/0.png": [f"ground_truth/{defect}/0_mask.png"] for defect in ["color", "cut"]
+    }
+
+
+def test_folders_that_differ_only_in_a_split_are_splits(tmp_path):
+    for n, folder in enumerate(["seg_test/sea", "seg_train/sea", "seg_train/toy_train"]):
+        photo(tmp_path / f"{folder}/0.png", n)
+    assert as_image_set(tmp_path).labels() == ["sea", "sea", "toy_train"]
+
+
+def test_turned_boxes_in_another_format_are_not_read_as_yolo(tmp_path):
+    for n in range(3):
+        photo(tmp_path / f"images/{n}.jpg", n)
+        write(tmp_path / f"labelTxt/{n}.txt", "4 1 9 1 9 8 4 8 cat 0\n")
+    assert scan(tmp_path).summary().startswith("Recognised other files named after the images")
