@@ -52,5 +52,5 @@ $(READY): pyproject.toml constraints.txt
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -oE '"[a-zA-Z_-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' | grep -v setuptools >$(LOWEST)/floors.txt
-	$(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/floors.txt --editable '.[heic]' hypothesis pandas pytest
+	$(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/floors.txt --editable '.[heic]' hypothesis pandas pycocotools pytest
 	touch $@
