@@ -12,6 +12,7 @@ import click
 import numpy as np
 import pandas as pd
 
+from benchmarks.showing import show
 from rkm import RobustGenRKM, Scanner
 from rkm.experiments.contamination import plant
 from rkm.experiments.datasets.folder import list_originals, write_originals
@@ -53,10 +54,7 @@ def figures(source: Resized, count: int, seed: int) -> Iterator[dict[str, Any]]:
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the figures.")
 def main(source: Path, count: int, seed: int, output: Path | None) -> None:
     table = pd.DataFrame(figures(read_images(source), count, seed)).round(4)
-    click.echo(table.to_string(index=False))
-    if output:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        table.to_csv(output, index=False)
+    show(table, output)
 
 
 if __name__ == "__main__":

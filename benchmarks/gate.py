@@ -13,6 +13,7 @@ from huggingface_hub.constants import HF_HOME
 
 from benchmarks.photos.cases import photos_in
 from benchmarks.real_sets import read_truth
+from benchmarks.showing import show
 from rkm import Scanner
 from rkm.scan.table import IN_REFERENCE
 
@@ -51,7 +52,7 @@ def copies(folder: Path, output: Path | None) -> None:
             for kind in sorted(set(kinds)):
                 found = is_found[((kinds == kind) & is_measured).to_numpy()]
                 rows.append((part, method, kind, found.sum(), len(found)))
-    _show(pd.DataFrame(rows, columns=["part", "method", "kind", "found", "n"]), output)
+    show(pd.DataFrame(rows, columns=["part", "method", "kind", "found", "n"]), output)
 
 
 def _methods(batch: list[Path], reference: list[Path]) -> dict[str, np.ndarray]:
@@ -99,14 +100,7 @@ def cost(folder: Path, batch_size: int, sizes: tuple[int, ...], output: Path | N
             runs = [seconds(images, rest[:size]) for images in ([first], batch, batch)]
         rows.append((size, batch_size, *runs))
     columns = ["reference", "batch", "first run, s", "new batch, s", "same batch again, s"]
-    _show(pd.DataFrame(rows, columns=columns).round(2), output)
-
-
-def _show(table: pd.DataFrame, output: Path | None) -> None:
-    click.echo(table.to_string(index=False))
-    if output:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        table.to_csv(output, index=False)
+    show(pd.DataFrame(rows, columns=columns).round(2), output)
 
 
 if __name__ == "__main__":

@@ -232,11 +232,12 @@ class Classes:
         annotations: Annotations,
     ) -> None:
         splits = _splits_shown_by_labels(labels or [], scanned_names)
-        # An annotated image without a class must not move into a new folder for one.
+        # Trainers find boxes, masks and files in other folders by an image's path. So in such a
+        # set, an image that gets its first class does not move into a new folder for it.
         apart = (
             dirname(x) != dirname(name) for name, own in annotations.files.items() for x in own
         )
-        self.is_fixed = annotations.has_drawings or any(apart)
+        self.has_annotated_paths = annotations.has_drawings or any(apart)
         # The table of an earlier release may list masks, whose folders have no role.
         self.folders = annotations.folders(x for x in names if x not in annotations.claimed)
         self.folders.add_splits(splits)
@@ -278,7 +279,7 @@ class Classes:
         """Return where a relabelled image belongs. It moves only if its folder named its class."""
         folder = self.folders.label_of(name)
         is_by_folder = folder != "" and _key(folder) == _key(label)
-        is_by_folder = is_by_folder or not (self.from_table or self.is_fixed)
+        is_by_folder = is_by_folder or not (self.from_table or self.has_annotated_paths)
         if is_by_folder and new_label not in ("", folder):
             return self.folders.relabelled(name, new_label)
         return name

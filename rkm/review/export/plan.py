@@ -8,7 +8,7 @@ import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from posixpath import basename, dirname, join
 
@@ -65,14 +65,18 @@ class Plan:
         self._placement = annotations.splits.placement(reviewed.classes.folders, splits, is_list)
         self._placement.relabelled = {x.name: (x.label, x.new_label) for x in chosen if x.new_label}
         self._placement.left_out = set(annotations.tree.images) - {x.name for x in chosen}
-        self.with_old_labels = self._placement.with_old_labels  # Lists have classes as numbers.
+        # the lists in which a relabelled image's class could not be corrected, as it is a number
+        self.with_old_labels = self._placement.with_old_labels
         if is_list:
             self._placement.names = {image.name: image.name for image in chosen}
-            self.rewritten = annotations.export(self._placement)
         elif reviewed.array is not None:
             self._add_array(chosen)
         else:
             self._add_files(chosen)
+
+    def filter_annotations(self) -> None:
+        """Fill in `rewritten`. The plan of a list has no annotations until this is called."""
+        self.rewritten = self._reviewed.annotations.export(self._placement)
 
     def _add_array(self, chosen: list[Chosen]) -> None:
         source = self._reviewed.images
@@ -99,7 +103,7 @@ class Plan:
         self._leave_out_unreadable()
         self._leave_out_sidecars_of_copies(chosen, sidecars)
         self._add_empty_folders(chosen)
-        self.rewritten = annotations.export(self._placement)
+        self.filter_annotations()
         self.origins = {x: self.sources.pop(x) for x in self.rewritten if x in self.sources}
         self._find_unfiltered()
         if self._needs_labels_file(chosen):
@@ -201,7 +205,7 @@ class Plan:
         if self._placement.splits:
             splits = set(self._placement.splits.values()) - {UNASSIGNED}
             examples = {(dirname(x.name), x.new_label): x for x in chosen if x.final_label}
-            if not self._reviewed.classes.is_fixed:
+            if not self._reviewed.classes.has_annotated_paths:
                 folders = {
                     dirname(self._new_path(x, split)) for x in examples.values() for split in splits
                 }
@@ -229,21 +233,20 @@ class Plan:
 
     def _find_unfiltered(self) -> None:
         """Find the files in no known layout that name an image which is not where it was."""
-        reviewed, names = self._reviewed, self._placement.names
-        tree = reviewed.annotations.tree
-        if not self.shared:
-            return
-        staying = set().union(*(spellings(name) for name in names if names[name] == name))
-        changed = (x for x in tree.images if names.get(x) != x)
-        gone = set().union(*map(spellings, changed)) - staying
+        tree, names = self._reviewed.annotations.tree, self._placement.names
+
+        @cache
+        def gone() -> set[str]:
+            staying = set().union(*(spellings(name) for name in names if names[name] == name))
+            changed = (name for name in tree.images if names.get(name) != name)
+            return set().union(*map(spellings, changed)) - staying
+
         for name in self.shared:
             own = basename(name).lower()
-            if TERMS.fullmatch(own):  # A card of Hugging Face's may say where the splits lie.
+            if TERMS.fullmatch(own):  # Hugging Face's README may say which folders hold the splits.
                 is_stale = bool(self._placement.splits) and "data_files:" in tree.start_of(name)
             else:
-                is_stale = bool(gone) and (
-                    own == PARQUET or not gone.isdisjoint(words_in(tree, name))
-                )
+                is_stale = bool(gone()) and (own == PARQUET or bool(gone() & words_in(tree, name)))
             if is_stale:
                 self.unfiltered.append(name)
 
@@ -254,7 +257,9 @@ class Plan:
         if given and all(given.get(image.name, "") == image.label for image in chosen):
             return False
         has_no_folder = (image.new_label and not image.label for image in chosen)
-        return reviewed.classes.from_table or (reviewed.classes.is_fixed and any(has_no_folder))
+        return reviewed.classes.from_table or (
+            reviewed.classes.has_annotated_paths and any(has_no_folder)
+        )
 
     def _add_labels_file(self) -> None:
         name = LABELS_FILE

@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from rkm.io.layouts.lists import OWN_TABLE, Lists
-from rkm.io.layouts.tree import Tree, stem_of
+from rkm.io.layouts.tree import Tree, grouped, stem_of
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import Chosen
 
@@ -46,7 +46,6 @@ class Sidecars:
         self.orphans: list[str] = []  # the files that belong to no image, and stay
         self._reviewed = reviewed
         self._by_image: dict[str, dict[str, str]] = defaultdict(dict)  # and then by ending
-
         self._apart: dict[str, list[str]] = defaultdict(list)  # each image's files in other folders
 
         annotations = reviewed.annotations
@@ -54,9 +53,7 @@ class Sidecars:
         files = [name for name in reviewed.files if name not in images]
         if not files:
             return
-        images_by_stem = defaultdict(list)
-        for name in sorted(images):
-            images_by_stem[stem_of(name)].append(name)
+        images_by_stem = grouped((stem_of(name), name) for name in sorted(images))
         for name in files:
             if name in annotations.shared_files:
                 continue

@@ -95,8 +95,8 @@ def split_lines(splits: Mapping[str, str]) -> Iterator[str]:
     if unassigned:
         example = next(name for name, split in splits.items() if split == UNASSIGNED)
         yield (
-            f"  Set {plural(unassigned, 'image')} apart as {UNASSIGNED}, such as {example!r}, for "
-            "want of labels or of a place in the set's lists."
+            f"  Set {plural(unassigned, 'image')} apart as {UNASSIGNED}, such as {example!r}. "
+            "Those have no labels, or are in none of the set's lists."
         )
 
 
@@ -200,7 +200,7 @@ def warnings_for(
     if plan.with_old_labels:
         yield (
             f"{_some(sorted(plan.with_old_labels))} may still give relabelled images their old "
-            "class, since it is not there by its name. Correct it there."
+            "class, since only a class that is written by its name can be corrected. Edit it."
         )
     if plan.unfiltered:
         yield (
