@@ -45,14 +45,26 @@ class Muon(Optimizer):
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Return roughly U Vᵀ for a wide matrix U S Vᵀ, by Newton–Schulz iteration."""
+    """Return roughly U Vᵀ for a wide matrix U S Vᵀ, by Newton–Schulz iteration.
+
+    Each step multiplies the matrix by a polynomial of its Gram matrix. Those factors are small and
+    square, so they are multiplied first, and the wide matrix only once.
+    """
     linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        higher_terms = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrix = torch.addmm(matrix, higher_terms, matrix, beta=linear)
-    return matrix
+    gram = matrix @ matrix.T
+
+    def factor_of(gram: Tensor) -> Tensor:
+        factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal().add_(linear)
+        return factor
+
+    product = factor = factor_of(gram)
+    for _ in range(NEWTON_SCHULZ_STEPS - 1):
+        gram = factor @ gram @ factor
+        factor = factor_of(gram)
+        product = factor @ product
+    return product @ matrix
 
 
 def optimizers_for(model: Trainable, lr: float) -> list[Optimizer]:
