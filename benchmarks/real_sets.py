@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -25,5 +26,8 @@ def read_truth(folder: Path) -> pd.DataFrame:
         groups = truth.path.map(pd.read_csv(scenes, index_col="path").scene).fillna(groups)
     if "group" in truth:
         groups = truth.group.fillna(groups)
-    hashes = np.array([hashlib.sha256(group.encode()).digest()[0] for group in groups])
-    return truth.assign(held_out=hashes % 3 == 0)
+    return truth.assign(held_out=is_held_out(groups))
+
+
+def is_held_out(groups: Iterable[str]) -> np.ndarray:
+    return np.array([hashlib.sha256(group.encode()).digest()[0] % 3 == 0 for group in groups])

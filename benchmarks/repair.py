@@ -50,12 +50,12 @@ def coded(image: Image.Image, **options: Any) -> bytes:
 # Each case makes a file from a photo, and may tell the peer the noise's σ.
 CASES: dict[str, tuple[Callable[[Path, Generator], bytes], int | None]] = {
     "clean": (lambda path, rng: path.read_bytes(), None),
-    "noise 10": (lambda path, rng: coded(noisy(_rgb(path), 10, rng)), 10),
-    "noise 25": (lambda path, rng: coded(noisy(_rgb(path), 25, rng)), 25),
-    "noise 50": (lambda path, rng: coded(noisy(_rgb(path), 50, rng)), 50),
-    "noise 25, JPEG 90": (lambda path, rng: coded(noisy(_rgb(path), 25, rng), quality=90), None),
-    "JPEG 10": (lambda path, rng: coded(_rgb(path), quality=10), None),
-    "blur 1.5": (lambda path, rng: coded(_rgb(path).filter(ImageFilter.GaussianBlur(1.5))), None),
+    "noise 10": (lambda path, rng: coded(noisy(rgb(path), 10, rng)), 10),
+    "noise 25": (lambda path, rng: coded(noisy(rgb(path), 25, rng)), 25),
+    "noise 50": (lambda path, rng: coded(noisy(rgb(path), 50, rng)), 50),
+    "noise 25, JPEG 90": (lambda path, rng: coded(noisy(rgb(path), 25, rng), quality=90), None),
+    "JPEG 10": (lambda path, rng: coded(rgb(path), quality=10), None),
+    "blur 1.5": (lambda path, rng: coded(rgb(path).filter(ImageFilter.GaussianBlur(1.5))), None),
 }
 
 
@@ -71,16 +71,16 @@ def quality(repairer: Repairer, photos: list[Path], seed: int) -> Iterator[dict[
                 file.write_bytes(corrupt(path, rng))
             chosen = repairer.repair(given, output)["repaired"]
             repairer.repair(given, output, every=True)
-            before = [_rgb(file) for file in files]
+            before = [rgb(file) for file in files]
             row = {
                 "case": case,
-                "given": _psnr(tested, before),
-                "repaired": _psnr(tested, [_rgb(output / file.name) for file in files]),
+                "given": psnr(tested, before),
+                "repaired": psnr(tested, [rgb(output / file.name) for file in files]),
                 "chosen": np.mean(chosen),
             }
         if sigma:
             peer = tuned_peer(photos[TRAINED:][:TUNED], sigma, rng)
-            row["non-local means"] = _psnr(tested, list(map(peer, before)))
+            row["non-local means"] = psnr(tested, list(map(peer, before)))
         click.echo(row, err=True)
         yield row
 
@@ -96,16 +96,16 @@ def tuned_peer(photos: list[Path], sigma: int, rng: Generator) -> Callable[[Any]
 
     middles = [
         p.crop((p.width // 2 - 80, p.height // 2 - 80, p.width // 2 + 80, p.height // 2 + 80))
-        for p in map(_rgb, photos)
+        for p in map(rgb, photos)
     ]
     corrupted = [noisy(middle, sigma, rng) for middle in middles]
     peers = [peer(*patch, h) for patch, h in product(PATCHES, STRENGTHS)]
-    return max(peers, key=lambda each: _psnr(middles, list(map(each, corrupted))))
+    return max(peers, key=lambda each: psnr(middles, list(map(each, corrupted))))
 
 
 def costs(model: Path, photos: list[Path], seed: int) -> Iterator[dict[str, Any]]:
     """Time the whole command on one large photo, and the peer's call at its faster setting."""
-    photo = noisy(_rgb(photos[-1]).resize(LARGE), 25, np.random.default_rng(seed))
+    photo = noisy(rgb(photos[-1]).resize(LARGE), 25, np.random.default_rng(seed))
     with TemporaryDirectory() as scratch:
         given = Path(scratch, "given")
         given.mkdir()
@@ -126,12 +126,20 @@ def costs(model: Path, photos: list[Path], seed: int) -> Iterator[dict[str, Any]
     yield {"seconds": ours.seconds, "peak GB": ours.peak_gb, "non-local means, seconds": peer}
 
 
-def _rgb(source: Path | Image.Image) -> Image.Image:
+def shuffled_photos(folder: Path) -> list[Path]:
+    photos = photos_in(folder)
+    needed = TRAINED + TUNED + TESTED
+    if len(photos) < needed:
+        raise click.UsageError(f"It takes {needed} photos, and {folder} has {len(photos)}.")
+    return [photos[row] for row in np.random.default_rng(0).permutation(len(photos))]
+
+
+def rgb(source: Path | Image.Image) -> Image.Image:
     return Image.open(source).convert("RGB") if isinstance(source, Path) else source
 
 
-def _psnr(truths: list[Any], answers: list[Any]) -> float:
-    pairs = zip(map(_rgb, truths), answers, strict=True)
+def psnr(truths: list[Any], answers: list[Any]) -> float:
+    pairs = zip(map(rgb, truths), answers, strict=True)
     with np.errstate(divide="ignore"):
         each = [
             peak_signal_noise_ratio(np.asarray(truth, "f"), np.asarray(answer, "f"), data_range=255)
@@ -147,11 +155,7 @@ def _psnr(truths: list[Any], answers: list[Any]) -> float:
 @click.option("--seed", default=1, show_default=True, help="Settings were chosen on others.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A CSV of the figures.")
 def main(task: str, folder: Path, keep: Path, seed: int, output: Path | None) -> None:
-    photos = photos_in(folder)
-    needed = TRAINED + TUNED + TESTED
-    if len(photos) < needed:
-        raise click.UsageError(f"It takes {needed} photos, and {folder} has {len(photos)}.")
-    photos = [photos[row] for row in np.random.default_rng(0).permutation(len(photos))]
+    photos = shuffled_photos(folder)
     if not keep.exists():
         Repairer(random_state=seed, verbose=True).fit(photos[:TRAINED]).save(keep)
     if task == "costs":

@@ -56,9 +56,9 @@ def command(
 ) -> None:
     """Remove noise and JPEG blocks from IMAGES, at full size.
 
-    It learns from the images that the scan finds clean, which takes minutes on a CPU. The results
-    keep their format and metadata. Only its own earlier results are replaced, and an interrupted
-    run goes on.
+    It learns from the images that the scan finds clean, which takes minutes on a CPU. A camera's
+    own noise needs no clean images. The results keep their format and metadata. Only its own
+    earlier results are replaced, and an interrupted run goes on.
     """
     if repairer and (learn_from or steps or decisions):
         raise RKMError(

@@ -2,9 +2,11 @@
 
 The scan picks the clean images. Crops of those are corrupted on purpose, and the network learns to
 undo that. Later the scan and the network decide together which images are worth repairing.
+A camera's own noise is left to a network that is trained already.
 """
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,7 +20,10 @@ from PIL import Image
 from rkm.corruptions import CORRUPTIONS
 from rkm.io import checkpoint, decoding
 from rkm.io.decisions import SetDecisions
+from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
+from rkm.repair import network as restoration
+from rkm.repair.camera import CameraNetwork, noise_level, removed_noise, shipped_network
 from rkm.repair.network import RestorationNetwork, change
 from rkm.scan.backbone import Backbone
 from rkm.scan.checks.damaged import UNKNOWN
@@ -61,24 +66,53 @@ MIN_CHANGE = 1.0  # Less is not worth a new file.
 # An image that the scan passes is still repaired if its change is at least PLAIN_CHANGE, and at
 # least PLAIN_FACTOR times that of nine in ten of the first CALIBRATION_IMAGES training images.
 PLAIN_CHANGE = 3.0
-PLAIN_FACTOR = 2.0
+PLAIN_FACTOR = 3.0
 CALIBRATION_IMAGES = 50
+NO_PLAIN_CHANGE = 255.0  # Without clean images to compare with, no change shows damage.
 
 # These are the scan's reasons for the damage that the network can undo.
 RESTORABLE = {CORRUPTIONS.photos[name].reason for name in ("noise", "dithered", "speckles", "jpeg")}
 CLEAN = "sound"  # Users' tables have this reason for an image that needs no repair.
 UNNAMED = "noise or blocks that the scan did not name"
+CAMERA_NOISE = "a camera's noise"
 
 
 @dataclass(frozen=True)
 class FittedRepair:
     """All that a `Repairer` has learnt."""
 
-    network: RestorationNetwork
+    network: RestorationNetwork  # If nothing was learnt, this is `camera`.
+    camera: CameraNetwork | None  # Repairers that were stored before it existed have none.
     checks: FittedChecks  # It holds no check if the set was too small to scan.
     plain_change: float  # A change of this size shows damage, whatever the scan says.
     n_training_images: int
     path: Path | None = None  # the file that it was loaded from
+
+    @property
+    def networks(self) -> list[RestorationNetwork]:
+        return [self.network, self.camera] if self.camera else [self.network]
+
+    def move_to(self, device: torch.device) -> None:
+        for network in self.networks:
+            network.to(device)
+
+    def measure(self, colours: np.ndarray) -> tuple[float, bool]:
+        """Return what repair would change in levels of 255, and whether that is a camera's noise.
+
+        Some heavy noise passes for a camera's. It goes to the network that removes more of it.
+        """
+        learnt = change(self.network, colours)
+        noise = removed_noise(self.camera, colours) if self.camera else 0
+        is_camera_noise = noise > 0 and learnt < max(noise, self.plain_change)
+        return (noise if is_camera_noise else learnt), is_camera_noise
+
+    def restore(self, colours: np.ndarray, is_camera_noise: bool | None = None) -> np.ndarray:
+        """Restore an image, (H, W, C), with the network that suits it. None has it measured."""
+        if self.camera and is_camera_noise is None:
+            is_camera_noise = self.measure(colours)[1]
+        if self.camera and is_camera_noise:
+            return restoration.restore(self.camera.told(noise_level(self.camera, colours)), colours)
+        return restoration.restore(self.network, colours)
 
     def scan(
         self, images: ImageSet, backbone: str | PathLike[str] | None, device: torch.device
@@ -89,7 +123,11 @@ class FittedRepair:
         return _reasons(self.checks.scan(images, backbone, device))
 
     def save(self, path: Path, parameters: dict[str, Any]) -> None:
-        groups = {"repair": self.network.to_tensors(), "scan": self.checks.to_tensors()}
+        groups = {"scan": self.checks.to_tensors()}
+        if self.network is not self.camera:
+            groups["repair"] = self.network.to_tensors()
+        if self.camera:  # It is stored too, so that new weights in rkm change no saved repairer.
+            groups["camera"] = self.camera.to_tensors()
         facts = {"plain_change": self.plain_change, "teachers": self.n_training_images}
         checkpoint.write(path, groups, {"kind": "repair", **facts, "parameters": parameters})
 
@@ -101,9 +139,13 @@ class FittedRepair:
             raise RKMError(
                 f"{path} was not learnt for repair. Give the repair.safetensors of an earlier run."
             )
-        network = RestorationNetwork.from_tensors(groups["repair"])
+        camera = CameraNetwork.from_tensors(groups["camera"]) if "camera" in groups else None
+        if camera and "repair" not in groups:
+            network: RestorationNetwork = camera
+        else:
+            network = RestorationNetwork.from_tensors(groups["repair"])
         checks = FittedChecks.from_tensors(groups["scan"])
-        fitted = cls(network, checks, settings["plain_change"], settings["teachers"], path)
+        fitted = cls(network, camera, checks, settings["plain_change"], settings["teachers"], path)
         return fitted, settings["parameters"]
 
 
@@ -143,20 +185,38 @@ def fit_repair_network(
     if rejected.any():
         images = images.take(np.flatnonzero(~rejected))
         kept = kept[~rejected]
+    camera = shipped_network().to(backbone.device)
+    if is_mostly_camera_noise(images, camera):
+        # The scan compares a set with itself, so here it would flag the clean photos.
+        warnings.warn(
+            "Most of the images have a camera's noise, which is removed without learning. To have "
+            f"JPEG blocks and other noise removed too, give clean photos to {_learn_from()}.",
+            stacklevel=4,
+        )
+        return FittedRepair(camera, camera, FittedChecks({}, "", ""), NO_PLAIN_CHANGE, 0)
     checks, result = FittedChecks.fit(images, ["damaged"], backbone)
     candidates = _passed_by_scan(images, result, kept)
     if not checks.checks and len(candidates):
         few = plural(len(candidates), "image")
         warnings.warn(f"{few} cannot be scanned, so all are taken for clean.", stacklevel=4)
     with decoding.own_limits():
-        rows = _training_rows(images, candidates)
+        rows = _training_rows(images, candidates, camera)
         say(f"Learning to repair from {plural(len(rows), 'clean image')}.")
         pairs = _all_pairs(images, rows, min(MAX_PAIRS, steps * BATCH_SIZE), seed)
         network = RestorationNetwork(seed).to(backbone.device)
         schedule = Schedule.of_steps(steps, LEARNING_RATE, BATCH_SIZE, seed)
         Trainer(network, pairs, schedule, [], resume_file).run_until(schedule.epochs, "train")
         plain_change = _plain_change(network, images, rows[:CALIBRATION_IMAGES])
-    return FittedRepair(network, checks, plain_change, len(rows))
+    return FittedRepair(network, camera, checks, plain_change, len(rows))
+
+
+def is_mostly_camera_noise(images: ImageSet, camera: CameraNetwork) -> bool:
+    """Return whether most of a sample of the different, readable images have a camera's noise."""
+    rows, found = {digest: row for row, digest in enumerate(images.hashes)}, []
+    for digest in sorted(rows)[:CALIBRATION_IMAGES]:
+        with suppress(Unreadable, NotAnImage), decoding.own_limits():
+            found.append(_has_camera_noise(read_scales(images, rows[digest])[0], camera))
+    return 2 * sum(found) > len(found)
 
 
 def training_pairs(scales: Scales, count: int, rng: Generator) -> np.ndarray:
@@ -202,22 +262,30 @@ def _passed_by_scan(images: ImageSet, result: ScanResult, kept: np.ndarray) -> n
     return rows[is_clean[rows]]
 
 
-def _training_rows(images: ImageSet, candidates: np.ndarray) -> list[int]:
-    """Return the first candidates that are also within the absolute limits on noise and JPEG."""
+def _training_rows(images: ImageSet, candidates: np.ndarray, camera: CameraNetwork) -> list[int]:
+    """Return the first candidates that are within the absolute limits and have no camera noise."""
     rows: list[int] = []
     bar = progress("choose", len(candidates), "image", iterable=candidates, delay=3, leave=False)
     for row in bar:
-        if _is_within_limits(read_scales(images, row)[0]):
+        scales = read_scales(images, row)[0]
+        if _is_within_limits(scales) and not _has_camera_noise(scales, camera):
             rows.append(int(row))
         if len(rows) == MAX_TRAINING_IMAGES:
             return rows
     if len(rows) <= len(candidates) / 10:
         raise RKMError(
             "There are too few clean images to learn from: nearly all are unreadable, noisy or "
-            "heavily compressed. Give other photos to "
-            f"{parameter('learn_from', '`fit`, or as `learn_from`')}."
+            f"heavily compressed. Give other photos to {_learn_from()}."
         )
     return rows
+
+
+def _learn_from() -> str:
+    return parameter("learn_from", "`fit`, or as `learn_from`")
+
+
+def _has_camera_noise(scales: Scales, camera: CameraNetwork) -> bool:
+    return removed_noise(camera, np.asarray(scales.close_up)) > 0
 
 
 def _is_within_limits(scales: Scales) -> bool:

@@ -15,8 +15,7 @@ from typing import NamedTuple
 from rkm.io import tables
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
-from rkm.repair import network
-from rkm.repair.fitting import FittedRepair, can_help, should_repair
+from rkm.repair.fitting import CAMERA_NOISE, FittedRepair, can_help, should_repair
 from rkm.repair.record import DOCUMENTS, TABLE, Entry, Record, digest_of, result_names
 from rkm.repair.rewriting import Original
 from rkm.repair.stored_pixels import Unwritable
@@ -82,7 +81,8 @@ def source_file(images: ImageSet, row: int, output: Path) -> Iterator[Path]:
 
 def _recipes(fitted: FittedRepair, images: ImageSet) -> list[str]:
     """Return for each image a key of all that its result depends on: pixels, network and code."""
-    weights = (tensor.numpy().tobytes() for tensor in fitted.network.to_tensors().values())
+    tensors = (tensor for model in fitted.networks for tensor in model.to_tensors().values())
+    weights = (tensor.numpy().tobytes() for tensor in tensors)
     method = job_key("repair", weights)
     texts = (method + images.identity(row) for row in range(len(images)))
     return [hashlib.sha256(text.encode()).hexdigest()[:20] for text in texts]
@@ -111,22 +111,26 @@ class _ImageJob:
         is_foreign = known.source != source and self.record.owns(self.name)
         entry = known if known.recipe == self.recipe else Entry(source, self.recipe)
 
-        original = change = None
-        if can_help(scan_reason or ""):
-            if entry.change is None:
-                original = self._read()
-                measured = network.change(self.fitted.network, original.colours())
-                entry = entry._replace(change=measured)
-                if not is_foreign:
-                    self.record.note(self.name, entry)
-            change = entry.change
+        # A photo that the scan calls dark or blurred may well have a camera's noise too.
+        is_helped = can_help(scan_reason or "")
+        original = None
+        if entry.change is None and (is_helped or self.fitted.camera):
+            original = self._read()
+            measured, camera_noise = self.fitted.measure(original.colours())
+            entry = entry._replace(change=measured, camera_noise=camera_noise)
+            if not is_foreign:
+                self.record.note(self.name, entry)
+        change = entry.change if is_helped or entry.camera_noise else None
 
-        is_wanted, reason = True, EVERY
-        if scan_reason is not None:
+        if scan_reason is None:
+            is_wanted, reason = True, EVERY
+        elif entry.camera_noise:
+            is_wanted, reason = True, CAMERA_NOISE
+        else:
             is_wanted, reason = should_repair(scan_reason, change or 0, self.fitted.plain_change)
         if not is_wanted:
             if not is_foreign:
-                self._withdraw(entry._replace(change=change, digest=""))
+                self._withdraw(entry._replace(digest=""))
             return RepairResult(False, reason, change)
         if self.record.holds(self.name, self.recipe):
             return RepairResult(True, reason, change, earlier=True)
@@ -150,7 +154,7 @@ class _ImageJob:
         nearest = next(parent for parent in target.parents if os.path.lexists(parent))
         if not nearest.is_dir():
             return False
-        restored = network.restore(self.fitted.network, original.colours())
+        restored = self.fitted.restore(original.colours(), entry.camera_noise)
         # It is first written apart, so that a file which proves unwritable leaves no empty folder.
         with scratch_path(nearest, "result") as result:
             original.write(restored, result)

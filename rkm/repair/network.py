@@ -39,11 +39,17 @@ class RestorationNetwork(Trainable):
     """
 
     separable = True
+    inputs, outputs = 6, 3  # the U-Net's channels
 
     def __init__(self, seed: int = 0, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
         with initialising(seed):
-            self.network = UNet(6, 3, widths)
+            self.network = UNet(self.inputs, self.outputs, widths)
+
+    @property
+    def reach(self) -> int:
+        """No pixel further than this from a cell of the U-Net's grid affects that cell."""
+        return self.network.reach
 
     def matrices(self) -> list[Tensor]:
         return self.network.matrices()
@@ -88,7 +94,7 @@ def _in_tiles(model: RestorationNetwork, colours: np.ndarray, tile: int) -> np.n
 
     The results for a tile and for its transpose are averaged. A flip would move JPEG's grid.
     """
-    reach = model.network.reach
+    reach = model.reach
     result = np.empty_like(colours)
     corners = list(product(*(range(0, side, tile) for side in colours.shape[:2])))
     bar = progress("tiles", len(corners), "tile", iterable=corners, delay=5, leave=False)
@@ -107,6 +113,16 @@ def _in_tiles(model: RestorationNetwork, colours: np.ndarray, tile: int) -> np.n
 
 def change(model: RestorationNetwork, colours: np.ndarray) -> float:
     """Estimate how much the network changes an image, as a root mean square in levels of 255."""
+    return in_levels(probed(model, colours)[1])
+
+
+def in_levels(differences: np.ndarray) -> float:
+    """Return the root mean square of differences between images in [0, 1], in levels of 255."""
+    return 255 * float(np.square(differences).mean()) ** 0.5
+
+
+def probed(model: RestorationNetwork, colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return an image's probes, (N, H, W, C) in [0, 1], and what the network adds to them."""
 
     def starts(side: int) -> set[int]:
         middles = (np.arange(PROBES_PER_SIDE) + 0.5) * side / PROBES_PER_SIDE
@@ -116,7 +132,7 @@ def change(model: RestorationNetwork, colours: np.ndarray) -> float:
     corners = product(*map(starts, colours.shape[:2]))
     squares = [colours[y : y + PROBE_SIDE, x : x + PROBE_SIDE] for y, x in corners]
     probes = _unit(np.stack(squares))
-    return 255 * float(np.square(_restored(model, probes) - probes).mean()) ** 0.5
+    return probes, _restored(model, probes) - probes
 
 
 def _unit(colours: np.ndarray) -> np.ndarray:

@@ -39,6 +39,7 @@ class Entry(NamedTuple):
     change: float | None = None  # what the network changes, in levels of 255
     digest: str = ""  # the file's own hash, if it was written
     replaced: str = ""  # the digest of the file that a killed run may have left in its place
+    camera_noise: bool = False  # whether `change` is that of the network for a camera's noise
 
 
 class Record:
@@ -153,6 +154,7 @@ class Record:
             return
         name = Path(fields["name"])
         if not name.anchor and ".." not in name.parts:  # No entry may reach outside the folder.
+            fields = {"camera_noise": False} | fields  # Older records lack it.
             self.entries[fields["name"]] = Entry(*(fields[field] for field in Entry._fields))
 
     def _drop_orphans(self, images: ImageSet) -> int:

@@ -18,8 +18,8 @@ from rkm.io.decisions import REJECT, SetDecisions, check_decisions_file, decisio
 from rkm.io.formats.errors import NotAnImage, Unreadable
 from rkm.io.image_set import ImageSet
 from rkm.io.sources import announced
-from rkm.repair import network
-from rkm.repair.fitting import STEPS, FittedRepair, fit_repair_network
+from rkm.repair.camera import shipped_network
+from rkm.repair.fitting import STEPS, FittedRepair, fit_repair_network, is_mostly_camera_noise
 from rkm.repair.folder import repair_into, write_table
 from rkm.repair.protection import check_output, check_run
 from rkm.repair.record import REPAIRER, TABLE, WORKING, Entry, Record
@@ -53,9 +53,10 @@ Table = dict[str, list[Any]]
 class Repairer(BaseEstimator):
     """Removes noise and JPEG blocks from images of any size, told neither kind nor strength.
 
-    It learns from those images of a set that the scan finds clean. Wherever a method takes
-    `images`, that may be the path of a folder, .npy or .npz; a list of image files' paths or of
-    Pillow images; an array or a tensor; or a torch or Hugging Face data set.
+    It learns from those images of a set that the scan finds clean. For a camera's own noise it has
+    a second network, which needs no learning. Wherever a method takes `images`, that may be the
+    path of a folder, .npy or .npz; a list of image files' paths or of Pillow images; an array or a
+    tensor; or a torch or Hugging Face data set.
 
     Parameters
     ----------
@@ -79,7 +80,7 @@ class Repairer(BaseEstimator):
     Attributes
     ----------
     n_sound_
-        How many clean images it learnt from, at most 1,000.
+        How many clean images it learnt from, at most 1,000. With 0, it removes only camera noise.
     """
 
     _constraints: ClassVar = {
@@ -202,7 +203,7 @@ class Repairer(BaseEstimator):
             As for `repair`.
         learn_from
             Other images to learn from. They are needed if `images` are too few to scan, or if
-            nearly all are noisy or heavily compressed.
+            nearly all are noisy or heavily compressed, unless that is a camera's own noise.
         decisions
             As for `fit`. They concern the images that it learns from.
         force
@@ -219,7 +220,7 @@ class Repairer(BaseEstimator):
             record = Record(folder)
             check_run(record, image_set, list(decided.files), force, training)
             if learn_from is None:
-                _check_enough(image_set, decided)
+                _check_enough(image_set, decided, device)
             with writing(folder, parameter("output")):
                 self._fit_once(record, image_set, training, decided, device)
                 return self._repair(record, image_set, device, every)
@@ -235,7 +236,7 @@ class Repairer(BaseEstimator):
         """
         check_is_fitted(self)
         with self._running() as device:
-            self._fitted.network.to(device)
+            self._fitted.move_to(device)
             if _is_one_array(images):
                 return self._restore_array(as_array(images))
             image_set = announced(images, bit_depth_of(self))
@@ -256,7 +257,7 @@ class Repairer(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_fitted"):
-            self._fitted.network.cpu()  # The pickle must open without a GPU.
+            self._fitted.move_to(torch.device("cpu"))  # The pickle must open without a GPU.
         return super().__getstate__()
 
     @contextmanager
@@ -313,7 +314,7 @@ class Repairer(BaseEstimator):
             resume_file.parent.rmdir()
 
     def _repair(self, record: Record, images: ImageSet, device: torch.device, every: bool) -> Table:
-        self._fitted.network.to(device)
+        self._fitted.move_to(device)
         with preferring(self.precision):
             scan_reasons = None if every else self._fitted.scan(images, self.backbone, device)
         results = repair_into(record, self._fitted, images, scan_reasons)
@@ -334,7 +335,7 @@ class Repairer(BaseEstimator):
             result = stored / np.float32(255)
         n_colours = 1 if stored.shape[3] < 3 else 3
         for colours in result[..., :n_colours]:
-            colours[:] = network.restore(self._fitted.network, colours)
+            colours[:] = self._fitted.restore(colours)
         return result.reshape(array.shape)
 
     def _restore_row(self, images: ImageSet, row: int) -> np.ndarray:
@@ -347,7 +348,7 @@ class Repairer(BaseEstimator):
                 f"The image {images.names[row]} is unreadable: {cause}. Leave it out, or use "
                 "`repair`, which passes over such files."
             ) from error
-        return network.restore(self._fitted.network, np.atleast_3d(pixels)).reshape(pixels.shape)
+        return self._fitted.restore(np.atleast_3d(pixels)).reshape(pixels.shape)
 
 
 def _check_early(decisions: Decisions) -> None:
@@ -364,11 +365,16 @@ def _decided(images: ImageSet, decisions: Decisions, near: Sequence[Path] = ()) 
     return decided
 
 
-def _check_enough(images: ImageSet, decided: SetDecisions) -> None:
-    """Refuse to learn from the images under repair if they are too few for the scan to sort."""
-    pairs = zip(images.hashes, decided.words, strict=True)
-    count = len({digest for digest, word in pairs if word != REJECT})
-    if count < Damaged.MIN_IMAGES:
+def _check_enough(images: ImageSet, decided: SetDecisions, device: torch.device) -> None:
+    """Refuse to learn from the images under repair if they are too few for the scan to sort.
+
+    A camera's noise needs no learning, so a few photos that have it are let through.
+    """
+    usable = images.take(np.flatnonzero(~decided.rejected))
+    count = len(set(usable.hashes))
+    if count < Damaged.MIN_IMAGES and not is_mostly_camera_noise(
+        usable, shipped_network().to(device)
+    ):
         besides = " besides the rejected" if REJECT in decided.words else ""
         raise RKMError(
             f"{images.source or 'The set'} holds {plural(count, 'different image')}{besides}, and "

@@ -1,0 +1,1 @@
+"""The network for a camera's own noise: how its weights are made, and how well it does."""
