@@ -173,6 +173,24 @@ def repair(metrics: Path) -> str:
     return markdown_table(["Damage", "Given", "Repaired", "Non-local means", "Taken"], rows)
 
 
+def camera_noise(metrics: Path) -> str:
+    labels = {
+        "alone": "Noisy crops, with nothing else in the folder",
+        "learnt from clean photos": "Noisy crops, with a repairer of the flowers",
+        "means of many shots": "Their clean means, with that repairer",
+        "clean photos": "Other flowers as they come, with that repairer",
+    }
+    rows = []
+    for case, row in pd.read_csv(metrics / "repair/camera.csv", index_col="case").iterrows():
+        scores = (shown(row[k], ".2f") for k in ("given", "repaired", "non-local means"))
+        rows.append(
+            [labels.get(case, f"… {case}"), f"{row.images:.0f}", *scores, f"{row.taken:.1%}"]
+        )
+    return markdown_table(
+        ["Images", "Count", "Given", "Repaired", "Non-local means", "Taken"], rows
+    )
+
+
 def detected(metrics: Path, query: str, column: str, how: str) -> pd.Series:
     """Aggregate one column of the small-image benchmark for each method, over the rows queried."""
     table = pd.read_csv(metrics / "quality/detection.csv")
@@ -257,6 +275,7 @@ def sample_headlines(metrics: Path) -> str:
     ]
     repairs = pd.read_csv(metrics / "repair/quality.csv", index_col="case")
     noisy = repairs.loc[["noise 25", "noise 50"]]
+    camera = pd.read_csv(metrics / "repair/camera.csv", index_col="case").loc["alone"]
     arms = "ours", "no_weights", "real"
     ours, unweighted, real = ("; ".join(f"{x[arm]:.1f}" for x in sets) for arm in arms)
     repaired, peer = (
@@ -273,12 +292,17 @@ def sample_headlines(metrics: Path) -> str:
             f"{repaired} dB",
             f"Non-local means, told σ: {peer} dB",
         ),
+        (
+            "Photos with a camera's own noise, repaired",
+            f"{camera.repaired:.1f} dB",
+            f"As given: {camera.given:.1f} dB. Non-local means: {camera['non-local means']:.1f} dB",
+        ),
     ]
     return markdown_table(["Samples and repair", *HEADLINE_COLUMNS], rows)
 
 
 TABLES = (
     *(damage, off_topic, copies, other_checks, evidence, scale, coco_export, precision),
-    *(detail, repair, small_images, alternatives),
+    *(detail, repair, camera_noise, small_images, alternatives),
     *(model_headlines, sample_headlines),
 )

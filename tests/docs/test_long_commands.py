@@ -76,7 +76,7 @@ def python(flag, module, *words):
     for word in words:
         if word.endswith("/"):
             Path(word).mkdir(parents=True, exist_ok=True)
-        elif word.endswith(".csv") and "/" not in word:
+        elif word.endswith((".csv", "repair.safetensors")) and "/" not in word:
             Path(word).touch()
     parse = argparse.ArgumentParser.parse_args
     with pytest.MonkeyPatch.context() as patch:
