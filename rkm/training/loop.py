@@ -1,7 +1,7 @@
 """The one minibatch loop, which can be killed at any time and resumed from a recent epoch."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +82,8 @@ class Trainer(Generic[Network]):
         epochs. The caller must see to it that one file serves only one job.
     weights
         Each row's weight, by default 1. The caller may replace them between calls of `run_until`.
+    labels
+        A tensor with an entry for each row, which the model's `loss` is given after the noise.
     """
 
     def __init__(
@@ -92,6 +94,7 @@ class Trainer(Generic[Network]):
         history: History,
         resume_file: Path | None,
         weights: Tensor | None = None,
+        labels: Tensor | None = None,
     ) -> None:
         _check_batch_can_be_shared(schedule, len(images))
         self.model = model
@@ -99,6 +102,7 @@ class Trainer(Generic[Network]):
         self.schedule = schedule
         self.history = list(history)
         self.weights = torch.ones(len(images)) if weights is None else weights
+        self.labels = [] if labels is None else [labels]
         self.settled = False  # The caller sets this once the weights are final.
         self.epochs_done = 0  # of this schedule, whereas `history` has earlier ones too
 
@@ -117,8 +121,13 @@ class Trainer(Generic[Network]):
         """Forget the optimizers' moments."""
         self.step = new_step(self.model, self.schedule.lr)
 
-    def run_until(self, stop: int, label: str) -> None:
-        """Train with the current weights until `stop` of the schedule's epochs are done."""
+    def run_until(
+        self, stop: int, label: str, after_epoch: Callable[[], None] = lambda: None
+    ) -> None:
+        """Train with the current weights until `stop` of the schedule's epochs are done.
+
+        The resume file holds whatever `after_epoch` has done to the model.
+        """
         if self.epochs_done >= stop:
             return
         with progress(label, stop, "epoch", initial=self.epochs_done) as bar:
@@ -131,6 +140,7 @@ class Trainer(Generic[Network]):
                     terms = self._run_epoch(seed)
                 self.history.append(terms)
                 self.epochs_done += 1
+                after_epoch()
                 self._store_if_due()
                 shown = "mse" if "mse" in terms else "loss"
                 bar.set_postfix({shown: terms[shown]}, refresh=False)
@@ -161,7 +171,8 @@ class Trainer(Generic[Network]):
             # All of the noise is drawn, so that a row's does not depend on the number of processes.
             noise = torch.randn((len(rows), self.model.noise_width), generator=rng)
             stored = self.images.index_select(0, rows[own])
-            sums = sums + self.step(stored, weights[rows[own]], noise[own])
+            labels = (each[rows[own]] for each in self.labels)
+            sums = sums + self.step(stored, weights[rows[own]], noise[own], *labels)
 
         if not all(tensor.isfinite().all() for tensor in (sums, *self.model.parameters())):
             raise FloatingPointError("the loss or its gradient is not finite")

@@ -28,8 +28,8 @@ class Muon(Optimizer):
     them seven times slower than this one on a CPU that has to emulate that type.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], lr: float) -> None:
-        super().__init__(matrices, {"lr": lr})
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -41,7 +41,8 @@ class Muon(Optimizer):
                 state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
                 lookahead = matrix.grad.lerp(state["momentum"], MOMENTUM)
                 update = orthogonalised(lookahead.flatten(1)).view(matrix.shape)
-                matrix.sub_(update, alpha=MUON_RATE_FACTOR * group["lr"])
+                rate = MUON_RATE_FACTOR * group["lr"]
+                matrix.mul_(1 - rate * group["weight_decay"]).sub_(update, alpha=rate)
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -73,7 +74,7 @@ def optimizers_for(model: Trainable, lr: float) -> list[Optimizer]:
     for_muon = set(matrices)
     for_adam = [p for p in model.parameters() if p.requires_grad and p not in for_muon]
     adam = Adam(for_adam, lr, fused=model.device.type in ("cpu", "cuda"))
-    return [adam, Muon(matrices, lr)] if matrices else [adam]
+    return [adam, Muon(matrices, lr, model.weight_decay)] if matrices else [adam]
 
 
 def state_groups(optimizers: Sequence[Optimizer]) -> dict[str, Tensors]:

@@ -17,8 +17,8 @@ from rkm.utils.memory import Shrinking
 class Step:
     """Trains a model on one batch at each call, with optimizers of its own.
 
-    A call takes the batch's stored rows, weights and noise, all on the CPU. It returns the values
-    of the loss terms, on the device, in the order of `term_names`. Nothing here waits for a GPU.
+    A call takes the batch's stored rows, weights, noise and any labels, all on the CPU. It returns
+    the loss terms, on the device, in the order of `term_names`. Nothing here waits for a GPU.
     """
 
     def __init__(self, model: Trainable, lr: float) -> None:
@@ -66,13 +66,13 @@ class Step:
                     raise
                 self.rows_at_once.shrink(error, min(rows, self.rows_at_once.size))
 
-    def _backward(self, share: float, stored: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
+    def _backward(self, share: float, stored: Tensor, *others: Tensor) -> Tensor:
         """Add to the gradients the part of these rows, which are this `share` of those given.
 
         One process differentiates the mean loss. Several processes differentiate its sum, and
         divide by the number of rows once they have added up their gradients.
         """
-        terms = self.model.loss(self.model.prepare(stored), weights, noise)
+        terms = self.model.loss(self.model.prepare(stored), *others)
         scale = len(stored) if distributed.world_size() > 1 else share
         loss = terms["loss"] if scale == 1 else scale * terms["loss"]
         loss.backward()

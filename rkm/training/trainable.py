@@ -28,6 +28,7 @@ class Trainable(nn.Module, ABC):
     capturable = True  # Whether `loss` can be recorded as a CUDA graph.
     # Whether the rows are independent, so that a batch can be taken in turns if memory runs out.
     separable = False
+    weight_decay = 0.0  # of the parameters that Muon trains
 
     @property
     def device(self) -> torch.device:

@@ -30,8 +30,8 @@ def test_steps_agree_with_torchs_muon():
     ours = torch.zeros(6, 2, 3, 3)
     theirs = torch.zeros(6, 18)
     optimizers = (
-        Muon([ours], 0.01),
-        torch.optim.Muon([theirs], MUON_RATE_FACTOR * 0.01, weight_decay=0, momentum=MOMENTUM),
+        Muon([ours], 0.01, weight_decay=0.5),
+        torch.optim.Muon([theirs], MUON_RATE_FACTOR * 0.01, weight_decay=0.5, momentum=MOMENTUM),
     )
     rng = torch.Generator().manual_seed(0)
     for _ in range(5):
