@@ -53,9 +53,12 @@ reweight:
   support_fraction: auto
   contamination: auto # the share of outliers, if you know it
 
-detail: # a second network for every method, which adds to samples what the codes cannot hold
+detail: # a second network for every method, which draws sharp samples
   enabled: false
-  steps: 5000
+  width: auto # These three are the same for every method. auto is what `rkm fit --detail` takes.
+  batch_size: auto
+  steps: auto
+  mirror: auto
 
 generate:
   sampler: mixture # or the paper's gaussian

@@ -136,23 +136,22 @@ def precision(metrics: Path) -> str:
 
 
 def detail(metrics: Path) -> str:
-    sets = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+    sets = {"cifar10": "CIFAR-10", "fashion_mnist": "Fashion-MNIST"}
     arms = {
         "ours": "With detail",
         "no_weights": "… but no weights",
-        "no_code": "… but no Gen-RKM",
+        "no_code": "… but no codes",
         "no_detail": "Without detail",
         "real": "Real images",
     }
-    forms = {"fd": ".1f", "precision": ".2f", "recall": ".2f", "nearest": ".3f", "minutes": ".1f"}
+    forms = {"fd": ".1f", "precision": ".2f", "recall": ".2f", "nearest": ".3f", "copies": ".2%"}
     rows = []
     for file, name in sets.items():
-        table = pd.read_csv(metrics / f"detail/{file}.csv").groupby("arm").mean()
-        table["minutes"] = table.seconds / 60
+        table = pd.read_csv(metrics / f"detail/{file}.csv", index_col="arm")
         for arm in filter(table.index.__contains__, arms):
             values = (shown(table[key][arm], form) for key, form in forms.items())
             rows.append([name if arm == "ours" else "", arms[arm], *values])
-    return markdown_table(["Set", "Model", "FD", "Precision", "Recall", "Nearest", "Minutes"], rows)
+    return markdown_table(["Set", "Model", "FD", "Precision", "Recall", "Nearest", "Copies"], rows)
 
 
 def repair(metrics: Path) -> str:
@@ -276,8 +275,8 @@ def sample_headlines(metrics: Path) -> str:
     repairs = pd.read_csv(metrics / "repair/quality.csv", index_col="case")
     noisy = repairs.loc[["noise 25", "noise 50"]]
     camera = pd.read_csv(metrics / "repair/camera.csv", index_col="case").loc["alone"]
-    arms = "ours", "no_weights", "real"
-    ours, unweighted, real = ("; ".join(f"{x[arm]:.1f}" for x in sets) for arm in arms)
+    arms = "ours", "no_detail", "real"
+    ours, plain, real = ("; ".join(f"{x[arm]:.1f}" for x in sets) for arm in arms)
     repaired, peer = (
         "; ".join(f"{x:.1f}" for x in noisy[k]) for k in ("repaired", "non-local means")
     )
@@ -285,7 +284,7 @@ def sample_headlines(metrics: Path) -> str:
         (
             "Fréchet distance with `--detail`, under 20% noise: Fashion-MNIST; CIFAR-10",
             ours,
-            f"Without weights: {unweighted}. Real images: {real}",
+            f"Without `--detail`: {plain}. Real images: {real}",
         ),
         (
             "Flower photos with noise of σ = 25; 50, repaired",

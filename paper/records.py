@@ -25,7 +25,7 @@ IMPLIED: dict[str, Any] = {
     "data.bit_depth": None,
     "contaminate.kind_params": {},
     "detail.enabled": False,
-    "detail.steps": 5000,
+    **{f"detail.{name}": None for name in ("width", "batch_size", "steps", "mirror")},
     "model.bias_spread": 0.0,
     "gen_rkm.model": "gen_rkm",
     "gen_rkm.model_params": {},

@@ -12,8 +12,8 @@ import torch
 
 from rkm.experiments.metrics.features import FeatureNetwork
 from rkm.experiments.metrics.samples import Manifold, Moments, Reference, compare
-from rkm.genrkm.detail import draw, noise_seeds
-from rkm.genrkm.generation import fit_sampler, latent_search, traversals
+from rkm.genrkm.generation import latent_search
+from rkm.genrkm.latent import Generator
 from rkm.genrkm.models.inference import decode, encode, reconstruct
 from rkm.genrkm.trained import Trained, load_trained
 from rkm.io.pixels import to_bytes
@@ -37,12 +37,13 @@ def main(params: Params, *methods: str) -> None:
 def write_outputs(method: str, network: FeatureNetwork, params: Params) -> None:
     trained, _ = load_trained(files.final_model(method))
     trained.model.to(network.device)
-    samples = draw_samples(trained, params)
+    generator = Generator(trained, params.generate.sampler)
+    samples = draw_samples(generator, params)
     unscored = torch.zeros(len(trained.weights), dtype=torch.float64)
     files.write_arrays(
         files.generated(method),
         samples=samples,
-        traversals=draw_traversals(trained, params.seed),
+        traversals=draw_traversals(generator, params.seed),
         **on_test_images(trained, params.generate.denoiser),
         codes=trained.codes.numpy(),
         scores=(unscored if trained.scores is None else trained.scores).numpy(),
@@ -53,23 +54,17 @@ def write_outputs(method: str, network: FeatureNetwork, params: Params) -> None:
     files.write_json(files.measures(method), measure_samples(samples, network))
 
 
-def draw_samples(trained: Trained, params: Params) -> np.ndarray:
+def draw_samples(generator: Generator, params: Params) -> np.ndarray:
     """Return uint8 images of shape (draws, samples, H, W, C)."""
-    sampler = fit_sampler(trained.retained_codes.numpy(), params.generate.sampler)
     rng = np.random.default_rng(derive_seed(params.seed, "samples"))
-    count = params.evaluate.samples
-    draws = []
-    for _ in range(params.evaluate.draws):
-        codes = torch.from_numpy(sampler.sample(count, rng))
-        draws.append(to_bytes(draw(trained, codes, noise_seeds(count, rng))).numpy())
-    return np.stack(draws)
+    draws = [generator.sample(params.evaluate.samples, rng) for _ in range(params.evaluate.draws)]
+    return to_bytes(torch.stack(draws)).numpy()
 
 
-def draw_traversals(trained: Trained, seed: int) -> np.ndarray:
+def draw_traversals(generator: Generator, seed: int) -> np.ndarray:
     """Return uint8 images of shape (axes, steps, H, W, C)."""
-    paths = traversals(trained.retained_codes.numpy(), TRAVERSED_AXES, TRAVERSAL_STEPS)
-    images = draw(trained, torch.from_numpy(paths).flatten(0, 1), derive_seed(seed, "traversals"))
-    return to_bytes(images.unflatten(0, paths.shape[:2])).numpy()
+    walks = generator.walks(TRAVERSED_AXES, TRAVERSAL_STEPS, derive_seed(seed, "traversals"))
+    return to_bytes(torch.stack(walks)).numpy()
 
 
 def on_test_images(trained: Trained, denoiser: str) -> Mapping[str, np.ndarray]:

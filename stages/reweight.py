@@ -55,7 +55,7 @@ def main(params: Params) -> None:
     with resume_folder(params, device, (schedule, settings), inputs) as folder:
         resume_file = folder / "robust.resume"
         trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file)
-        finish("robust", trained, images, params, folder)
+        finish("robust", trained, images, params, folder, scan.embeddings if scan else None)
         list_images(trained, rows.names, explain_flags(trained, images, originals))
 
 

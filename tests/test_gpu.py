@@ -8,7 +8,8 @@ from sklearn.base import clone
 
 from rkm import Repairer, RobustGenRKM, Scanner
 from rkm.cli import main
-from rkm.genrkm.detail import with_detail
+from rkm.genrkm.detail.plan import Budget
+from rkm.genrkm.detail.training import DetailJob, with_detail
 from rkm.genrkm.fitting import reweight
 from rkm.genrkm.models.building import VARIANTS, build_for
 from rkm.genrkm.models.inference import reconstruct
@@ -172,11 +173,12 @@ def test_detail_gives_the_same_samples_on_the_cpu(dirty_digits, tmp_path, varian
 
 def test_detail_learns_as_on_the_cpu(digits):
     base = train(small(digits, "gen_rkm", "cpu"), digits, Schedule(3, 2e-3, 50, 0))
-    cpu = with_detail(base, digits, 30, 0).detail
+    job = DetailJob(Budget(steps=30))
+    cpu = with_detail(base, digits, None, 0, job).detail
     base.model.to(GPU)
-    gpu = with_detail(base, digits, 30, 0).detail
-    learnt = cpu["network.last.weight"]  # which starts at zero
-    assert (gpu["network.last.weight"] - learnt).norm() < 0.2 * learnt.norm()
+    gpu = with_detail(base, digits, None, 0, job).detail
+    learnt = cpu["network.unet.last.weight"]  # which starts at zero
+    assert (gpu["network.unet.last.weight"] - learnt).norm() < 0.2 * learnt.norm()
 
 
 def test_repair_restores_and_agrees_with_the_cpu(tiny_backbone):

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from rkm.cli import options
-from rkm.cli.group import Command
+from rkm.cli.group import PYTHON_NAMES, Command
 from rkm.cli.messages import argument, warn
 from rkm.utils.errors import RKMError
 from rkm.utils.paths import writing
@@ -61,9 +62,25 @@ if TYPE_CHECKING:
     "--detail", is_flag=True, help="Also train a network that makes samples sharp. Takes minutes."
 )
 @click.option(
-    "--detail-steps",
-    type=click.IntRange(1),
-    help="Its training steps; more give better samples. Implies --detail.  [default: 5000]",
+    "--minutes",
+    type=options.Number(0.01),
+    help="How long that network trains. It grows with the time. This and the next four options "
+    "imply --detail.  [default: a fixed amount of work, about ten minutes of two cores]",
+)
+@click.option("--detail-width", type=click.IntRange(4), help="Its first level's channels.")
+@click.option("--detail-batch-size", type=click.IntRange(1), help="Its images per step.")
+@click.option("--detail-steps", type=click.IntRange(1), help="Its training steps.")
+@click.option(
+    "--mirror/--no-mirror",
+    default=None,
+    help="Whether it also learns the images mirrored.  [default: if the set looks the same so]",
+)
+@click.option(
+    "--continue",
+    "start",
+    type=options.PATH,
+    metavar="MODEL",
+    help="Train this model further, with its settings but for those that you give.",
 )
 @options.reviews
 @options.seed
@@ -75,7 +92,7 @@ def command(
     images: Path,
     output: Path,
     decisions: Path | None,
-    seed: int,
+    start: Path | None,
     force: bool,
     device: str,
     **given: Any,
@@ -86,22 +103,20 @@ def command(
     processes or machines, start it with torchrun: `torchrun --nproc-per-node 2 -m rkm fit ...`.
     """
     from rkm.cli import origins, outputs, records
-    from rkm.genrkm.estimator import RobustGenRKM
     from rkm.io.decisions import check_decisions_file, decisions_for
     from rkm.training import job
     from rkm.utils.devices import resolve_device
 
-    # An option that is not given is left to the estimator's own default.
-    parameters = {name: value for name, value in given.items() if value is not None}
-    parameters["detail"] |= "detail_steps" in parameters
-    parameters["random_state"] = seed
+    estimator = _estimator(start, given)
+    settings = {"start": start and records.checksum(start), **given}
+    depth = estimator.bit_depth_ if start else None
     with job.started(resolve_device(device)) as own_device:
         is_main = job.is_main()
         if is_main:
             outputs.check_file(output, [images, decisions or images], records.MODEL, force)
         if is_main and decisions:
             check_decisions_file(decisions)
-        image_set = job.open_images(images, parameters.get("bit_depth"))
+        image_set = job.open_images(images, estimator.bit_depth or depth)
         target = outputs.Output(
             output, records.MODEL, images, image_set.hashes if is_main else [], force
         )
@@ -113,14 +128,45 @@ def command(
         if is_main:
             click.echo(decided.describe())
         resume_file = job.run_once(
-            lambda: _resume_file(output, image_set, parameters | {"decisions": decided.words})
+            lambda: _resume_file(output, image_set, settings | {"decisions": decided.words})
         )
-        estimator = RobustGenRKM(device=str(own_device), verbose=is_main, **parameters)
+        sheet = _sheet_file(output, images) if estimator.detail else None
+        if is_main and sheet:
+            click.echo(f"The samples so far will be shown in {argument(sheet)}.")
+        estimator.set_params(device=str(own_device), verbose=is_main)
         with writing(output):
-            estimator.fit(image_set, decisions=decided.words, resume_file=resume_file)
+            estimator.fit(
+                image_set, decisions=decided.words, resume_file=resume_file, samples_file=sheet
+            )
     if is_main:
         _save(estimator, target, image_set, resume_file)
         _summarise(estimator, argument(output), argument(images))
+
+
+def _estimator(start: Path | None, given: dict[str, Any]) -> "RobustGenRKM":
+    """Return a new estimator, or the one in `start`, with the options that the user has typed."""
+    from rkm.genrkm.estimator import DETAIL_PARAMETERS, RobustGenRKM
+
+    source_of = click.get_current_context().get_parameter_source
+    typed = {
+        PYTHON_NAMES.get(name, name): value
+        for name, value in given.items()
+        if source_of(name) != ParameterSource.DEFAULT
+    }
+    if typed.keys() & set(DETAIL_PARAMETERS):
+        typed["detail"] = True
+    if not start:
+        return RobustGenRKM(**typed)
+    if typed.keys() & {"minutes", "detail_steps"}:
+        typed = {"minutes": None, "detail_steps": None} | typed
+    return RobustGenRKM.load(start).set_params(warm_start=True, **typed)
+
+
+def _sheet_file(output: Path, images: Path) -> Path:
+    """Return a name beside the model. Among the images it is hidden, so that it is none of them."""
+    name = f"{output.stem[:50]}.samples.png"
+    is_among_images = output.parent.resolve().is_relative_to(images.resolve())
+    return output.with_name(f".{name}" if is_among_images else name)
 
 
 def _resume_file(output: Path, images: "ImageSet", settings: dict[str, Any]) -> Path:
@@ -174,12 +220,26 @@ def _summarise(estimator: "RobustGenRKM", model: str, source: str) -> None:
         click.echo(f"Your decisions outrank the flags: {kept:,} kept, {rejected:,} rejected.")
     for doubt in doubts.of_blurs(estimator.detail_kept_, estimator.n_components, estimator.detail):
         warn(doubt)
+    if estimator.copies_:
+        click.echo(_copies(estimator.copies_))
     click.echo(
         f"Saved {model}. Next:\n"
         f"  rkm report {model} {source} -o report.html\n"
         f"  rkm outliers {model} {source} -o outliers.csv\n"
-        f"  rkm generate {model} -n 64 -o samples\n"
+        f"  rkm generate {model} --grid -o samples.png\n"
         f"  rkm denoise {model} {source} -o denoised"
+    )
+
+
+def _copies(measures: dict[str, dict[str, float]]) -> str:
+    samples, held_out = (
+        f"{measures[name]['by_pixels']:.1%} by their pixels and {measures[name]['by_scan']:.1%} "
+        "by the scan's check"
+        for name in ("samples", "held_out")
+    )
+    return (
+        f"Samples that copy a training image: {samples}. Held-out images score {held_out}. "
+        "No copy is handed out."
     )
 
 

@@ -50,7 +50,7 @@ def write_images(paths: list[Path], images: np.ndarray, replaceable: Collection[
     new = [path for path in paths if not (os.path.lexists(path) and _shows(path, coded[path]))]
     for path in filter(os.path.lexists, new):
         if path.is_symlink() or not path.is_file() or records.checksum(path) not in replaceable:
-            raise RKMError(f"{path} exists already. Remove it, or give -o a new folder.")
+            raise RKMError(f"{path} exists already. Remove it, or give -o another name.")
     for path in new:
         with writing(path), atomic_path(path) as scratch:
             scratch.write_bytes(coded[path])
@@ -137,6 +137,13 @@ def check_embeddings(output: Path, inputs: Iterable[Path], force: bool) -> None:
     if output.suffix.lower() != ".npy":
         raise RKMError(f"{output} does not end in .npy. Give --embeddings such a name.")
     check_file(output, inputs, EMBEDDINGS, force)
+
+
+def check_image_file(output: Path) -> None:
+    """Require that an image can be written under this name."""
+    if output.is_dir() or not writable_format(output):
+        raise RKMError(f"{output} is no name for an image. Give -o one such as samples.png.")
+    _check_writable(output.parent, output)
 
 
 def check_folder(output: Path, images: Path | None = None) -> None:

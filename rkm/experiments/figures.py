@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rkm.io.mosaics import mosaic
 from rkm.utils.atomic import atomic_path
 
 DPI = 110
-COLUMNS = 10
 TILE = 0.42  # Each image takes this many inches.
 COLOURS = ["#0072b2", "#d55e00"]  # Colour-blind readers can tell these apart too.
 TRUTHS = ("clean", "true outlier")
@@ -24,16 +24,6 @@ def save_figure(figure: Figure, path: Path) -> None:
     with atomic_path(path) as scratch:
         # Without the version stamp, the same pixels give the same bytes.
         figure.savefig(scratch, dpi=DPI, metadata={"Software": None})
-
-
-def mosaic(images: np.ndarray, rows: int, columns: int = COLUMNS) -> np.ndarray:
-    """Return the first images, row by row, as one RGB image with white gaps."""
-    _, height, width, _ = images.shape
-    gap = 1 + width // 40  # It stays visible when large images are shown small.
-    tiles = np.full((rows * columns, height + gap, width + gap, 3), 255, np.uint8)
-    tiles[: len(images), :height, :width] = images[: len(tiles)]
-    grid = tiles.reshape(rows, columns, *tiles.shape[1:]).swapaxes(1, 2)
-    return grid.reshape(rows * (height + gap), columns * (width + gap), 3)[:-gap, :-gap]
 
 
 def comparison(

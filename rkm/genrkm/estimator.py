@@ -17,7 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from rkm.genrkm import doubts, fitting, generation
-from rkm.genrkm.detail import STEPS, draw, noise_seeds, with_detail
+from rkm.genrkm.classes import Classes
+from rkm.genrkm.detail.plan import MAX_MINUTES, MAX_WIDTH, Budget
+from rkm.genrkm.detail.progress_sheet import check_replaceable
+from rkm.genrkm.detail.training import DetailJob, with_detail
+from rkm.genrkm.latent import VARIATION, Generator
 from rkm.genrkm.models import inference
 from rkm.genrkm.models.base import Model, fewest_images
 from rkm.genrkm.models.building import VARIANTS, resolve_variant
@@ -36,13 +40,12 @@ from rkm.io.decisions import check_decisions_file, decisions_for
 from rkm.io.pages import Report
 from rkm.legacy.models import upgraded
 from rkm.nn.convolutional import MAX_SIDE
-from rkm.numerics.mixture import Mixture
 from rkm.numerics.robust import threshold_at_rate
 from rkm.scan.duplicates.search import among_images
 from rkm.training import job
 from rkm.utils import parameters as valid
 from rkm.utils.devices import resolve_device
-from rkm.utils.errors import RKMError, parameter, setting
+from rkm.utils.errors import RKMError, can_set, parameter, setting
 from rkm.utils.memory import explaining_memory
 from rkm.utils.parameters import Seed, seed_of
 from rkm.utils.precision import preferring
@@ -53,6 +56,7 @@ SAVED_PARAMETERS = (
     *("model", "sigma", "contamination", "epochs", "learning_rate", "batch_size"),
     *("warm_start", "random_state", "size"),
 )
+DETAIL_PARAMETERS = ("minutes", "detail_width", "detail_batch_size", "detail_steps", "mirror")
 
 
 class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
@@ -99,9 +103,18 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     batch_size
         Images per step. None is 50, or twice `n_components` if that is more.
     detail
-        Whether to train a second network, which adds to samples what the codes cannot hold.
-    detail_steps
-        That network's training steps. The default takes minutes on a CPU; more give better samples.
+        Whether to train a second network, which draws sharp samples from richer codes.
+    minutes
+        How long that network trains, which implies `detail`. The device is timed, and the three
+        parameters below are chosen for it. None is a fixed amount of work: at most about ten
+        minutes on two cores, and less for a small set.
+    detail_width, detail_batch_size, detail_steps
+        The channels of that network's first level, its images per step, and its steps.
+    mirror
+        Whether that network also learns the images mirrored. None does so if the set looks the
+        same in a mirror, as photos of things do and digits do not.
+    allow_copies
+        Whether it may hand out an image that reproduces a training image. This is not saved.
     encoder, decoder
         Your own torch modules, from float (N, C, H, W) to (N, d) and back to images in [0, 1].
         Copies of them are trained.
@@ -111,7 +124,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         That of the networks: "float32", "bfloat16", or "auto" for bfloat16 where it is quicker.
     warm_start
         Whether a further `fit` goes on from the fitted model, on the same or other images, for
-        `epochs` and `detail_steps` more.
+        `epochs` more, and for the detail network's `minutes` or `detail_steps` more.
     verbose
         Whether to show progress bars, and which decisions are used.
     random_state
@@ -135,6 +148,18 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     evidence_, detectors_
         "scan" if the scan was used, or else "model"; and the list of those two that score images.
         On photographs the scan alone does.
+    labels_
+        The classes that `sample` can draw from.
+    loss_history_
+        The mean of each term of the loss in each epoch, as a dict of lists. "detail" has the
+        detail network's loss, for epochs of up to 100 steps.
+    detail_plan_
+        The three `detail_` parameters as they were chosen, which repeat the run; or None.
+    copies_
+        How near the detail network's "samples" come to the training images before any is drawn
+        again, and how near "held_out" images do; or None. Each has the median `ratio` of the
+        distances to the nearest and the tenth nearest, and the shares that are copies
+        `by_pixels` and `by_scan`.
     names_, unreadable_
         Each training image's path or row number, and the cause for each unreadable one by name.
         These and the attributes below are set by `fit`, and are not saved.
@@ -159,7 +184,11 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         "learning_rate": valid.LEARNING_RATE,
         "batch_size": valid.optional(valid.COUNT),
         "detail": valid.BOOLEAN,
-        "detail_steps": valid.COUNT,
+        "minutes": valid.optional(valid.between(0.01, MAX_MINUTES)),
+        "detail_width": valid.optional(valid.integer(4, MAX_WIDTH)),
+        "detail_batch_size": valid.optional(valid.COUNT),
+        "detail_steps": valid.optional(valid.COUNT),
+        "mirror": valid.optional(valid.BOOLEAN),
         "random_state": valid.RANDOM_STATE,
     }
 
@@ -180,7 +209,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         learning_rate: float = fitting.LEARNING_RATE,
         batch_size: int | None = None,
         detail: bool = False,
-        detail_steps: int = STEPS,
+        minutes: float | None = None,
+        detail_width: int | None = None,
+        detail_batch_size: int | None = None,
+        detail_steps: int | None = None,
+        mirror: bool | None = None,
+        allow_copies: bool = False,
         encoder: nn.Module | None = None,
         decoder: nn.Module | None = None,
         device: str = "auto",
@@ -203,7 +237,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.learning_rate = learning_rate
         self.batch_size = batch_size
         self.detail = detail
+        self.minutes = minutes
+        self.detail_width = detail_width
+        self.detail_batch_size = detail_batch_size
         self.detail_steps = detail_steps
+        self.mirror = mirror
+        self.allow_copies = allow_copies
         self.encoder = encoder
         self.decoder = decoder
         self.device = device
@@ -215,13 +254,17 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     def fit(
         self,
         images: Any,
-        y: object = None,
+        y: Any = None,
         *,
         originals: Any = None,
         decisions: FilePath | Sequence[str | None] | None = None,
         resume_file: FilePath | None = None,
+        samples_file: FilePath | None = None,
     ) -> Self:
-        """Train on the images and flag the bad ones. `y` is ignored.
+        """Train on the images and flag the bad ones.
+
+        `y` has each image's class, by default its folder. It changes no training, and only lets
+        `sample` draw from one class.
 
         `decisions` is a table that `rkm review` wrote, or has "keep", "reject" or "" for each
         image. None finds the reviews of these files, and `[]` uses none. A kept image has full
@@ -230,12 +273,14 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         If you have resized the images yourself, `originals` gives the scan the unresized ones,
         here and in the methods that score.
 
-        An interrupted fit goes on from `resume_file`. Give each job a path of its own.
+        An interrupted fit goes on from `resume_file`. Give each job a path of its own. While the
+        detail network trains, its samples so far are written to `samples_file`, as a PNG.
         """
         previous = self._trained if self.warm_start and hasattr(self, "_trained") else None
         self._check_parameters(previous)
         if isinstance(decisions, str | PathLike):
             job.run_once(lambda: check_decisions_file(Path(decisions)))
+        detail_job = self._detail_job(resume_file, samples_file)
         shape = self.image_shape_ if previous else None
         depth = valid.bit_depth_of(self) or (self.bit_depth_ if previous else None)
         remedy = f"Use fewer images or a smaller {parameter('size')}."
@@ -246,6 +291,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             doubts.collecting() as warned,
         ):
             given = read_for_model(images, originals, self.size, shape, depth)
+            labels = given.labels(y)
             decided = job.run_once(lambda: decisions_for(given.image_set, decisions))
             if decided.describe():
                 say(decided.describe())
@@ -258,11 +304,13 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 fitting.remaining_contamination(valid.contamination_of(self), rejected),
                 previous,
                 Path(resume_file) if resume_file else None,
+                detail_job,
             )
             if rejected.any():
                 detectors = self._detectors_of(trained)
                 left_out = self._inputs(given.take(np.flatnonzero(rejected)), trained.model)
                 trained = fitting.with_rejected(trained, detectors, left_out, rejected)
+            trained = replace(trained, classes=Classes.of(labels[trained.retained.numpy()]))
             counted = trained.weights == 1
             kept = generation.detail_kept(trained.model, given.pixels, trained.codes, counted)
         depth = (given.originals or given.image_set).bit_depth or depth
@@ -320,7 +368,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         _check_threshold(cut, contamination)
         with self._running():
             scored = self._scored(self._read(images, originals), cut, contamination)
-            return html_report(scored, self, self._model(), self._training)
+            return html_report(scored, self, self._generating(), self._training)
 
     def transform(self, images: Any) -> np.ndarray:
         """Return the latent codes, of shape (N, n_components)."""
@@ -334,19 +382,74 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             decoded = inference.decode(self._model(), self._as_codes(codes))
         return _laid_out(decoded, self._channel_axis)
 
-    def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
-        """Return new images like the training images that count."""
-        check_is_fitted(self)
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, *, label: object = None
+    ) -> np.ndarray:
+        """Return new images like the training images that count, or like those of one class."""
+        generator = self._generating()
         valid.COUNT.check("n_samples", n_samples)
         rng = np.random.default_rng(seed_of(random_state))
-        return self._draw(self._sampler.sample(n_samples, rng), noise_seeds(n_samples, rng))
+        with self._running():
+            return _laid_out(generator.sample(n_samples, rng, label), self._channel_axis)
 
     def draw(self, codes: ArrayLike, random_state: Seed = 0) -> np.ndarray:
         """Return the images of latent codes, with detail if the model has it.
 
         All get the same noise, so along a path of codes only the code moves.
         """
-        return self._draw(codes, seed_of(random_state))
+        generator = self._generating()
+        with self._running():
+            given = generator.from_model_codes(self._as_codes(codes))
+            return _laid_out(generator.draw(given, seed_of(random_state)), self._channel_axis)
+
+    def interpolate(
+        self, images: Any, n_samples: int = 10, random_state: Seed = 0, *, originals: Any = None
+    ) -> np.ndarray:
+        """Return images along the line from the code of one of two images to that of the other.
+
+        The ends are drawn from their codes too, so they only resemble the given images.
+        """
+        generator = self._generating()
+        valid.integer(2).check("n_samples", n_samples)
+        with self._running():
+            ends = self._encoded(images, originals)
+            if len(ends) != 2:
+                raise RKMError(f"Give two images to interpolate between, and not {len(ends):,}.")
+            path = np.linspace(ends[0], ends[1], n_samples)
+            return _laid_out(generator.draw(path, seed_of(random_state)), self._channel_axis)
+
+    def walk(self, axis: int = 0, n_samples: int = 10, random_state: Seed = 0) -> np.ndarray:
+        """Return a typical image, moved along a latent axis from one end of the set to the other.
+
+        The axes are numbered from 0, and the set varies most along the first.
+        """
+        generator = self._generating()
+        valid.integer(0, generator.codes.shape[1] - 1).check("axis", axis)
+        valid.integer(2).check("n_samples", n_samples)
+        with self._running():
+            drawn = generator.walk(axis, n_samples, seed_of(random_state))
+        return _laid_out(drawn, self._channel_axis)
+
+    def variations(
+        self,
+        images: Any,
+        n_samples: int = 1,
+        random_state: Seed = None,
+        *,
+        strength: float = VARIATION,
+        originals: Any = None,
+    ) -> np.ndarray:
+        """Return `n_samples` images that resemble the first of `images`, then the next, and so on.
+
+        An image's code is moved at random, by `strength` times the spread of the set's own codes.
+        """
+        generator = self._generating()
+        valid.COUNT.check("n_samples", n_samples)
+        valid.between(0, 1).check("strength", strength)
+        rng = np.random.default_rng(seed_of(random_state))
+        with self._running():
+            drawn = generator.vary(self._encoded(images, originals), n_samples, strength, rng)
+        return _laid_out(drawn, self._channel_axis)
 
     def denoise(self, images: Any) -> np.ndarray:
         """Return the clean image that most probably lies behind each one, at the model's size."""
@@ -363,7 +466,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         if self._detectors.scan:
             saved["evidence"] = self.evidence
         if self._trained.detail:
-            saved |= {"detail": True, "detail_steps": int(self.detail_steps)}
+            saved |= {"detail": True} | valid.plain_parameters(self, DETAIL_PARAMETERS)
         if isinstance(self.scheme, str) and self.scheme != "profile":
             saved["scheme"] = self.scheme
         if isinstance(self.scheme, str) and self.scheme_params:
@@ -411,7 +514,8 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_trained"):
             self._trained.model.cpu()  # The pickle then opens without a GPU.
-        return super().__getstate__()
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "_generator"}
 
     def _check_parameters(self, previous: Trained | None) -> None:
         valid.check_parameters(self)
@@ -424,8 +528,14 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
                 f"the {self.n_components} components. Raise it to {self.n_components + 1} or more, "
                 f"or lower {parameter('n_components')}."
             )
+        if self.minutes and self.detail_steps:
+            raise RKMError(
+                f"{parameter('minutes')} and {parameter('detail_steps')} both say how long to "
+                "train. Give one of them."
+            )
         if not previous:
             return
+        plan = self.detail_plan_
         fitted = previous.model
         kind, options = resolve_variant(self.model, self.sigma)
         same_loss = all(options.get(x, 0) == fitted.options.get(x, 0) for x in ("sigma", "split"))
@@ -433,10 +543,27 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             "n_components": self.n_components == fitted.architecture.n_components,
             "size": self.size in (None, max(self.image_shape_[:2])),
             "model and sigma": kind == fitted.kind and same_loss,
+            "detail_width": not plan or self.detail_width in (None, plan["detail_width"]),
         }
         for name, is_unchanged in unchanged.items():
             if not is_unchanged:
-                raise RKMError(f"{name} cannot change in a warm start. Set warm_start=False.")
+                remedy = "Set warm_start=False" if can_set("warm_start") else "Leave it out"
+                raise RKMError(f"{parameter(name)} cannot change in a warm start. {remedy}.")
+
+    def _detail_job(
+        self, resume_file: FilePath | None, samples_file: FilePath | None
+    ) -> DetailJob | None:
+        if not (self.detail or self.minutes):
+            return None
+        if samples_file:
+            job.run_once(lambda: check_replaceable(Path(samples_file)))
+        sizes = self.detail_width, self.detail_batch_size, self.detail_steps
+        return DetailJob(
+            budget=Budget(self.minutes, *(size and int(size) for size in sizes)),
+            mirror=self.mirror,
+            resume_file=Path(f"{resume_file}.detail") if resume_file else None,
+            sheet_file=Path(samples_file) if samples_file else None,
+        )
 
     def _train(
         self,
@@ -445,6 +572,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         contamination: float | None,
         previous: Trained | None,
         resume_file: Path | None,
+        detail_job: DetailJob | None,
     ) -> Trained:
         """Scan and train on images of which none is rejected, afresh or from `previous`."""
         pixels, n_components = images.pixels, int(self.n_components)
@@ -474,16 +602,13 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             networks, sigma = _pair(self.encoder, self.decoder), float(self.sigma)
             model = fitting.new_model(pixels, n_components, networks, seed, self.model, sigma)
             trained = fitting.fit_new(model.to(device), pixels, criteria, schedule, resume_file)
-        if not self.detail:
+        if not detail_job:
             return trained
-        steps = int(self.detail_steps)
-        if previous:
-            return with_detail(trained, pixels, steps, seed, None, previous.detail)
-        if not resume_file:
-            return with_detail(trained, pixels, steps, seed)
-        own_file = Path(f"{resume_file}.detail")
-        trained = with_detail(trained, pixels, steps, seed, own_file)
-        job.run_once(lambda: own_file.unlink(missing_ok=True))
+        embeddings = scan.embeddings if scan else None
+        trained = with_detail(trained, pixels, embeddings, seed, detail_job, previous)
+        finished = detail_job.resume_file
+        if finished:
+            job.run_once(lambda: finished.unlink(missing_ok=True))
         return trained
 
     def _adopt(
@@ -493,7 +618,7 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         assert trained.scores is not None
         self._trained, self._detectors = trained, self._detectors_of(trained)
         self._channel_axis, self._unreadable_rows = channel_axis, unreadable
-        self.__dict__.pop("_sampler", None)
+        self.__dict__.pop("_generator", None)
         count = len(trained.codes) + len(unreadable)
         rows = np.delete(np.arange(count), unreadable)
         self.outlier_scores_ = at_rows(trained.scores.numpy().copy(), rows, count, np.inf)
@@ -506,6 +631,16 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         self.bit_depth_ = bit_depth
         architecture = trained.model.architecture
         self.image_shape_ = architecture.height, architecture.width, architecture.colours
+        self.labels_ = trained.classes.names if trained.classes else []
+        terms = dict.fromkeys(term for epoch in trained.history for term in epoch)
+        self.loss_history_ = {
+            term: [epoch.get(term, np.nan) for epoch in trained.history] for term in terms
+        }
+        self.detail_plan_ = self.copies_ = None
+        detail = self._generator.detail
+        if detail:
+            self.loss_history_["detail"] = detail.losses
+            self.detail_plan_, self.copies_ = detail.plan.as_parameters(), detail.copies
 
     def _detectors_of(self, trained: Trained) -> Detectors:
         assert trained.detector is not None
@@ -518,8 +653,22 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
             yield
 
     @cached_property
-    def _sampler(self) -> Mixture:
-        return generation.fit_sampler(self._trained.retained_codes.numpy())
+    def _generator(self) -> Generator:
+        return Generator(self._trained)
+
+    def _generating(self) -> Generator:
+        """Return the generator, with the device and the rule for copies as they are set now."""
+        self._model()
+        valid.BOOLEAN.check("allow_copies", self.allow_copies)
+        self._generator.allow_copies = self.allow_copies
+        return self._generator
+
+    def _encoded(self, images: Any, originals: Any) -> np.ndarray:
+        """Return the generator's codes of images, all of which must be readable."""
+        given = self._read(images, originals)
+        for name, cause in given.unreadable().items():
+            raise RKMError(f"{name} is unreadable: {cause}. Give another image.")
+        return self._generating().encode(self._inputs(given, self._model()))
 
     def _model(self) -> Model:
         check_is_fitted(self)
@@ -547,11 +696,6 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
 
     def _as_codes(self, codes: ArrayLike) -> Tensor:
         return torch.from_numpy(valid.as_codes(codes, self._model().architecture.n_components))
-
-    def _draw(self, codes: ArrayLike, seeds: np.ndarray | int) -> np.ndarray:
-        rows = self._as_codes(codes)
-        with self._running():
-            return _laid_out(draw(self._trained, rows, seeds), self._channel_axis)
 
 
 def _pair(encoder: object, decoder: object) -> Networks | None:

@@ -34,8 +34,11 @@ ENOUGH_DETAIL = 0.4
 MAX_REDRAWN = 200  # That share is measured on at most this many images.
 
 
-def fit_sampler(codes: np.ndarray, name: str = "mixture") -> Mixture:
-    """Fit one of the SAMPLERS to codes. It depends on no seed, nor on their order or scale."""
+def fit_sampler(codes: np.ndarray, name: str = "mixture", noise: float = 0) -> Mixture:
+    """Fit one of the SAMPLERS to codes, as if they had Gaussian `noise` of this deviation.
+
+    It depends on no seed, nor on the codes' order or scale.
+    """
     codes = np.unique(codes.astype(float), axis=0)
     codes = codes[:: math.ceil(len(codes) / MAX_FITTED)]
     scale = np.maximum(codes.std(0), 1e-12)
@@ -43,21 +46,20 @@ def fit_sampler(codes: np.ndarray, name: str = "mixture") -> Mixture:
     points = codes / scale
     labels = cluster(points, count, RIDGE, seed=0) if count > 1 else np.zeros(len(codes), int)
     shares, means, covariances = Mixture.from_labels(points, labels, RIDGE, PRIOR)
-    return Mixture(shares, means * scale, covariances * np.outer(scale, scale))
+    covariances = covariances * np.outer(scale, scale) + noise**2 * np.eye(len(scale))
+    return Mixture(shares, means * scale, covariances)
 
 
-def traversals(codes: np.ndarray, axes: int, steps: int) -> np.ndarray:
-    """Return paths of codes, of shape (axes, steps, n_components).
+def traversal(codes: np.ndarray, axis: int, steps: int) -> np.ndarray:
+    """Return a path of codes along one axis, from the codes' 2nd to their 98th percentile.
 
-    Each path moves a central code along one leading axis, from its 2nd to its 98th percentile.
+    It passes through the code that is nearest to their median.
     """
-    distances = np.square(codes - np.median(codes, 0)).sum(1)
-    centre = codes[distances.argmin()]
-    paths = np.tile(centre, (min(axes, len(centre)), steps, 1))
-    for axis, path in enumerate(paths):
-        low, high = np.quantile(codes[:, axis], [0.02, 0.98])
-        path[:, axis] = np.linspace(low, high, steps)
-    return paths
+    centre = codes[np.square(codes - np.median(codes, 0)).sum(1).argmin()]
+    path = np.tile(centre, (steps, 1))
+    low, high = np.quantile(codes[:, axis], [0.02, 0.98])
+    path[:, axis] = np.linspace(low, high, steps)
+    return path
 
 
 def detail_kept(model: Model, images: Tensor, codes: Tensor, counted: Tensor) -> float:

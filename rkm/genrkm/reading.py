@@ -47,6 +47,23 @@ class ModelImages:
             for index, row in enumerate(self.rows.tolist())
         ]
 
+    def labels(self, given: Any) -> np.ndarray:
+        """Return each readable image's class as text: the one `given`, or else the set's own.
+
+        What is no list of classes, such as the targets of a regression, gives none.
+        """
+        if given is None:
+            return np.array(self.image_set.labels(), object)[self.rows]
+        labels = np.asarray(given)
+        if labels.ndim != 1:
+            return np.full(len(self), "", object)
+        if len(labels) != len(self.image_set):
+            raise RKMError(
+                f"There are {len(self.image_set):,} images but {len(labels):,} labels in y. "
+                "Give one for each image, in the same order."
+            )
+        return labels.astype(str).astype(object)[self.rows]
+
     def unreadable(self) -> dict[str, str]:
         """Return the name and the cause of each image of the set that could not be read."""
         causes = self.image_set.unreadable

@@ -1,6 +1,7 @@
 """The report of a model: one page on what it flags in a set, and on what it has learnt."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +10,7 @@ import torch
 from PIL import Image
 
 from rkm.genrkm import charts, doubts, generation
-from rkm.genrkm.models.base import Model
+from rkm.genrkm.latent import Generator, OnlyCopies
 from rkm.genrkm.reading import ModelImages
 from rkm.genrkm.scored import ScoredImages
 from rkm.io import decoding, pages, panels
@@ -36,24 +37,26 @@ class Training(NamedTuple):
 
 
 def html_report(
-    scored: ScoredImages, estimator: "RobustGenRKM", model: Model, training: Training
+    scored: ScoredImages, estimator: "RobustGenRKM", generator: Generator, training: Training
 ) -> Report:
     """Return the page on what the estimator flags in a set, and on what it has learnt."""
     images, threshold = scored.images, scored.threshold
-    codes = estimator.transform(images.pixels.numpy())
+    model, codes = generator.trained.model, estimator.transform(images.pixels.numpy())
     detail_kept = training.detail_kept
     if detail_kept is None:
         counted = torch.from_numpy(~scored.flagged)
         detail_kept = generation.detail_kept(model, images.pixels, torch.from_numpy(codes), counted)
-    blurs = doubts.of_blurs(detail_kept, estimator.n_components, estimator.detail)
+    blurs = doubts.of_blurs(detail_kept, estimator.n_components, bool(generator.trained.detail))
 
     are_photos = images.originals and np.median(images.originals.sizes.max(1)) > panels.TINY_SIDE
     most = MAX_FLAGGED_PHOTOS if are_photos else MAX_FLAGGED
     rows = rows_to_show(scored.scores, threshold, most)
     cards = _cards(scored, rows, estimator, codes)
     flagged_cards = int(scored.flagged[rows].sum())
-    retained = estimator.codes_[~estimator.outlier_mask_]
-    paths = generation.traversals(retained, TRAVERSED_AXES, TRAVERSAL_STEPS)
+    samples, walks = [], []
+    with suppress(OnlyCopies):  # The warnings of the fit, which the page repeats, say why.
+        samples = _drawn(estimator.sample(SAMPLES, random_state=0))
+        walks = generator.walks(TRAVERSED_AXES, TRAVERSAL_STEPS, 0)
     unreadable = [Card(name, [], cause) for name, cause in images.unreadable().items()]
     source = images.image_set.source
     commands = Commands()
@@ -73,8 +76,8 @@ def html_report(
         "detectors": estimator.detectors_,
         "histogram": charts.score_histogram(scored.scores, threshold),
         "latent_map": charts.latent_map(codes, scored.flagged),
-        "samples": _drawn(estimator.sample(SAMPLES, random_state=0)),
-        "traversals": [_drawn(estimator.draw(path)) for path in paths],
+        "samples": samples,
+        "traversals": [_drawn(walk.numpy()) for walk in walks],
         "steps": list(_steps(scored, estimator, training.file, bool(blurs), commands)),
         "shortened": commands.shortened,
     }

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rkm.genrkm.classes import Classes
 from rkm.genrkm.models.base import Model, fewest_images
 from rkm.genrkm.models.building import build, build_on, model_class, not_taken, saved_options
 from rkm.genrkm.models.inference import encode
@@ -40,7 +41,8 @@ class Trained:
     scores: Tensor | None = None
     detector: Tensors | None = None
     scan: Tensors | None = None  # the scan's fitted checks, if it was used
-    detail: Tensors | None = None  # the network that adds detail to samples, if there is one
+    detail: Tensors | None = None  # the network that draws samples with detail, if there is one
+    classes: Classes | None = None
 
     @property
     def flagged(self) -> Tensor:
@@ -50,11 +52,15 @@ class Trained:
         return self.scores > self.detector["cut"]
 
     @property
-    def retained_codes(self) -> Tensor:
-        """The codes of the training images that are not flagged, rejected or spare copies."""
+    def retained(self) -> Tensor:
+        """Whether each training image counts: it is not flagged, rejected or a spare copy."""
         is_inlier = ~self.flagged & (self.weights > 2 * OUTLIER_WEIGHT)
         has_full_weight = self.weights == 1  # A flagged image has it if the reviewer kept it.
-        return self.codes[is_inlier | has_full_weight]
+        return is_inlier | has_full_weight
+
+    @property
+    def retained_codes(self) -> Tensor:
+        return self.codes[self.retained]
 
     def save(self, path: Path, **extras: Any) -> None:
         """Write the model's file. `extras` are JSON values, which `load_trained` returns."""
@@ -64,6 +70,7 @@ class Trained:
             "detector": self.detector or {},
             "scan": self.scan or {},
             "detail": self.detail or {},
+            "classes": {"numbers": self.classes.numbers} if self.classes else {},
         }
         settings = {
             "kind": self.model.kind,
@@ -73,6 +80,8 @@ class Trained:
             "history": self.history,
             "extras": extras,
         }
+        if self.classes:
+            settings["classes"] = self.classes.names
         checkpoint.write(path, groups, settings)
 
 
@@ -91,7 +100,10 @@ def load_trained(path: Path, networks: Networks | None = None) -> tuple[Trained,
     codes, weights, *rest = in_order("per_image", groups["images"])
     scores = rest[0] if rest else None
     packed = groups.get("detector"), groups.get("scan"), groups.get("detail")
-    trained = Trained(model.eval(), settings["history"], codes, weights, scores, *packed)
+    classes = None
+    if "classes" in groups:
+        classes = Classes(settings["classes"], groups["classes"]["numbers"])
+    trained = Trained(model.eval(), settings["history"], codes, weights, scores, *packed, classes)
     return trained, settings["extras"]
 
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 
-FORMAT = 6  # the version number of the files that this release writes
+FORMAT = 7  # the version number of the files that this release writes
 MAX_HEADER = 100_000_000  # bytes, as in safetensors
 # All settings share one key: several would be written in varying order, changing the file's hash.
 METADATA_KEY = "rkm"
@@ -119,6 +119,9 @@ NAMES = {
         *("shares", "means", "covariances", "foreign"),
         *("scale", "pixel_mean", "pixel_axes", "quartiles", "counts"),
     ),
+    # In the group `detail`
+    "code_space": ("mean", "projection", "preimage"),
+    "copy_check": ("fingerprints", "threshold"),
     # In the group `scan`, as <check>.<name>, beside `about` and `originals`
     "damaged": ("trusted", "whitener", "lessons", "kinds", "reasons", "medians", "cuts"),
     "low_quality": (),

@@ -15,8 +15,6 @@ from torch.nn import functional
 from rkm.utils.precision import while_learning
 
 WIDTHS = (32, 48, 64)  # channels at a half, a quarter and an eighth of the side
-FREQUENCIES = 8  # More resolve the time more finely, with more to learn.
-TIME_WIDTH = 64  # the number of features of the time
 
 
 class UNet(nn.Module):
@@ -28,21 +26,33 @@ class UNet(nn.Module):
         The numbers of channels.
     widths
         The channels at each level. A level has half the side of the one before.
-    timed
-        Whether `forward` also takes a time from 0 to 1 for each image, as a flow needs.
+    conditions
+        How many features of each image `forward` also takes, such as those of a flow's time. They
+        scale and shift the channels of every block (Perez et al. 2018).
+    depth
+        The blocks at each level, on the way down and again on the way up.
     """
 
     def __init__(
-        self, inputs: int, outputs: int, widths: Sequence[int] = WIDTHS, timed: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        widths: Sequence[int] = WIDTHS,
+        conditions: int = 0,
+        depth: int = 1,
     ) -> None:
         super().__init__()
-        self.widths = tuple(widths)
-        self.clock = _TimeEmbedding() if timed else None
+        self.widths, self.depth = tuple(widths), depth
+
+        def blocks(levels: Sequence[int]) -> nn.ModuleList:
+            each = (width for width in levels for _ in range(depth))
+            return nn.ModuleList(_ResidualBlock(width, conditions) for width in each)
+
         self.first = nn.Conv2d(inputs, widths[0], 4, 2, 1)
-        self.descent = nn.ModuleList(_ResidualBlock(width, timed) for width in widths)
+        self.descent = blocks(widths)
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.ascent = nn.ModuleList(_ResidualBlock(width, timed) for width in widths[:-1])
+        self.ascent = blocks(widths[:-1])
         self.last = _zero_convolution(widths[0], 4 * outputs)
         self.to(memory_format=torch.channels_last)
 
@@ -54,61 +64,48 @@ class UNet(nn.Module):
     @property
     def reach(self) -> int:
         """No pixel further than this from a cell of the grid affects that cell."""
-        return 6 * self.grid
+        return 6 * self.depth * self.grid
 
     def matrices(self) -> list[Tensor]:
         """Return the weights of the convolutions between hidden layers."""
         inner = self.descent, self.shrink, self.enlarge, self.ascent
         return [p for part in inner for p in part.parameters() if p.ndim == 4]
 
-    def forward(self, batch: Tensor, times: Tensor | None = None) -> Tensor:
-        time_features = self.clock(times) if self.clock else None
+    def forward(self, batch: Tensor, conditions: Tensor | None = None) -> Tensor:
         with while_learning(self, batch.device, narrowest=math.ceil(batch.shape[-1] / self.grid)):
-            return self._run_levels(batch, time_features).to(batch.dtype)
+            return self._run_levels(batch, conditions).to(batch.dtype)
 
-    def _run_levels(self, batch: Tensor, time_features: Tensor | None) -> Tensor:
+    def _run_levels(self, batch: Tensor, conditions: Tensor | None) -> Tensor:
+        def through(blocks: nn.ModuleList, level: int, maps: Tensor) -> Tensor:
+            for index in range(level * self.depth, (level + 1) * self.depth):
+                maps = blocks[index](maps, conditions)
+            return maps
+
         maps = self.first(_pad_to_even(batch).contiguous(memory_format=torch.channels_last))
-        maps = self.descent[0](maps, time_features)
+        maps = through(self.descent, 0, maps)
         skips = []
         for level, shrink in enumerate(self.shrink):
             skips.append(maps)
-            maps = self.descent[level + 1](shrink(_pad_to_even(maps)), time_features)
+            maps = through(self.descent, level + 1, shrink(_pad_to_even(maps)))
         for level, skip in reversed(list(enumerate(skips))):
             enlarged = _crop_like(self.enlarge[level](maps), skip)
-            maps = self.ascent[level](skip + enlarged, time_features)
+            maps = through(self.ascent, level, skip + enlarged)
         return _crop_like(functional.pixel_shuffle(self.last(maps), 2), batch)
 
 
-class _TimeEmbedding(nn.Sequential):
-    """Learnt features of a time from 0 to 1, on top of its sines and cosines."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            nn.Linear(2 * FREQUENCIES, TIME_WIDTH),
-            nn.SiLU(),
-            nn.Linear(TIME_WIDTH, TIME_WIDTH),
-            nn.SiLU(),
-        )
-
-    def forward(self, times: Tensor) -> Tensor:
-        rates = torch.arange(1, FREQUENCIES + 1, device=times.device) * (0.75 * math.pi)
-        angles = times[:, None] * rates
-        return super().forward(torch.cat([angles.sin(), angles.cos()], 1))
-
-
 class _ResidualBlock(nn.Module):
-    def __init__(self, width: int, timed: bool) -> None:
+    def __init__(self, width: int, conditions: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1)
         self.second = _zero_convolution(width, width)
-        self.timing = nn.Linear(TIME_WIDTH, 2 * width) if timed else None
+        self.modulation = nn.Linear(conditions, 2 * width) if conditions else None
 
-    def forward(self, maps: Tensor, time_features: Tensor | None) -> Tensor:
+    def forward(self, maps: Tensor, conditions: Tensor | None) -> Tensor:
         hidden = self.first(maps)
-        if self.timing is None:
+        if self.modulation is None:
             return maps + self.second(hidden.relu_())
-        gain, offset = self.timing(time_features)[:, :, None, None].chunk(2, 1)
-        return maps + self.second(functional.silu(hidden * (1 + gain) + offset))
+        gain, offset = self.modulation(conditions)[:, :, None, None].chunk(2, 1)
+        return maps + self.second(functional.silu(torch.addcmul(offset, hidden, 1 + gain)))
 
 
 def _zero_convolution(inputs: int, outputs: int) -> nn.Conv2d:

@@ -85,10 +85,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def first_few(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str], most: int = MAX_NAMED) -> str:
     """Return the first names in quotes and a count of the rest: "'a', 'b', 'c' and 2 more"."""
-    text = ", ".join(map(repr, names[:MAX_NAMED]))
-    return f"{text} and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else text
+    text = ", ".join(map(repr, names[:most]))
+    return f"{text} and {len(names) - most:,} more" if len(names) > most else text
 
 
 def printable(line: str) -> str:

@@ -163,7 +163,12 @@ class Reweight(Section):
 
 class Detail(Section):
     enabled: bool = Field(description="true or false")
-    steps: Count
+    width: Annotated[int | None, _or_auto("a whole number from 4 to 512", ge=4, le=512), AUTO] = (
+        None
+    )
+    batch_size: Size = None
+    steps: Annotated[int | None, _or_auto("a whole number, 1 or more", ge=1), AUTO] = None
+    mirror: Annotated[bool | None, _or_auto("true or false"), AUTO] = None
 
 
 class Generate(Section):
@@ -192,7 +197,7 @@ class Params(Section):
     gen_rkm: GenRKM
     beta_vae: BetaVAE
     reweight: Reweight
-    detail: Detail = Detail(enabled=False, steps=5000)
+    detail: Detail = Detail(enabled=False)
     generate: Generate
     evaluate: Evaluate
 

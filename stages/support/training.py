@@ -13,7 +13,8 @@ import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from rkm.genrkm.detail import with_detail
+from rkm.genrkm.detail.plan import Budget, default_plan
+from rkm.genrkm.detail.training import DetailJob, with_detail
 from rkm.genrkm.trained import Trained
 from rkm.training.loop import Schedule
 from rkm.training.resuming import job_key
@@ -33,15 +34,26 @@ def fine_tuning(params: Params) -> Schedule:
     return Schedule(reweight.epochs, train.lr, train.batch_size, params.seed, reweight.lr_decay)
 
 
-def finish(method: str, trained: Trained, images: Tensor, params: Params, folder: Path) -> None:
+def finish(
+    method: str,
+    trained: Trained,
+    images: Tensor,
+    params: Params,
+    folder: Path,
+    embeddings: np.ndarray | None = None,
+) -> None:
     """Add a detail network if one is asked for, and write the model and its loss curve.
 
-    `folder` is the stage's `resume_folder`.
+    `folder` is the stage's `resume_folder`, and `embeddings` are those of the method's scan.
+    Every method's network has the same size and steps, however many images it flags.
     """
     if params.detail.enabled:
-        steps = params.detail.steps
-        resume_file = folder / f"{method}-detail-{steps}.resume"
-        trained = with_detail(trained, images, steps, params.seed, resume_file)
+        detail, (count, height, width, _) = params.detail, images.shape
+        asked = Budget(None, detail.width, detail.batch_size, detail.steps)
+        plan = default_plan(asked, height * width, count)
+        resume_file = folder / f"{method}-detail-{job_key(detail, [], _code_files())}.resume"
+        settings = DetailJob(Budget(None, *plan), detail.mirror, resume_file)
+        trained = with_detail(trained, images, embeddings, params.seed, settings)
     # With no bit depth recorded, that of any set given to the model is found from its own files.
     trained.save(files.final_model(method), bit_depth=None)
     _write_curve(files.loss_curve(method), trained.history)

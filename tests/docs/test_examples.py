@@ -49,7 +49,7 @@ def desk(tmp_path, monkeypatch, tiny_backbone, few_corruptions):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("rkm.scan.backbone.DEFAULT", str(tiny_backbone))
     monkeypatch.setattr("rkm.repair.fitting.MAX_PAIRS", 64)
-    monkeypatch.setattr("rkm.genrkm.detail.SAMPLING_STEPS", 1)
+    monkeypatch.setattr("rkm.genrkm.detail.flow.SAMPLING_STEPS", 1)
     monkeypatch.setattr("rkm.genrkm.fitting.default_epochs", lambda count: 8)
     two_steps = partial(Schedule.of_steps, 2)
     monkeypatch.setattr(Schedule, "of_steps", lambda _, *rest, **named: two_steps(*rest, **named))

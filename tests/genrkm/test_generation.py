@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from rkm.genrkm.generation import fit_sampler, traversals
+from rkm.genrkm.generation import fit_sampler, traversal
 
 RNG = np.random.default_rng(0)
 TWO_BLOBS = 1e-3 * np.vstack([RNG.normal(-5, 1, (600, 2)), RNG.normal(5, 1, (200, 2))])
@@ -23,7 +23,7 @@ def test_only_the_mixture_leaves_the_gap_empty():
 
 
 def test_a_traversal_moves_one_axis_within_the_data():
-    paths = traversals(TWO_BLOBS, axes=10, steps=5)
+    paths = np.array([traversal(TWO_BLOBS, axis, steps=5) for axis in range(2)])
     assert paths.shape == (2, 5, 2)
     assert np.array_equal(np.ptp(paths, axis=1) > 0, np.eye(2, dtype=bool))
     assert TWO_BLOBS.min() < paths.min() < paths.max() < TWO_BLOBS.max()

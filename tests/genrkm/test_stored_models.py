@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_digits
 
 from rkm import MultiViewGenRKM, Repairer, RobustGenRKM
 from rkm.genrkm.models.inference import encode
@@ -24,6 +25,7 @@ LOADERS = {
     "format3": RobustGenRKM.load,
     "format3_repair": Repairer.load,
     "format4": RobustGenRKM.load,
+    "format7": RobustGenRKM.load,
     "multiview1": MultiViewGenRKM.load,
 }
 
@@ -72,6 +74,23 @@ def test_the_stored_model_with_detail_gives_its_recorded_results(digits):
     assert (model.detail, model.detail_steps) == (True, 100)
     assert_allclose(model.score_samples(digits[:4]), recorded["score_samples"], atol=0.01)
     assert_allclose(model.draw(model.codes_[:2], 7)[:, 3], recorded["draw"], atol=2e-3)
+
+
+def test_the_stored_model_with_its_own_codes_gives_its_recorded_results():
+    """The file also pins the fingerprints' projection, by which its training images are known."""
+    model, trained_on = (
+        RobustGenRKM.load(FIXTURES / "format7.safetensors"),
+        load_digits().images[:120] / 16,
+    )
+    drawn = {
+        "draw": model.draw(model.codes_[:2], 7),
+        "of a class": model.sample(2, 0, label=1),
+        "path": model.interpolate(trained_on[:2], 3),
+    }
+    for key, recorded in json.loads((FIXTURES / "format7.json").read_text()).items():
+        assert_allclose(drawn[key][:, 3], recorded, atol=5e-3, err_msg=key)
+    levels = torch.from_numpy(np.rint(255 * trained_on[model.weights_ == 1, ..., None])).byte()
+    assert model._generator.detail.check.flags(levels).all()
 
 
 def test_the_stored_repairer_gives_its_recorded_results():

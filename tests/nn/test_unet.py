@@ -13,10 +13,10 @@ def scrambled(network):
     return network
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.booleans())
-def test_any_size_comes_back_and_each_image_stands_alone(height, width, timed):
-    network, batch = scrambled(UNet(2, 3, (4, 6, 8), timed)), torch.rand(3, 2, height, width)
-    times = torch.tensor([0.1, 0.5, 0.9])
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 1), st.integers(1, 2))
+def test_any_size_comes_back_and_each_image_stands_alone(height, width, conditions, depth):
+    network = scrambled(UNet(2, 3, (4, 6, 8), conditions, depth))
+    batch, times = torch.rand(3, 2, height, width), torch.tensor([[0.1], [0.5], [0.9]])
     together = network(batch, times)
     assert together.shape == (3, 3, height, width)
     torch.testing.assert_close(network(batch[1:2], times[1:2]), together[1:2], atol=1e-4, rtol=1e-4)

@@ -20,8 +20,6 @@ from rkm import RobustGenRKM
 from rkm.experiments.datasets import SOURCES
 from rkm.experiments.figures import save_figure
 from rkm.experiments.metrics.features import NETWORKS, FeatureNetwork
-from rkm.genrkm.generation import traversals
-from rkm.genrkm.models import inference
 from rkm.genrkm.trained import Trained, load_trained
 from rkm.io import checkpoint
 from rkm.io.resizing import resize
@@ -153,11 +151,8 @@ def test_one_parameter_gives_every_method_detail_as_the_estimator_would(tmp_path
         like_estimator = "model.channels=preset", "reweight.epochs=5"
         quick = "evaluate.samples=2", "generate.denoiser=projection"
         run_all("detail.enabled=true", "detail.steps=3", *like_estimator, *quick)
-        for method in METHODS:
-            trained = load_trained(final_model(method))[0]
-            codes = torch.from_numpy(traversals(trained.retained_codes.numpy(), 10, 9)[0])
-            plain = inference.decode(trained.model, codes).numpy()
-            assert abs(np.load(generated(method))["traversals"][0] / 255 - plain).mean() > 0.01
+        plans = [load_trained(final_model(method))[0].detail["plan"].tolist() for method in METHODS]
+        assert plans == [[16, 16, 3]] * 4
         ours = RobustGenRKM(epochs=6, detail=True, detail_steps=3, random_state=0)
         ours.fit(np.load("data/train.npy"))
         staged = RobustGenRKM.load(final_model("robust"))

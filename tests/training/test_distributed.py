@@ -21,7 +21,8 @@ from PIL import Image
 from torch.testing import assert_close
 
 from rkm import RobustGenRKM
-from rkm.genrkm.detail import with_detail
+from rkm.genrkm.detail.plan import Budget
+from rkm.genrkm.detail.training import DetailJob, with_detail
 from rkm.genrkm.models.building import build_for
 from rkm.genrkm.models.gen_rkm import GenRKM
 from rkm.io.resizing import read_images
@@ -167,8 +168,10 @@ def test_two_processes_give_the_model_and_flags_of_one(shared, images):
     assert -two.score_samples(images) == pytest.approx(two.outlier_scores_, abs=1e-3)
     drawn = [each.inverse_transform(each.transform(images)) for each in (one, two)]
     assert np.abs(drawn[0] - drawn[1]).mean() < 0.02
-    together = two._trained.detail["network.last.weight"]  # which starts at zero
-    alone = with_detail(two._trained, images, STEPS, 0).detail["network.last.weight"]
+    together = two._trained.detail["network.unet.last.weight"]  # which starts at zero
+    alone = with_detail(two._trained, images, None, 0, DetailJob(Budget(steps=STEPS))).detail[
+        "network.unet.last.weight"
+    ]
     assert (together - alone).norm() < 0.02 * alone.norm()
 
 

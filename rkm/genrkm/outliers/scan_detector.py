@@ -51,6 +51,11 @@ class ScanDetector:
         result = self._scan(inputs)
         return self.scale * result.scores(), result.reasons(threshold / self.scale)
 
+    def embed(self, inputs: Inputs) -> np.ndarray:
+        """Return the images' embeddings, as the scan of the training images had them."""
+        without_checks = replace(self, checks=replace(self.checks, checks={}))
+        return without_checks._scan(inputs).scanned.features.embeddings
+
     def to_tensors(self) -> Tensors:
         """Return all but the scale, which a model file holds beside the threshold."""
         flags = torch.tensor([self.uses_originals, self.needs_originals])
@@ -81,6 +86,7 @@ class TrainingScan(NamedTuple):
     scores: np.ndarray  # on the checks' own scale
     representatives: np.ndarray  # for each image, the best one in its group of duplicates
     of_photographs: bool  # whether the model's detector would add nothing to it
+    embeddings: np.ndarray  # the backbone's, in float16
 
 
 def scan_training_images(
@@ -108,7 +114,13 @@ def scan_training_images(
     detector = ScanDetector(checks, originals is not None, were_resized)
     # In a set too small for the checks, the model's detector is the only one.
     of_photographs = "damaged" in checks.checks and are_photographs(images, sizes)
-    return TrainingScan(detector, result.scores(), result.representatives(), of_photographs)
+    return TrainingScan(
+        detector,
+        result.scores(),
+        result.representatives(),
+        of_photographs,
+        result.scanned.features.embeddings,
+    )
 
 
 def _unless_too_few_pass(

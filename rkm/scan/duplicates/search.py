@@ -1,8 +1,8 @@
 """The search for copies: features propose pairs, thumbnails align them, and the pixels decide.
 
 `find_copies` serves the scan, which has an embedding of each image. `among_images` serves a plain
-array. It needs no network, and seeks no edited or turned copies. `try_partners` serves the search
-of a reference set, which proposes its own pairs.
+array. It needs no network, and seeks no edited or turned copies; nor does `are_copies`, which is
+given its pairs. `try_partners` serves the search of a reference set, which proposes its own pairs.
 """
 
 from collections.abc import Callable
@@ -171,7 +171,25 @@ def among_images(
 ) -> np.ndarray:
     """Return, for each uint8 image of (N, H, W, C), the row that represents its group of copies."""
     keys, rows, places = np.unique(image_hashes(images), return_index=True, return_inverse=True)
+    candidates = _array_candidates(images, rows, keys)
+    sketches = _sketches(aligning.sketches, candidates.thumbnails, len(rows))
+    if reach is None:
+        are_photos = wants_scan("auto", images.shape)
+        reach = BY_SKETCH if are_photos else BY_SMALL_SKETCH
+    groups = _search(candidates, sketches, nearest(sketches, BACKGROUND, device), reach).groups
+    return rows[best_of(groups, [])][places]
 
+
+def are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return whether each uint8 image of (N, H, W, C) is a copy of the other array's in its row."""
+    images = np.concatenate([first, second])
+    rows = np.arange(len(images))
+    candidates = _array_candidates(images, rows, image_hashes(images))
+    matching = _compare(candidates, rows.reshape(2, -1).T, strict=False).copies()
+    return np.isin(rows[: len(first)], matching.pairs)
+
+
+def _array_candidates(images: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> _Candidates:
     def image(place: int) -> Image.Image:
         pixels = images[rows[place]]
         if pixels.shape[2] == 3:
@@ -179,22 +197,15 @@ def among_images(
         # Channels that are not colours are laid side by side, so that each of them counts.
         return Image.fromarray(pixels.swapaxes(1, 2).reshape(len(pixels), -1))
 
-    thumbnails = _LazyThumbnails(image, len(rows))
-    sketches = _sketches(aligning.sketches, thumbnails, len(rows))
     _, height, width, _ = images.shape
-    candidates = _Candidates(
+    return _Candidates(
         keys=keys,
         sizes=np.broadcast_to((width, height), (len(rows), 2)),
-        thumbnails=thumbnails,
+        thumbnails=_LazyThumbnails(image, len(rows)),
         open=lambda place: Scales.of(image(place)).overview,
         encoding=lambda _: "",
         thorough=False,
     )
-    if reach is None:
-        are_photos = wants_scan("auto", images.shape)
-        reach = BY_SKETCH if are_photos else BY_SMALL_SKETCH
-    groups = _search(candidates, sketches, nearest(sketches, BACKGROUND, device), reach).groups
-    return rows[best_of(groups, [])][places]
 
 
 def _candidates(

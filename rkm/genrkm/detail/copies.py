@@ -1,0 +1,119 @@
+"""Telling whether a drawn image reproduces a training image.
+
+A model file holds no training image, so it holds a fingerprint of each: a few random projections of
+its pixels, which keep the distances between images (Johnson & Lindenstrauss 1984). An image is a
+copy if it is much nearer to one fingerprint than to the next few (Carlini et al. 2023). Such a
+ratio allows for plain images, which are near to many others.
+"""
+
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rkm.genrkm.detail.codes import thumbnails_of
+from rkm.numerics.neighbours import blocks, nearest_to
+from rkm.scan.duplicates.search import are_copies
+
+SIDE = 32  # Larger images are shrunk to this first.
+LENGTH = 128  # A fingerprint has this many numbers, or half as many as the image has.
+# This share of a blurred image is taken off, so that a likeness of layout alone counts for less.
+BLUR_SHARE, BLUR_SIDE = 0.75, 5
+BACKGROUND = 10  # The nearest fingerprint is compared with the one of this rank.
+# An image is a copy if its ratio of distances is lower than that of all but this share of held-out
+# images. The threshold stays within these bounds, whatever near copies the set itself has.
+HELD_OUT_SHARE, THRESHOLD_BOUNDS = 0.03, (1 / 3, 0.65)
+HELD_OUT_IMAGES = 1000  # The threshold is set on this many.
+BLOCK = 1000  # Fingerprints are taken of this many images at once.
+
+Measures = dict[str, dict[str, float]]
+
+
+def fingerprints_of(images: Tensor) -> Tensor:
+    """Return a unit vector for each uint8 image. Brightness and contrast leave it alone."""
+    pixels = thumbnails_of(images, min(SIDE, max(images.shape[1:3])))
+    blurred = functional.avg_pool2d(pixels, BLUR_SIDE, 1, BLUR_SIDE // 2, count_include_pad=False)
+    values = (pixels - BLUR_SHARE * blurred).flatten(1)
+    projected = (values - values.mean(1, keepdim=True)) @ _projection(values.shape[1])
+    return functional.normalize(projected, eps=1e-3)
+
+
+def distance_ratios(
+    images: Tensor, fingerprints: Tensor, are_first: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each image's ratio of distances, and the row of the fingerprint that it is nearest to.
+
+    A mirror image counts as the image. If `are_first` is set, the images are those of the first
+    fingerprints, and each one's own is left out.
+    """
+    count = min(BACKGROUND + 1, len(fingerprints))
+    found = []
+    for each in (images, images.flip(2)):
+        queries = torch.cat([fingerprints_of(block) for block in each.split(BLOCK)])
+        found.append(nearest_to(queries.numpy(), fingerprints.numpy(), count))
+    cosines, rows = map(np.hstack, zip(*found, strict=True))
+    distances = np.sqrt((1 - cosines).clip(1e-6))
+    if are_first:
+        distances[rows == np.arange(len(rows))[:, None]] = np.inf
+    nearest = rows[np.arange(len(rows)), distances.argmin(1)]
+    distances.sort(1)
+    return distances[:, 0] / distances[:, min(BACKGROUND, count) - 1], nearest
+
+
+class CopyCheck(NamedTuple):
+    """What tells the copies of a model's training images."""
+
+    fingerprints: Tensor  # in float16
+    threshold: Tensor  # on the ratio of distances
+
+    @classmethod
+    def fit(cls, images: Tensor, rows: Tensor) -> Self:
+        """Learn the `rows` of the images, which are all different and in a random order.
+
+        The first of them stand for held-out images, each against all the others.
+        """
+        parts = [fingerprints_of(images[rows[block]]) for block in blocks(len(rows), BLOCK)]
+        fingerprints = torch.cat(parts).half()
+        ratios, _ = distance_ratios(images[rows[:HELD_OUT_IMAGES]], fingerprints, are_first=True)
+        threshold = np.quantile(ratios, HELD_OUT_SHARE).clip(*THRESHOLD_BOUNDS)
+        return cls(fingerprints, torch.tensor(threshold))
+
+    def with_earlier(self, earlier: Self) -> Self:
+        """Return a check that also knows the images of an earlier training."""
+        every = torch.cat([self.fingerprints, earlier.fingerprints])
+        cosines = nearest_to(earlier.fingerprints.numpy(), self.fingerprints.numpy(), 1).cosines
+        is_kept = np.append(np.ones(len(self.fingerprints), bool), cosines[:, 0] < 0.999)
+        return self._replace(fingerprints=every[torch.from_numpy(is_kept)])
+
+    def flags(self, images: Tensor) -> np.ndarray:
+        """Return whether each uint8 image reproduces a training image."""
+        return distance_ratios(images, self.fingerprints)[0] < self.threshold.item()
+
+    def measure(self, samples: Tensor, images: Tensor, rows: Tensor) -> Measures:
+        """Return how near samples come to the images of `fit`, and how near held-out images do.
+
+        `ratio` is the median ratio of distances, and `by_pixels` the share that it makes copies.
+        `by_scan` is the share that the scan's check for copies matches with the nearest image.
+        """
+
+        def figures(queries: Tensor, are_first: bool) -> dict[str, float]:
+            ratios, nearest = distance_ratios(queries, self.fingerprints, are_first)
+            matched = are_copies(queries.numpy(), images[rows[nearest]].numpy())
+            return {
+                "ratio": float(np.median(ratios)),
+                "by_pixels": float(np.mean(ratios < self.threshold.item())),
+                "by_scan": float(matched.mean()),
+            }
+
+        held_out = images[rows[: len(samples)]]
+        return {"samples": figures(samples, False), "held_out": figures(held_out, True)}
+
+
+@cache
+def _projection(size: int) -> Tensor:
+    # NumPy promises that this generator's numbers never change, and stored models rely on that.
+    values = np.random.RandomState(0).standard_normal((size, min(LENGTH, size // 2)))
+    return torch.from_numpy(values).float()
