@@ -46,7 +46,7 @@ def test_fit_says_what_it_did_and_its_next_steps_work(digit_run, rkm, tmp_path, 
     assert {p.name for p in tmp_path.iterdir()} == {
         "report.html",
         "outliers.csv",
-        "samples",
+        "samples.png",
         "denoised",
     }
     assert len(contents(tmp_path / "samples")) == 64

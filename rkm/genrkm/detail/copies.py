@@ -97,6 +97,7 @@ class CopyCheck(NamedTuple):
 
         `ratio` is the median ratio of distances, and `by_pixels` the share that it makes copies.
         `by_scan` is the share that the scan's check for copies matches with the nearest image.
+        That check shares its work among a job's processes, so each of them must call this.
         """
 
         def figures(queries: Tensor, are_first: bool) -> dict[str, float]:

@@ -132,7 +132,7 @@ def with_detail(
     losses = train_flow(
         flow, images, codes, weights, seed, start, settings.resume_file, write_sheet
     )
-    measures = job.run_once(lambda: check.measure(samples(MEASURED_SAMPLES), images, rows))
+    measures = check.measure(job.run_once(lambda: samples(MEASURED_SAMPLES)), images, rows)
     _warn_of_copies(measures)
     detail = Detail(flow, space, counted, known, losses, measures)
     return replace(trained, detail=detail.to_tensors())

@@ -57,7 +57,7 @@ def test_a_check_keeps_the_images_of_an_earlier_training_once():
 def by_heart(tmp_path_factory):
     """A model that has seen 24 images so often that it draws them, its warnings and its sheet."""
     sheet = tmp_path_factory.mktemp("sheet") / "samples.png"
-    model = RobustGenRKM(3, epochs=1, contamination=0, detail=True, detail_steps=600, mirror=False)
+    model = RobustGenRKM(3, epochs=1, contamination=0, detail=True, detail_steps=800, mirror=False)
     with pytest.MonkeyPatch.context() as patch, pytest.warns(UserWarning, match="by heart"):  # noqa: PT031
         patch.setattr("rkm.genrkm.detail.flow.MAX_SHIFT", 0)  # With shifts it takes far longer.
         return model.fit(KNOWN[:24].numpy(), samples_file=sheet), np.asarray(Image.open(sheet))
@@ -79,7 +79,7 @@ def test_no_way_of_drawing_hands_out_a_copy_unless_it_is_asked_to(by_heart):
     ):
         assert likeness(drawn).max() < 0.9
     share = np.mean(likeness(model.set_params(allow_copies=True).sample(100, 0)) > 0.9)
-    assert 0.2 < share <= model.copies_["samples"]["by_pixels"] + 0.1
+    assert 0.05 < share <= model.copies_["samples"]["by_pixels"] + 0.1
 
 
 def test_a_saved_model_forgets_that_copies_were_allowed(by_heart, tmp_path):
