@@ -161,7 +161,7 @@ def test_gradients_and_subspace_are_those_of_one_process(results_of_two, images,
 def test_two_processes_give_the_model_and_flags_of_one(shared, images):
     folder, output = shared
     assert output.count("Flagged") == 1
-    assert {path.name for path in folder.iterdir()} == {"images.npy", "model"}
+    assert {path.name for path in folder.iterdir()} == {"images.npy", "model", "model.samples.png"}
     two = RobustGenRKM.load(folder / "model")
     one = RobustGenRKM(epochs=EPOCHS, device="cpu", precision="float32", random_state=0).fit(images)
     assert (one.outlier_mask_ == two.outlier_mask_).mean() >= 0.99
