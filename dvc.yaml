@@ -52,7 +52,7 @@ stages:
     deps: [data/train.npy, data/rkm-originals, models/base/gen_rkm.safetensors,
            stages/reweight.py, stages/support, plugins/models, plugins/schemes,
            rkm/genrkm, rkm/training, rkm/nn, rkm/numerics, rkm/io, rkm/utils,
-           rkm/scan, rkm/machines, rkm/corruptions]
+           rkm/scan, rkm/machines, rkm/corruptions, rkm/legacy]
     params: [seed, device, precision, train, reweight, detail, *preset]
     outs: [models/robust.safetensors, results/images.csv]
     plots:
@@ -63,7 +63,8 @@ stages:
     cmd: python -m stages.baselines
     deps: [data/train.npy, models/base,
            stages/baselines.py, stages/support, plugins/models,
-           rkm/genrkm, rkm/training, rkm/nn, rkm/numerics, rkm/io, rkm/utils]
+           rkm/genrkm, rkm/training, rkm/nn, rkm/numerics, rkm/io, rkm/utils,
+           rkm/scan, rkm/machines, rkm/corruptions, rkm/legacy]
     params: [seed, device, precision, train, reweight.epochs, reweight.lr_decay, detail, *preset]
     outs: [models/vae.safetensors, models/beta_vae.safetensors, models/gen_rkm.safetensors]
     plots:

@@ -2,9 +2,10 @@
 
 from rkm.genrkm.trained import load_trained, train
 from stages.support import files
+from stages.support.finishing import finish
 from stages.support.runner import announced_device, run
 from stages.support.schema import Params
-from stages.support.training import fine_tuning, finish, resume_folder, training_images
+from stages.support.training import fine_tuning, resume_folder, training_images
 
 
 def main(params: Params) -> None:

@@ -21,9 +21,10 @@ from rkm.io.sources import as_image_set
 from rkm.io.tables import write_table
 from rkm.scan.duplicates.search import among_images
 from stages.support import files
+from stages.support.finishing import finish
 from stages.support.runner import announced_device, run
 from stages.support.schema import Params, Reweight
-from stages.support.training import fine_tuning, finish, resume_folder, training_images
+from stages.support.training import fine_tuning, resume_folder, training_images
 
 
 def main(params: Params) -> None:

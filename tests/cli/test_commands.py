@@ -49,7 +49,7 @@ def test_fit_says_what_it_did_and_its_next_steps_work(digit_run, rkm, tmp_path, 
         "samples.png",
         "denoised",
     }
-    assert len(contents(tmp_path / "samples")) == 64
+    assert Image.open(tmp_path / "samples.png").size == (71, 71)
     assert contents(tmp_path / "denoised").keys() == before.keys() - {"<b>broken.jpg"}
     assert sum(row["flagged"] == "True" for row in table(tmp_path / "outliers.csv")) == flagged
     assert contents(digit_run.folder) == before
