@@ -46,8 +46,8 @@ from rkm.utils.progress import showing
 TRAINED, COMPARED, CORRUPTED_SHARE = 3000, 2000, 0.2
 DEVELOPMENT = 5000  # This many images at the end of an IDX file are kept for choosing settings.
 CONTROLS = ("no_code", "no_weights")
-# The U-Net alone gets the further steps that the Gen-RKM's time would pay for, and the sampler that
-# suits it best.
+# The U-Net alone gets the further steps that the Gen-RKM's time would pay for. Its guidance is
+# that of the network with codes on photos, and has not been tuned for it.
 MORE_STEPS = 1.15
 NO_CODE_GUIDANCE = 1.3, 0.6  # its strength, and its last time
 
