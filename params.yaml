@@ -19,6 +19,7 @@ contaminate:
   kind: preset # noise, mild, blur, ..., several joined by +, or shapes
   kind_params: {} # the keyword arguments of your own kinds, in plugins/corruptions
   fraction: preset
+  strength: 1 # scales the damage to each corrupted image; 0.5 is about half of it
   path: null # for kind=foreign: the other set's images
 
 model:

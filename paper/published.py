@@ -73,6 +73,7 @@ def why_not_comparable(metric: str, params: dict[str, Any]) -> str | None:
     keys = ("data.train_size", "contaminate.kind", "model.channels", "model.n_components")
     needed = dict(zip(keys, _PROTOCOLS.get(dataset, _NOISY), strict=True))
     needed |= {"contaminate.fraction": 0.2, "beta_vae.beta": 3, "gen_rkm.model": "gen_rkm"}
+    needed["contaminate.strength"] = 1
     needed["data.test_size"] = None if dataset in DCI else 5000
     if metric == "fid":
         needed = {"evaluate.features": "inception", "evaluate.samples": 4000} | needed

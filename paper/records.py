@@ -24,6 +24,7 @@ IMPLIED: dict[str, Any] = {
     "data.decisions": None,
     "data.bit_depth": None,
     "contaminate.kind_params": {},
+    "contaminate.strength": 1.0,
     "detail.enabled": False,
     **{f"detail.{name}": None for name in ("width", "batch_size", "steps", "mirror")},
     "model.bias_spread": 0.0,

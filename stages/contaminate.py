@@ -32,7 +32,9 @@ def main(params: Params) -> None:
     start_originals(files.ORIGINALS)
     if settings.kind == SHAPES:
         size = params.data.train_size or len(split["train"])
-        dirty, mask = mix(split["train"], split["outliers"], size, settings.fraction, rng)
+        dirty, mask = mix(
+            split["train"], split["outliers"], size, settings.fraction, rng, settings.strength
+        )
         clean = dirty[~mask]
         rows = files.TrainingRows([""] * size, [""] * size)
     else:
@@ -82,7 +84,15 @@ def corrupt_share(
         foreign = read_images(settings.path, shape=clean.shape[1:])
         print(f"Foreign: {foreign.describe()}.", *foreign.warnings(), sep="\n")
     donors = foreign.images if foreign else None
-    planted = plant(clean, settings.kind, settings.fraction, rng, donors, settings.kind_params)
+    planted = plant(
+        clean,
+        settings.kind,
+        settings.fraction,
+        rng,
+        donors,
+        settings.kind_params,
+        settings.strength,
+    )
     if params.data.path and wants_scan(params.reweight.evidence, clean.shape):
         bit_depth = int(split["bit_depth"]) if "bit_depth" in split else None
         own = as_image_set(originals_of(params.data.path, names), bit_depth)

@@ -20,14 +20,15 @@ class Corruption(Generic[Pixels]):
     `apply` leaves its input as it is, and returns pixels of the same shape.
     `reason` says in a few words what is wrong with the result. The scan's table shows it.
     `fine` is true if the damage lies in single pixels, so that shrinking a large image hides it.
+    The corruptions of arrays also take the option `strength`.
     """
 
-    apply: Callable[[Pixels, Generator], Pixels]
+    apply: Callable[..., Pixels]
     reason: str
     fine: bool = False
 
-    def __call__(self, pixels: Pixels, rng: Generator) -> Pixels:
-        return self.apply(pixels, rng)
+    def __call__(self, pixels: Pixels, rng: Generator, **options: float) -> Pixels:
+        return self.apply(pixels, rng, **options)
 
 
 class Registry(NamedTuple):

@@ -2,10 +2,12 @@
 
 Images are uint8 of shape (N, H, W, C). A kind of contamination is the name of a corruption in
 `CORRUPTIONS.arrays` or in the user's `plugins/corruptions/`, or one of the three names below.
-`params` holds the keyword arguments of the user's own corruptions.
+`params` holds the keyword arguments of the user's own corruptions. `strength` scales the damage
+to each image, and is 1 for a kind as it is defined.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +32,14 @@ class Planted(NamedTuple):
     kinds: np.ndarray  # the kind for each image, or an empty string for a clean one
     donors: np.ndarray  # for each foreign image, its row in the other set
     corrupters: dict[str, Corrupter]  # by kind, with their parameters bound
+    strength: float
 
 
-def corrupt(images: np.ndarray, kind: str, rng: Generator, params: Params = None) -> np.ndarray:
+def corrupt(
+    images: np.ndarray, kind: str, rng: Generator, params: Params = None, strength: float = 1
+) -> np.ndarray:
     """Return a copy of the images in which every one is corrupted."""
-    return _corrupters([kind], params)[kind](images, rng)
+    return _corrupters([kind], params, strength)[kind](images, rng)
 
 
 def contaminate(
@@ -57,13 +62,14 @@ def plant(
     rng: Generator,
     foreign: np.ndarray | None = None,
     params: Params = None,
+    strength: float = 1,
 ) -> Planted:
     """Corrupt a random `fraction` of the images, in a copy.
 
     Kinds that are joined by `+` share those images evenly, with one kind to an image.
     """
     kinds = list(_built_in()) if kind == MIXED else kind.split("+")
-    corrupters = _corrupters([name for name in kinds if name != FOREIGN], params)
+    corrupters = _corrupters([name for name in kinds if name != FOREIGN], params, strength)
     rank = rng.permutation(len(images))
     mask = rank < round(fraction * len(images))
     dirty = images.copy()
@@ -76,21 +82,27 @@ def plant(
             dirty[rows] = corrupters[name](images[rows], rng)
         elif foreign is not None and len(foreign) >= len(rows):
             donors[rows] = rng.permutation(len(foreign))[: len(rows)]
-            dirty[rows] = foreign[donors[rows]]
+            dirty[rows] = overlaid(images[rows], foreign[donors[rows]], strength)
         else:
             raise RKMError(
                 f"The contamination needs {len(rows)} foreign images. Give at least as many, "
                 "or lower the fraction."
             )
-    return Planted(dirty, mask, kind_of_row, donors, corrupters)
+    return Planted(dirty, mask, kind_of_row, donors, corrupters, strength)
 
 
 def mix(
-    clean: np.ndarray, outliers: np.ndarray, size: int, fraction: float, rng: Generator
+    clean: np.ndarray,
+    outliers: np.ndarray,
+    size: int,
+    fraction: float,
+    rng: Generator,
+    strength: float = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `size` shuffled images, a `fraction` of them outliers, and the mask of those.
 
-    No row of either array is taken twice.
+    No row of either array is taken twice. Below a strength of 1, each outlier is laid over one of
+    the clean images that were taken, so that the others stay held out.
     """
     mask = rng.permutation(size) < round(fraction * size)
     images = np.empty((size, *clean.shape[1:]), clean.dtype)
@@ -105,7 +117,17 @@ def mix(
                 f"but the set has {len(pool)}. Lower the size, or {change} the fraction."
             )
         images[rows] = pool[rng.permutation(len(pool))[:count]]
+    if strength < 1 and not mask.all():
+        beneath = rng.choice(images[~mask], mask.sum())
+        images[mask] = overlaid(beneath, images[mask], strength)
     return images, mask
+
+
+def overlaid(images: np.ndarray, others: np.ndarray, strength: float) -> np.ndarray:
+    """Lay other images over these, with an opacity of `strength`. From 1 on they replace them."""
+    if strength >= 1:
+        return others
+    return ((1 - strength) * images + strength * others).round().astype(np.uint8)
 
 
 def _built_in() -> Mapping[str, Callable[..., np.ndarray]]:
@@ -115,15 +137,23 @@ def _built_in() -> Mapping[str, Callable[..., np.ndarray]]:
     return CORRUPTIONS.arrays
 
 
-def _corrupters(kinds: Sequence[str], params: Params) -> dict[str, Corrupter]:
+def _corrupters(kinds: Sequence[str], params: Params, strength: float) -> dict[str, Corrupter]:
     own = {kind: plugins.load("corruptions", kind) for kind in kinds if kind not in _built_in()}
     own = plugins.with_params(own, params or {}, "contaminate.kind_params")
-    functions = {**_built_in(), **own}
-    return {kind: _on_bytes(kind, functions[kind]) for kind in kinds}
+    corrupters = {}
+    for kind in kinds:
+        if kind in own:  # Nothing is known of a user's corruption, so its change is scaled.
+            corrupters[kind] = _on_bytes(kind, own[kind], strength)
+        else:
+            corrupters[kind] = _on_bytes(kind, partial(_built_in()[kind], strength=strength), 1)
+    return corrupters
 
 
-def _on_bytes(kind: str, corruption: Callable[..., np.ndarray]) -> Corrupter:
-    """Adapt a corruption of floats in [0, 1] to uint8. Its result is checked and clipped."""
+def _on_bytes(kind: str, corruption: Callable[..., np.ndarray], factor: float) -> Corrupter:
+    """Adapt a corruption of floats in [0, 1] to uint8, with its change multiplied by `factor`.
+
+    Its result is checked and clipped.
+    """
 
     def corrupter(images: np.ndarray, rng: Generator) -> np.ndarray:
         corrupted = corruption(images / 255, rng)
@@ -131,6 +161,8 @@ def _on_bytes(kind: str, corruption: Callable[..., np.ndarray]) -> Corrupter:
             raise RKMError(
                 f"The kind {kind} must return numbers in the shape given, {images.shape}."
             )
+        if factor != 1:
+            corrupted = factor * corrupted + (1 - factor) * (images / 255)
         return (corrupted.clip(0, 1) * 255).round().astype(np.uint8)
 
     return corrupter

@@ -34,6 +34,7 @@ KINDS = (
     *("streaks", "truncated", "watermark", "placeholder", "pixelate", "jpeg", "foreign"),
 )
 WHOLE_KINDS = ("mixed", "shapes")  # These cannot be joined to another by +.
+REPLACING_KINDS = ("invert", "placeholder", "foreign", "shapes")  # None goes past a strength of 1.
 MODELS = ("gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split")
 SCHEMES = ("profile", "paper")
 # The samples of all draws are held in memory together. This many take 6 GB at 64×64 in colour, and
@@ -115,6 +116,9 @@ class Contaminate(Section):
     kind: Annotated[str, Field(description="a kind's name"), AfterValidator(_check_kind)]
     kind_params: PluginParams
     fraction: float = Field(ge=0, lt=1, description="a number from 0 to below 1, such as 0.2")
+    strength: float = Field(
+        1.0, gt=0, le=10, description="a number above 0 and up to 10, such as 0.5"
+    )
     path: Source
 
 
@@ -242,6 +246,11 @@ class Params(Section):
             raise ValueError(
                 "contaminate.path is read only with contaminate.kind=foreign. "
                 "Set that too, or contaminate.path=null."
+            )
+        if self.contaminate.strength > 1 and set(kind.split("+")) <= set(REPLACING_KINDS):
+            raise ValueError(
+                f"contaminate.kind={kind} replaces the whole image at a strength of 1, so "
+                f"contaminate.strength={self.contaminate.strength:g} adds nothing. Give 1 or less."
             )
         if kind == "shapes" and self.dataset not in FACTOR_SETS:
             raise ValueError(

@@ -158,6 +158,7 @@ def test_a_file_saved_on_windows(tmp_path, encoding):
         ("gen_rkm.nested_dropout", "30", "0 to below 1"),
         ("contaminate.kind", "nois", "noise, mild"),
         ("contaminate.fraction", "20", "0.2"),
+        ("contaminate.strength", "0", "above 0"),
         ("reweight.scheme", "mcd", "profile, paper"),
         ("reweight.alpha", "0.025", "0.975"),
         ("reweight.support_fraction", "0.3", "0.5 to 1"),
@@ -195,6 +196,12 @@ def test_what_a_folder_cannot_be_run_with(load_with, tmp_path, changes, message)
     assert load_with(folder | {"evaluate.samples": "50000", "evaluate.draws": "10"})
     with pytest.raises(RKMError, match=message):
         load_with(folder | {key: text.format(tmp_path) for key, text in changes.items()})
+
+
+def test_a_strength_that_would_change_nothing_is_refused(load_with):
+    assert load_with({"contaminate.kind": "invert+blur", "contaminate.strength": "2"})
+    with pytest.raises(RKMError, match="strength=2 adds nothing"):
+        load_with({"contaminate.kind": "invert", "contaminate.strength": "2"})
 
 
 def test_all_faults_are_listed_at_once(load_with):

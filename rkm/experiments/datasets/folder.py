@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from rkm.experiments.contamination import FOREIGN, Planted
+from rkm.experiments.contamination import FOREIGN, Planted, overlaid
 from rkm.experiments.datasets.split import Split
 from rkm.io import decoding
 from rkm.io.names import Index
@@ -154,13 +154,24 @@ def write_originals(folder: Path, own: Any, planted: Planted, foreign: Any, rng:
         target.parent.mkdir(parents=True, exist_ok=True)
         if donors and kind == FOREIGN:
             donors.copy(planted.donors[row], target)
+            if planted.strength < 1:
+                donor = _opened(target)
+                images.copy(row, target)
+                beneath = _opened(target)
+                above = np.asarray(donor.convert(beneath.mode).resize(beneath.size))
+                mixture = overlaid(np.asarray(beneath), above, planted.strength)
+                Image.fromarray(mixture).save(target, "PNG")
             continue
         images.copy(row, target)
         if kind:
-            with decoding.own_limits(), decoding.decoded(target) as opened:
-                pixels = np.atleast_3d(np.asarray(opened.image))
+            pixels = np.atleast_3d(np.asarray(_opened(target)))
             corrupted = planted.corrupters[kind](pixels[None], rng)
             Image.fromarray(corrupted.squeeze()).save(target, "PNG")
+
+
+def _opened(path: Path) -> Image.Image:
+    with decoding.own_limits(), decoding.decoded(path) as opened:
+        return opened.image.copy()
 
 
 def list_originals(folder: Path) -> Sequence[Path]:
