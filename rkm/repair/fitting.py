@@ -6,6 +6,7 @@ A camera's own noise is left to a network that is trained already.
 """
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -26,7 +27,7 @@ from rkm.repair import network as restoration
 from rkm.repair.camera import CameraNetwork, noise_level, removed_noise, shipped_network
 from rkm.repair.network import RestorationNetwork, change
 from rkm.scan.backbone import Backbone
-from rkm.scan.checks.damaged import UNKNOWN
+from rkm.scan.checks.damaged import UNKNOWN, Damaged
 from rkm.scan.fitted_checks import FittedChecks
 from rkm.scan.result import ScanResult
 from rkm.scan.scales import TILE, Scales, read_scales
@@ -75,6 +76,7 @@ RESTORABLE = {CORRUPTIONS.photos[name].reason for name in ("noise", "dithered", 
 CLEAN = "sound"  # Users' tables have this reason for an image that needs no repair.
 UNNAMED = "noise or blocks that the scan did not name"
 CAMERA_NOISE = "a camera's noise"
+UNLEARNT = "heavy noise or JPEG blocks, but there were too few clean images to learn from"
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,10 @@ class FittedRepair:
 
         Some heavy noise passes for a camera's. It goes to the network that removes more of it.
         """
-        learnt = change(self.network, colours)
         noise = removed_noise(self.camera, colours) if self.camera else 0
+        if noise and self.network is self.camera:
+            return noise, True
+        learnt = change(self.network, colours)
         is_camera_noise = noise > 0 and learnt < max(noise, self.plain_change)
         return (noise if is_camera_noise else learnt), is_camera_noise
 
@@ -118,6 +122,8 @@ class FittedRepair:
         self, images: ImageSet, backbone: str | PathLike[str] | None, device: torch.device
     ) -> list[str]:
         """Return the scan's reason for flagging each image, or an empty string if it passes."""
+        if self.network is self.camera:
+            return [_unlearnt_damage(images, row) for row in range(len(images))]
         if not self.checks.checks:
             return [""] * len(images)
         return _reasons(self.checks.scan(images, backbone, device))
@@ -159,6 +165,8 @@ def should_repair(scan_reason: str, change: float, plain_change: float) -> tuple
 
     The scan misses some noise and blocks, which the network then shows by changing much.
     """
+    if scan_reason == UNLEARNT:
+        return False, UNLEARNT
     if not can_help(scan_reason):
         return False, f"{scan_reason}, which repair cannot undo"
     if scan_reason in RESTORABLE and change >= MIN_CHANGE:
@@ -187,13 +195,17 @@ def fit_repair_network(
         kept = kept[~rejected]
     camera = shipped_network().to(backbone.device)
     if is_mostly_camera_noise(images, camera):
-        # The scan compares a set with itself, so here it would flag the clean photos.
-        warnings.warn(
-            "Most of the images have a camera's noise, which is removed without learning. To have "
-            f"JPEG blocks and other noise removed too, give clean photos to {_learn_from()}.",
-            stacklevel=4,
-        )
-        return FittedRepair(camera, camera, FittedChecks({}, "", ""), NO_PLAIN_CHANGE, 0)
+        # The scan compares a set with itself, so among all the photos it would flag the clean ones.
+        others = _clean_rows(images, _distinct_rows(images), camera)
+        if len(others) < Damaged.MIN_IMAGES:
+            warnings.warn(
+                "Nearly all the images have a camera's noise, which is removed without learning. "
+                "To have JPEG blocks and other noise removed too, give clean photos to "
+                f"{_learn_from()}.",
+                stacklevel=4,
+            )
+            return FittedRepair(camera, camera, FittedChecks({}, "", ""), NO_PLAIN_CHANGE, 0)
+        images, kept = images.take(np.array(others)), kept[others]
     checks, result = FittedChecks.fit(images, ["damaged"], backbone)
     candidates = _passed_by_scan(images, result, kept)
     if not checks.checks and len(candidates):
@@ -212,10 +224,10 @@ def fit_repair_network(
 
 def is_mostly_camera_noise(images: ImageSet, camera: CameraNetwork) -> bool:
     """Return whether most of a sample of the different, readable images have a camera's noise."""
-    rows, found = {digest: row for row, digest in enumerate(images.hashes)}, []
-    for digest in sorted(rows)[:CALIBRATION_IMAGES]:
+    found = []
+    for row in _distinct_rows(images)[:CALIBRATION_IMAGES]:
         with suppress(Unreadable, NotAnImage), decoding.own_limits():
-            found.append(_has_camera_noise(read_scales(images, rows[digest])[0], camera))
+            found.append(_has_camera_noise(read_scales(images, row)[0], camera))
     return 2 * sum(found) > len(found)
 
 
@@ -243,6 +255,18 @@ def training_pairs(scales: Scales, count: int, rng: Generator) -> np.ndarray:
     return pairs
 
 
+def _distinct_rows(images: ImageSet) -> list[int]:
+    """Return a row for each different image, in an order that does not depend on their names."""
+    rows = {digest: row for row, digest in enumerate(images.hashes)}
+    return [rows[digest] for digest in sorted(rows)]
+
+
+def _unlearnt_damage(images: ImageSet, row: int) -> str:
+    with suppress(Unreadable, NotAnImage), decoding.own_limits():
+        return "" if _is_within_limits(read_scales(images, row)[0]) else UNLEARNT
+    return ""
+
+
 def _reasons(result: ScanResult) -> list[str]:
     return result.table([], 1.0)["reason"]
 
@@ -262,17 +286,23 @@ def _passed_by_scan(images: ImageSet, result: ScanResult, kept: np.ndarray) -> n
     return rows[is_clean[rows]]
 
 
-def _training_rows(images: ImageSet, candidates: np.ndarray, camera: CameraNetwork) -> list[int]:
+def _clean_rows(images: ImageSet, candidates: Sequence[int], camera: CameraNetwork) -> list[int]:
     """Return the first candidates that are within the absolute limits and have no camera noise."""
     rows: list[int] = []
     bar = progress("choose", len(candidates), "image", iterable=candidates, delay=3, leave=False)
     for row in bar:
-        scales = read_scales(images, row)[0]
-        if _is_within_limits(scales) and not _has_camera_noise(scales, camera):
-            rows.append(int(row))
+        with suppress(Unreadable, NotAnImage), decoding.own_limits():
+            scales = read_scales(images, row)[0]
+            if _is_within_limits(scales) and not _has_camera_noise(scales, camera):
+                rows.append(row)
         if len(rows) == MAX_TRAINING_IMAGES:
-            return rows
-    if len(rows) <= len(candidates) / 10:
+            break
+    return rows
+
+
+def _training_rows(images: ImageSet, candidates: np.ndarray, camera: CameraNetwork) -> list[int]:
+    rows = _clean_rows(images, candidates.tolist(), camera)
+    if len(rows) <= len(candidates) / 10 and len(rows) < MAX_TRAINING_IMAGES:
         raise RKMError(
             "There are too few clean images to learn from: nearly all are unreadable, noisy or "
             f"heavily compressed. Give other photos to {_learn_from()}."

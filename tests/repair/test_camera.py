@@ -15,7 +15,7 @@ from rkm import Repairer
 from rkm.corruptions.operations import recompress_array
 from rkm.repair import network
 from rkm.repair.camera import CameraNetwork, noise_level, octaves, removed_noise, shipped_network
-from rkm.repair.fitting import CAMERA_NOISE, CLEAN
+from rkm.repair.fitting import CAMERA_NOISE, CLEAN, UNLEARNT
 from rkm.repair.record import RECORD
 from tests.nn.test_unet import scrambled
 from tests.photos import crops
@@ -121,6 +121,22 @@ def test_noisy_photos_are_repaired_and_not_learnt_from(tiny_backbone, tmp_path):
     repairer.save(tmp_path / "saved")
     loaded = Repairer.load(tmp_path / "saved").set_params(backbone=tiny_backbone)
     assert loaded.repair(np.array(images), tmp_path / "out")["repaired"] == [True] + [False] * 3
+
+
+def test_blocks_are_not_called_sound_when_nothing_could_be_learnt(folder, tiny_backbone, tmp_path):
+    Image.fromarray(photographed(SOFT, 200)).save(folder / "b2.png")
+    Image.fromarray(SHARP).save(folder / "d.jpg", quality=10)
+    with pytest.warns(UserWarning, match="removed without learning"):
+        table = Repairer(backbone=tiny_backbone).fit_repair(folder, tmp_path / "out")
+    assert table["reason"] == [CAMERA_NOISE] * 3 + [CLEAN, UNLEARNT]
+
+
+@pytest.mark.usefixtures("few_corruptions")
+def test_a_minority_of_clean_photos_is_learnt_from(tiny_backbone):
+    noisy = [photographed(SOFT, 100, seed)[:112, :112] for seed in range(45)]
+    repairer = Repairer(steps=10, backbone=tiny_backbone).fit(np.array([*noisy, *crops(30, 112)]))
+    assert 15 <= repairer.n_sound_ <= 30
+    assert repairer._fitted.network is not repairer._fitted.camera
 
 
 def test_an_earlier_releases_repairer_and_record_know_no_camera_noise(folder, tmp_path):
