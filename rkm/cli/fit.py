@@ -239,7 +239,7 @@ def _copies(measures: dict[str, dict[str, float]]) -> str:
     )
     return (
         f"Samples that copy a training image: {samples}. Held-out images score {held_out}. "
-        "No copy is handed out."
+        "A sample that is a copy by its pixels is drawn again."
     )
 
 

@@ -7,6 +7,7 @@ ratio allows for plain images, which are near to many others.
 """
 
 from functools import cache
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rkm.genrkm.detail.codes import thumbnails_of
+from rkm.genrkm.detail.flow import MAX_SHIFT
 from rkm.numerics.neighbours import blocks, nearest_to
 from rkm.scan.duplicates.search import are_copies
 
@@ -27,6 +29,9 @@ BACKGROUND = 10  # The nearest fingerprint is compared with the one of this rank
 # images. The threshold stays within these bounds, whatever near copies the set itself has.
 HELD_OUT_SHARE, THRESHOLD_BOUNDS = 0.03, (1 / 3, 0.65)
 HELD_OUT_IMAGES = 1000  # The threshold is set on this many.
+# An image is also compared at each shift that the network has seen its images at. So many tries
+# give a lower ratio by chance, so there it must be under this share of the threshold.
+SHIFTED_SHARE = 0.85
 BLOCK = 1000  # Fingerprints are taken of this many images at once.
 
 Measures = dict[str, dict[str, float]]
@@ -34,11 +39,7 @@ Measures = dict[str, dict[str, float]]
 
 def fingerprints_of(images: Tensor) -> Tensor:
     """Return a unit vector for each uint8 image. Brightness and contrast leave it alone."""
-    pixels = thumbnails_of(images, min(SIDE, max(images.shape[1:3])))
-    blurred = functional.avg_pool2d(pixels, BLUR_SIDE, 1, BLUR_SIDE // 2, count_include_pad=False)
-    values = (pixels - BLUR_SHARE * blurred).flatten(1)
-    projected = (values - values.mean(1, keepdim=True)) @ _projection(values.shape[1])
-    return functional.normalize(projected, eps=1e-3)
+    return _projected(_edges(images))
 
 
 def distance_ratios(
@@ -46,21 +47,33 @@ def distance_ratios(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each image's ratio of distances, and the row of the fingerprint that it is nearest to.
 
-    A mirror image counts as the image. If `are_first` is set, the images are those of the first
-    fingerprints, and each one's own is left out.
+    A mirrored or shifted image counts as the image, and the lowest ratio is returned. If
+    `are_first` is set, the images are those of the first fingerprints, and each one's own is left
+    out.
     """
+    reach = int(MAX_SHIFT * min(SIDE, max(images.shape[1:3])))
+    shifts = list(product(range(-reach, reach + 1), repeat=2))
     count = min(BACKGROUND + 1, len(fingerprints))
-    found = []
-    for each in (images, images.flip(2)):
-        queries = torch.cat([fingerprints_of(block) for block in each.split(BLOCK)])
-        found.append(nearest_to(queries.numpy(), fingerprints.numpy(), count))
-    cosines, rows = map(np.hstack, zip(*found, strict=True))
-    distances = np.sqrt((1 - cosines).clip(1e-6))
-    if are_first:
-        distances[rows == np.arange(len(rows))[:, None]] = np.inf
-    nearest = rows[np.arange(len(rows)), distances.argmin(1)]
-    distances.sort(1)
-    return distances[:, 0] / distances[:, min(BACKGROUND, count) - 1], nearest
+    ratios, nearest = [], []
+    for block in blocks(len(images), BLOCK):
+        edges, found = _edges(images[block]), []
+        for each in (edges, edges.flip(3)):
+            queries = torch.cat([_projected(_moved(each, *shift)) for shift in shifts])
+            found.append(nearest_to(queries.numpy(), fingerprints.numpy(), count))
+        cosines, rows = (
+            np.hstack(parts).reshape(len(shifts), len(edges), -1)
+            for parts in zip(*found, strict=True)
+        )
+        distances = np.sqrt((1 - cosines).clip(1e-6))
+        if are_first:
+            distances[rows == np.arange(len(images))[block, None]] = np.inf
+        ordered = np.sort(distances)
+        at_shifts = ordered[..., 0] / ordered[..., min(BACKGROUND, count) - 1]
+        at_shifts[np.any(shifts, 1)] /= SHIFTED_SHARE
+        best = at_shifts.argmin(0), np.arange(len(edges))
+        ratios.append(at_shifts[best])
+        nearest.append(rows[*best, distances[best].argmin(1)])
+    return np.concatenate(ratios), np.concatenate(nearest)
 
 
 class CopyCheck(NamedTuple):
@@ -111,6 +124,22 @@ class CopyCheck(NamedTuple):
 
         held_out = images[rows[: len(samples)]]
         return {"samples": figures(samples, False), "held_out": figures(held_out, True)}
+
+
+def _edges(images: Tensor) -> Tensor:
+    pixels = thumbnails_of(images, min(SIDE, max(images.shape[1:3])))
+    blurred = functional.avg_pool2d(pixels, BLUR_SIDE, 1, BLUR_SIDE // 2, count_include_pad=False)
+    return (pixels - BLUR_SHARE * blurred).contiguous()
+
+
+def _moved(pixels: Tensor, down: int, across: int) -> Tensor:
+    return functional.pad(pixels, (across, -across, down, -down), "replicate")
+
+
+def _projected(pixels: Tensor) -> Tensor:
+    values = pixels.flatten(1)
+    projected = (values - values.mean(1, keepdim=True)) @ _projection(values.shape[1])
+    return functional.normalize(projected, eps=1e-3)
 
 
 @cache

@@ -25,6 +25,9 @@ def patterns(count, seed, side=16):
 
 KNOWN = patterns(200, 0)
 CHECK = CopyCheck.fit(KNOWN, torch.arange(200))
+# A shift of one pixel leaves these with no likeness to themselves.
+GRAINY = np.random.default_rng(0).integers(256, size=(100, 32, 32, 1), dtype=np.uint8)
+GRAINY_CHECK = CopyCheck.fit(torch.from_numpy(GRAINY), torch.arange(100))
 
 
 @given(st.floats(0.6, 1.1), st.floats(-10, 20), st.floats(0, 8), st.booleans())
@@ -32,6 +35,13 @@ def test_a_faded_noisy_or_mirrored_copy_is_flagged(gain, offset, noise, mirrored
     grain = torch.randn(KNOWN[:20].shape, generator=torch.Generator().manual_seed(0))
     copies = (gain * KNOWN[:20] + offset + noise * grain).clamp(0, 255).byte()
     assert CHECK.flags(copies.flip(2) if mirrored else copies).all()
+
+
+@given(st.integers(-3, 3), st.integers(-3, 3), st.booleans())
+def test_a_copy_at_any_shift_that_training_uses_is_flagged(down, across, mirrored):
+    padded = np.pad(GRAINY[:10], [(0, 0), (3, 3), (3, 3), (0, 0)], "reflect")
+    copies = torch.from_numpy(padded[:, 3 + down :, 3 + across :][:, :32, :32])
+    assert GRAINY_CHECK.flags(copies.flip(2) if mirrored else copies).all()
 
 
 def test_images_left_out_one_at_a_time_score_as_held_out_ones_do(mnist):
