@@ -536,6 +536,12 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
         if not previous:
             return
         plan = self.detail_plan_
+        if previous.detail and not plan and (self.detail or self.minutes):
+            remedy = "set warm_start=False" if can_set("warm_start") else "leave out --continue"
+            raise RKMError(
+                "This model's detail network is of an earlier design, which still draws but cannot "
+                f"be trained further. To train a new model, {remedy}."
+            )
         fitted = previous.model
         kind, options = resolve_variant(self.model, self.sigma)
         same_loss = all(options.get(x, 0) == fitted.options.get(x, 0) for x in ("sigma", "split"))

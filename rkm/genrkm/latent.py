@@ -11,8 +11,8 @@ from rkm.genrkm.classes import members
 from rkm.genrkm.detail.codes import thumbnails_of
 from rkm.genrkm.detail.flow import CODE_NOISE
 from rkm.genrkm.detail.stored import Detail
-from rkm.genrkm.detail.training import draw, views
-from rkm.genrkm.models.inference import as_stored, decode, encode, in_chunks
+from rkm.genrkm.detail.training import views
+from rkm.genrkm.models.inference import decode, draw, encode
 from rkm.genrkm.outliers.base import Inputs
 from rkm.genrkm.outliers.scan_detector import ScanDetector
 from rkm.genrkm.trained import Trained
@@ -124,16 +124,10 @@ class Generator:
     def _render(self, codes: np.ndarray, seeds: np.ndarray) -> Tensor:
         model, given = self.trained.model, torch.from_numpy(codes).float()
         if self.detail:
-            return draw(model, self.detail.flow.to(model.device), given, seeds)
+            return draw(model, self.detail.flow.to(model.device).draw, given, seeds)
         if not self.trained.detail:
             return decode(model, given)
-        flow = ResidualFlow(self.trained.detail, model.architecture.colours).to(model.device)
-        given = given.to(model.device)
-
-        def render(rows: Tensor) -> Tensor:
-            return as_stored(flow.draw(model.decode(given[rows]), seeds[rows.cpu().numpy()]))
-
-        return in_chunks(model, render, torch.arange(len(given)), "draw")
+        return draw(model, ResidualFlow(self.trained.detail, model).draw, given, seeds)
 
     def _fit_sampler(self, codes: np.ndarray) -> Mixture:
         """The detail network is given noisy codes, as it was in training."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rkm.genrkm.detail.flow import posterior_step, seeded_noise, time_features
+from rkm.genrkm.models.base import Model
 from rkm.io.checkpoint import Tensors
 from rkm.nn.unet import UNet
 
@@ -33,8 +34,9 @@ class ResidualFlow(nn.Module):
 
     scale: Tensor
 
-    def __init__(self, tensors: Tensors, colours: int) -> None:
+    def __init__(self, tensors: Tensors, model: Model) -> None:
         super().__init__()
+        self.decode, colours = model.decode, model.architecture.colours
         with torch.random.fork_rng(devices=[]):
             self.network, self.guide = (
                 _TimedUNet(colours, tensors["widths"].tolist()) for _ in range(2)
@@ -43,9 +45,11 @@ class ResidualFlow(nn.Module):
         state = {name.replace("timing", "modulation"): tensor for name, tensor in tensors.items()}
         del state["widths"]
         self.load_state_dict(state)
+        self.to(model.device)
 
-    def draw(self, reconstruction: Tensor, seeds: np.ndarray) -> Tensor:
-        """Return images with these reconstructions, one for each seed."""
+    def draw(self, codes: Tensor, seeds: np.ndarray) -> Tensor:
+        """Return the images of the model's own codes, one for each seed."""
+        reconstruction = self.decode(codes)
         noise = seeded_noise(reconstruction.shape[1:], seeds, reconstruction.device)
         point = noise()
         for now, then in pairwise(step / STEPS for step in range(STEPS + 1)):

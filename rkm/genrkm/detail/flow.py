@@ -127,7 +127,7 @@ class Flow(Trainable):
         """Set `spread` and `variance` from some clean images and their codes."""
         batch = _with_margins(self.prepare(stored.to(self.device)))
         self.spread.copy_(batch.std().clamp(1 / 255))
-        residuals = self._scaled(batch) - self._outlines(codes.to(self.device))
+        residuals = self._scaled(batch) - self._preimages(codes.to(self.device))
         self.variance.copy_(residuals.square().mean() + 1e-2)
 
     @torch.no_grad()
@@ -199,18 +199,18 @@ class Flow(Trainable):
         with an input and an output of unit variance (Karras et al. 2022).
         """
         t = times[:, None, None, None]
-        outlines = self._outlines(codes)
-        residual = point - t * outlines
+        preimages = self._preimages(codes)
+        residual = point - t * preimages
         variance = t.square() * self.variance + (1 - t).square()
-        inputs = torch.cat([residual * variance.rsqrt(), outlines], 1)
+        inputs = torch.cat([residual * variance.rsqrt(), preimages], 1)
         correction = self.network(inputs, times, codes, shifts)
         if guidance:
             correction = correction + guidance * (correction - self.guide(inputs, times, codes))
         deviation = (1 - t) * (self.variance / variance).sqrt()
-        linear = outlines + t * self.variance / variance * residual
+        linear = preimages + t * self.variance / variance * residual
         return linear + deviation * correction, deviation
 
-    def _outlines(self, codes: Tensor) -> Tensor:
+    def _preimages(self, codes: Tensor) -> Tensor:
         """Return the codes' linear pre-images, enlarged to the images' size, in the unit of x."""
         thumbnails = self._scaled(self.mean_thumbnail + codes @ self.preimage)
         thumbnails = thumbnails.view(len(codes), -1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)

@@ -6,7 +6,6 @@ proportion to its weight, and in the sampler, which is fitted to the codes of th
 
 import math
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -27,11 +26,10 @@ from rkm.genrkm.detail.settings import settings_for
 from rkm.genrkm.detail.stored import Detail
 from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.base import Model
-from rkm.genrkm.models.inference import as_stored, encode, in_chunks
+from rkm.genrkm.models.inference import draw, encode
 from rkm.genrkm.trained import Trained
 from rkm.io.checkpoint import Tensors
 from rkm.io.pixels import distinct_rows, image_hashes, to_bytes
-from rkm.legacy.residual_flow import is_residual_flow
 from rkm.numerics.neighbours import blocks
 from rkm.numerics.robust import OUTLIER_WEIGHT
 from rkm.scan.fitted_checks import FittedChecks
@@ -83,7 +81,10 @@ def with_detail(
     # The images that will be learnt, in an order that is random and does not depend on theirs.
     rows = torch.from_numpy(distinct_rows(image_hashes(images)))
     rows = rows[weights[rows] > 2 * OUTLIER_WEIGHT]
-    space, codes = job.run_once(lambda: _fit_codes(trained, images, embeddings, len(rows)))
+    mirrors = bool(settings.mirror)
+    if settings.mirror is None:
+        mirrors = job.run_once(lambda: is_symmetric(images[rows[:MAX_IMAGES]]))
+    space, codes = job.run_once(lambda: _fit_codes(trained, images, embeddings, len(rows), mirrors))
     check = job.run_once(lambda: CopyCheck.fit(images, rows))
 
     def new_flow(plan: Plan) -> Flow:
@@ -91,19 +92,12 @@ def with_detail(
         return Flow((height, side, colours), space, plan, seed).to(model.device)
 
     budget, start = settings.budget, None
-    if previous and previous.detail and is_residual_flow(previous.detail):
-        warnings.warn(
-            "The model's detail network is of an earlier design, so a new one is trained.",
-            stacklevel=2,
-        )
-    elif previous and previous.detail:
+    if previous and previous.detail:
         start = Detail.from_tensors(previous.detail, previous.model)
         budget = budget._replace(width=start.plan.width)
     plan = _plan(budget, images, codes, len(rows), new_flow, settings.resume_file)
     flow = new_flow(plan)
-    flow.mirrors = bool(settings.mirror)
-    if settings.mirror is None:
-        flow.mirrors = job.run_once(lambda: is_symmetric(images[rows[:MAX_IMAGES]]))
+    flow.mirrors = mirrors
     say(_describe(plan, flow, budget))
 
     known = check
@@ -121,7 +115,7 @@ def with_detail(
     def samples(count: int) -> Tensor:
         rng = np.random.default_rng(seed)
         drawn = torch.from_numpy(sampler.sample(count, rng))
-        return to_bytes(draw(model, flow, drawn, rng.integers(2**32, size=count)))
+        return to_bytes(draw(model, flow.draw, drawn, rng.integers(2**32, size=count)))
 
     def write_sheet() -> None:
         if settings.sheet_file:
@@ -166,16 +160,6 @@ def train_flow(
     return [terms["loss"] for terms in trainer.history]
 
 
-def draw(model: Model, flow: Flow, codes: Tensor, seeds: np.ndarray) -> Tensor:
-    """Return the flow's images for codes, (N, H, W, C), in chunks of the model's size."""
-    codes = codes.float().to(flow.device)
-
-    def render(rows: Tensor) -> Tensor:
-        return as_stored(flow.draw(codes[rows], seeds[rows.cpu().numpy()]))
-
-    return in_chunks(model, render, torch.arange(len(codes)), "draw")
-
-
 def views(model: Model, images: Tensor, embeddings: np.ndarray | None) -> tuple[Tensor, Tensor]:
     """Return the images' thumbnails, and the scan's embeddings or else the model's own codes."""
     thumbnails = thumbnails_of(images).flatten(1)
@@ -185,7 +169,7 @@ def views(model: Model, images: Tensor, embeddings: np.ndarray | None) -> tuple[
 
 
 def _fit_codes(
-    trained: Trained, images: Tensor, embeddings: np.ndarray | None, count: int
+    trained: Trained, images: Tensor, embeddings: np.ndarray | None, count: int, mirrors: bool
 ) -> tuple[CodeSpace, Tensor]:
     """Return the space, and the codes of each image and of its mirror image, (N, 2, components).
 
@@ -198,11 +182,14 @@ def _fit_codes(
     space = CodeSpace.fit(
         *plain, trained.weights, components, tuned.thumbnail_weight, embeddings is None
     )
+    codes = space.encode(*plain)
+    if not mirrors:
+        return space, torch.stack([codes, codes], 1)
     mirrored = []
     for rows in blocks(len(images), BLOCK):
         given = None if embeddings is None else embeddings[rows]
         mirrored.append(space.encode(*views(trained.model, images[rows].flip(2), given)))
-    return space, torch.stack([space.encode(*plain), torch.cat(mirrored)], 1)
+    return space, torch.stack([codes, torch.cat(mirrored)], 1)
 
 
 def _earlier_codes(

@@ -5,6 +5,7 @@ Images have the shape (N, H, W, C). They come in as uint8, and go out as floats 
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,6 +40,18 @@ def encode(model: Model, images: Tensor) -> Tensor:
 
 def decode(model: Model, codes: Tensor) -> Tensor:
     return in_chunks(model, lambda chunk: as_stored(model.decode(chunk)), codes.float(), "decode")
+
+
+def draw(
+    model: Model, render: Callable[[Tensor, np.ndarray], Tensor], codes: Tensor, seeds: np.ndarray
+) -> Tensor:
+    """Return the images that a detail network's `render` makes of codes, each with its own seed."""
+    codes = codes.float().to(model.device)
+
+    def task(rows: Tensor) -> Tensor:
+        return as_stored(render(codes[rows], seeds[rows.cpu().numpy()]))
+
+    return in_chunks(model, task, torch.arange(len(codes)), "draw")
 
 
 def reconstruct(model: Model, images: Tensor) -> Tensor:

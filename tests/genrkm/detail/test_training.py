@@ -187,11 +187,12 @@ def test_a_flow_that_continues_reads_new_codes_as_it_read_the_earlier_ones(detai
         )
 
 
-def test_a_warm_start_from_the_earlier_design_trains_a_new_network(digits):
+def test_a_warm_start_from_the_earlier_design_stops_and_keeps_the_network(digits):
     model = RobustGenRKM.load(Path(__file__).parents[2] / "fixtures/format3.safetensors")
-    with pytest.warns(UserWarning, match="earlier design"):
-        model.set_params(warm_start=True, **QUICK).fit(digits[:100])
-    assert model.detail_plan_["detail_steps"] == 20
+    before = model.sample(2, 0)
+    with pytest.raises(RKMError, match=r"earlier design.*warm_start=False"):
+        model.set_params(warm_start=True).fit(digits[:100])
+    assert_array_equal(model.sample(2, 0), before)
 
 
 @pytest.mark.usefixtures("few_corruptions")
