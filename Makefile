@@ -5,7 +5,7 @@ READY := $(VENV)/.installed
 # DVC's stages take `python` from PATH.
 ACTIVE := PATH="$$PWD/$(VENV)/bin:$$PATH"
 
-.PHONY: repro record paper test test-lowest lint docs venv
+.PHONY: repro record paper test test-lowest gpu lint docs venv
 
 repro: $(READY)
 	$(ACTIVE) dvc repro
@@ -30,6 +30,15 @@ test-lowest: $(LOWEST)/.installed
 		tests/scan/test_backbone.py tests/machines/test_contract.py tests/repair \
 		tests/review/test_store.py tests/review/test_reviewed_set.py tests/review/test_from_python.py \
 		tests/cli/test_export.py tests/review/test_server.py
+
+# It installs and downloads nothing: PYTHON needs rkm's own requirements, pytest and hypothesis.
+# All three parts run even if one fails, and the file has them all.
+gpu:
+	mkdir -p build
+	export HF_HUB_OFFLINE=1 PYTHONUNBUFFERED=1; $(ACTIVE) bash -o pipefail -c '(failed=0; \
+		for part in "pytest -q -m gpu" "benchmarks.speed --gpu" benchmarks.gpu; do \
+			$(PYTHON) -m $$part || failed=1; \
+		done; exit $$failed) 2>&1 | tee build/gpu.txt'
 
 lint: $(READY)
 	$(ACTIVE) ruff check .
