@@ -12,6 +12,7 @@ repro: $(READY)
 
 record: repro
 	$(ACTIVE) python -m paper.docs
+	$(ACTIVE) python -m docs.api
 
 paper: $(READY)
 	$(ACTIVE) python -m paper $(ARGS)

@@ -14,13 +14,21 @@ autodoc_typehints = "none"
 napoleon_use_ivar = True
 strip_signature_backslash = True  # or fitted attributes lose their last underscore
 
+INCLUDED = {
+    "../metrics/paper/table.md": "paper-table.md",
+    "../CHANGELOG.md": "changelog.md",
+    "CHANGELOG.md": "changelog.md",
+}
+
 
 def link_within_the_site(app: Sphinx, page: str, text: list[str]) -> None:
-    """The paper's table lies outside docs/, and paper-table.md brings it in."""
-    text[0] = text[0].replace("](../metrics/paper/table.md)", "](paper-table.md)")
+    """Point the links to files outside docs/ at the pages that include those files."""
+    for link, included_by in INCLUDED.items():
+        text[0] = text[0].replace(f"]({link})", f"]({included_by})")
 
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", link_within_the_site)
+    app.connect("include-read", lambda app, _, page, text: link_within_the_site(app, page, text))
     # scikit-learn adds `set_*_request` methods to every estimator.
     app.connect("autodoc-skip-member", lambda _, __, name, *___: name.endswith("_request") or None)

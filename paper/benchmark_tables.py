@@ -12,7 +12,6 @@ from paper.tables import markdown_table
 FORMATS = {"auc": ".3f", "recall": ".2f", "false_flags": ".1%", "f1": ".2f"}
 SCAN_COLUMNS = ["Tool", "AUC", "Recall", "False", "F1"]
 FLAGGING = ("auc", "recall", "false_flags")
-HEADLINE_COLUMNS = ["`rkm`", "For comparison"]
 DETECTORS = {
     "ours": "Ours",
     "paper": "`paper`",
@@ -245,63 +244,58 @@ def alternatives(metrics: Path) -> str:
 
 
 def model_headlines(metrics: Path) -> str:
+    suites = {"Seven kinds, used in development": "standard", "Eight kinds, held out": "held_out"}
     rows = []
-    for label, suite in (
-        ("Seven kinds of damage that it was developed on: mean AUC; F1", "standard"),
-        ("Eight kinds held out from development: mean AUC; F1", "held_out"),
-    ):
+    for label, suite in suites.items():
         auc, f1 = (detected(metrics, f"suite == '{suite}'", key, "mean") for key in ("auc", "f1"))
-        ours, peer = (f"{auc[method]:.3f}; {f1[method]:.2f}" for method in ("ours", "ecod"))
-        rows.append([label, ours, f"PyOD's ECOD, flagging a tenth: {peer}"])
-    clean = detected(metrics, "suite == 'clean'", "false_flags", "max")
-    rows.append(
-        ["Clean images flagged", f"{clean.ours:.1%}", f"The paper's scheme: {clean.paper:.0%}"]
-    )
+        ours, peer = ([f"{auc[method]:.3f}", f"{f1[method]:.2f}"] for method in ("ours", "ecod"))
+        rows.append([label, *ours, *peer])
+    return markdown_table(["Damage", "`rkm fit`: AUC", "F1", "ECOD: AUC", "F1"], rows)
+
+
+def weight_headlines(metrics: Path) -> str:
     table = pd.read_csv(metrics / "quality/generation.csv", index_col=["method", "dataset"])
-    ours, unweighted, filtered = (
-        "; ".join(f"{table.fd[method, name]:.1f}" for name in ("mnist", "fashion"))
-        for method in ("ours", "unweighted", "ecod_then_vae")
-    )
-    peers = f"Without weights: {unweighted}. ECOD, told the rate, then a VAE: {filtered}"
-    rows.append(["Fréchet distance under 20% noise, on each set; lower is better", ours, peers])
-    return markdown_table(["The robust model on MNIST and Fashion-MNIST", *HEADLINE_COLUMNS], rows)
+    methods = {
+        "unweighted": "Without weights",
+        "ours": "`rkm fit`",
+        "ecod_then_vae": "ECOD, told the rate, then a VAE",
+    }
+    rows = [
+        [label, *(shown(table.fd[method, name], ".1f") for method in methods)]
+        for name, label in (("mnist", "MNIST"), ("fashion", "Fashion-MNIST"))
+    ]
+    return markdown_table(["Fréchet distance", *methods.values()], rows)
 
 
 def sample_headlines(metrics: Path) -> str:
-    sets = [
-        pd.read_csv(metrics / f"detail/{name}.csv").groupby("arm").fd.mean()
-        for name in ("fashion_mnist", "cifar10")
-    ]
-    repairs = pd.read_csv(metrics / "repair/quality.csv", index_col="case")
-    noisy = repairs.loc[["noise 25", "noise 50"]]
-    camera = pd.read_csv(metrics / "repair/camera.csv", index_col="case").loc["alone"]
-    arms = "ours", "no_detail", "real"
-    ours, plain, real = ("; ".join(f"{x[arm]:.1f}" for x in sets) for arm in arms)
-    repaired, peer = (
-        "; ".join(f"{x:.1f}" for x in noisy[k]) for k in ("repaired", "non-local means")
-    )
-    rows = [
-        (
-            "Fréchet distance with `--detail`, under 20% noise: Fashion-MNIST; CIFAR-10",
-            ours,
-            f"Without `--detail`: {plain}. Real images: {real}",
-        ),
-        (
-            "Flower photos with noise of σ = 25; 50, repaired",
-            f"{repaired} dB",
-            f"Non-local means, told σ: {peer} dB",
-        ),
-        (
-            "Photos with a camera's own noise, repaired",
-            f"{camera.repaired:.1f} dB",
-            f"As given: {camera.given:.1f} dB. Non-local means: {camera['non-local means']:.1f} dB",
-        ),
-    ]
-    return markdown_table(["Samples and repair", *HEADLINE_COLUMNS], rows)
+    arms = {"no_detail": "Without `--detail`", "ours": "With `--detail`", "real": "Real images"}
+    rows = []
+    for name, label in (("fashion_mnist", "Fashion-MNIST"), ("cifar10", "CIFAR-10")):
+        distances = pd.read_csv(metrics / f"detail/{name}.csv").groupby("arm").fd.mean()
+        rows.append([label, *(shown(distances[arm], ".1f") for arm in arms)])
+    return markdown_table(["Fréchet distance", *arms.values()], rows)
+
+
+def repair_headlines(metrics: Path) -> str:
+    cases = {
+        "A camera's own noise": ("camera", "alone"),
+        "Planted noise, σ = 25": ("quality", "noise 25"),
+        "Planted noise, σ = 50": ("quality", "noise 50"),
+    }
+    columns = {
+        "given": "As given",
+        "repaired": "`rkm repair`",
+        "non-local means": "Non-local means",
+    }
+    rows = []
+    for label, (file, case) in cases.items():
+        row = pd.read_csv(metrics / f"repair/{file}.csv", index_col="case").loc[case]
+        rows.append([label, *(shown(row[key], ".1f") for key in columns)])
+    return markdown_table(["PSNR in dB", *columns.values()], rows)
 
 
 TABLES = (
     *(damage, off_topic, copies, other_checks, evidence, scale, coco_export, precision),
     *(detail, repair, camera_noise, small_images, alternatives),
-    *(model_headlines, sample_headlines),
+    *(model_headlines, weight_headlines, sample_headlines, repair_headlines),
 )

@@ -6,6 +6,7 @@ The files of docs/extending.md run in tests/stages/test_pipeline.py.
 import re
 import shlex
 import shutil
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from rkm import machines
+from rkm import RobustGenRKM, as_image_set, machines
 from rkm.cli import main
 from rkm.training.loop import Schedule
 from tests import annotated, photos
@@ -24,9 +25,10 @@ EXAMPLES = {
     f"{page.stem}-{index}": code
     for page in PAGES
     for index, code in enumerate(blocks(page, "python"))
-    if page.stem != "extending"
+    if page.stem not in ("extending", "tutorial")
 }
 SESSIONS = {page.stem: [words for words in commands(page) if words[0] == "rkm"] for page in PAGES}
+TUTORIAL = SESSIONS.pop("tutorial")
 SESSIONS["--help"] = [shlex.split(command.example) for command in COMMANDS.values()]
 
 
@@ -82,6 +84,25 @@ def test_a_pages_commands_succeed_in_their_order_and_write_their_outputs(name):
         assert result.exit_code == 0, result.output
         if "-o" in words:
             assert Path(words[words.index("-o") + 1]).exists()
+
+
+@pytest.mark.usefixtures("desk")
+def test_the_tutorial_drops_the_copies_and_keeps_the_noise_out_of_the_generator():
+    [script] = blocks(ROOT / "docs/tutorial.md", "python")
+    exec(script, {})
+    kinds = Counter(path.stem.rpartition("-")[0] for path in Path("digits").rglob("*.png"))
+    assert kinds == {"": 540, "noisy": 45, "misfiled": 9, "copy": 6}
+    for path in Path("digits").glob("*/1??.png"):  # A smaller set is quicker.
+        path.unlink()
+    for _, *words in TUTORIAL:
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+
+    exported = [path.read_bytes() for path in Path("clean").rglob("*.png")]
+    assert len(set(exported)) == len(exported) > 150
+    assert Path("samples.png").exists()
+    is_noisy = ["noisy" in name for name in as_image_set("digits").names]
+    assert RobustGenRKM.load("model.safetensors").outlier_mask_[is_noisy].all()
 
 
 def test_each_commands_help_ends_in_an_example_of_it():
