@@ -64,7 +64,7 @@ def entry(name: str, thing: Any) -> Iterator[str]:
     yield f"{summary(thing)} ([Source](../{thing.__module__.replace('.', '/')}.py))"
     # Users receive the other classes, or subclass them, and never call them.
     if inspect.isfunction(thing) or hasattr(thing, "get_params") or hasattr(thing, "forward"):
-        signature = textwrap.fill(call(name, thing), 96, subsequent_indent="    ")
+        signature = textwrap.fill(call(name, thing), 88, subsequent_indent="    ")
         yield f"```text\n{signature}\n```"
     if inspect.isclass(thing) and thing.__bases__[0] in (extend.Model, extend.Weighting):
         yield f"It has the methods of `{thing.__bases__[0].__name__}`."
