@@ -17,9 +17,12 @@ from rkm.genrkm.generation import fit_sampler
 from rkm.genrkm.models.inference import in_chunks
 from rkm.genrkm.multiview.fitting import Fitted, fit, load_fitted
 from rkm.genrkm.multiview.model import MultiView
+from rkm.genrkm.multiview.outliers import screen
 from rkm.genrkm.multiview.packing import check_trainable, fit_views, pack
-from rkm.genrkm.multiview.views import Labels
-from rkm.io.arrays import MIN_SIDE
+from rkm.genrkm.multiview.views import Labels, classes_of
+from rkm.genrkm.outliers.scan_detector import EVIDENCE, TrainingScan, scan_training_images
+from rkm.io.arrays import MIN_SIDE, wants_scan
+from rkm.io.image_set import ImageSet
 from rkm.nn.convolutional import MAX_SIDE
 from rkm.numerics.mixture import Mixture
 from rkm.numerics.robust import hard_weights
@@ -35,6 +38,7 @@ from rkm.utils.parameters import (
     check_parameters,
     contamination_of,
     integer,
+    one_of,
     optional,
     plain_parameters,
     seed_of,
@@ -47,7 +51,9 @@ SAVED_PARAMETERS = ("size", "contamination", "epochs", "learning_rate", "random_
 
 
 class MultiViewGenRKM(BaseEstimator):
-    """Learns one latent space for paired views, and finds the samples whose views disagree.
+    """Learns one latent space for paired views, and finds the bad samples among them.
+
+    A sample is bad if its views disagree, or if its image or vector is unlike the others.
 
     `views` is a list with an entry for each view, and each entry holds the samples in the same
     order. It may be numeric vectors of shape (N, d), labels of shape (N,), or images: a folder,
@@ -62,8 +68,13 @@ class MultiViewGenRKM(BaseEstimator):
         The longer edge, in pixels, that images are stretched to. With None an array keeps its size,
         and other images get their median size, shrunk to at most 64.
     contamination
-        The share of mismatched samples, from 0 to 0.5, if you know it. "auto" flags the scores
+        The share of bad samples, from 0 to 0.5, if you know it. "auto" flags the scores
         above 1, and 0 trains without weights.
+    evidence
+        How bad images are found, as for `rkm.RobustGenRKM`. "auto" adds the scan for images in
+        colour or over 32 pixels, and downloads its network once. "model" needs no network.
+    backbone
+        The scan's network, as for `rkm.Scanner`.
     epochs
         The number of passes over the samples. None chooses it from the number of samples.
     learning_rate
@@ -80,7 +91,7 @@ class MultiViewGenRKM(BaseEstimator):
     Attributes
     ----------
     outlier_scores_
-        A score for each training sample, which is higher the more its views disagree.
+        A score for each training sample, which is the worst of its views' scores.
     outlier_mask_
         Whether each training sample is flagged.
     weights_
@@ -91,6 +102,7 @@ class MultiViewGenRKM(BaseEstimator):
         "n_components": COUNT,
         "size": optional(integer(MIN_SIDE, MAX_SIDE)),
         "contamination": CONTAMINATION,
+        "evidence": one_of(*EVIDENCE),
         "epochs": optional(COUNT),
         "learning_rate": LEARNING_RATE,
         "random_state": RANDOM_STATE,
@@ -102,6 +114,8 @@ class MultiViewGenRKM(BaseEstimator):
         *,
         size: int | None = None,
         contamination: float | str = "auto",
+        evidence: str = "auto",
+        backbone: str | PathLike[str] | None = None,
         epochs: int | None = None,
         learning_rate: float = fitting.LEARNING_RATE,
         device: str = "auto",
@@ -112,6 +126,8 @@ class MultiViewGenRKM(BaseEstimator):
         self.n_components = n_components
         self.size = size
         self.contamination = contamination
+        self.evidence = evidence
+        self.backbone = backbone
         self.epochs = epochs
         self.learning_rate = learning_rate
         self.device = device
@@ -120,7 +136,7 @@ class MultiViewGenRKM(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, views: Views, y: object = None) -> Self:
-        """Train on complete samples and flag the mismatched ones. Labels are a view, not `y`."""
+        """Train on complete samples and flag the bad ones. Labels are a view, not `y`."""
         check_parameters(self)
         components = int(self.n_components)
         seed = seed_of(self.random_state)
@@ -131,8 +147,10 @@ class MultiViewGenRKM(BaseEstimator):
             schedule = fitting.schedule_for(
                 len(stored), components, self.epochs, self.learning_rate, seed
             )
-            model = MultiView(fitted_views, components, seed).to(device)
-            return self._adopt(fit(model, stored, contamination_of(self), schedule))
+            contamination = contamination_of(self)
+            data = screen(fitted_views, stored, views, self._scan, weighs=contamination != 0)
+            model = MultiView(data.views, components, seed).to(device)
+            return self._adopt(fit(model, data, contamination, schedule))
 
     def transform(self, views: Views) -> np.ndarray:
         """Return latent codes, (N, n_components), from whichever views are not None."""
@@ -181,6 +199,8 @@ class MultiViewGenRKM(BaseEstimator):
         """Write one safetensors file. Unlike a pickle, it will open in later releases."""
         check_is_fitted(self)
         plain = plain_parameters(self, SAVED_PARAMETERS)
+        if self.evidence != "auto":
+            plain["evidence"] = self.evidence
         self._fitted.save(Path(path), plain)
 
     @classmethod
@@ -193,6 +213,12 @@ class MultiViewGenRKM(BaseEstimator):
         if hasattr(self, "_fitted"):
             self._fitted.model.cpu()  # The pickle must open without a GPU.
         return super().__getstate__()
+
+    def _scan(self, images: np.ndarray, originals: ImageSet | None) -> TrainingScan | None:
+        if not wants_scan(self.evidence, images.shape):
+            return None
+        device = resolve_device(str(self.device))
+        return scan_training_images(images, originals, self.backbone, device)
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
@@ -221,7 +247,7 @@ class MultiViewGenRKM(BaseEstimator):
         if not is_label[given].all():
             return codes
         columns = np.flatnonzero(np.array(given)[is_label])
-        wanted = model.classes(stored).numpy()[:, columns]
+        wanted = classes_of(model.views, stored).numpy()[:, columns]
         for classes in np.unique(wanted, axis=0):
             rows = (wanted == classes).all(1)
             mixture = self._sampler(columns.tolist(), classes.tolist())

@@ -1,4 +1,4 @@
-"""Training a multi-view model in rounds that weigh down mismatched samples, and saving it."""
+"""Training a multi-view model in rounds that weigh down bad samples, and saving it."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -6,78 +6,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import median_abs_deviation
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from rkm.genrkm import fitting
 from rkm.genrkm.fitting import Weighed, in_rounds
-from rkm.genrkm.models.inference import encode, in_chunks
+from rkm.genrkm.models.inference import encode
 from rkm.genrkm.multiview.model import MultiView
-from rkm.genrkm.multiview.views import KINDS, Labels
+from rkm.genrkm.multiview.outliers import THRESHOLD, SampleScorer, Screened
+from rkm.genrkm.multiview.views import KINDS, classes_of
 from rkm.io import checkpoint
 from rkm.io.checkpoint import in_order, named
 from rkm.numerics.robust import hard_weights, threshold_at_rate
 from rkm.training.loop import Schedule, Trainer
 from rkm.training.trainable import History
 from rkm.utils.errors import RKMError
-
-THRESHOLD = 1.0  # Each kind of score is scaled so that this is its threshold.
-DEVIATIONS = 3  # Fewer flag more mismatches, and more samples that are merely hard.
-FLOOR = 1e-12  # This keeps logarithms and quotients finite.
-
-
-def disagreement(model: MultiView, stored: Tensor) -> np.ndarray:
-    """Return for each row the worst score of a view against its estimate from the others."""
-    scores = []
-    for index in model.inferable:
-        score = _label_scores if isinstance(model.views[index], Labels) else _error_scores
-        scores.append(score(model, stored, index))
-    return np.max(scores, axis=0).astype(float)
-
-
-def _label_scores(model: MultiView, stored: Tensor, index: int) -> np.ndarray:
-    """Return log₂(the label's mean probability over all rows / its probability in this row).
-
-    This passes the threshold once the other views halve the label's probability. If it were
-    compared with the label's frequency, a rare class that is not yet learnt would be flagged whole,
-    and so never be learnt.
-    """
-    totals = torch.zeros(model.views[index].n_outputs, dtype=torch.float64)
-
-    def measure(chunk: Tensor) -> Tensor:
-        labels, logits = _held_out(model, chunk, index)
-        totals.add_(logits.cpu().double().softmax(1).sum(0))
-        return torch.stack([labels.float(), cross_entropy(logits, labels, reduction="none")], 1)
-
-    labels, nll = in_chunks(model, measure, stored, "score").T
-    mean_probabilities = (totals / len(stored)).clamp(min=FLOOR)[labels.long()]
-    return ((nll + mean_probabilities.log()) / np.log(2)).numpy()
-
-
-def _error_scores(model: MultiView, stored: Tensor, index: int) -> np.ndarray:
-    """Return the root mean squared error, scaled so that the median is 0 and the threshold is 1.
-
-    The threshold lies `DEVIATIONS` robust standard deviations above the median, and at least
-    halfway to the error of guessing without the other views.
-    """
-
-    def measure(chunk: Tensor) -> Tensor:
-        batch, inferred = _held_out(model, chunk, index)
-        blind = model.decode_view(index, torch.zeros_like(model.eigenvalues)[None])
-        guesses = inferred, blind.expand_as(inferred)
-        return torch.stack([model.views[index].errors(batch, guess)[1] for guess in guesses], 1)
-
-    errors, blind = in_chunks(model, measure, stored, "score").sqrt().T.numpy()
-    typical = np.median(errors)
-    spread = median_abs_deviation(errors, scale="normal")
-    return (errors - typical) / max(DEVIATIONS * spread, (np.median(blind) - typical) / 2, FLOOR)
-
-
-def _held_out(model: MultiView, stored: Tensor, index: int) -> tuple[Tensor, Tensor]:
-    """Return a view as it was given, and as decoded from the others."""
-    codes = model.encode_given(stored, [i != index for i in range(len(model.views))])
-    return list(model.encoder.unpack(stored))[index], model.decode_view(index, codes)
+from rkm.utils.seeds import derive_seed
 
 
 @dataclass(frozen=True)
@@ -122,23 +65,18 @@ def load_fitted(path: Path) -> tuple[Fitted, dict[str, Any]]:
 
 
 def fit(
-    model: MultiView, stored: Tensor, contamination: float | None, schedule: Schedule
+    model: MultiView, data: Screened, contamination: float | None, schedule: Schedule
 ) -> Fitted:
-    """Warm up with unit weights, then weigh anew in each round.
-
-    A score is the mean over the rounds, since the networks come to memorise any mismatch that is
-    not flagged.
-    """
+    """Warm up with unit weights, then weigh anew in each round."""
     # Each half of a batch has to span the subspace.
     schedule = replace(schedule, batch_size=2 * schedule.batch_size)
-    trainer = Trainer(model, stored, schedule, [], None)
+    trainer = Trainer(model, data.stored, schedule, [], None)
     warm_up = max(1, round(schedule.epochs * fitting.WARM_UP_SHARE))
-    scores_by_round = []
+    scorer = SampleScorer(model, data, contamination, derive_seed(schedule.seed, "detect"))
 
     def score_again() -> tuple[np.ndarray, float]:
         trainer.finalize()
-        scores_by_round.append(disagreement(model, stored))
-        scores = np.mean(scores_by_round, axis=0)
+        scores = scorer.score()
         if contamination is None:
             return scores, THRESHOLD
         return scores, threshold_at_rate(scores, contamination, THRESHOLD)
@@ -152,6 +90,6 @@ def fit(
     if schedule.epochs > warm_up:
         in_rounds(trainer, weigh, first=warm_up, settles=False)
     scores, threshold = score_again()
-    codes = encode(model, stored)
-    classes = model.classes(stored)
+    codes = encode(model, data.stored)
+    classes = classes_of(data.views, data.stored)
     return Fitted(model, trainer.history, threshold, codes, classes, torch.from_numpy(scores))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rkm.genrkm.models.gen_rkm import GenRKM
-from rkm.genrkm.multiview.views import Labels, View
+from rkm.genrkm.multiview.views import Labels, View, split_rows
 from rkm.nn.convolutional import Architecture
 from rkm.numerics.linalg import weighted_mean
 from rkm.numerics.subspace import refined_basis
@@ -48,7 +48,7 @@ class _Encoders(nn.ModuleList):
 
     def unpack(self, stored: Tensor) -> Iterator[Tensor]:
         """Return each view's batch, as its encoder takes it."""
-        parts = stored.split([view.n_bytes for view in self.views], 1)
+        parts = split_rows(self.views, stored)
         return (view.prepare(part) for view, part in zip(self.views, parts, strict=True))
 
     def forward(self, stored: Tensor) -> Tensor:
@@ -155,18 +155,15 @@ class MultiView(GenRKM):
         losses, squares = zip(*errors, strict=True)
         return torch.stack(losses).sum(0), torch.stack(squares).mean(0)
 
-    def classes(self, stored: Tensor) -> Tensor:
-        """Return the number of each row's class, with a column for each view of labels."""
-        parts = zip(self.views, stored.split([view.n_bytes for view in self.views], 1), strict=True)
-        columns = [view.prepare(part)[:, None] for view, part in parts if isinstance(view, Labels)]
-        no_columns = stored[:, :0].long()  # There may be no such view.
-        return torch.cat([no_columns, *columns], 1)
-
     def encode_given(self, stored: Tensor, given: Sequence[bool]) -> Tensor:
         """Return codes from some of the views. With all of them, this is eq. 8."""
+        return self.codes_given(self.encoder(stored), given)
+
+    def codes_given(self, features: Tensor, given: Sequence[bool]) -> Tensor:
+        """Return codes from the features of the given views. Those of the others are ignored."""
         lengths = self.eigenvalues.sqrt()
         basis = self.interconnection / lengths
-        return completed(self.encoder(stored) - self.mean, basis, self.mask(given)) / lengths
+        return completed(features - self.mean, basis, self.mask(given)) / lengths
 
     def decode_view(self, index: int, codes: Tensor) -> Tensor:
         return self.decoder.one(index, self.subspace.lift(codes))

@@ -3,7 +3,7 @@
 import ast
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -244,6 +244,19 @@ class Vectors(View):
 
 
 KINDS: dict[str, Any] = {view.kind: view for view in (Images, Labels, Vectors)}
+
+
+def split_rows(views: Sequence[View], stored: Tensor) -> tuple[Tensor, ...]:
+    """Return each view's part of the packed rows."""
+    return stored.split([view.n_bytes for view in views], 1)
+
+
+def classes_of(views: Sequence[View], stored: Tensor) -> Tensor:
+    """Return the number of each row's class, with a column for each view of labels."""
+    parts = zip(views, split_rows(views, stored), strict=True)
+    columns = [view.prepare(part)[:, None] for view, part in parts if isinstance(view, Labels)]
+    no_columns = stored[:, :0].long()  # There may be no such view.
+    return torch.cat([no_columns, *columns], 1)
 
 
 def as_array(values: Any) -> np.ndarray:
