@@ -43,7 +43,9 @@ stages:
            rkm/genrkm, rkm/training, rkm/nn, rkm/numerics, rkm/io, rkm/utils]
     params: [seed, device, precision, model, train, gen_rkm, beta_vae, *preset]
     outs: [models/base/vae.safetensors, models/base/beta_vae.safetensors,
-           models/base/gen_rkm.safetensors]
+           models/base/gen_rkm.safetensors,
+           models/snapshots/base/vae.safetensors, models/snapshots/base/beta_vae.safetensors,
+           models/snapshots/base/gen_rkm.safetensors]
 
   # ---- 4. Reweight ----
   reweight:
@@ -54,7 +56,7 @@ stages:
            rkm/genrkm, rkm/training, rkm/nn, rkm/numerics, rkm/io, rkm/utils,
            rkm/scan, rkm/machines, rkm/corruptions, rkm/legacy]
     params: [seed, device, precision, train, reweight, detail, *preset]
-    outs: [models/robust.safetensors, results/images.csv]
+    outs: [models/robust.safetensors, models/snapshots/robust.safetensors, results/images.csv]
     plots:
       - metrics/loss/robust.csv: &curve {cache: false, x: epoch, y: mse}
 
@@ -66,7 +68,9 @@ stages:
            rkm/genrkm, rkm/training, rkm/nn, rkm/numerics, rkm/io, rkm/utils,
            rkm/scan, rkm/machines, rkm/corruptions, rkm/legacy]
     params: [seed, device, precision, train, reweight.epochs, reweight.lr_decay, detail, *preset]
-    outs: [models/vae.safetensors, models/beta_vae.safetensors, models/gen_rkm.safetensors]
+    outs: [models/vae.safetensors, models/snapshots/vae.safetensors,
+           models/beta_vae.safetensors, models/snapshots/beta_vae.safetensors,
+           models/gen_rkm.safetensors, models/snapshots/gen_rkm.safetensors]
     plots:
       - metrics/loss/vae.csv: *curve
       - metrics/loss/beta_vae.csv: *curve
@@ -76,33 +80,44 @@ stages:
   generate:
     desc: Sample and denoise with the robust model, and compare its samples with the test images
     cmd: python -m stages.generate robust
-    deps: [models/robust.safetensors, data/test.npz, data/reference.npz,
-           stages/generate.py, stages/support, plugins/models, rkm]
+    deps: [models/robust.safetensors, models/snapshots/robust.safetensors,
+           models/base/gen_rkm.safetensors, models/snapshots/base/gen_rkm.safetensors,
+           data/train.npy, data/test.npz, data/reference.npz,
+           stages/generate.py, stages/held_out.py, stages/support, plugins/models, rkm]
     params: &generating [seed, device, precision, generate,
                          evaluate.features, evaluate.samples, evaluate.draws, *preset]
     outs: [results/robust/images.npz, results/robust/measures.json]
+    plots:
+      - metrics/held_out/robust.csv: *curve
 
   generate_baselines:
     desc: Do the same with the baselines
     cmd: python -m stages.generate vae beta_vae gen_rkm
-    deps: [models/vae.safetensors, models/beta_vae.safetensors, models/gen_rkm.safetensors,
-           data/test.npz, data/reference.npz,
-           stages/generate.py, stages/support, plugins/models, rkm]
+    deps: [models/vae.safetensors, models/snapshots/vae.safetensors,
+           models/beta_vae.safetensors, models/snapshots/beta_vae.safetensors,
+           models/gen_rkm.safetensors, models/snapshots/gen_rkm.safetensors,
+           models/base, models/snapshots/base, data/train.npy, data/test.npz, data/reference.npz,
+           stages/generate.py, stages/held_out.py, stages/support, plugins/models, rkm]
     params: *generating
     outs: [results/vae/images.npz, results/vae/measures.json,
            results/beta_vae/images.npz, results/beta_vae/measures.json,
            results/gen_rkm/images.npz, results/gen_rkm/measures.json]
+    plots:
+      - metrics/held_out/vae.csv: *curve
+      - metrics/held_out/beta_vae.csv: *curve
+      - metrics/held_out/gen_rkm.csv: *curve
 
   # ---- 6. Evaluate ----
   evaluate:
     desc: Compare all methods with the truth, and draw the figures
     cmd: python -m stages.evaluate
     deps: [results/robust, results/vae, results/beta_vae, results/gen_rkm,
+           metrics/loss, metrics/held_out,
            *split, data/train.npy, data/rkm-originals, data/test.npz,
            data/mask.npy, data/rkm-manifests/truth.json,
            stages, plugins/metrics, rkm]
     params: [seed, evaluate, *preset]
-    outs: [results/figures, results/excerpt.npz]
+    outs: [results/figures, results/pdf, results/excerpt.npz]
     metrics:
       - metrics/summary.json: {cache: false}
     plots:
@@ -117,4 +132,12 @@ plots:
         metrics/loss/beta_vae.csv: mse
         metrics/loss/gen_rkm.csv: mse
         metrics/loss/robust.csv: mse
+  - held_out:
+      title: Reconstruction error on clean held-out images
+      x: epoch
+      y:
+        metrics/held_out/vae.csv: mse
+        metrics/held_out/beta_vae.csv: mse
+        metrics/held_out/gen_rkm.csv: mse
+        metrics/held_out/robust.csv: mse
   - results/figures

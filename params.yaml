@@ -32,6 +32,7 @@ train:
   batch_size: preset
   epochs: preset
   ssim: preset # 0 is the paper's plain squared error
+  snapshot_every: auto # the epochs between two points of the held-out curve
 
 gen_rkm: # and robust, which starts from it
   model: gen_rkm # or stiefel, stiefel_noisy, stiefel_split, or a file in plugins/models

@@ -1,5 +1,6 @@
 """The figures that the stage `evaluate` draws, and the excerpt of a run that they show."""
 
+import csv
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from rkm.experiments.figures import (
     comparison,
     image_panels,
     in_rows,
+    learning_curves,
     save_figure,
 )
 from rkm.utils.atomic import atomic_path
@@ -46,6 +48,8 @@ class Excerpt:
                 arrays[f"{method}.denoised"] = output["denoised"][rows].copy()
                 for name in ("codes", "weights", "traversals"):
                     arrays[f"{method}.{name}"] = output[name]
+            arrays[f"{method}.training_curve"] = read_curve(files.loss_curve(method))
+            arrays[f"{method}.held_out_curve"] = read_curve(files.held_out_curve(method))
         return cls(arrays)
 
     @classmethod
@@ -71,20 +75,30 @@ class Excerpt:
         return {label: images[None] for label, images in rows.items()}
 
 
+def read_curve(path: Path) -> np.ndarray:
+    """Return a row of the epoch and the mean squared error for each line of the file."""
+    with path.open(newline="") as file:
+        points = [(row["epoch"], row.get("mse", "nan")) for row in csv.DictReader(file)]
+    return np.array(points, float).reshape(-1, 2)
+
+
 def draw_figures(excerpt: Excerpt, dataset: str) -> None:
-    """Write the latent map, the samples, the denoising rows, the traversals and an overview."""
+    """Write each of the run's figures as PNG and as PDF, and an overview."""
     samples = excerpt.by_label("samples")
     grids = {label: in_rows(images, 12) for label, images in samples.items()}
     paths = {label: by_axis(images) for label, images in excerpt.by_label("traversals").items()}
     codes = excerpt.by_label("codes")
+    curves = excerpt.by_label("training_curve"), excerpt.by_label("held_out_curve")
     figures = {
-        "latent": code_maps(f"Codes of the training images of {dataset}", codes, excerpt["mask"]),
-        "samples": image_panels("Random samples", {dataset: grids}),
-        "denoising": image_panels("Denoising of test images", {dataset: excerpt.denoising_rows()}),
-        "traversals": image_panels(f"Traversals along each latent axis on {dataset}", paths, 2),
+        "latent": code_maps(codes, excerpt["mask"]),
+        "samples": image_panels({"": grids}),
+        "denoising": image_panels({"": excerpt.denoising_rows()}),
+        "traversals": image_panels(paths, 2),
+        "curves": learning_curves(*curves),
     }
     for name, figure in figures.items():
         save_figure(figure, files.FIGURES / f"{name}.png")
+        save_figure(figure, files.PDF_FIGURES / f"{name}.pdf")
 
     # The overview is kept in Git, so it must show none of a user's own images.
     if dataset == "folder":

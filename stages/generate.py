@@ -1,7 +1,8 @@
 """Sample, reconstruct and denoise with the methods named, and compare samples with test images.
 
 That comparison is the slow part of the evaluation. It is done here so that DVC keeps it with each
-method's images, and a change to one method or to the truth does not repeat it for all.
+method's images, and a change to one method or to the truth does not repeat it for all. The same
+holds for the held-out curve.
 """
 
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from rkm.genrkm.trained import Trained, load_trained
 from rkm.io.pixels import to_bytes
 from rkm.utils.devices import device_name
 from rkm.utils.seeds import derive_seed
+from stages.held_out import write_held_out_curve
 from stages.support import files
 from stages.support.runner import announced_device, run
 from stages.support.schema import Params
@@ -32,6 +34,7 @@ def main(params: Params, *methods: str) -> None:
     for method in methods:
         print(f"{method}:", flush=True)
         write_outputs(method, network, params)
+        write_held_out_curve(method, device)
 
 
 def write_outputs(method: str, network: FeatureNetwork, params: Params) -> None:
@@ -86,11 +89,13 @@ def on_test_images(trained: Trained, denoiser: str) -> Mapping[str, np.ndarray]:
 
 
 def measure_samples(samples: np.ndarray, network: FeatureNetwork) -> dict[str, float | None]:
-    """Return the Fréchet distance, precision and recall, each as its mean over the draws."""
+    """Return the Fréchet distance, KID, precision and recall, each as its mean over the draws."""
     with np.load(files.REFERENCE) as stored:
         moments = Moments(stored["mean"], stored["covariance"])
         manifold = Manifold(stored["points"], stored["squared_radii"])
-        reference = Reference(moments, manifold, bool(stored["enough"]))
+        reference = Reference(
+            moments, manifold, bool(stored["enough"]), float(stored["kernel_mean"])
+        )
     draws = [compare(reference, network(images)) for images in samples]
 
     def measured(key: str) -> list[float]:
@@ -100,6 +105,7 @@ def measure_samples(samples: np.ndarray, network: FeatureNetwork) -> dict[str, f
     distances, precisions, recalls = map(measured, ("distance", "precision", "recall"))
     measures = {
         network.distance_name: fmean(distances) if distances else None,
+        network.kernel_distance_name: fmean(measured("kid")),
         "sample_precision": fmean(precisions) if precisions else None,
         "sample_recall": fmean(recalls) if recalls else None,
     }

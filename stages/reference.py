@@ -24,12 +24,13 @@ def main(params: Params) -> None:
     network = FeatureNetwork(params.evaluate.features, announced_device(params.device))
     features = network(split["test"])
     is_whole_grid = has_factors and params.data.test_size is None
-    moments, manifold, enough = Reference.of(features, is_whole_grid)
-    files.write_arrays(files.REFERENCE, **moments._asdict(), **manifold._asdict(), enough=enough)
+    moments, manifold, enough, kernel_mean = Reference.of(features, is_whole_grid)
+    arrays = moments._asdict() | manifold._asdict()
+    files.write_arrays(files.REFERENCE, **arrays, enough=enough, kernel_mean=kernel_mean)
     if not enough:
         print(
             f"The Fréchet distance and sample_precision will be null: on {network.name} features "
-            f"they need more than {features.shape[1]:,} different test images."
+            f"they need more than {features.shape[1]:,} different test images. KID does not."
         )
 
     # A set with factors is tested on its whole grid, which holds the training images by design.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rkm.genrkm.fitting import overrides_for, reweight
+from rkm.genrkm.fitting import overrides_for, run_rounds
 from rkm.genrkm.outliers.detectors import Detectors, Inputs
 from rkm.genrkm.outliers.fitting import Criteria
 from rkm.genrkm.outliers.scan_detector import TrainingScan, scan_training_images
@@ -24,6 +24,7 @@ from stages.support import files
 from stages.support.finishing import finish
 from stages.support.runner import announced_device, run
 from stages.support.schema import Params, Reweight
+from stages.support.snapshots import SnapshotTrainer
 from stages.support.training import fine_tuning, resume_folder, training_images
 
 
@@ -51,11 +52,13 @@ def main(params: Params) -> None:
 
     base, _ = load_trained(files.base_model("gen_rkm"))
     base.model.to(device)
-    schedule = fine_tuning(params)
+    schedule, spacing = fine_tuning(params), params.train.snapshot_every
     inputs = [files.TRAIN_IMAGES, files.TRAINING_ROWS, files.base_model("gen_rkm"), *paths]
-    with resume_folder(params, device, (schedule, settings), inputs) as folder:
+    with resume_folder(params, device, (schedule, spacing, settings), inputs) as folder:
         resume_file = folder / "robust.resume"
-        trained = reweight(base, images, criteria, schedule, settings.rounds, resume_file)
+        trainer = SnapshotTrainer(base.model, images, schedule, base.history, resume_file, spacing)
+        trained = run_rounds(trainer, criteria, settings.rounds)
+        trainer.collect(files.snapshots("robust"))
         finish("robust", trained, images, params, folder, scan.embeddings if scan else None)
         list_images(trained, rows.names, explain_flags(trained, images, originals))
 

@@ -6,12 +6,13 @@ from torch import Tensor
 
 from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.building import build_for, not_taken, resolve_variant
-from rkm.genrkm.trained import check_trainable, train
+from rkm.genrkm.trained import check_trainable
 from rkm.training.loop import Schedule
 from rkm.utils.errors import RKMError
 from stages.support import files
 from stages.support.runner import announced_device, run
 from stages.support.schema import Params
+from stages.support.snapshots import SnapshotTrainer
 from stages.support.training import resume_folder, training_images
 
 
@@ -22,13 +23,15 @@ def main(params: Params) -> None:
     # All are built first, so that a mistake in the options of one costs no training.
     models = {method: new_model(method, images, params) for method in files.BASELINES}
     schedule = Schedule(params.train.epochs, params.train.lr, params.train.batch_size, params.seed)
+    spacing = params.train.snapshot_every
     settings = params.model, params.train, params.gen_rkm, params.beta_vae
     with resume_folder(params, device, settings, [files.TRAIN_IMAGES]) as folder:
         for method, model in models.items():
             print(f"{method}:", flush=True)
             resume_file = folder / f"{method}.resume"
-            trained = train(model.to(device), images, schedule, resume_file=resume_file)
-            trained.save(files.base_model(method))
+            trainer = SnapshotTrainer(model.to(device), images, schedule, [], resume_file, spacing)
+            trainer.run_unweighted().save(files.base_model(method))
+            trainer.collect(files.base_snapshots(method))
             model.cpu()  # The next model needs the device's memory.
 
 

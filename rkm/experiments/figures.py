@@ -1,11 +1,15 @@
-"""The experiments' figures: charts of codes, and labelled grids of uint8 (N, H, W, C) images."""
+"""The experiments' figures: charts of codes, and labelled grids of uint8 (N, H, W, C) images.
+
+A figure has labels but no title, which a paper gives in its caption.
+"""
 
 import math
 from collections.abc import Mapping
-from itertools import combinations
+from itertools import combinations, cycle
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,15 +19,21 @@ from rkm.utils.atomic import atomic_path
 DPI = 110
 TILE = 0.42  # Each image takes this many inches.
 COLOURS = ["#0072b2", "#d55e00"]  # Colour-blind readers can tell these apart too.
+LINES = [("#777777", "o"), ("#e69f00", "s"), ("#009e73", "^"), ("#0072b2", "D")]  # colour, marker
+CREATOR = "rkm"  # A PDF names this as the program that made it.
 TRUTHS = ("clean", "true outlier")
 
 Strips = Mapping[str, np.ndarray]  # For each label, images of shape (rows, columns, H, W, C).
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with atomic_path(path) as scratch:
-        # Without the version stamp, the same pixels give the same bytes.
-        figure.savefig(scratch, dpi=DPI, metadata={"Software": None})
+    """Write a PNG or a PDF. Without a version or a date in it, a figure gives the same bytes."""
+    metadata: dict[str, str | None] = {"Software": None}
+    if path.suffix == ".pdf":
+        metadata = {"Creator": CREATOR, "Producer": None, "CreationDate": None}
+    # Many publishers refuse matplotlib's default, the Type 3 font.
+    with atomic_path(path) as scratch, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(scratch, dpi=DPI, metadata=metadata)
 
 
 def comparison(
@@ -45,15 +55,14 @@ def comparison(
     return figure
 
 
-def image_panels(title: str, panels: Mapping[str, Strips], across: int = 3) -> Figure:
+def image_panels(panels: Mapping[str, Strips], across: int = 3) -> Figure:
     """Draw titled panels, `across` to a row. Each is a stack of labelled strips of images."""
     across = min(across, len(panels))
     down = math.ceil(len(panels) / across)
     stacks = [[strip.shape[:2] for strip in strips.values()] for strips in panels.values()]
     width = TILE * max(columns for stack in stacks for _, columns in stack) + 1.2
     height = max(sum(TILE * rows + 0.08 for rows, _ in stack) for stack in stacks) + 0.35
-    figure = Figure(figsize=(across * width, down * height + 0.4), layout="constrained")
-    figure.suptitle(title, fontweight="bold", wrap=True)
+    figure = Figure(figsize=(across * width, down * height + 0.1), layout="constrained")
     places = figure.subfigures(down, across, squeeze=False).flat
     for place, (name, strips) in zip(places, panels.items(), strict=False):
         ratios = [len(strip) for strip in strips.values()]
@@ -77,14 +86,14 @@ def by_axis(traversals: np.ndarray) -> Strips:
 
 
 def _show(axes: Axes, image: np.ndarray, label: str) -> None:
-    axes.imshow(image, interpolation="nearest")
+    axes.imshow(image, interpolation="none")  # A PDF then holds the very pixels.
     axes.set(xticks=[], yticks=[], frame_on=False)
     axes.set_ylabel(label, rotation=0, ha="right", va="center")
 
 
-def code_maps(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
+def code_maps(codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
     """Draw the two leading axes of each named set of codes, with a histogram along each."""
-    figure = Figure(figsize=(3.7 * len(codes), 4.3), layout="constrained")
+    figure = Figure(figsize=(3.7 * len(codes), 4.1), layout="constrained")
     places = figure.subfigures(1, len(codes), squeeze=False)[0]
     for place, (name, points) in zip(places, codes.items(), strict=True):
         grid = place.add_gridspec(2, 2, width_ratios=(5, 1), height_ratios=(1, 5))
@@ -105,21 +114,21 @@ def code_maps(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) 
                     alpha=0.6,
                 )
             edge.set_axis_off()
-    _finish(figure, axes, title)
+    _add_legend(figure, axes)
     return figure
 
 
-def code_pairs(title: str, codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
+def code_pairs(codes: Mapping[str, np.ndarray], outlier: np.ndarray) -> Figure:
     """Draw a row for each named set of codes, with every pair of its three leading axes."""
     count = min(points.shape[1] for points in codes.values())
     pairs = list(combinations(range(np.clip(count, 2, 3)), 2))
-    figure = Figure(figsize=(3.4 * len(pairs) + 0.4, 3.1 * len(codes) + 0.8), layout="constrained")
+    figure = Figure(figsize=(3.4 * len(pairs) + 0.4, 3.1 * len(codes) + 0.5), layout="constrained")
     places = figure.subfigures(len(codes), squeeze=False)[:, 0]
     for place, (name, points) in zip(places, codes.items(), strict=True):
         place.suptitle(name)
         for axes, pair in zip(place.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
             _scatter(axes, points, outlier, *pair)
-    _finish(figure, axes, title)
+    _add_legend(figure, axes)
     return figure
 
 
@@ -137,6 +146,25 @@ def _scatter(
     return x, y
 
 
-def _finish(figure: Figure, axes: Axes, title: str) -> None:
-    figure.suptitle(title, fontweight="bold", wrap=True)
+def _add_legend(figure: Figure, axes: Axes) -> None:
     figure.legend(axes.collections, TRUTHS, loc="outside lower center", ncols=2, markerscale=2.5)
+
+
+def learning_curves(
+    training: Mapping[str, np.ndarray], held_out: Mapping[str, np.ndarray]
+) -> Figure:
+    """Draw each method's two curves, which have a row of epoch and error for each point."""
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2, sharex=True, sharey=True)
+    for name, (colour, marker) in zip(training, cycle(LINES)):
+        left.plot(*training[name].T, color=colour, marker=marker, markersize=2)
+        right.plot(*held_out[name].T, color=colour, marker=marker, markersize=5, label=name)
+    left.set(title="Training images, as logged", ylabel="Mean squared error")
+    right.set(title="Clean held-out images")
+    for axes in (left, right):
+        axes.set_xlabel("Epoch")
+        axes.locator_params("x", integer=True)
+        axes.tick_params(labelleft=True)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=len(training), frameon=False)
+    return figure

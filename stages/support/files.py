@@ -23,6 +23,7 @@ REFERENCE = Path("data/reference.npz")
 TABLE = Path("results/images.csv")
 LEAKS = Path("results/leaks.csv")
 FIGURES = Path("results/figures")
+PDF_FIGURES = Path("results/pdf")  # These lie apart, since DVC reads all of FIGURES as plots.
 EXCERPT = Path("results/excerpt.npz")
 SUMMARY = Path("metrics/summary.json")
 OVERVIEW = Path("metrics/samples.png")
@@ -43,6 +44,18 @@ def base_model(method: str) -> Path:
 
 def final_model(method: str) -> Path:
     return Path("models", f"{method}.safetensors")
+
+
+def base_snapshots(method: str) -> Path:
+    return Path("models/snapshots/base", f"{method}.safetensors")
+
+
+def snapshots(method: str) -> Path:
+    return Path("models/snapshots", f"{method}.safetensors")
+
+
+def held_out_curve(method: str) -> Path:
+    return Path("metrics/held_out", f"{method}.csv")
 
 
 def loss_curve(method: str) -> Path:

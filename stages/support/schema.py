@@ -137,6 +137,7 @@ class Train(Section):
     batch_size: Count
     epochs: Count
     ssim: float = Field(ge=0, description="a number, 0 or more")
+    snapshot_every: Annotated[int | None, _or_auto("a whole number, 1 or more", ge=1), AUTO] = None
 
 
 class GenRKM(Section):

@@ -1,8 +1,11 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
+from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.neighbors import KDTree
 
 from rkm.experiments.metrics import samples
@@ -12,6 +15,7 @@ from rkm.experiments.metrics.samples import (
     Reference,
     compare,
     frechet_distance,
+    kernel_distance,
     precision_and_recall,
 )
 
@@ -39,6 +43,27 @@ def test_a_shift_costs_its_square_with_fewer_samples_than_features(seed, shift):
     distance = frechet_distance(Moments.of(features), Moments.of(features + shift))
     assert distance >= 0
     assert distance == pytest.approx(40 * shift**2, abs=1e-4)
+
+
+@given(st.integers(0, 1000), st.integers(2, 40), st.integers(2, 40))
+def test_kid_equals_the_sums_over_scikit_learns_kernel(seed, tests, count):
+    rng = np.random.default_rng(seed)
+    real, generated = rng.normal(size=(tests, 5)), rng.normal(0.5, 2, (count, 5))
+    within = (polynomial_kernel(x)[np.triu_indices(len(x), 1)].mean() for x in (real, generated))
+    expected = sum(within) - 2 * polynomial_kernel(real, generated).mean()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(samples, "CHUNK", 16)
+        assert kernel_distance(Reference.of(real), generated) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("complete", [False, True])
+def test_kid_averages_zero_over_all_small_samples_of_one_distribution(complete):
+    values = FEATURES[:3]
+    draws = [np.array(rows) for size in (2, 3) for rows in product(values, repeat=size)]
+    references = [Reference.of(values, True)] if complete else map(Reference.of, draws)
+    found = [kernel_distance(*pair) for pair in product(references, draws)]
+    assert np.mean(found) == pytest.approx(0, abs=1e-9)
+    assert np.std(found) > 0.1
 
 
 def scores(real, generated):

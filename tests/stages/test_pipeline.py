@@ -133,7 +133,7 @@ def test_summary_has_the_stable_keys(finished):
     errors = ("reconstruction_mse", "denoise_mae")
     assert set(summary) == {
         *(f"{m}.{key}" for m in METHODS for key in (*errors, "fd_resnet18", "fd_resnet18_std")),
-        *(f"{m}.projection_mae" for m in METHODS),
+        *(f"{m}.{key}" for m in METHODS for key in ("projection_mae", "kid_resnet18")),
         *(f"{m}.sample_{key}" for m in METHODS for key in ("precision", "recall")),
         *(f"{m}.nearest_distance" for m in (*METHODS, "held_out")),
         *(f"median.{key}" for key in errors),
@@ -245,6 +245,11 @@ def test_a_clone_without_a_remote_shows_results_and_reads_a_folder(finished, tmp
     clone.run(f"dvc exp run contaminate --name slow -S train.lr=1e-5 {OWN_IMAGES}='{folder}'")
     table = pd.read_csv(io.StringIO(clone.run("dvc exp show --csv"))).set_index("Experiment")
     assert float(table.loc["slow", "train.lr"]) == 1e-5
+    page = (ROOT / "docs/pipeline.md").read_text(encoding="utf-8")
+    shown = clone.run(re.search(r"^dvc exp show.*", page, re.MULTILINE)[0])
+    assert all(word in shown for word in ("slow", "robust.f1", "train.lr", "1e-05"))
+    # The distance is null in so small a run, and its column is left out.
+    assert max(map(len, shown.splitlines())) + len("   robust.fd_resnet18") <= 120
     assert np.load(clone.root / "data/train.npy").shape == (80, 8, 8, 1)
 
 

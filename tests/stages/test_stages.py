@@ -170,6 +170,26 @@ def test_the_estimator_and_the_stages_give_the_same_model(tmp_path, monkeypatch)
         RobustGenRKM.load(final_model("vae"))
 
 
+def test_a_held_out_curve_has_the_errors_of_shorter_runs_and_changes_no_model(tmp_path):
+    def run(name, *overrides):
+        (tmp_path / name).mkdir()
+        with chdir(tmp_path / name):
+            summary = run_all(
+                "train.epochs=2", "train.lr=0.02", "generate.denoiser=projection", *overrides
+            )
+            curves = {m: pd.read_csv(files.held_out_curve(m), index_col=0).mse for m in METHODS}
+            return summary, curves, [final_model(method).read_bytes() for method in METHODS]
+
+    summary, curves, models = run("watched", "reweight.epochs=2", "train.snapshot_every=1")
+    _, ends, unwatched = run("unwatched", "reweight.epochs=2")
+    shorter, _, _ = run("shorter", "reweight.epochs=1")
+    assert models == unwatched
+    for method, curve in curves.items():
+        assert (list(curve.index), list(ends[method].index)) == ([1, 2, 3, 4], [2, 4])
+        assert curve[4] == summary[f"{method}.reconstruction_mse"] != curve[3]
+        assert (curve - shorter[f"{method}.reconstruction_mse"]).abs().idxmin() == 3
+
+
 def test_the_guides_model_corruption_and_metric_run(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     for group in ("models", "corruptions", "metrics"):
@@ -212,11 +232,12 @@ def test_a_plugins_own_parameters_reach_it(in_rooms, tmp_path, request):
 
 
 def test_an_interrupted_stage_resumes_and_ends_with_the_same_models(in_rooms, capsys):
-    paths = [base_model(method) for method in files.BASELINES]
-    unbroken = [path.read_bytes() for path in paths]
-    shutil.rmtree("models")
-    params = load_params()
+    paths = [of(method) for method in files.BASELINES for of in (base_model, files.base_snapshots)]
+    params = params_with(*TINY, "dataset=rooms", "train.epochs=2", "train.snapshot_every=1")
     with preferring(params.precision):
+        train.main(params)
+        unbroken = [path.read_bytes() for path in paths]
+        shutil.rmtree("models")
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Trained, "save", Mock(side_effect=[None, KeyboardInterrupt]))
             with pytest.raises(KeyboardInterrupt):
@@ -232,6 +253,18 @@ def test_rooms_mixes_in_its_own_outliers(rooms):
     grid = {image.tobytes() for image in np.load(rooms / files.split("rooms"))["train"]}
     assert (images.shape, len(grid), mask.sum()) == ((60, 64, 64, 3), 1000, 12)
     assert [image.tobytes() not in grid for image in images] == list(mask)
+
+
+@pytest.mark.parametrize("kind", ["shapes", "invert"])
+def test_a_strength_changes_the_outliers_and_no_other_image(in_rooms, kind):
+    def contaminated(strength):
+        chosen = f"contaminate.kind={kind}", f"contaminate.strength={strength}"
+        contaminate.main(params_with(*TINY, "dataset=rooms", *chosen))
+        return np.load(files.TRAIN_IMAGES), np.load(files.TEST_IMAGES)["noisy"]
+
+    (full, noisy), (faint, same_noisy) = contaminated(1), contaminated(0.3)
+    assert np.array_equal((full != faint).any((1, 2, 3)), np.load(files.TRUE_MASK))
+    assert np.array_equal(noisy, same_noisy)
 
 
 @pytest.mark.parametrize("kind", ["shapes", "noise"])
@@ -274,6 +307,7 @@ def test_enough_images_for_the_features_give_a_distance(in_rooms):
     shifted = 3 * 0.2**2
     assert found["fd_resnet18"] == pytest.approx(shifted / 2, rel=1e-3)
     assert found["fd_resnet18_std"] == pytest.approx(shifted / 2**0.5, rel=1e-3)
+    assert found["kid_resnet18"] > 0
     assert 0.5 <= min(found["sample_precision"], found["sample_recall"]) < 1
 
 
@@ -286,7 +320,8 @@ def test_a_users_files_in_the_folder_of_originals_stop_the_stage(in_rooms):
 
 def test_rooms_is_drawn(rooms):
     names = {path.stem for path in rooms.glob("results/figures/*.png")}
-    assert names == {"latent", "samples", "denoising", "traversals"}
+    assert names == {"latent", "samples", "denoising", "traversals", "curves"}
+    assert {path.stem for path in rooms.glob("results/pdf/*.pdf")} == names
     assert all(np.array(Image.open(path)).std() > 10 for path in rooms.glob("**/*.png"))
     assert np.load(rooms / "results/robust/images.npz")["traversals"].shape == (3, 9, 64, 64, 3)
 

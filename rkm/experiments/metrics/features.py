@@ -147,6 +147,10 @@ class FeatureNetwork:
         """The metric's key. Only the Fréchet distance in Inception's features is FID."""
         return "fid" if self.name == "inception" else f"fd_{self.name}"
 
+    @property
+    def kernel_distance_name(self) -> str:
+        return "kid" if self.name == "inception" else f"kid_{self.name}"
+
     @torch.no_grad()
     @full_float32()
     def __call__(self, images: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Comparing generated samples with test images by their features.
 
-The measures are the Fréchet distance, and the precision and recall of Kynkäänniemi et al. (2019).
+The measures are the Fréchet distance, the kernel distance (KID) of Bińkowski et al. (2018), and the
+precision and recall of Kynkäänniemi et al. (2019).
 """
 
 from collections.abc import Iterator
@@ -37,6 +38,22 @@ def frechet_distance(first: Moments, second: Moments) -> float:
     shared = np.sqrt(np.linalg.eigvalsh(root.T @ second.covariance @ root).clip(min=0)).sum()
     spread = np.trace(first.covariance) + np.trace(second.covariance) - 2 * shared
     return max(0.0, float(np.square(first.mean - second.mean).sum() + spread))
+
+
+def kernel_mean(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the mean of KID's kernel (xᵀy/d + 1)³ over all pairs of a row from each."""
+    second, total = second.astype(float), 0.0
+    for start in range(0, len(first), CHUNK):
+        base = first[start : start + CHUNK].astype(float) @ second.T / second.shape[1] + 1
+        total += np.vdot(base * base, base)
+    return float(total) / (len(first) * len(second))
+
+
+def kernel_mean_within(rows: np.ndarray) -> float:
+    """Return that mean over the pairs of two different rows, which makes it unbiased."""
+    count, width = rows.shape
+    with_itself = np.mean((np.square(rows, dtype=float).sum(1) / width + 1) ** 3)
+    return float(count * kernel_mean(rows, rows) - with_itself) / (count - 1)
 
 
 class Manifold(NamedTuple):
@@ -81,12 +98,27 @@ class Reference(NamedTuple):
     moments: Moments
     manifold: Manifold
     enough: bool  # whether the images can stand for their distribution
+    kernel_mean: float  # of two independent test images
 
     @classmethod
     def of(cls, features: np.ndarray, complete: bool = False) -> Self:
         """A `complete` set is the whole distribution, so its moments are exact at any size."""
         enough = complete or _can_have_full_rank(np.unique(features, axis=0))
-        return cls(Moments.of(features), Manifold.of(features), enough)
+        manifold = Manifold.of(features)
+        points = manifold.points
+        # Two draws from a whole distribution may be the same image.
+        within = kernel_mean(points, points) if complete else kernel_mean_within(points)
+        return cls(Moments.of(features), manifold, enough, within)
+
+
+def kernel_distance(reference: Reference, features: np.ndarray) -> float:
+    """Return KID: the unbiased estimate of the squared maximum mean discrepancy.
+
+    Its expectation does not depend on the sizes of the sets, and it can fall below zero.
+    """
+    points = features[:MAX_POINTS]
+    between = kernel_mean(points, reference.manifold.points)
+    return reference.kernel_mean + kernel_mean_within(points) - 2 * between
 
 
 def _can_have_full_rank(features: np.ndarray) -> bool:
@@ -95,11 +127,11 @@ def _can_have_full_rank(features: np.ndarray) -> bool:
 
 
 def compare(reference: Reference, features: np.ndarray) -> dict[str, float | None]:
-    """Return the Fréchet distance, precision and recall of the samples with these features.
+    """Return the Fréchet distance, KID, precision and recall of the samples with these features.
 
     A measure is None if a set that it rests on is too small. The distance rests on both sets.
     Precision counts within balls around the test images, and recall within balls around the
-    samples. The balls of a small set are too wide.
+    samples. The balls of a small set are too wide. KID holds at any size.
     """
     enough_samples = _can_have_full_rank(features)
     precision, recall = precision_and_recall(reference.manifold, Manifold.of(features))
@@ -108,6 +140,7 @@ def compare(reference: Reference, features: np.ndarray) -> dict[str, float | Non
         distance = frechet_distance(reference.moments, Moments.of(features))
     return {
         "distance": distance,
+        "kid": kernel_distance(reference, features),
         "precision": precision if reference.enough else None,
         "recall": recall if enough_samples else None,
     }
