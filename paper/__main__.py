@@ -10,7 +10,7 @@ from paper.clones import Project
 from paper.outputs import check_tables, write_outputs
 from paper.plan import parse_options, plan
 from paper.records import load_records, start_records
-from paper.results import load_table
+from paper.results import RESULTS, load_table
 from paper.running import Runner
 from rkm.utils.errors import RKMError
 from stages.support.runner import prepare_process
@@ -26,7 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if not options.redraw:
             run_experiments(options)
         records = load_records(options.output / "runs")
-        write_outputs(records, options.output, not options.no_figures, options.keep)
+        if not (records or (options.output / RESULTS).exists()):
+            raise RKMError(
+                f"{options.output} holds no runs and no table. "
+                "Check --output, or run without --redraw."
+            )
+        keep = options.keep or not records  # A clone has the table, but not its runs.
+        write_outputs(records, options.output, not options.no_figures, keep, options.metrics)
     except (RKMError, OSError) as error:
         sys.exit(f"error: {error}")
     failed = [f"  {record.run.label}: {record.error}" for record in records if record.error]
@@ -37,7 +43,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def run_experiments(options: Namespace) -> None:
     scheme, figures = not options.no_scheme, not options.no_figures
-    runs = plan(options.datasets, options.seeds, options.overrides, scheme, figures, options.label)
+    runs = plan(
+        options.datasets,
+        options.seeds,
+        options.overrides,
+        scheme,
+        figures,
+        options.label,
+        options.compare,
+        options.name,
+    )
     project = Project(Path.cwd())
     code = f"commit {project.commit[:7]}"
     if project.uncommitted:

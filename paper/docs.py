@@ -17,8 +17,9 @@ import pandas as pd
 
 from paper import benchmark_tables, choosing_tables, feedback_tables, real_tables
 from paper.benchmark_tables import shown
+from paper.markup import markdown_table
 from paper.results import PAPER_SCHEME, load_table
-from paper.tables import COLUMNS, DISTANCES, distance_in, entry, markdown_table
+from paper.tables import COLUMNS, DISTANCES, distance_in, entry
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 from stages.figures import LABELS
@@ -55,7 +56,7 @@ def recorded_run(metrics: Path) -> str:
 
 def paper_distances(metrics: Path) -> str:
     results, settings = load_table(metrics / "paper")
-    found = {(r.dataset, r.method): r for r in results if r.metric in DISTANCES}
+    found = {(r.key, r.method): r for r in results if r.metric in DISTANCES}
     methods = [*METHODS, PAPER_SCHEME]
     rows = []
     for name, run in settings.items():
@@ -67,7 +68,7 @@ def paper_distances(metrics: Path) -> str:
 
 def paper_outliers(metrics: Path) -> str:
     results, settings = load_table(metrics / "paper")
-    found = {(r.dataset, r.method, r.metric): r for r in results}
+    found = {(r.key, r.method, r.metric): r for r in results}
     keys = [(m, key) for m in ("robust", PAPER_SCHEME) for key in ("recall", "false_flags")]
     rows = []
     for name, run in settings.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from paper.benchmark_tables import shown
-from paper.tables import markdown_table
+from paper.markup import markdown_table
 
 # Each row's title, its file, and its case. None stands for the mean of all the file's cases.
 SETS = (

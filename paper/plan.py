@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import re
 import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from dvc.exceptions import DvcException
-from dvc.utils.hydra import apply_overrides
+from dvc.utils.hydra import apply_overrides, get_hydra_sweeps
+from hydra.errors import HydraException
 
 from paper import published
 from rkm.utils.errors import RKMError
@@ -34,6 +37,7 @@ PAPER_SCHEDULE = [
     *("generate.sampler=gaussian", "generate.denoiser=projection"),
 ]
 EVALUATION_OPTIONS = ("features", "samples", "draws")
+PATH_KEYS = ("data.path", "data.test_path", "data.truth", "data.decisions", "contaminate.path")
 
 
 @dataclass(frozen=True)
@@ -45,17 +49,31 @@ class Run:
     variant: str
     overrides: list[str]
     params: dict[str, Any]  # by dotted key, with the overrides and the preset filled in
+    setting: str | None = None  # the name of its rows in the tables, if it was given one
 
     @property
     def label(self) -> str:
         suffix = "" if self.variant == MAIN else f"-{self.variant}"
-        return f"{self.dataset}-{self.seed}{suffix}"
+        return f"{self.dataset}-{self.seed}{slug(self.setting)}{suffix}"
 
     @property
     def experiment(self) -> str:
         """The name of its DVC experiment."""
         digest = hashlib.sha256(json.dumps(self.params, sort_keys=True).encode()).hexdigest()
         return f"paper-{self.label}-{digest[:8]}"
+
+
+def slug(setting: str | None) -> str:
+    """Return what a setting adds to the name of a file or an experiment, where few marks may be."""
+    if not setting:
+        return ""
+    words = re.sub("[^A-Za-z0-9]+", "_", setting)[-12:].strip("_")
+    return f"-{words}_{hashlib.sha256(setting.encode()).hexdigest()[:4]}"
+
+
+def public_path(path: str) -> str:
+    """The tables go into Git, so they do not say where a folder lay."""
+    return f"…/{Path(path).name}"
 
 
 def parse_options(arguments: Sequence[str] | None) -> Namespace:
@@ -71,13 +89,22 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
         add(f"--{name}", help=f"evaluate.{name}; default: each data set's preset")
     add("--paper-schedule", action="store_true", help=" ".join(PAPER_SCHEDULE))
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="any parameter; repeatable")
+    add(
+        "--compare",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="run each value; repeatable",
+    )
+    add("--name", help="the name of this setting in the tables; default: how it differs")
+    add("--metrics", nargs="+", help="the columns of comparison.md, .csv and .tex")
     add("--no-scheme", action="store_true", help="leave out the runs with reweight.scheme=paper")
     add("--no-figures", action="store_true", help="leave out the figures, and Figure 1's run")
     add("--jobs", type=int, default=1, help="runs at a time; default: 1")
     add("--output", type=Path, default=Path("metrics/paper"), help="default: metrics/paper")
     add("--label", default="folder", help="the name under which the data set `folder` is shown")
-    add("--keep", action="store_true", help="keep the table's other data sets, and their figures")
-    add("--redraw", action="store_true", help="run nothing; draw again from OUTPUT/runs")
+    add("--keep", action="store_true", help="keep the table's other rows, and their figures")
+    add("--redraw", action="store_true", help="run nothing; write the tables and figures again")
     options = parser.parse_args(arguments)
     if options.jobs < 1:
         parser.error(f"--jobs {options.jobs} would run nothing. Give 1 or more.")
@@ -85,6 +112,8 @@ def parse_options(arguments: Sequence[str] | None) -> Namespace:
         parser.error(f"--label {options.label!r} must be made of letters, digits and _.")
     if options.label != "folder" and options.label in DATASETS:
         parser.error(f"--label {options.label} is another data set's name. Choose a new one.")
+    if not (options.name or "").isprintable():
+        parser.error(f"--name {options.name!r} must be one line of text.")
     options.overrides = list(PAPER_SCHEDULE) if options.paper_schedule else []
     for name in EVALUATION_OPTIONS:
         if getattr(options, name):
@@ -100,29 +129,66 @@ def plan(
     scheme: bool = True,
     figures: bool = True,
     label: str = "folder",
+    compared: Sequence[str] = (),
+    name: str | None = None,
 ) -> list[Run]:
     """Return the runs. All their parameters are validated here, so a mistake costs no training."""
-    for override in overrides:
-        key = override.partition("=")[0].lstrip("+~")
-        if key in ("dataset", "seed"):
-            raise RKMError(f"--set {override} would give every run one {key}. Use --{key}s.")
-    pairs = [(name, seed) for name in dict.fromkeys(datasets) for seed in dict.fromkeys(seeds)]
-    wanted = [(*pair, MAIN) for pair in pairs]
+    for option, given in (("--set", overrides), ("--compare", compared)):
+        for override in given:
+            key = _key_of(override)
+            if key in ("dataset", "seed"):
+                raise RKMError(f"{option} {override} cannot choose the {key}. Use --{key}s.")
+    settings = _settings(compared, name)
+    cells = list(product(dict.fromkeys(datasets), dict.fromkeys(seeds), settings))
+    wanted: list[tuple[str, int, str | None, str]] = [(*cell, MAIN) for cell in cells]
     if figures:
-        digits = [name for name in ("mnist", "mnist_5k") if name in datasets]
-        wanted.append(((digits or datasets)[0], seeds[0], PLANE))
-    if scheme:
-        wanted += [(*pair, SCHEME) for pair in pairs]
+        digits = [each for each in ("mnist", "mnist_5k") if each in datasets]
+        wanted.append(((digits or datasets)[0], seeds[0], next(iter(settings)), PLANE))
+    # Whoever compares schemes has named all that they want.
+    if scheme and not any(_key_of(each).startswith("reweight.scheme") for each in compared):
+        wanted += [(*cell, SCHEME) for cell in cells]
     runs, resolved = [], {}
-    for dataset, seed, variant in wanted:
-        changes = [f"dataset={dataset}", *overrides, *VARIANTS[variant]]
+    for dataset, seed, setting, variant in wanted:
+        changes = [f"dataset={dataset}", *overrides, *settings[setting], *VARIANTS[variant]]
         # Resolving is slow, so it is done for the lowest seed only. If that is valid, all are.
-        if (dataset, variant) not in resolved:
-            resolved[dataset, variant] = _resolve([*changes, f"seed={min(seeds)}"])
-        params = resolved[dataset, variant] | {"seed": seed}
-        name = label if dataset == "folder" else dataset
-        runs.append(Run(name, seed, variant, [*changes, f"seed={seed}"], params))
+        if (dataset, setting, variant) not in resolved:
+            resolved[dataset, setting, variant] = _resolve([*changes, f"seed={min(seeds)}"])
+        params = resolved[dataset, setting, variant] | {"seed": seed}
+        shown = label if dataset == "folder" else dataset
+        runs.append(Run(shown, seed, variant, [*changes, f"seed={seed}"], params, setting))
     return runs
+
+
+def _settings(compared: Sequence[str], name: str | None) -> dict[str | None, list[str]]:
+    """Return the overrides of each combination of the compared values, under its name."""
+    if not compared:
+        return {name: []}
+    try:
+        combinations = [each["file"] for each in get_hydra_sweeps({"file": list(compared)})]
+    except (DvcException, HydraException) as error:
+        raise RKMError(
+            f"--compare {' '.join(compared)} is not valid: {str(error).splitlines()[0]}\n"
+            "Give a parameter and its values, as in reweight.scheme=profile,paper."
+        ) from error
+    settings: dict[str | None, list[str]] = {}
+    for overrides in combinations:
+        words = ", ".join(filter(None, [name, *map(_in_words, overrides)]))
+        if words in settings:
+            raise RKMError(
+                f"--compare gives two settings the name {words}. "
+                "Give each value once, and each folder its own name."
+            )
+        settings[words] = overrides
+    return settings
+
+
+def _key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _in_words(override: str) -> str:
+    key, value = _key_of(override), override.partition("=")[2].strip("'\"")
+    return f"{key}={public_path(value) if key in PATH_KEYS and value != 'null' else value}"
 
 
 def _resolve(overrides: list[str]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from paper.benchmark_tables import FORMATS, shown
-from paper.tables import markdown_table
+from paper.markup import markdown_table
 
 
 class Task(NamedTuple):

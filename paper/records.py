@@ -1,12 +1,13 @@
 """The folder `runs/`, with a record of each run, from which tables and figures can be redrawn."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from paper.plan import MAIN, SCHEME, Run
+from paper.plan import MAIN, PATH_KEYS, SCHEME, Run
 from rkm.utils.errors import RKMError
 from stages.support import files
 from stages.support.schema import NO_PATH
@@ -15,7 +16,8 @@ RECORD, LOG, SUMMARY, EXCERPT = "run.json", "log.txt", "summary.json", "excerpt.
 REFERENCE_LOG = "reference.txt"
 # The record proves that the other files are ours, so it is removed last.
 OWN_FILES = (LOG, REFERENCE_LOG, SUMMARY, EXCERPT, RECORD)
-PATH_KEYS = ("data.path", "data.test_path", "data.truth", "data.decisions", "contaminate.path")
+# Runs that differ only in these belong to one setting.
+INCIDENTAL = {"seed", "device", "train.snapshot_every"}
 # The runs of earlier releases may lack these parameters, and had these values in effect.
 IMPLIED: dict[str, Any] = {
     "precision": "float32",
@@ -28,6 +30,7 @@ IMPLIED: dict[str, Any] = {
     "detail.enabled": False,
     **{f"detail.{name}": None for name in ("width", "batch_size", "steps", "mirror")},
     "model.bias_spread": 0.0,
+    "train.snapshot_every": None,
     "gen_rkm.model": "gen_rkm",
     "gen_rkm.model_params": {},
     "gen_rkm.sigma": 0.1,
@@ -103,8 +106,6 @@ def load_records(parent: Path) -> list[Record]:
                 f"{path.parent} is damaged ({error}). Remove it, or run without --redraw."
             ) from error
         records.append(record)
-    if not records:
-        raise RKMError(f"{parent} holds no runs. Check --output, or run without --redraw.")
     _check_alike([record.run for record in records if record.run.variant in (MAIN, SCHEME)])
     return sorted(records, key=lambda record: record.position)
 
@@ -120,19 +121,17 @@ def _is_record(path: Path) -> bool:
     """Tell our files from those of other programs, which name theirs `run.json` too."""
     try:
         content = json.loads(path.read_bytes())
-        return {"dataset", "seed", "variant", "overrides", "params"} == content["cell"].keys()
+        return {"dataset", "seed", "variant", "overrides", "params"} <= content["cell"].keys()
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
 
 
 def _check_alike(runs: list[Run]) -> None:
     """Refuse a mean over more than seeds, as folders gathered from several machines might give."""
-    firsts: dict[str, Run] = {}
+    firsts: dict[tuple[str, str | None], Run] = {}
     for run in runs:
-        first = firsts.setdefault(run.dataset, run)
-        free = {"seed", "device"}
-        if run.variant != first.variant:
-            free |= {"reweight.scheme", "reweight.scheme_params"}
+        first = firsts.setdefault((run.dataset, run.setting), run)
+        free = () if run.variant == first.variant else ("reweight.scheme", "reweight.scheme_params")
         keys = differing_keys(run.params, first.params, free)
         if keys:
             raise RKMError(
@@ -141,6 +140,11 @@ def _check_alike(runs: list[Run]) -> None:
             )
 
 
-def differing_keys(params: dict[str, Any], other: dict[str, Any], free: set[str]) -> list[str]:
-    """Return the parameters in which two runs differ, but for those that are `free` to."""
-    return [key for key in params if key not in free and params[key] != other[key]]
+def differing_keys(
+    params: dict[str, Any], other: dict[str, Any], free: Iterable[str] = ()
+) -> list[str]:
+    """Return the parameters that matter in which two runs differ, but for those `free` to."""
+    ignored = {*INCIDENTAL, *free}
+    if not params.get("detail.enabled"):
+        ignored |= {key for key in params if key.startswith("detail.")} - {"detail.enabled"}
+    return [key for key in params if key not in ignored and params[key] != other.get(key)]

@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from paper.clones import Project
-from paper.plan import MAIN, SCHEME, Run
+from paper.plan import MAIN, PLANE, SCHEME, Run
 from paper.records import EXCERPT, LOG, REFERENCE_LOG, Record
 from rkm.utils.errors import RKMError
 from stages.support import files
@@ -73,10 +73,14 @@ class Runner:
             run = record.run
             if run.variant == MAIN and self.jobs > 1 and starting_together[run.dataset] > 1:
                 tasks.setdefault(run.dataset, Task(partial(self._prepare, record), None))
-        main_labels = {(run.dataset, run.seed): run.label for run in runs if run.variant == MAIN}
+        # A run reuses stages of the first run with its setting, or else of the first with its seed.
+        firsts: dict[tuple[object, ...], str] = {}
         for record in self.records:
-            run = record.run
-            after = main_labels[run.dataset, run.seed] if run.variant == SCHEME else run.dataset
+            run, after = record.run, record.run.dataset
+            if run.variant != PLANE:
+                for shared in ((run.dataset, run.seed), (run.dataset, run.seed, run.setting)):
+                    first = firsts.setdefault(shared, run.label)
+                    after = after if first == run.label else first
             tasks[run.label] = Task(partial(self._carry_out, record), after)
         return tasks
 

@@ -60,9 +60,8 @@ def test_parallel_runs_share_stages_pass_a_failure_and_resume(outside):
     assert len(refs) == 4
     assert '"robust.fd_resnet18": 9.8' in git("show", f"{ref}:metrics/summary.json")
     status = git("status", "--porcelain", "--untracked-files=all").split()
-    assert status[1::2] == [
-        f"metrics/paper/{x}" for x in ("settings.json", "table.csv", "table.md")
-    ]
+    names = "comparison.csv comparison.md comparison.tex settings.json table.csv table.md"
+    assert status[1::2] == [f"metrics/paper/{name}" for name in names.split()]
     assert not any(Path(".dvc/tmp/paper").iterdir())
 
 
@@ -93,6 +92,18 @@ def test_a_stopped_run_resumes_and_edited_code_runs_again(outside):
     assert len(git("for-each-ref", "refs/exps").splitlines()) == 1
 
 
+@pytest.mark.pipeline
+def test_compared_schemes_share_their_training_and_one_table(outside):
+    compare = "--datasets rooms --seeds 0 --jobs 2 --compare reweight.scheme=profile,paper"
+    main([*compare.split(), "--no-figures"])
+    assert new_calls(outside)["train rooms 0 any"] == 1
+    assert Path("metrics/paper/comparison.md").read_text("utf-8").splitlines()[-3:] == [
+        "| rooms | VAE | all | 35.00 |",
+        "| rooms | Robust | reweight.scheme=profile | 5.00 |",
+        "| rooms | Robust | reweight.scheme=paper | 7.00 |",
+    ]
+
+
 def test_what_a_killed_run_finished_is_kept(outside):
     cache = Path(".dvc/tmp/paper/left/.dvc/cache")
     for name, text in (
@@ -118,6 +129,10 @@ def test_what_a_killed_run_finished_is_kept(outside):
         ("--set train.lr", "train.lr"),
         ("--set train.lr=0.1,0.2", "train.lr"),
         ("--set seed=3", "Use --seeds"),
+        ("--compare seed=3,4", "Use --seeds"),
+        ("--compare train.lr=0.1,-1", "train.lr=-1 is not valid"),
+        ("--compare train.lr=0.1,0.1", "Give each value once"),
+        ("--compare train.lr", "train.lr"),
         ("--seeds 0 -1", "0 or more"),
         ("--redraw", "holds no runs"),
     ],

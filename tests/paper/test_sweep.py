@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 def run(rate, scheme, seed, **changes):
     params = {sweep.RATE: rate, sweep.SCHEME: scheme, "seed": seed, "train.lr": 0.1}
-    params |= {sweep.SCHEME_PARAMS: {}} | changes
+    params |= {sweep.SCHEME_PARAMS: {}, sweep.STRENGTH: 1} | changes
     summary = {f"{method}.fid": 100 * rate + seed for method in sweep.BASELINES}
     return params, summary | {"robust.fid": len(scheme) + seed, "robust.f1": rate or None}
 
@@ -26,12 +27,38 @@ def test_the_plot_has_each_methods_mean_over_the_seeds():
     assert len(table) == 3 * 2 * (3 + 2)
     left, right = (
         {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
-        for axes in sweep.plot(table, "toy").axes
+        for axes in sweep.plot(table).axes
     )
     assert left["VAE"] == left["Gen-RKM"] == [[0, 2], [0.1, 12], [0.4, 42]]
     assert left["Robust, scheme paper"] == [[0, 7], [0.1, 7], [0.4, 7]]
     schemes = "Robust, scheme profile", "Robust, scheme paper"
     assert right == {name: [[0.1, 0.1], [0.4, 0.4]] for name in schemes}
+
+
+def test_a_sweep_of_strengths_is_plotted_against_them_or_has_a_row_for_each():
+    def plotted(rates):
+        cells = [(rate, strength) for rate in rates for strength in (0.5, 2)]
+        runs = {str((r, s)): run(r, "profile", 4 * s, **{sweep.STRENGTH: s}) for r, s in cells}
+        figure = sweep.plot(sweep.tabulate(runs))
+        return [axes.lines[0].get_xydata().tolist() for axes in figure.axes[::2]]
+
+    assert plotted([0.1]) == [[[0.5, 12], [2, 18]]]
+    assert plotted([0, 0.1]) == [[[0, 2], [0.1, 12]], [[0, 8], [0.1, 18]]]
+
+
+def test_a_small_test_set_is_plotted_by_its_kid():
+    params, summary = run(0.1, "profile", 1)
+    summary = dict.fromkeys(summary) | {"robust.kid": 0.25}
+    left, _ = sweep.plot(sweep.tabulate({"a": (params, summary)})).axes
+    assert left.lines[0].get_xydata().tolist() == [[0.1, 0.25]]
+
+
+def test_the_recorded_sweep_is_redrawn_from_its_table_alone(tmp_path):
+    table = Path(shutil.copy(ROOT / "metrics/sweep/sweep.csv", tmp_path))
+    table.write_text(table.read_text().replace(",paper,", r",own mark=$\nosuch$,"))
+    for _ in range(2):
+        sweep.main(["--redraw", "--output", str(tmp_path)])
+    assert {path.suffix for path in tmp_path.iterdir()} == {".csv", ".png", ".pdf"}
 
 
 def test_each_setting_of_a_scheme_gets_its_own_line():
@@ -43,11 +70,11 @@ def test_each_setting_of_a_scheme_gets_its_own_line():
 def test_runs_without_a_distance_still_give_a_plot(rate):
     params, summary = run(rate, "profile", 1)
     summary |= {key: None for key in summary if key.endswith(".fid")}
-    left, right = sweep.plot(sweep.tabulate({"a": (params, summary)}), "toy").axes
+    left, right = sweep.plot(sweep.tabulate({"a": (params, summary)})).axes
     assert (len(left.lines), len(right.lines)) == (0, bool(rate))
 
 
-@pytest.mark.parametrize("name", ["sweep.csv", "sweep.png"])
+@pytest.mark.parametrize("name", ["sweep.csv", "sweep.png", "sweep.pdf"])
 def test_anothers_file_is_not_replaced(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(SystemExit, match="did not write it"):

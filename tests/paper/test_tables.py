@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
@@ -11,13 +12,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 from paper import figures, published
 from paper.__main__ import main
 from paper.outputs import write_figures
 from paper.plan import MAIN, PLANE, parse_options, plan
 from paper.records import EXCERPT, Record, load_records, start_records
-from paper.results import as_csv, gather, settings_of
+from paper.results import as_csv, gather, table_of
 from paper.tables import as_markdown
 from rkm.utils.errors import RKMError
 
@@ -85,9 +87,7 @@ def test_published_values_stand_beside_what_the_paper_measured(papers_six):
         ("shapes3d", "fid"): "131.18",
         ("shapes3d", "dci_forest_completeness"): "0.15",
     }
-    assert "| mnist | `fid` | 50.00 (87.32) |" in as_markdown(
-        gather(records), settings_of(records), records, []
-    )
+    assert "| mnist | `fid` | 50.00 (87.32) |" in as_markdown(table_of(records), records, [])
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,7 @@ def test_other_measurements_are_kept_apart_from_the_papers(papers_six, change, m
     run = replace(papers_six["mnist"], dataset=params["dataset"], params=params)
     records = finished([run], {f"robust.{metric}": 5.0})
     assert [result.published for result in gather(records)] == [None]
-    above, below = as_markdown(gather(records), settings_of(records), records, []).split(
-        "## Published values that"
-    )
+    above, below = as_markdown(table_of(records), records, []).split("## Published values that")
     assert "87.32" not in above
     assert f"| mnist | `fid` | 142.54 | 187.21 | 134.95 | 87.32 | {reason}" in below
 
@@ -115,7 +113,7 @@ def test_figure_4_plots_each_code_times_its_weight(excerpt):
     figure = figures.weighted_codes({"rooms": excerpt})
     plain, weighted = (figure.axes[row].collections[1].get_offsets() for row in (0, 3))
     assert np.abs(weighted).max() < 1e-2 < 1 < np.abs(plain).min()
-    assert figure.get_suptitle().endswith("rooms")
+    assert not figure.get_suptitle()
 
 
 def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkeypatch):
@@ -132,9 +130,18 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
     assert "| rooms | `recall` | 0.500 | 0.500 |" in page
     assert "| `model.n_components` | 3 | 10 |" in page
 
+    drawn = {path: path.read_bytes() for path in Path("out").glob("*.*")}
+    assert sum(path.suffix == ".pdf" for path in drawn) == 5
+    assert "Figure 4. Codes of the training images, on rooms." in page
+    clone = shutil.copytree(
+        "out", "clone", ignore=shutil.ignore_patterns("runs", "*.png", "*.pdf", "comparison.*")
+    )
+    main(["--redraw", "--output", "clone"])
+    assert [path.name for path in drawn if Path(clone, path.name).read_bytes() != drawn[path]] == []
+
     missing = write_figures([], Path("out"))
     assert "shapes3d or rooms" in missing[3]
-    assert not list(Path("out").glob("*.png"))
+    assert not list(Path("out").glob("figure*"))
 
     records[3].run = replace(ours[3], params=ours[3].params | {"train.lr": 0.5})
     records[3].save()
@@ -145,6 +152,13 @@ def test_redrawing_needs_only_the_folder_of_runs(ours, excerpt, tmp_path, monkey
         load_records(Path("out/runs"))
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Drawing takes a second a figure, which tests of the files' names can spare."""
+    monkeypatch.setattr(figures.FigureData, "draw", lambda self: Figure((0.1, 0.1)))
+
+
+@pytest.mark.usefixtures("blank_figures")
 def test_keep_adds_to_a_table_whose_runs_are_gone(ours, excerpt, tmp_path, monkeypatch):
     def write(runs, value, *options):
         for record in start_records(Path("out/runs"), runs, f"commit {value}"):
@@ -162,7 +176,7 @@ def test_keep_adds_to_a_table_whose_runs_are_gone(ours, excerpt, tmp_path, monke
     with pytest.raises(SystemExit, match="no table to add to"):
         main(["--keep", "--output", "out"])
     write(ours[:2], 10)
-    first = Path("out/figure2.png").read_bytes()
+    first = Path("out/figure2.npz").read_bytes()
     write(own, 20, "--keep")
     assert write(ours[1:2], 30, "--keep") == {
         "rooms": ("13", "13"),
@@ -171,11 +185,11 @@ def test_keep_adds_to_a_table_whose_runs_are_gone(ours, excerpt, tmp_path, monke
     }
     page = Path("out/table.md").read_text(encoding="utf-8")
     assert "| rooms | none | commit 10 |" in page
-    assert "(figure2.png)\n\n![Figure 2](figure2-mnist_5k.png)" in page
-    assert Path("out/figure2.png").read_bytes() == first
+    assert page.index("(figure2.png)") < page.index("![Figure 2](figure2-mnist_5k.png)")
+    assert Path("out/figure2.npz").read_bytes() == first
     assert str(tmp_path) not in page + Path("out/settings.json").read_text()
     assert list(write(own, 20)) == ["moths"]
-    assert [path.name for path in Path("out").glob("figure2*")] == ["figure2.png"]
+    assert [path.name for path in Path("out").glob("figure2*.png")] == ["figure2.png"]
 
 
 def test_older_records_share_a_table_with_new_ones(tmp_path):
@@ -196,6 +210,7 @@ def test_gathered_runs_are_drawn_from_the_first_seed(ours, excerpt, tmp_path):
     assert figures.first_excerpts(records, MAIN)["rooms"]["seed"] == 3
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_users_files_with_like_names_survive(ours, excerpt, tmp_path):
     def write():
         for record in start_records(tmp_path / "runs", ours[:1], "commit"):
@@ -209,7 +224,8 @@ def test_a_users_files_with_like_names_survive(ours, excerpt, tmp_path):
     for name in mine:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text('{"mine": 1}')
-    for name in ("table.md", "table.csv", "settings.json", "figure2.png", "runs/rooms-3/log.txt"):
+    outputs = "table.md", "table.csv", "settings.json", "comparison.csv", "comparison.tex"
+    for name in (*outputs, "figure2.png", "figure2.pdf", "figure3.npz", "runs/rooms-3/log.txt"):
         for left in ("run.json", "summary.json", EXCERPT):
             (tmp_path / "runs/rooms-3" / left).unlink(missing_ok=True)
         (tmp_path / name).write_text('{"mine": 1}')
