@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from paper.tables import markdown_table
+from paper.markup import markdown_table
 
 FORMATS = {"auc": ".3f", "recall": ".2f", "false_flags": ".1%", "f1": ".2f"}
 SCAN_COLUMNS = ["Tool", "AUC", "Recall", "False", "F1"]

@@ -7,7 +7,6 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -139,8 +138,13 @@ def plan(
             if key in ("dataset", "seed"):
                 raise RKMError(f"{option} {override} cannot choose the {key}. Use --{key}s.")
     settings = _settings(compared, name)
-    cells = list(product(dict.fromkeys(datasets), dict.fromkeys(seeds), settings))
-    wanted: list[tuple[str, int, str | None, str]] = [(*cell, MAIN) for cell in cells]
+    cells = [
+        (dataset, seed, setting)
+        for dataset in dict.fromkeys(datasets)
+        for seed in dict.fromkeys(seeds)
+        for setting in settings
+    ]
+    wanted = [(*cell, MAIN) for cell in cells]
     if figures:
         digits = [each for each in ("mnist", "mnist_5k") if each in datasets]
         wanted.append(((digits or datasets)[0], seeds[0], next(iter(settings)), PLANE))
