@@ -33,7 +33,7 @@ REASONS_SHOWN = 6
 @click.option(
     "--steps",
     type=click.IntRange(1),
-    help="Training steps; more restore a little better.  [default: 6000]",
+    help="Training steps; more restore a little better.  [default: 9000]",
 )
 @options.reviews
 @options.backbone

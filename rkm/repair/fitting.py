@@ -37,7 +37,7 @@ from rkm.utils.progress import plural, progress, say
 from rkm.utils.seeds import derive_seed
 
 # The training takes minutes of a CPU. In that time, larger batches would mean fewer steps.
-STEPS = 6000
+STEPS = 9000
 BATCH_SIZE = 16
 LEARNING_RATE = 1e-3
 MAX_PAIRS = 32_000  # These take 440 MB.
