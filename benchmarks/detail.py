@@ -194,6 +194,7 @@ def _costs(model: RobustGenRKM, start: float) -> dict[str, Any]:
 @click.option("--size", type=int, help="The longer side, for a folder of your own.")
 @click.option("--minutes", type=float, help="As for `rkm fit`.")
 @click.option("--steps", type=int, help="Those of the detail network.")
+@click.option("--width", type=int, help="That of the detail network.")
 @click.option("--precision", default="auto", type=click.Choice(PRECISIONS))
 @click.option("--seed", default=1, show_default=True)
 @click.option("--keep", type=click.Path(path_type=Path), help="A folder to keep the models in.")
@@ -205,13 +206,19 @@ def main(
     size: int | None,
     minutes: float | None,
     steps: int | None,
+    width: int | None,
     precision: str,
     seed: int,
     keep: Path | None,
     output: Path | None,
 ) -> None:
     ours = RobustGenRKM(
-        detail=True, minutes=minutes, detail_steps=steps, precision=precision, random_state=seed
+        detail=True,
+        minutes=minutes,
+        detail_steps=steps,
+        detail_width=width,
+        precision=precision,
+        random_state=seed,
     )
     if keep:
         keep.mkdir(parents=True, exist_ok=True)
