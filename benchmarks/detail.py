@@ -50,7 +50,7 @@ CONTROLS = ("no_code", "no_weights")
 # The U-Net alone gets the further steps that the Gen-RKM's time would pay for. It also gets
 # whichever of these guidances scores best on the test images: a strength, and its last time.
 MORE_STEPS = 1.15
-NO_CODE_GUIDANCES = (1.3, 0.6), (2.5, 0.6), (1.3, 1.0), (4.0, 0.6)
+NO_CODE_GUIDANCES = (0.4, 0.6), (0.8, 0.6), (1.3, 0.6), (2.5, 0.6), (4.0, 0.6), (1.3, 1.0)
 
 Row = tuple[dict[str, Any], np.ndarray]  # the figures, and the images that they describe
 

@@ -135,7 +135,14 @@ def precision(metrics: Path) -> str:
 
 
 def detail(metrics: Path) -> str:
-    sets = {"cifar10": "CIFAR-10", "fashion_mnist": "Fashion-MNIST"}
+    sets = {
+        "cifar10": "CIFAR-10",
+        "cifar10_hour": "… with `--minutes 60`",
+        "cifar10_few": "… 200 images, a long run",
+        "faces": "Faces",
+        "fashion_mnist": "Fashion-MNIST",
+        "mnist": "MNIST",
+    }
     arms = {
         "ours": "With detail",
         "no_weights": "… but no weights",
@@ -144,13 +151,15 @@ def detail(metrics: Path) -> str:
         "real": "Real images",
     }
     forms = {"fd": ".1f", "precision": ".2f", "recall": ".2f", "nearest": ".3f", "copies": ".2%"}
+    forms["samples_by_pixels"] = ".1%"
     rows = []
     for file, name in sets.items():
         table = pd.read_csv(metrics / f"detail/{file}.csv", index_col="arm")
-        for arm in filter(table.index.__contains__, arms):
+        for arm in ["ours"] if name.startswith("…") else filter(table.index.__contains__, arms):
             values = (shown(table[key][arm], form) for key, form in forms.items())
             rows.append([name if arm == "ours" else "", arms[arm], *values])
-    return markdown_table(["Set", "Model", "FD", "Precision", "Recall", "Nearest", "Copies"], rows)
+    header = ["Set", "Model", "FD", "Precision", "Recall", "Nearest", "Copies", "Drawn again"]
+    return markdown_table(header, rows)
 
 
 def repair(metrics: Path) -> str:
@@ -270,7 +279,8 @@ def weight_headlines(metrics: Path) -> str:
 def sample_headlines(metrics: Path) -> str:
     arms = {"no_detail": "Without `--detail`", "ours": "With `--detail`", "real": "Real images"}
     rows = []
-    for name, label in (("fashion_mnist", "Fashion-MNIST"), ("cifar10", "CIFAR-10")):
+    sets = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+    for name, label in sets.items():
         distances = pd.read_csv(metrics / f"detail/{name}.csv").groupby("arm").fd.mean()
         rows.append([label, *(shown(distances[arm], ".1f") for arm in arms)])
     return markdown_table(["Fréchet distance", *arms.values()], rows)

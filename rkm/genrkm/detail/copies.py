@@ -26,8 +26,8 @@ LENGTH = 128  # A fingerprint has this many numbers, or half as many as the imag
 BLUR_SHARE, BLUR_SIDE = 0.75, 5
 BACKGROUND = 10  # The nearest fingerprint is compared with the one of this rank.
 # An image is a copy if its ratio of distances is lower than that of all but this share of held-out
-# images. The threshold stays within these bounds, whatever near copies the set itself has. Up to the
-# upper one, a sample of photos can still be a rough redrawing of its nearest image.
+# images. The threshold stays within these bounds, whatever near copies the set itself has. Up to
+# the upper one, a sample of photos can still be a rough redrawing of its nearest image.
 HELD_OUT_SHARE, THRESHOLD_BOUNDS = 0.03, (1 / 3, 0.8)
 HELD_OUT_IMAGES = 1000  # The threshold is set on this many.
 # An image is also compared at each shift that the network has seen its images at. So many tries
