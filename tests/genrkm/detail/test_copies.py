@@ -44,6 +44,13 @@ def test_a_copy_at_any_shift_that_training_uses_is_flagged(down, across, mirrore
     assert GRAINY_CHECK.flags(copies.flip(2) if mirrored else copies).all()
 
 
+def test_a_rough_redrawing_is_flagged_and_an_unrelated_image_is_not():
+    others = np.random.default_rng(1).integers(256, size=(20, 32, 32, 1), dtype=np.uint8)
+    rough = (0.42 * GRAINY[:20] + 0.58 * others).astype(np.uint8)  # a correlation of about 0.6
+    assert GRAINY_CHECK.flags(torch.from_numpy(rough)).mean() >= 0.9
+    assert not GRAINY_CHECK.flags(torch.from_numpy(others)).any()
+
+
 def test_images_left_out_one_at_a_time_score_as_held_out_ones_do(mnist):
     known, held_out = torch.from_numpy(mnist[0][:1000]), torch.from_numpy(mnist[0][1000:1200])
     rows = torch.arange(1000)
@@ -70,6 +77,8 @@ def by_heart(tmp_path_factory):
     model = RobustGenRKM(3, epochs=1, contamination=0, detail=True, detail_steps=800, mirror=False)
     with pytest.MonkeyPatch.context() as patch, pytest.warns(UserWarning, match="by heart"):  # noqa: PT031
         patch.setattr("rkm.genrkm.detail.flow.MAX_SHIFT", 0)  # With shifts it takes far longer.
+        # By the usual threshold it draws only copies, and nothing would be left to hand out.
+        patch.setattr("rkm.genrkm.detail.copies.THRESHOLD_BOUNDS", (1 / 3, 0.65))
         return model.fit(KNOWN[:24].numpy(), samples_file=sheet), np.asarray(Image.open(sheet))
 
 
