@@ -135,10 +135,11 @@ def precision(metrics: Path) -> str:
 
 
 def detail(metrics: Path) -> str:
+    # These runs get one row each, without their controls.
+    variants = {"cifar10_hour": "… with `--minutes 60`", "cifar10_few": "… 200 images, a long run"}
     sets = {
         "cifar10": "CIFAR-10",
-        "cifar10_hour": "… with `--minutes 60`",
-        "cifar10_few": "… 200 images, a long run",
+        **variants,
         "faces": "Faces",
         "fashion_mnist": "Fashion-MNIST",
         "mnist": "MNIST",
@@ -155,7 +156,7 @@ def detail(metrics: Path) -> str:
     rows = []
     for file, name in sets.items():
         table = pd.read_csv(metrics / f"detail/{file}.csv", index_col="arm")
-        for arm in ["ours"] if name.startswith("…") else filter(table.index.__contains__, arms):
+        for arm in ["ours"] if file in variants else filter(table.index.__contains__, arms):
             values = (shown(table[key][arm], form) for key, form in forms.items())
             rows.append([name if arm == "ours" else "", arms[arm], *values])
     header = ["Set", "Model", "FD", "Precision", "Recall", "Nearest", "Copies", "Drawn again"]
