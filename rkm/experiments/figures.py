@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from rkm.io.mosaics import mosaic
 from rkm.utils.atomic import atomic_path
@@ -31,9 +32,20 @@ def save_figure(figure: Figure, path: Path) -> None:
     metadata: dict[str, str | None] = {"Software": None}
     if path.suffix == ".pdf":
         metadata = {"Creator": CREATOR, "Producer": None, "CreationDate": None}
+    _fix_layout(figure)
     # Many publishers refuse matplotlib's default, the Type 3 font.
     with atomic_path(path) as scratch, rc_context({"pdf.fonttype": 42}):
         figure.savefig(scratch, dpi=DPI, metadata=metadata)
+
+
+def _fix_layout(figure: Figure) -> None:
+    """Solve the layout, and round it. The solver's last digits vary, and a PDF would show them."""
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for part in figure.subfigs:
+        part.bbox_relative.set_points(part.bbox_relative.get_points().round(5))
+    for axes in figure.axes:
+        axes.set_position(Bbox(axes.get_position(original=True).get_points().round(5)))
 
 
 def comparison(
