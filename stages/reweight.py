@@ -35,7 +35,31 @@ def main(params: Params) -> None:
     paths = files.originals()
     originals = as_image_set(paths) if paths else None
     settings = params.reweight
+    criteria = criteria_for(images, originals, rows.decisions, params, device)
 
+    base, _ = load_trained(files.base_model("gen_rkm"))
+    base.model.to(device)
+    schedule, spacing = fine_tuning(params), params.train.snapshot_every
+    inputs = [files.TRAIN_IMAGES, files.TRAINING_ROWS, files.base_model("gen_rkm"), *paths]
+    with resume_folder(params, device, (schedule, spacing, settings), inputs) as folder:
+        resume_file = folder / "robust.resume"
+        trainer = SnapshotTrainer(base.model, images, schedule, base.history, resume_file, spacing)
+        trained = run_rounds(trainer, criteria, settings.rounds)
+        trainer.collect(files.snapshots("robust"))
+        embeddings = criteria.scan.embeddings if criteria.scan else None
+        finish("robust", trained, images, params, folder, embeddings)
+        list_images(trained, rows.names, explain_flags(trained, images, originals))
+
+
+def criteria_for(
+    images: Tensor,
+    originals: ImageSet | None,
+    decisions: list[str],
+    params: Params,
+    device: torch.device,
+) -> Criteria:
+    """Return the scheme with its scan, the copies and the decisions. None depends on the seed."""
+    settings = params.reweight
     # This is made before the scan, so that a mistake in the scheme's parameters is found at once.
     criteria = Criteria(
         scheme=settings.scheme,
@@ -47,20 +71,8 @@ def main(params: Params) -> None:
     scan = scan_if_wanted(images.numpy(), originals, settings, device)
     representatives = scan.representatives if scan else among_images(images.numpy(), device)
     print(f"Copies of another training image: {len(images) - len(set(representatives))}.")
-    overrides = overrides_for(representatives, rows.decisions, params.model.n_components)
-    criteria = replace(criteria, scan=scan, overrides=overrides)
-
-    base, _ = load_trained(files.base_model("gen_rkm"))
-    base.model.to(device)
-    schedule, spacing = fine_tuning(params), params.train.snapshot_every
-    inputs = [files.TRAIN_IMAGES, files.TRAINING_ROWS, files.base_model("gen_rkm"), *paths]
-    with resume_folder(params, device, (schedule, spacing, settings), inputs) as folder:
-        resume_file = folder / "robust.resume"
-        trainer = SnapshotTrainer(base.model, images, schedule, base.history, resume_file, spacing)
-        trained = run_rounds(trainer, criteria, settings.rounds)
-        trainer.collect(files.snapshots("robust"))
-        finish("robust", trained, images, params, folder, scan.embeddings if scan else None)
-        list_images(trained, rows.names, explain_flags(trained, images, originals))
+    overrides = overrides_for(representatives, decisions, params.model.n_components)
+    return replace(criteria, scan=scan, overrides=overrides)
 
 
 def scan_if_wanted(
