@@ -13,7 +13,8 @@ stages:
   download:
     desc: Store the clean training and test images
     cmd: python -m stages.download
-    deps: [data/rkm-manifests/images.json, stages/download.py, stages/support, rkm]
+    deps: [data/rkm-manifests/images.json, data/rkm-manifests/truth.json,
+           stages/download.py, stages/support, rkm]
     params: [data.size, data.bit_depth, data.train_size, data.test_size,
              &preset "presets.${dataset}"]
     outs: [&split "data/raw/${dataset}/split.npz"]

@@ -1,6 +1,6 @@
 """Compare the methods with the truth, write metrics/summary.json and draw the figures.
 
-This is the only stage that reads which training images are truly bad.
+This is the only stage that uses which training images are truly bad.
 """
 
 import json
@@ -37,7 +37,7 @@ def true_outliers(data: Data) -> np.ndarray:
     corrupted = np.load(files.TRUE_MASK)
     if not (data.path and data.truth):
         return corrupted
-    bad = known_bad(data.truth, data.path, data.test_path)
+    bad = known_bad(data.truth, data.path, data.test_path).images
     listed = np.array([name in bad for name in files.TrainingRows.load().names])
     if listed.all():
         raise RKMError(f"{data.truth} lists every training image. Keep only the rows of bad files.")

@@ -12,15 +12,15 @@ FILES = ["roses/1.jpg", "roses/A.jpg", "roses/a.jpg", " odd.jpg", "odd.jpg", DEC
 
 @pytest.fixture
 def listing(tmp_path):
-    for name in [*(f"train/{name}" for name in FILES), "test/9.jpg"]:
+    for name in [*(f"train/{name}" for name in FILES), "test/9.jpg", "test/odd.jpg"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     np.save(tmp_path / "rows.npy", np.zeros((120, 8, 8), np.uint8))
 
-    def read(*cells, images="train"):
+    def read(*cells, images="train", part="images"):
         rows = "".join(f'"{cell.format(tmp_path)}"\n' for cell in cells)
         (tmp_path / "bad.csv").write_text(f"path\n{rows}", encoding="utf-8")
-        return known_bad(tmp_path / "bad.csv", tmp_path / images, tmp_path / "test")
+        return getattr(known_bad(tmp_path / "bad.csv", tmp_path / images, tmp_path / "test"), part)
 
     return read
 
@@ -48,8 +48,15 @@ def test_an_arrays_rows_go_by_their_numbers(listing):
         listing("120", images="rows.npy")
 
 
-def test_test_files_and_an_empty_list_are_no_error(listing):
-    assert listing("9.jpg", "../test/9.jpg", "{}/test/9.jpg") == listing() == set()
+@pytest.mark.parametrize("cell", ["9.jpg", "../test/9.jpg", "{}/test/9.jpg"])
+def test_test_files_are_listed_apart(listing, cell):
+    assert listing(cell, part="test_images") == {"9.jpg"}
+    assert listing(cell) == listing() == set()
+
+
+def test_a_name_in_both_sets_means_the_training_image(listing):
+    assert listing("odd.jpg", part="test_images") == listing("../test/odd.jpg") == set()
+    assert listing("../test/odd.jpg", part="test_images") == {"odd.jpg"}
 
 
 def test_a_name_that_fits_no_file_or_two_is_shown(listing):

@@ -299,12 +299,12 @@ def test_a_change_behind_a_link_outdates_the_stages_that_read_that_file(project,
     (tmp_path / "decisions.csv").write_text("path,decision\n0.png,reject\n")
     assert readers_of_changes() == {"contaminate"}
     (tmp_path / "truth.csv").write_text("path\n1.png\n")
-    assert readers_of_changes() == {"evaluate"}
+    assert readers_of_changes() == {"download", "evaluate"}
 
 
 def test_a_changed_manifest_is_seen_by_dvc(project):
     (project.root / "data/rkm-manifests/truth.json").write_text('{"data.truth": "other"}')
-    assert project.outdated() == {"evaluate"}
+    assert project.outdated() == {"download", "evaluate"}
 
 
 def test_a_stage_prints_any_path_to_a_file_in_windows_encoding(project, tmp_path):

@@ -410,12 +410,14 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
         "robust.false_flags": table.flagged[~truth].mean(),
         "robust.f1": f1_score(truth, table.flagged),
         "robust.auc": roc_auc_score(truth, table.score),
-        "distance.test_images": 30,
+        "distance.test_images": np.count_nonzero(~mask[150:180]),
     }
     assert {key: summary[key] for key in by_hand} == pytest.approx(by_hand, rel=1e-4)
     assert 0.8 < summary["robust.recall"] < 1
     assert np.load("results/excerpt.npz")["mask"].sum() == truth.sum()
     assert not np.load("data/mask.npy").any()
+    clean_test = images.numpy()[150:180][~mask[150:180]]
+    assert sorted(map(bytes, np.load("data/test.npz")["clean"])) == sorted(map(bytes, clean_test))
 
     (tmp_path / "bad.csv").write_text("path\ngone.png\n")
     for stage in (check, evaluate):
@@ -424,6 +426,31 @@ def test_a_dirty_folder_with_its_truth_and_a_test_set(tmp_path, monkeypatch, dir
     table.to_csv(tmp_path / "bad.csv")
     with pytest.raises(RKMError, match="lists every training image"):
         evaluate.main(load_params())
+
+
+def test_the_truth_cleans_the_held_out_images_and_moves_no_training_image(
+    tmp_path, monkeypatch, dirty_digits
+):
+    images, mask = dirty_digits[0].numpy()[:100], dirty_digits[1][:100]
+    np.save(tmp_path / "images.npy", images)
+    pd.DataFrame({"path": np.flatnonzero(mask)}).to_csv(tmp_path / "bad.csv")
+    pd.DataFrame({"path": range(100)}).to_csv(tmp_path / "all.csv")
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+
+    def split_with(truth):
+        own = f"data.path={tmp_path}/images.npy", f"data.truth={truth}"
+        download.main(params_with("dataset=folder", *own))
+        return dict(np.load(files.split("folder")))
+
+    plain, cleaned = split_with("null"), split_with(tmp_path / "bad.csv")
+    bad = set(map(bytes, images[mask]))
+    expected = [image for image in plain["test"] if bytes(image) not in bad]
+    assert len(expected) < len(plain["test"])
+    assert np.array_equal(cleaned["test"], expected)
+    assert np.array_equal(cleaned["train"], plain["train"])
+    with pytest.raises(RKMError, match="lists 20 of the 20 test images"):
+        split_with(tmp_path / "all.csv")
 
 
 @pytest.mark.usefixtures("few_corruptions")

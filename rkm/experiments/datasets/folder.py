@@ -6,7 +6,7 @@ Only splitting needs torch and SciPy, so it imports them itself, and other stage
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -52,7 +52,7 @@ def hold_out(images: np.ndarray, sizes: Sizes = (None, None)) -> Split:
         return order[~held], order[held]
 
     train, test = _without_leaks(images, divide, sizes)
-    return Split(images[train], images[test], train_rows=train)
+    return Split(images[train], images[test], train_rows=train, test_rows=test)
 
 
 def with_test_set(images: np.ndarray, test: np.ndarray, sizes: Sizes = (None, None)) -> Split:
@@ -79,7 +79,7 @@ def with_test_set(images: np.ndarray, test: np.ndarray, sizes: Sizes = (None, No
             "and are not trained on.",
             stacklevel=2,
         )
-    return Split(both[train], both[tested], train_rows=train)
+    return Split(both[train], both[tested], train_rows=train, test_rows=tested - len(images))
 
 
 def _groups_that_fit(groups: np.ndarray, quota: int) -> list[int]:
@@ -179,19 +179,31 @@ def list_originals(folder: Path) -> Sequence[Path]:
     return sorted(folder.glob("*/*"), key=lambda path: int(path.name))
 
 
-def known_bad(table: Path, images: Path, test_images: Path | None = None) -> set[str]:
-    """Return the names in `images` that the table's `path` column lists.
+class KnownBad(NamedTuple):
+    """The names of the bad images in a user's set, and in their separate test set."""
 
-    A row may also name one of `test_images`, and is then left out. Any other row is an error.
+    images: set[str]
+    test_images: set[str]
+
+
+def known_bad(table: Path, images: Path, test_images: Path | None = None) -> KnownBad:
+    """Return the names that the table's `path` column lists.
+
+    A row that names none of `images` must name one of `test_images`, relative to either folder.
     """
     own = Index(images)
     held_out = Index(test_images) if test_images else None
-    bad, unmatched = set(), []
+    bad, unmatched = KnownBad(set(), set()), []
     for line, cell in read_column(table, "path"):
         name = own.only(cell, line, table)
         if name:
-            bad.add(name)
-        elif not (held_out and (held_out.find(cell) or held_out.find(own.place(cell)))):
+            bad.images.add(name)
+            continue
+        if held_out:
+            name = held_out.only(cell, line, table) or held_out.only(own.place(cell), line, table)
+        if name:
+            bad.test_images.add(name)
+        else:
             unmatched.append((line, cell))
     if unmatched:
         raise RKMError(own.complaint(unmatched, table))

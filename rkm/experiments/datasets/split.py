@@ -20,6 +20,7 @@ class Split(NamedTuple):
     factors: np.ndarray | None = None  # (len(test), K): each test image's place in the grid
     outliers: np.ndarray | None = None  # a pool to contaminate `train` from
     train_rows: np.ndarray | None = None  # the rows of a user's own set that make up `train`
+    test_rows: np.ndarray | None = None  # likewise for `test`, or the rows of their test set
 
 
 def fixed_order(count: int, stream: int = 0) -> np.ndarray:
