@@ -54,7 +54,10 @@ def main() -> None:
 def split(folder: Path, table: Path, seeds: int, output: Path | None) -> None:
     """Count the pairs of SET/pairs.csv that an 80/20 split parts.
 
-    A copy that is left out counts as being where the image that stands for it is.
+    A copy that is left out counts as being where the image that stands for it is. The other
+    two splits are folds of scikit-learn's StratifiedGroupKFold. `moved` counts the images that
+    change their split when ten others are rejected. `accuracy` is how often a validation image's
+    nearest training image has its class, which leaks raise.
     """
     reviewed = ReviewedSet(folder / "images", table)
     pairs = pd.read_csv(folder / "pairs.csv", dtype=str)
@@ -117,6 +120,9 @@ def _one_fold(images: list[Chosen], groups: list[str], seed: int) -> dict[str, s
 @output_option
 def best(folder: Path, table: Path, count: int, output: Path | None) -> None:
     """Compare the pick with random ones, and with the lowest scores.
+
+    `dinov2` and `resnet18` are the mean cosine of each picked image with its nearest other, so
+    lower is more varied. ResNet-18 has no part in the pick. A random pick's figures are means.
 
     SET may also be a plain folder of images. With a truth, a pick of the same share is also made
     from the held-out third alone.

@@ -5,6 +5,15 @@ python -m benchmarks.detail FOLDER [--arm no_code] [--minutes 60]
 
 FOLDER holds the IDX files of MNIST or Fashion-MNIST, or image folders named train and test. Of
 any other folder, every third image is held out. Needs `pip install -e '.[pipeline]'`.
+
+A published set gives 3,000 training images, a fifth of them with the paper's noise, and the model
+is not told that share. The published CIFAR-10 had 500 images a class, recoded as JPEG. Each
+published run had one core, and the one on 200 images had `--images 200 --steps 10000 --width 32`.
+
+`nearest` is the median distance to the nearest training image, and `copies` the share that the
+scan's search for copies groups with one. For real images, both are those of the test images.
+`samples_by_pixels` is the share of 200 samples that the model withholds as copies. The U-Net
+without codes gets 15% more steps, the images' weights, and its best guidance on the test images.
 """
 
 import time

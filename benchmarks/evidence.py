@@ -1,6 +1,9 @@
 """Compare what the model's own detector and the scan find, which `--evidence auto` rests on.
 
 python -m benchmarks.evidence FOLDER
+
+The images are corrupted with the pipeline's kinds, and scored by the detector, the scan and both.
+On photographs, asking for both leaves the model's detector out.
 """
 
 from collections.abc import Iterator

@@ -9,6 +9,23 @@ true_label     a column with each image's class, to compare with its folder
 labels_*.csv   other labels to compare with it, in the columns `path` and `label`
 pairs.csv      the copies, in the columns `a`, `b` and `kind`
 
+The held-out part is a third of the set, drawn by scene or group. `rkm` stands for the checks that
+concern the task: `damaged` and `off_topic`, with `low_quality` for photos and retinas; `duplicate`;
+or `wrong_label`. A phone photo is poor under an opinion of 30, and good from 60. Middling photos
+and usable retinas count as neither found nor false, but F1 and AUC take them for not bad. A pair
+is found if it shares a group, and any other image is false if it is in a group. The published
+phone photos and CIFAR-10 images were recoded as JPEG, and the retinas have 200 pixels.
+
+The peers run with their defaults, and get the scan's embeddings where they need any. Datalab finds
+wrong labels by its own neighbours, or by a five-fold logistic regression. The baselines'
+thresholds were not chosen on these sets. They flag:
+
+\b
+variance of the Laplacian      under 100, in grey levels at the image's own size
+distance from the mean image   at 32×32 pixels, 1.5 interquartile ranges over the upper quartile
+pixel correlation              pairs over 0.95, at 32×32 pixels
+neighbour vote                 an image if over eight of its ten nearest have another label
+
 The peers come with `pip install -e '.[pipeline,benchmark]'`.
 """
 

@@ -4,6 +4,10 @@
 python -m benchmarks.repair quality PHOTOS --keep repair.safetensors
 python -m benchmarks.repair costs PHOTOS --keep repair.safetensors
 
+The repairer learns from the clean ones among 300 photos, and repairs every one of 40 others, from
+file to file. Non-local means is told σ, and has the best of six settings for it. The figures are
+mean PSNR in dB, and `chosen` is the share that repair selects by default.
+
 A repairer is trained if that file is absent. Needs `pip install -e '.[pipeline,benchmark]'`.
 """
 

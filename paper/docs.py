@@ -2,8 +2,7 @@
 
 A table stands between `<!-- table: name -->` and `<!-- end -->`, where `name` is the function that
 makes it. Those of the pipeline's runs are here, those of the real sets in `paper.real_tables`,
-those of the export in `paper.choosing_tables`, those of learning from decisions in
-`paper.feedback_tables`, and the others in `paper.benchmark_tables`.
+and the others in `paper.benchmark_tables`.
 """
 
 import json
@@ -13,16 +12,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from paper import benchmark_tables, choosing_tables, feedback_tables, real_tables
+from paper import benchmark_tables, real_tables
 from paper.benchmark_tables import shown
 from paper.markup import markdown_table
 from paper.results import PAPER_SCHEME, load_table
 from paper.tables import COLUMNS, DISTANCES, distance_in, entry
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
-from stages.figures import LABELS
 from stages.support.files import METHODS
 
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
@@ -41,10 +37,8 @@ def recorded_run(metrics: Path) -> str:
         f"FD, {found['distance.features']}": ("distance", ".1f"),
         "Reconstruction MSE": ("reconstruction_mse", ".4f"),
         "Denoising MAE": ("denoise_mae", ".3f"),
-        "… by projection": ("projection_mae", ".3f"),
-        "Recall": ("recall", ".2f"),
-        "False flags": ("false_flags", ".1%"),
-        "AUC": ("auc", ".2f"),
+        "Found": ("recall", ".2f"),
+        "False": ("false_flags", ".1%"),
     }
     labels = {method: f"`{method}`" for method in METHODS} | {"median": "The median image"}
     rows = []
@@ -78,27 +72,12 @@ def paper_outliers(metrics: Path) -> str:
     return markdown_table(header, rows)
 
 
-def sweep(metrics: Path) -> str:
-    table = pd.read_csv(metrics / "sweep/sweep.csv")
-    distance = distance_in(table)
-    table["line"] = ("Robust, `" + table.scheme + "`").fillna(table.method.map(LABELS))
-    rates = sorted(set(table.rate))
-    rows = []
-    for metric, label, form in ((distance, "FD", ".1f"), ("f1", "F1", ".2f")):
-        for line, means in table.pivot_table(metric, "line", "rate").iterrows():
-            values = (shown(means.get(rate), form) for rate in rates)
-            rows.append([label, line, *values])
-    return markdown_table(["", "Method", *(f"{rate:.0%}" for rate in rates)], rows)
-
-
 TABLES: dict[str, Callable[[Path], str]] = {
     table.__name__: table
     for table in (
         *benchmark_tables.TABLES,
-        *choosing_tables.TABLES,
         *real_tables.TABLES,
-        *feedback_tables.TABLES,
-        *(recorded_run, paper_distances, paper_outliers, sweep),
+        *(recorded_run, paper_distances, paper_outliers),
     )
 }
 

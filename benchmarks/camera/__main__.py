@@ -5,6 +5,11 @@ python -m benchmarks.camera CAMERA_NOISE --clean PHOTOS --keep repair.safetensor
 
 CAMERA_NOISE holds PolyU's crops in `images/`, and the mean of many shots of each in `clean/`.
 PHOTOS and the repairer are those of `benchmarks.repair`, which trains it.
+
+The crops are split by scene. The figures are mean PSNR in dB with the defaults, from file to file,
+so a crop that is not selected counts unrepaired. Non-local means runs on every held-out crop, with
+the best of eight settings on the others. On those others, further training on real pairs gained
+only 0.05 dB, so the simulated cameras do not appear to be what limits the network.
 """
 
 from collections.abc import Iterator

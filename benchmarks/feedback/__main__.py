@@ -7,6 +7,10 @@ python -m benchmarks.feedback taste FOLDER_OF_CLASS_FOLDERS
 python -m benchmarks.feedback labels FOLDER_OF_CLASS_FOLDERS
 python -m benchmarks.feedback speed
 
+The simulated reviewer decides the first ten images of the queue by the truth, ten times over. With
+slips, one decision in ten is wrong. `suspects` counts the undecided images that get the finding
+`like_rejected`, and `true` those of them that are bad.
+
 SET is laid out as for `benchmarks.real`. In `taste` each class in turn is unwanted, and the scan is
 not given the folders. In `labels` a part of each class in turn lies in the next one's folder, and
 the reviewer relabels six of those images.

@@ -10,6 +10,23 @@ python -m benchmarks.photos defects GOOD_PARTS --others DEFECTIVE_PARTS
 python -m benchmarks.photos sizes PHOTOS
 python -m benchmarks.photos costs PHOTOS
 
+Damage is planted at the file's own size, ten kinds in equal shares, and then every file is saved
+as a JPEG of quality 90 under a random name. `planted.py` lists the common, development and held-out
+kinds. A false flag is any flag on an unplanted photo, although some of those are junk as they come.
+Off-topic images lie in the same folder as the others, and a wrong label is a move to a random one.
+
+`copies` adds five copies of each kind. The plain kinds are exact, shrunk, recompressed, cropped,
+mirrored and brightened. The edited kinds are shifted, stretched, sharpened, recoloured,
+watermarked, turned, flipped, and several of these at once. `others` counts the set's own images
+that would be dropped. Datalab and imagededup's cosine search get the scan's embeddings.
+
+`defects` mixes half of the defective parts with all the good ones. The settings were chosen on one
+half, and the held-out case has the other. `sizes` adds five tiny and five very wide photos.
+
+The published figures are means of seeds 7 to 9, but the copies among objects have seed 7 alone. The
+sets are 1,200 flowers, 500 ImageNet photos of as many classes, 500 test images of each CIFAR-10
+class as JPEG, 450 flawless and 100 defective tiles, and the first 2,000 test digits of MNIST.
+
 The peers come with `pip install -e '.[pipeline,benchmark]'`.
 """
 
