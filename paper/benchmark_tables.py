@@ -112,7 +112,7 @@ def weights(metrics: Path) -> str:
     methods = {
         "unweighted": "Without weights",
         "ours": "`rkm fit`",
-        "ecod_then_vae": "A VAE after PyOD's ECOD, told the share",
+        "ecod_then_vae": "ECOD, then a VAE",
         "clean_only": "Clean images only",
     }
     rows = [
