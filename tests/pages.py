@@ -22,7 +22,14 @@ def program(*names):
     return path
 
 
+def is_listed(page):
+    """Wait for the list that is loading. Until it comes, the grid shows the cards of the last."""
+    expect(page.locator("#grid[aria-busy=true]")).to_be_hidden()
+
+
 def press(page, *keys):
+    """Press keys once the page takes them."""
+    is_listed(page)
     for key in keys:
         page.keyboard.press(key)
 
@@ -51,6 +58,7 @@ def shows(page, names):
 
 
 def marks(page, name):
+    is_listed(page)
     expect(page.locator("#grid-content .cursor .name")).to_have_text(name)
 
 

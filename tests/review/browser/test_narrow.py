@@ -21,7 +21,8 @@ ILLEGIBLE = """() => {
     const sideways = [...document.querySelectorAll("*")].some((each) => each.scrollLeft);
     return width > 6 && (isCovered || sideways || element.scrollWidth > Math.ceil(width) + 1);
   };
-  const shown = all.filter((x) => x.checkVisibility() && !x.closest(".card, #slider"));
+  const unread = ".card, #slider, #toast:empty";  // The toast empties itself after some seconds.
+  const shown = all.filter((x) => x.checkVisibility() && !x.closest(unread));
   return shown.filter(isIllegible).map((element) => element.outerHTML);
 }"""
 

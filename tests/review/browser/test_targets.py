@@ -136,7 +136,7 @@ def test_an_image_that_has_not_appeared_is_not_decided(scanned, page):
     press(page, "Escape")
     page.wait_for_function("() => !history.state")
     page.get_by_label("Finding").select_option("Not flagged")
-    press(page, "x")
+    page.keyboard.press("x")
     says(page, "not listed yet")
     release()
     assert saved(page, scanned) == {MARKUP: "reject"}

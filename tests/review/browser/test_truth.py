@@ -4,7 +4,7 @@ import signal
 
 from playwright.sync_api import expect
 
-from tests.pages import IN_FLAGGED, NAMES, is_open, marks, press, saved, says, shows
+from tests.pages import IN_FLAGGED, NAMES, delay, is_open, marks, press, saved, says, shows
 from tests.reviews import CLEAN, MARKUP, contents, reviewing, write_rows
 
 PIXEL = """image => {
@@ -109,10 +109,16 @@ def test_the_place_survives_a_view_a_reload_and_back(server, tab):
     is_in_place()
     press(page, "t")
     expect(page.locator("#histogram")).to_be_visible()
+    release = delay(page, "api/rows*")
     page.go_back()
+    expect(page.locator("#grid")).to_be_visible()
+    page.keyboard.press("Enter")
+    says(page, "not listed yet")
+    release()
     is_in_place()
 
     press(page, "Enter")
+    is_open(page, CLEAN[-3])
     page.reload()
     is_open(page, CLEAN[-3])
     page.go_back()

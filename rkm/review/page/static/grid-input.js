@@ -9,6 +9,7 @@ import { undecidedInQueue } from "./queue.js";
 import { hold, isHeld } from "./turns.js";
 import { viewer } from "./viewer.js";
 
+const NOT_LISTED = "The images are not listed yet, so nothing was done.";
 const box = $("#grid");
 let single = null; // the position whose own button is being pressed, whatever else is selected
 
@@ -16,6 +17,7 @@ function click(event) {
   const at = event.target.closest(".card")?.position;
   const button = event.target.closest("button");
   if (at === undefined) return;
+  if (!isListed()) toast(NOT_LISTED);
   if (!isListed() || isHeld()) return event.stopPropagation();
   box.focus({ preventScroll: true });
   marks.moveTo(at, event.shiftKey && !button?.dataset.do);
@@ -40,7 +42,7 @@ function takePointed() {
 
 function target() {
   if (single !== null) return [marks.rows[single]];
-  if (!isListed()) return toast("The images are not listed yet, so nothing was done.");
+  if (!isListed()) return toast(NOT_LISTED);
   takePointed();
   if (marks.hasJustMoved) return toast("The mark has only just moved, so nothing was done.");
   const { rows, selected } = marks;
@@ -119,7 +121,8 @@ function commandOf(key, event) {
   if (["+", "=", "-"].includes(key)) return () => resize(key === "-" ? -1 : 1);
   if (!(key in steps || key in onList)) return null;
   return () => {
-    if (!isListed() || !marks.rows.length) return;
+    if (!isListed()) return toast(NOT_LISTED);
+    if (!marks.rows.length) return;
     box.focus({ preventScroll: true });
     takePointed();
     const isAboutCursor = key in steps || key === " " || key === "enter";
