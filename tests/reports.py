@@ -11,7 +11,9 @@ from xml.etree.ElementTree import Element, SubElement
 import pytest
 from PIL import Image
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# The first is much the quickest, since it builds no toolbar for each window.
+CHROMIUM_NAMES = "chromium-headless-shell", "chromium", "chromium-browser"
+CHROMIUM = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
 needs_chromium = pytest.mark.skipif(
     not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH"
 )

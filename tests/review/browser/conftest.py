@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.pages import program
+from tests.reports import CHROMIUM_NAMES
 from tests.reviews import reviewing
 
 
@@ -15,7 +16,7 @@ def playwright():
 
 @pytest.fixture(scope="module")
 def browser(playwright):
-    return playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"))
+    return playwright.chromium.launch(executable_path=program(*CHROMIUM_NAMES))
 
 
 @pytest.fixture
