@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils.extmath import randomized_svd
 
-from rkm.numerics.mixture import Mixture, cluster, unfinished_fits_allowed
+from rkm.numerics.mixture import Mixture, cluster, fewer_clusters_allowed
 from rkm.utils.seeds import derive_seed
 from rkm.utils.threads import thread_pool
 
@@ -80,7 +80,7 @@ def find_groups(
     """
     seeds = [derive_seed(seed, "groups", index) for index in range(ATTEMPTS)]
     jobs = [(view, pixels, each, max_share) for view in views for each in seeds]
-    with unfinished_fits_allowed(), thread_pool(ATTEMPTS) as pool:
+    with fewer_clusters_allowed(), thread_pool(ATTEMPTS) as pool:
         attempts = pool.starmap(_attempt, jobs)
     return max(attempts, key=lambda groups: (groups.set_aside.sum(), groups.large.sum()))
 
@@ -104,12 +104,12 @@ def _attempt(
 
     # Clusters with no gap between them form one group, and are set aside or readmitted together.
     _, groups = connected_components(gaps <= narrow)
-    doubtful = np.unique(groups[(to_majority > narrow) & ~is_apart])
-    if len(doubtful):
+    borderline = np.unique(groups[(to_majority > narrow) & ~is_apart])
+    if len(borderline):
         rows = pixels.reshape(len(pixels), -1)
         errors = PixelBasis.fit(rows[in_majority], seed).log_errors(rows)
         familiar = np.quantile(errors[in_majority], FAMILIAR_QUANTILE)
-        for group in doubtful:
+        for group in borderline:
             is_apart[groups == group] = np.median(errors[groups[labels] == group]) > familiar
 
     is_large = np.zeros_like(is_apart)

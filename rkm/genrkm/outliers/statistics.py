@@ -82,9 +82,9 @@ def appearance_statistics(batch: Tensor, template: Template) -> Statistics:
     """Describe float images of shape (N, C, H, W) alone. No training changes these statistics."""
     grey = batch.mean(1, keepdim=True)
     fine, middle, coarse, _ = _bands(batch)
-    grain = _log(_sorted_windows(fine.square()))
-    light = _logit(_sorted_windows(grey))
-    areas = _logit(_sorted_windows(grey, scale=2))
+    grain = _log(_window_means(fine.square())).sort(1).values
+    light = _logit(_window_means(grey)).sort(1).values
+    areas = _logit(_window_means(grey, scale=2))
     level_nll = template.level_nll.gather(0, _levels(grey[:, 0]))[:, None]
     quarter = light.shape[1] // 4
     near_lowest = round(0.02 * light.shape[1])
@@ -104,14 +104,14 @@ def appearance_statistics(batch: Tensor, template: Template) -> Statistics:
         (BRIGHTNESS, light.mean(1)),
         (DARK_PARTS, light[:, near_lowest]),
         (DARK_PARTS, light[:, :quarter].mean(1)),
-        (DARK_PARTS, areas[:, 0]),
+        (DARK_PARTS, areas.amin(1)),
         (PixelShare(DARK_PARTS), _logit(_mean((batch >= 0.02).float()))),
         (BRIGHT_PARTS, light[:, -1]),
-        (BRIGHT_PARTS, areas[:, -1]),
+        (BRIGHT_PARTS, areas.amax(1)),
         (PixelShare(BRIGHT_PARTS), _logit(_mean((batch > 0.98).float()))),
         (LAYOUT, _energy(batch - template.median)),
         (LAYOUT, _mean(level_nll).abs().add(0.01).log()),
-        (LAYOUT, _sorted_windows(level_nll)[:, -1].abs().add(0.01).log()),
+        (LAYOUT, _window_means(level_nll).amax(1).abs().add(0.01).log()),
     ]
     if batch.shape[1] > 1:
         chroma = batch - grey
@@ -129,12 +129,12 @@ def appearance_statistics(batch: Tensor, template: Template) -> Statistics:
 def residual_statistics(batch: Tensor, reconstruction: Tensor) -> Statistics:
     """Describe what the model leaves unexplained in each image."""
     residual = batch - reconstruction
-    local = _log(_sorted_windows(residual.square()))
+    local = _log(_window_means(residual.square()))
     return [
         *((FIT, _energy(band)) for band in _bands(residual)),
         (FIT, _energy(residual)),
         (FIT, local.mean(1)),
-        (LOCAL_FIT, local[:, -1]),
+        (LOCAL_FIT, local.amax(1)),
     ]
 
 
@@ -168,13 +168,14 @@ def _bands(batch: Tensor) -> list[Tensor]:
     return [*(levels[i] - levels[i + 1] for i in range(3)), levels[3]]
 
 
-def _sorted_windows(maps: Tensor, scale: int = 1) -> Tensor:
-    """Return the sorted means over overlapping squares of `scale` sevenths of the side."""
+def _window_means(maps: Tensor, scale: int = 1) -> Tensor:
+    """Return the means over overlapping squares of `scale` sevenths of the side."""
     seventh = max(2, round(_side(maps) / 7))
     window = min(scale * seventh, *maps.shape[2:])
     stride = max(1, seventh // (2 * scale))
-    pooled = avg_pool2d(maps.mean(1, keepdim=True), window, stride)
-    return pooled.flatten(1).sort(1).values
+    # The images are pooled as the channels of one, since only that axis is vectorised on a CPU.
+    stacked = maps.mean(1)[None].contiguous(memory_format=torch.channels_last)
+    return avg_pool2d(stacked, window, stride)[0].flatten(1).contiguous()
 
 
 def _edges(batch: Tensor) -> Tensor:
