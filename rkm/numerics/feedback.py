@@ -1,9 +1,11 @@
 """Relevance feedback: ranking the undecided images by a scan and a review's decisions together.
 
 The chance that an image will be rejected is a logistic function of its place in the scan's order
-and of its looks. Three accounts of the reviewer compete, and each counts as far as it predicts the
-decisions: the scan is right; it is right but for some looks; or looks alone matter. So the order
-stays the scan's until the decisions have earned another.
+and of its features, which are its subject and its texture. Three prior models are averaged, each by
+how well it predicts the decisions: the scan alone, the scan corrected by the features, and the
+features alone. So the order stays the scan's until the decisions give evidence for another.
+
+A finding is visual if it is about what an image shows, as `damaged` is and a duplicate is not.
 """
 
 from collections import Counter
@@ -18,7 +20,7 @@ from rkm.numerics.similarity import Views
 SUBJECT_ALONE = MIXTURES[:1]
 
 
-class Account(NamedTuple):
+class PriorModel(NamedTuple):
     """A belief about the logit of a rejection, before any decision."""
 
     probability: float
@@ -27,28 +29,28 @@ class Account(NamedTuple):
     # These say how far the decisions may move each part of the logit. That of the bias is 1.
     slope_deviation: float
     check_deviation: float
-    look_deviation: float
+    feature_deviation: float
 
     def model(self, n_checks: int, mixture: np.ndarray, n_forms: int = 1) -> Model:
         """Return one of its forms. `mixture` has a share for each column of the views."""
-        checks, looks = np.full(n_checks, self.check_deviation), np.sqrt(mixture)
-        deviations = np.r_[1, self.slope_deviation, checks, self.look_deviation * looks]
-        means = np.r_[self.bias, self.slope, np.zeros(n_checks + len(looks))]
+        checks, features = np.full(n_checks, self.check_deviation), np.sqrt(mixture)
+        deviations = np.r_[1, self.slope_deviation, checks, self.feature_deviation * features]
+        means = np.r_[self.bias, self.slope, np.zeros(n_checks + len(features))]
         return Model(self.probability / n_forms, means, deviations)
 
 
 class Settings(NamedTuple):
     """The tuned numbers, chosen on the development sets of `benchmarks.feedback`."""
 
-    # This share of decisions is taken to be slips. More learns later, and less follows each slip.
+    # This share of decisions is taken for label noise. More learns later, and less follows errors.
     error_rate: float = 0.05
     # Of the kept and of the rejected images, up to this many each are learnt from. More take time.
     max_examples: int = 800
 
-    # With more probability for the last account, learning starts sooner, and more often by chance.
-    scan_alone: Account = Account(0.5, 0, 1.5, 0.5, 0, 0)
-    scan_and_looks: Account = Account(0.25, 0, 1.5, 0.5, 0.4, 2)
-    looks_alone: Account = Account(0.25, -2.5, 0.2, 0.3, 0, 4)
+    # With more probability for the last model, learning starts sooner, and more often by chance.
+    scan_alone: PriorModel = PriorModel(0.5, 0, 1.5, 0.5, 0, 0)
+    scan_and_features: PriorModel = PriorModel(0.25, 0, 1.5, 0.5, 0.4, 2)
+    features_alone: PriorModel = PriorModel(0.25, -2.5, 0.2, 0.3, 0, 4)
     # Where the scan is trusted, a correction of the logit is shortened by this much. Less follows
     # faint leads sooner, and shuffles a good order by chance.
     min_correction: float = 1.5
@@ -57,8 +59,8 @@ class Settings(NamedTuple):
     n_varied: int = 20
     n_candidates: int = 200
     likeness_penalty: float = 1
-    # A finding that is not about looks holds until the reviewer has overruled it about this often.
-    finding_patience: float = 2
+    # A finding that is not visual starts as if the reviewer had upheld it this many times.
+    finding_pseudocount: float = 2
 
     # Resembling rejected images that the scan missed adds up to this much to a logit. It stands in
     # for the contrast with kept images, and fades as there are more of those.
@@ -67,7 +69,7 @@ class Settings(NamedTuple):
     min_suspect_chance: float = 0.5
     # This many of the commonest changes of class are learnt. Each takes time.
     max_relabellings: int = 10
-    # A class is a look by nature. Each repeat of a change raises the odds of one by this factor.
+    # Each repeat of a change multiplies by this the odds that its images have features in common.
     odds_per_relabel: float = 2
 
 
@@ -78,9 +80,9 @@ class Prior(NamedTuple):
     """What the scan says of each image."""
 
     order: np.ndarray  # all rows, the worst first
-    checks: np.ndarray  # (N, checks): the scores of the checks that judge looks, or NaN
-    looks_bad: np.ndarray  # whether one of those flags it
-    other_findings: list[np.ndarray]  # the mask of each finding that is not about looks
+    checks: np.ndarray  # (N, checks): the scores of the visual checks, or NaN
+    has_visual_finding: np.ndarray  # whether one of those flags it
+    other_findings: list[np.ndarray]  # the mask of each finding that is not visual
     groups: np.ndarray  # the representative of its group of copies, or -1
 
 
@@ -95,32 +97,33 @@ class Decisions(NamedTuple):
 
 class Ranking(NamedTuple):
     order: np.ndarray  # the undecided rows, in the order to look at
-    like_rejected: list[Resemblance]  # to all that were rejected for looks, and to the unflagged
+    like_rejected: list[Resemblance]  # to all the visual rejections, and to the unflagged ones
     like_relabelled: list[Resemblance]  # for each change from one class to another
 
 
 def rank(views: Views, prior: Prior, decisions: Decisions) -> Ranking:
     """Rank the undecided images. Without decisions to learn from, the order is the scan's.
 
-    Rejecting a spare copy, or an image whose findings are not about its looks, teaches nothing.
+    Nothing is learnt from rejecting a spare copy, or an image whose findings are not visual.
     """
     undecided = prior.order[~(decisions.kept | decisions.rejected)[prior.order]]
     has_other_finding = np.any([np.zeros_like(views.known), *prior.other_findings], axis=0)
-    is_other_case = has_other_finding & ~prior.looks_bad
+    only_other_findings = has_other_finding & ~prior.has_visual_finding
     # Both lists start with the decisions that the scan least expected.
     kept = prior.order[(decisions.kept & views.known)[prior.order]]
-    is_for_looks = _rejected_for_looks(prior.groups, decisions.rejected) & ~is_other_case
-    rejected = prior.order[(is_for_looks & views.known)[prior.order]][::-1]
+    is_visual = _without_spare_copies(prior.groups, decisions.rejected) & ~only_other_findings
+    rejected = prior.order[(is_visual & views.known)[prior.order]][::-1]
     if not len(kept) + len(rejected):
         return Ranking(undecided, [], [])
 
-    places = _places(prior.order, ~is_other_case, prior.looks_bad.sum())
+    places = _places(prior.order, ~only_other_findings, prior.has_visual_finding.sum())
     # An image that is flagged only as a copy, say, looks no worse than any other.
-    inputs = _scan_inputs(prior, np.where(is_other_case, np.median(places), places), is_other_case)
+    visual_places = np.where(only_other_findings, np.median(places), places)
+    inputs = _scan_inputs(prior, visual_places, ~only_other_findings)
     logits, likeness = _logits(views, inputs, kept, rejected, undecided)
 
     # Many rejections of flagged images would hide what a few that the scan missed have in common.
-    missed = rejected[~prior.looks_bad[rejected]]
+    missed = rejected[~prior.has_visual_finding[rejected]]
     like_rejected = []
     if len(missed) < len(rejected):
         like_rejected.append(resemblance(views, rejected, kept, undecided))
@@ -140,8 +143,8 @@ def rank(views: Views, prior: Prior, decisions: Decisions) -> Ranking:
     return Ranking(_varied(views, undecided, logits, likeness), like_rejected, like_relabelled)
 
 
-def _rejected_for_looks(groups: np.ndarray, rejected: np.ndarray) -> np.ndarray:
-    """Leave out the spare copies. A group that is rejected whole counts once."""
+def _without_spare_copies(groups: np.ndarray, rejected: np.ndarray) -> np.ndarray:
+    """Return the rejected images but for spare copies. A wholly rejected group counts once."""
     is_in_group = groups >= 0
     survives = np.isin(groups, groups[is_in_group & ~rejected])
     return rejected & (~is_in_group | (~survives & (groups == np.arange(len(groups)))))
@@ -157,11 +160,11 @@ def _places(order: np.ndarray, counted: np.ndarray, n_flagged: int) -> np.ndarra
     return places
 
 
-def _scan_inputs(prior: Prior, places: np.ndarray, is_other_case: np.ndarray) -> np.ndarray:
+def _scan_inputs(prior: Prior, places: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """Return the columns 1, place, and how much higher each single check would place the image."""
     columns = [np.ones(len(places)), places]
     for scores in prior.checks.T:
-        own = _places(np.argsort(-scores, kind="stable"), ~is_other_case, prior.looks_bad.sum())
+        own = _places(np.argsort(-scores, kind="stable"), counted, prior.has_visual_finding.sum())
         columns.append(np.where(np.isnan(scores), 0, own - places))
     return np.column_stack(columns)
 
@@ -171,32 +174,32 @@ def _logits(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the logit that each of `rows` will be rejected.
 
-    Also return weights on the views' columns, which grow as the reviewer goes by those looks alone.
+    Also return weights on the views' columns, which grow as the reviewer goes by features alone.
     """
     good, bad = (sample(each, SETTINGS.max_examples) for each in (kept, rejected))
-    taught = np.r_[good, bad]
+    training_rows = np.r_[good, bad]
     # Sampling the two sides at different rates shifts every logit by the same amount.
     offset = np.log((len(bad) + 1) / (len(rejected) + 1) * (len(kept) + 1) / (len(good) + 1))
     examples = Examples(
-        np.hstack([inputs[taught], views.joined(taught)]),
-        np.arange(len(taught)) >= len(good),
+        np.hstack([inputs[training_rows], views.joined(training_rows)]),
+        np.arange(len(training_rows)) >= len(good),
         offset,
         SETTINGS.error_rate,
     )
     n_checks = inputs.shape[1] - 2
     models = [SETTINGS.scan_alone.model(n_checks, views.by_column(0, 0))]
-    for account in (SETTINGS.scan_and_looks, SETTINGS.looks_alone):
-        models += [account.model(n_checks, views.by_column(*x), len(MIXTURES)) for x in MIXTURES]
+    for prior in (SETTINGS.scan_and_features, SETTINGS.features_alone):
+        models += [prior.model(n_checks, views.by_column(*x), len(MIXTURES)) for x in MIXTURES]
     coefficients, shares = averaged(models, examples)
-    looks_alone = shares[-len(MIXTURES) :]
+    features_alone = shares[-len(MIXTURES) :]
 
-    (bias, slope), of_checks, of_looks = np.split(coefficients, [2, 2 + n_checks])
-    corrections = inputs[rows, 2:] @ of_checks + views.project(rows, of_looks)
-    least = SETTINGS.min_correction * (1 - looks_alone.sum())
+    (bias, slope), of_checks, of_features = np.split(coefficients, [2, 2 + n_checks])
+    corrections = inputs[rows, 2:] @ of_checks + views.project(rows, of_features)
+    least = SETTINGS.min_correction * (1 - features_alone.sum())
     corrections -= corrections.clip(-least, least)
     # However badly the scan does, its order is never reversed.
     logits = bias + max(slope, 0.01) * inputs[rows, 1] + corrections
-    return logits, views.by_column(*looks_alone @ MIXTURES)
+    return logits, views.by_column(*features_alone @ MIXTURES)
 
 
 def _like_relabelled(
@@ -219,7 +222,7 @@ def _like_relabelled(
 def _chances_of_other_findings(
     prior: Prior, decisions: Decisions, places: np.ndarray
 ) -> np.ndarray:
-    """Return the chance that each image needs a change for a finding that is not about looks.
+    """Return the chance that each image needs a change for a finding that is not visual.
 
     It is the scan's, and falls only as the reviewer keeps other images with that finding unchanged.
     """
@@ -228,7 +231,7 @@ def _chances_of_other_findings(
     unchanged = decisions.kept & (decisions.classes == decisions.new_classes)
     for mask in prior.other_findings:
         decided = (mask & (decisions.kept | decisions.rejected)).sum()
-        upheld = 1 - (mask & unchanged).sum() / (decided + SETTINGS.finding_patience)
+        upheld = 1 - (mask & unchanged).sum() / (decided + SETTINGS.finding_pseudocount)
         chances[mask] = np.maximum(chances[mask], upheld * expected[mask])
     return chances
 
@@ -239,17 +242,17 @@ def _logit(chances: np.ndarray) -> np.ndarray:
 
 
 def _varied(views: Views, rows: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Sort the rows by their logits, but spread the first over different looks.
+    """Sort the rows by their logits, but make the first ones differ from each other.
 
-    A doubtful image pushes back those like it, since its decision will tell about them too.
+    An uncertain image pushes back those like it, since its decision will tell about them too.
     """
     order = np.argsort(-logits, kind="stable")
     candidates = order[: SETTINGS.n_candidates]
     vectors, values = views.joined(rows[candidates]), logits[candidates]
-    doubts = SETTINGS.likeness_penalty * sigmoid(-values)
+    penalties = SETTINGS.likeness_penalty * sigmoid(-values)
     first = []
     for _ in range(min(SETTINGS.n_varied, len(candidates))):
         first.append(values.argmax())
-        values -= doubts[first[-1]] * (vectors @ (weights * vectors[first[-1]])).clip(min=0)
+        values -= penalties[first[-1]] * (vectors @ (weights * vectors[first[-1]])).clip(min=0)
         values[first[-1]] = -np.inf
     return rows[np.r_[order[first], np.delete(order, first)]]

@@ -1,4 +1,4 @@
-"""Finding the images that share a look with some examples, if the examples have one in common."""
+"""Finding the images that resemble some examples, if the examples have features in common."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from rkm.numerics.logistic import Examples, Model, averaged
 from rkm.numerics.similarity import Views, evenly
 
-# A model that uses looks comes in three forms, with these shares of subject and texture.
+# A model that uses the features comes in three forms, with these shares of subject and texture.
 MIXTURES = np.array([[1, 0], [0, 1], [0.5, 0.5]])
 NO_ERRORS = 1e-6  # This error rate only keeps the logarithms finite.
 
@@ -22,11 +22,11 @@ class Settings:
     # of the images that are scored. More take time.
     max_examples: int = 200
     n_background: int = 400
-    # With a higher deviation of the coefficients, a look takes more examples, and is fitted better.
+    # With a higher prior deviation, the coefficients take more examples, and are fitted better.
     deviation: float = 2
-    # A suspect's look is this many times as common among the examples as in the set. More names
-    # fewer images, and more surely. A look that much of the set has cannot reach the upper bound,
-    # so the threshold falls to this share of the examples' own median.
+    # A suspect's features are this many times as common among the examples as in the set. More
+    # names fewer images, and more surely. Features that much of the set has cannot reach the upper
+    # bound, so the threshold falls to this share of the examples' own median.
     ratio_range: tuple[float, float] = (1.3, 3.5)
     share_of_median: float = 0.25
 
@@ -59,17 +59,17 @@ def resemblance(
     mixtures: np.ndarray = MIXTURES,
     odds: float = 1,
 ) -> Resemblance:
-    """Score `rows` by a look that sets the examples apart from them and from the counterexamples.
+    """Score `rows` by the features that set the examples apart from them and the counterexamples.
 
     A logistic regression that tells the examples from the others gives the ratio of their
-    densities. `odds` are those, beforehand, that the examples have a look in common at all.
+    densities. `odds` are those, beforehand, that the examples have any features in common.
     """
     examples = sample(examples, SETTINGS.max_examples)
     background = evenly(rows[views.known[rows]], SETTINGS.n_background)
-    taught = np.r_[examples, sample(counterexamples, SETTINGS.max_examples), background]
-    inputs = np.column_stack([np.ones(len(taught)), views.joined(taught)])
-    is_example = np.arange(len(taught)) < len(examples)
-    offset = np.log(len(examples) / (len(taught) - len(examples) + 1))
+    training_rows = np.r_[examples, sample(counterexamples, SETTINGS.max_examples), background]
+    inputs = np.column_stack([np.ones(len(training_rows)), views.joined(training_rows)])
+    is_example = np.arange(len(training_rows)) < len(examples)
+    offset = np.log(len(examples) / (len(training_rows) - len(examples) + 1))
 
     def model(probability: float, mixture: Sequence[float]) -> Model:
         deviations = np.r_[1, SETTINGS.deviation * np.sqrt(views.by_column(*mixture))]

@@ -33,12 +33,12 @@ def found_in_fifty_views(bad, rejects):
     return bad[seen].sum()
 
 
-@pytest.mark.parametrize("slips", [0, 0.1])
+@pytest.mark.parametrize("label_noise", [0, 0.1])
 @pytest.mark.parametrize("kinds", [SUBJECTS, TEXTURES])
-def test_a_taste_for_subject_or_texture_is_learnt(kinds, slips):
+def test_a_preference_in_subject_or_texture_is_learnt(kinds, label_noise):
     bad = [kinds == kind for kind in range(4)]
-    slipped = np.random.default_rng(1).random(COUNT) < slips
-    found = sum(found_in_fifty_views(each, each ^ slipped) for each in bad)
+    flipped = np.random.default_rng(1).random(COUNT) < label_noise
+    found = sum(found_in_fifty_views(each, each ^ flipped) for each in bad)
     assert found >= 3 * sum(each[:50].sum() for each in bad)
 
 
@@ -94,13 +94,15 @@ def test_rejecting_spare_copies_or_for_another_finding_teaches_nothing():
 
 
 def test_a_copy_stays_in_front_although_its_like_is_kept():
-    prior = PRIOR._replace(looks_bad=PRIOR.looks_bad & (ROWS > 0), other_findings=[ROWS == 0])
+    prior = PRIOR._replace(
+        has_visual_finding=PRIOR.has_visual_finding & (ROWS > 0), other_findings=[ROWS == 0]
+    )
     assert ranked(ROWS[SUBJECTS[0] == SUBJECTS][1:20], prior=prior).order[0] == 0
 
 
 def test_a_bulk_decision_does_not_drown_a_few_single_ones(monkeypatch):
     monkeypatch.setattr(feedback, "SETTINGS", feedback.Settings(max_examples=24))
-    prior = PRIOR._replace(looks_bad=ROWS < 200)
+    prior = PRIOR._replace(has_visual_finding=ROWS < 200)
     order = ranked(rejected=[*ROWS[:200], *ROWS[SUBJECTS == 3][-6:]], prior=prior).order
     assert (SUBJECTS[order[:10]] == 3).sum() >= 8
 
