@@ -84,6 +84,7 @@ class Trainer(Generic[Network]):
         Each row's weight, by default 1. The caller may replace them between calls of `run_until`.
     labels
         A tensor with an entry for each row, which the model's `loss` is given after the noise.
+        By default they are the model's own `labels_for`.
     """
 
     def __init__(
@@ -102,6 +103,7 @@ class Trainer(Generic[Network]):
         self.schedule = schedule
         self.history = list(history)
         self.weights = torch.ones(len(images)) if weights is None else weights
+        labels = model.labels_for(images) if labels is None else labels
         self.labels = [] if labels is None else [labels]
         self.settled = False  # The caller sets this once the weights are final.
         self.epochs_done = 0  # of this schedule, whereas `history` has earlier ones too

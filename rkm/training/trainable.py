@@ -42,6 +42,10 @@ class Trainable(nn.Module, ABC):
         """Turn stored rows into a batch."""
         return to_float(stored)
 
+    def labels_for(self, stored: Tensor) -> Tensor | None:
+        """Return an entry for each of all the stored rows, if `loss` takes one after the noise."""
+        return None
+
     def begin_epoch(self, stored: Tensor, weights: Tensor) -> dict[str, float]:
         """Look at an epoch's first batch ahead of its steps, and return any figures to log."""
         return {}
