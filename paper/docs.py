@@ -2,7 +2,7 @@
 
 A table stands between `<!-- table: name -->` and `<!-- end -->`, where `name` is the function that
 makes it. Those of the pipeline's runs are here, those of the real sets in `paper.real_tables`,
-and the others in `paper.benchmark_tables`.
+those that compare machines in `paper.speed_tables`, and the others in `paper.benchmark_tables`.
 """
 
 import json
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from paper import benchmark_tables, real_tables
+from paper import benchmark_tables, real_tables, speed_tables
 from paper.benchmark_tables import shown
 from paper.markup import markdown_table
 from paper.results import PAPER_SCHEME, load_table
@@ -77,6 +77,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
     for table in (
         *benchmark_tables.TABLES,
         *real_tables.TABLES,
+        *speed_tables.TABLES,
         *(recorded_run, paper_distances, paper_outliers),
     )
 }

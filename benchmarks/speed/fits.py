@@ -18,10 +18,14 @@ from rkm.utils.devices import resolve_device
 from rkm.utils.precision import precision_on, preferring
 
 
-class Fit(NamedTuple):
+class Timing(NamedTuple):
     seconds: float
-    other_share: float  # of the time, outside the epochs: scoring, reweighting, solves, set-up
+    epoch_seconds: float  # The rest goes to the search for copies, the detector and the solves.
     epochs: int
+
+
+class Fit(NamedTuple):
+    timing: Timing
     recall: float
     false_flags: float
 
@@ -31,7 +35,9 @@ class Peaks(NamedTuple):
     unmapped_mb: float  # resident, less the pages of mapped files
 
 
-def timed_fit(images: np.ndarray, mask: np.ndarray, device: str, epochs: int | None = None) -> Fit:
+def timed_fit(
+    images: np.ndarray, device: str, epochs: int | None = None, seed: int = 1
+) -> tuple[RobustGenRKM, Timing]:
     place, run_epoch, in_epochs = resolve_device(device), Trainer._run_epoch, []
 
     def timed_epoch(trainer: Trainer, seed: int) -> dict[str, float]:
@@ -41,13 +47,20 @@ def timed_fit(images: np.ndarray, mask: np.ndarray, device: str, epochs: int | N
 
     precision = precision_on(place)
     estimator = RobustGenRKM(
-        evidence="model", epochs=epochs, device=device, precision=precision, random_state=1
+        evidence="model", epochs=epochs, device=device, precision=precision, random_state=seed
     )
     with patch.object(Trainer, "_run_epoch", timed_epoch):
-        start, flagged = clock(place), estimator.fit(images).outlier_mask_
+        start = clock(place)
+        estimator.fit(images)
         seconds = clock(place) - start
-    other = 1 - sum(in_epochs) / seconds
-    return Fit(seconds, other, len(in_epochs), flagged[mask].mean(), flagged[~mask].mean())
+    return estimator, Timing(seconds, sum(in_epochs), len(in_epochs))
+
+
+def scored_fit(images: np.ndarray, mask: np.ndarray, device: str, epochs: int | None = None) -> Fit:
+    """Time a fit, and compare its flags with the `mask` of the corrupted images."""
+    estimator, timing = timed_fit(images, device, epochs)
+    flagged = estimator.outlier_mask_
+    return Fit(timing, flagged[mask].mean(), flagged[~mask].mean())
 
 
 def fit_apart(digits: np.ndarray, count: int, epochs: int, folder: Path) -> tuple[Fit, Peaks]:
@@ -69,6 +82,6 @@ def _watched_fit(path: Path, mask: np.ndarray, epochs: int, precision: str) -> t
 
     threading.Thread(target=watch, daemon=True).start()
     with preferring(precision):
-        fit = timed_fit(np.load(path, mmap_mode="r"), mask, "cpu", epochs)
+        fit = scored_fit(np.load(path, mmap_mode="r"), mask, "cpu", epochs)
     done.set()
     return fit, Peaks(*peaks / 1e6)

@@ -1,54 +1,59 @@
-"""Training time until a held-out error is reached. Neither side pays for being evaluated."""
+"""The time until a held-out error is reached. Neither side pays for being evaluated."""
 
 import time
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from benchmarks.speed.contenders import Literal, paper_networks
-from rkm.genrkm import fitting
-from rkm.genrkm.models.inference import reconstruct
-from rkm.nn.losses import SSIM
-from rkm.training.loop import Schedule, Trainer
+from benchmarks.speed.contenders import Literal
+from benchmarks.speed.fits import timed_fit
 
-TARGET, MAX_EPOCHS = 0.0215, 200
-OUR_TURN = 12  # we run again, on a new seed, after this many of the baseline's epochs
-NEAR = 1.1 * TARGET  # the held-out error is not worth computing until the training error is here
+TARGET = 0.0215
+SEEDS = 3
+OUR_EPOCHS = range(5, 13)  # A fit is tried with each of these, until one reaches the target.
+OUR_TURN = 24  # Our next seed runs after this many of the literal recipe's epochs.
+MAX_LITERAL_EPOCHS = 200
+NEAR = 1.1 * TARGET  # The held-out error is not worth computing until the training error is here.
 
 
 class Finish(NamedTuple):
     seconds: float
+    epoch_seconds: float  # the part of them that went to the epochs
     epochs: int
-    error: float  # above TARGET if it was never reached
+    error: float  # above TARGET if that was never reached
 
 
-def race(train: Tensor, held_out: Tensor) -> tuple[Finish, list[Finish]]:
-    """Return the literal recipe's one run, and our runs interleaved with it."""
-    literal, seconds, error = Literal(train, torch.device("cpu"), 1), 0.0, 1.0
+def race(train: np.ndarray, held_out: np.ndarray) -> tuple[Finish, list[Finish]]:
+    """Return the literal recipe's one run, and a whole fit of ours for each seed.
+
+    They take turns, so that a change in the machine's load falls on both.
+    """
+    timed_fit(train[:100], "cpu", epochs=1)  # Neither side pays for importing libraries.
+    images = torch.from_numpy(train)
+    literal = Literal(images, torch.device("cpu"), 1)
+    seconds, error = 0.0, 1.0
     ours: list[Finish] = []
-    for epoch in range(1, MAX_EPOCHS + 1):
-        if epoch % OUR_TURN == 1:
-            ours.append(_our_run(train, held_out, seed=len(ours) + 1))
+    for epoch in range(1, MAX_LITERAL_EPOCHS + 1):
+        if epoch % OUR_TURN == 1 and len(ours) < SEEDS:
+            ours.append(shortest_fit(train, held_out, seed=len(ours) + 1))
         start = time.perf_counter()
-        training_error = literal.epoch(train)
+        training_error = literal.epoch(images)
         seconds += time.perf_counter() - start
         if training_error < NEAR:
-            error = literal.held_out_error(train, held_out)
+            error = literal.held_out_error(images, torch.from_numpy(held_out))
         if error <= TARGET:
             break
-    return Finish(seconds, epoch, error), ours
+    ours += [shortest_fit(train, held_out, seed) for seed in range(len(ours) + 1, SEEDS + 1)]
+    return Finish(seconds, seconds, epoch, error), ours
 
 
-def _our_run(train: Tensor, held_out: Tensor, seed: int) -> Finish:
-    schedule = Schedule(MAX_EPOCHS, fitting.LEARNING_RATE, fitting.BATCH_SIZE, seed)
-    trainer = Trainer(paper_networks(train, seed, SSIM), train, schedule, [], None)
-    seconds = 0.0
-    for epoch in range(1, MAX_EPOCHS + 1):
-        start = time.perf_counter()
-        trainer.run_until(epoch, "")
-        seconds += time.perf_counter() - start
-        error = (reconstruct(trainer.finalize(), held_out) - held_out / 255).square().mean().item()
+def shortest_fit(train: np.ndarray, held_out: np.ndarray, seed: int) -> Finish:
+    """Time the whole fit with the fewest epochs that reaches the target."""
+    for epochs in OUR_EPOCHS:
+        estimator, timing = timed_fit(train, "cpu", epochs, seed)
+        reconstructions = estimator.inverse_transform(estimator.transform(held_out))
+        error = float(np.square(reconstructions - held_out / 255).mean())
         if error <= TARGET:
             break
-    return Finish(seconds, epoch, error)
+    return Finish(*timing, error)
