@@ -38,4 +38,5 @@ def embedded_set(root, monkeypatch, embeddings, names=None, order=None, **column
         return np.array([cache[digest] for digest in hashes]) if embeddings.any() else None
 
     monkeypatch.setattr("rkm.scan.features.cached_embeddings", cached_embeddings)
+    monkeypatch.setattr("rkm.scan.features.local_backbone", lambda name: object())
     return ReviewedSet(root / "images", root / "scan.csv"), names

@@ -32,8 +32,8 @@ def layout(default: str) -> Callable[..., Any]:
     return click.option(
         "--layout",
         metavar="NAME",
-        help="How IMAGES is annotated: some of yolo, coco, voc, masks, metadata, captions and "
-        f"lists; folders for bare images; or auto.  [default: {default}]",
+        help="How IMAGES is annotated: some of yolo, coco, voc, masks, metadata, captions, lists "
+        f"and files; folders for bare images; or auto.  [default: {default}]",
     )
 
 

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -252,9 +252,16 @@ def _digest_of(folder: Path) -> str:
     """Return a hash of a network's files, which identifies it wherever it lies."""
     digest = hashlib.sha256()
     for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        status = path.stat()
+        digest.update(_file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return digest.hexdigest()[:32]
+
+
+@lru_cache(maxsize=16)
+def _file_digest(path: Path, *version: int) -> bytes:
+    """Return a file's hash, which is only computed again for another `version`."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 @contextmanager

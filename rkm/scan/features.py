@@ -115,12 +115,19 @@ def cached_features(
     return None if embeddings is None or textures is None else (embeddings, textures)
 
 
-def _cached_records(hashes: Sequence[str], name: str | None) -> Iterator[tuple[int, Record]]:
-    """Yield the place and the record of each hash that the cache has for the named backbone."""
+def local_backbone(name: str | None) -> Backbone | None:
+    """Return the named backbone, whose weights key the cache, or None if it needs a download."""
     try:
         with preferring("auto"):
-            usual = Backbone(name, torch.device("cpu"), download=False)
+            return Backbone(name, torch.device("cpu"), download=False)
     except NoBackbone:
+        return None
+
+
+def _cached_records(hashes: Sequence[str], name: str | None) -> Iterator[tuple[int, Record]]:
+    """Yield the place and the record of each hash that the cache has for the named backbone."""
+    usual = local_backbone(name)
+    if usual is None:
         return
     # A hash does not tell in which precision the file was scanned, or at which bit depth.
     backbones = {precision: copy(usual) for precision in (usual.precision, MIXED, FULL)}

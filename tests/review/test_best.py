@@ -79,7 +79,7 @@ def test_the_order_of_the_rows_does_not_matter(make):
 def test_embeddings_that_are_not_cached_get_a_remedy(make):
     with pytest.raises(RKMError, match=r"lacks the embeddings of 9 images.*rkm scan.*backbone"):
         picked(*make(np.zeros((9, 8))), 3)
-    with pytest.warns(UserWarning, match="of 2 images, which were therefore picked last"):
+    with pytest.warns(UserWarning, match="of 2 images, so those images were picked last"):
         assert picked(*make(np.eye(9)[:, :7]), 7) == list(range(7))
 
 

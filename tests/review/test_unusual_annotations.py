@@ -1,11 +1,19 @@
 """Exports of annotated sets that stray from their layout's plain form, as published ones do."""
 
 import json
+import os
+import re
+import warnings
+from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 from torchvision.datasets import ImageFolder
 
+from rkm.cli import main
+from rkm.io.layouts.annotations import AUTO, FOLDERS, LAYOUTS
+from rkm.utils.errors import RKMError
 from tests import annotated
 from tests.annotated import CLASSES, coco_json, export, mask, number_of, photo, write
 from tests.reviews import contents
@@ -81,13 +89,52 @@ def test_lists_of_folders_go_along_unchanged(root, clean):
     assert (clean / "ImageSets/2017/train.txt").read_text() == "cat\ndog\n"
 
 
-def test_a_class_that_is_a_number_in_a_list_is_not_left_wrong_in_silence(root, clean):
+def test_a_relabelled_image_gets_its_new_class_as_each_list_writes_it(root, clean):
     names = class_folders(root)
-    write(root / "numbers.txt", "".join(f"{name} {n % 2}\n" for n, name in enumerate(names)))
+    write(root / "numbers.txt", "".join(f"{name} {7 - n % 2}\n" for n, name in enumerate(names)))
     write(root / "names.csv", "file,labels\n" + "".join(f"{name},{name[:3]}\n" for name in names))
-    with pytest.warns(UserWarning, match=r"^'numbers.txt' may still give relabelled images"):
+    rows = ({"image": name, "target": n % 2} for n, name in enumerate(names))
+    write(root / "rows.jsonl", "\n".join(map(json.dumps, rows)))
+    with warnings.catch_warnings(action="error"):
         export(root, relabelled={0: "dog"})
+    assert (clean / "numbers.txt").read_text().startswith("dog/0.jpg 6\ndog/1.jpg 6\ncat/2.jpg 7\n")
     assert "dog/0.jpg,dog\n" in (clean / "names.csv").read_text()
+    assert '{"image": "dog/0.jpg", "target": 1}' in (clean / "rows.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "new"),
+    [("0101010101", "owl"), ("0123456789", "dog"), ("0000000000", "dog"), ("01", "dog")],
+)
+def test_a_number_that_cannot_be_told_is_not_left_wrong_in_silence(root, clean, numbers, new):
+    rows = zip(class_folders(root), numbers, strict=False)
+    write(root / "numbers.txt", "".join(f"{name} {number}\n" for name, number in rows))
+    with pytest.warns(UserWarning, match=r"^'numbers.txt' may still give relabelled images"):
+        export(root, relabelled={0: new})
+    assert (clean / "numbers.txt").read_text().startswith(f"{new}/0.jpg 0\n")
+
+
+@pytest.mark.parametrize("folder", ["", "labels"])
+@pytest.mark.parametrize("options", [{}, {"split": "50/50"}, {"mode": "link"}])
+def test_labelmes_files_name_their_exported_images(root, clean, folder, options):
+    for n, name in enumerate(class_folders(root)):
+        file = (root / folder / name).with_suffix(".json")
+        given = [
+            str(root / name),
+            f"C:\\my set\\{n}.jpg",
+            os.path.relpath(root / name, file.parent),
+        ]
+        write(file, {"shapes": [], "imagePath": given[n % 3], "own": n})
+    before = contents(root)
+    export(root, {1}, {0: "dog"}, **options)
+    files = list(clean.rglob("[0-9].json"))
+    assert len(files) == 9
+    for file in files:
+        content = json.loads(file.read_bytes())
+        image = Path(os.path.normpath(file.parent / content["imagePath"]))
+        assert image.is_relative_to(clean)
+        assert number_of(image) == content["own"]
+    assert contents(root) == before
 
 
 def test_the_splits_of_class_folders_with_a_list_number_their_classes_alike(root, clean):
@@ -162,9 +209,34 @@ def test_annotations_in_an_unknown_layout_go_along_with_a_warning(root, clean):
     assert (clean / "annotations.xml").is_file()
 
 
+def test_a_split_is_refused_that_annotations_in_an_unknown_layout_would_contradict(root, clean):
+    write(root / "train.json", [{"name": name} for name in class_folders(root)])
+    with pytest.raises(RKMError, match=r"split cannot divide 'train\.json'.*mode='list'"):
+        export(root, split="80/20")
+    assert not clean.exists()
+    assert set(export(root, split="80/20", mode="list").splits.values()) == {"train", "val"}
+
+
+def test_a_missing_network_is_not_blamed_on_the_cache(root, tiny_backbone):
+    class_folders(root)
+    missing = "backbone='nobody/nothing' is not on this machine"
+    with pytest.warns(UserWarning, match=f"Look-alikes may leak between the splits. {missing}"):
+        export(root, split="80/20", backbone="nobody/nothing")
+    with pytest.raises(RKMError, match=missing):
+        export(root, best=3, backbone="nobody/nothing")
+    with pytest.raises(RKMError, match="The cache lacks the embeddings of 10 images"):
+        export(root, best=3, backbone=str(tiny_backbone))
+
+
 def test_a_list_with_fewer_splits_removes_the_others_files(root, clean, tmp_path):
     annotated.coco(root)
     export(root, mode="list", split="60/20/20")
     export(root, mode="list", split="80/20")
     export(root, mode="list", split="80/20", output=tmp_path / "first")
     assert contents(clean) == contents(tmp_path / "first")
+
+
+def test_the_help_names_every_layout():
+    text = CliRunner().invoke(main, ["export", "--help"]).output
+    words = text.partition("--layout")[2].partition("[default")[0]
+    assert set(re.findall(r"\w+", words)) >= {*LAYOUTS, AUTO, FOLDERS}

@@ -27,6 +27,7 @@ class Placement:
 
     names: dict[str, str] = field(default_factory=dict)  # of each image and each of its own files
     images: dict[str, str] = field(default_factory=dict)  # the image of each of those, or itself
+    labels: dict[str, str] = field(default_factory=dict)  # each image's class in the source
     relabelled: dict[str, tuple[str, str]] = field(default_factory=dict)  # the old and new class
     left_out: set[str] = field(default_factory=set)  # the other images
     # The layouts add the documents in which they could not correct a relabelled image's class.

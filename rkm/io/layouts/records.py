@@ -8,6 +8,7 @@ import io
 import json
 import re
 from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
@@ -31,6 +32,8 @@ NAME_WITH_SPACES = re.compile(
 )
 CLASS_HEADING = re.compile(r"label|class|target|categor|^[1-3]$")
 CAPTIONS = ("caption", "text", "prompt", "description")
+
+ClassCodes = dict[str, dict[str, str]]  # by field and then by class, such as "3" for "dog"
 
 
 class RecordFile(ABC):
@@ -83,7 +86,30 @@ class RecordFile(ABC):
         row = self.fields(self.records[number])
         return next((row[key] for key in CAPTIONS if isinstance(row.get(key), str)), "")
 
-    def exported(self, number: int, target: str, placement: Placement) -> str:
+    def class_codes(self, labels: Mapping[str, str]) -> ClassCodes:
+        """Return what each field writes for each class, where the two go together one to one."""
+        pairs: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+        for image, record in zip(self.images, self.records, strict=True):
+            for key, value in self._class_fields(record).items():
+                if image and labels.get(image):
+                    pairs[key][labels[image], value] += 1
+        codes = {}
+        for key, counts in pairs.items():
+            classes, values = map(set, zip(*counts, strict=True))
+            # With one record to a class, any field that varies would pass.
+            if 1 < len(classes) == len(values) == len(counts) <= counts.total() / 2:
+                codes[key] = dict(counts.keys())
+        return codes
+
+    def _class_fields(self, record: str) -> dict[str, str]:
+        """Return the record's fields that may give its image's class."""
+        return {
+            key: _text(value).strip()
+            for key, value in self.fields(record).items()
+            if key not in self.references and CLASS_HEADING.search(key)
+        }
+
+    def exported(self, number: int, target: str, placement: Placement, codes: ClassCodes) -> str:
         """Return a record as the clean set's `target` file has it."""
         changes = {}
         references = {key: each[number] for key, each in self.references.items()}
@@ -97,14 +123,13 @@ class RecordFile(ABC):
         assert image
         if image.name in placement.relabelled:
             old, new = placement.relabelled[image.name]
-            fields = self.fields(record).items()
-            others = {key: _text(value).strip() for key, value in fields if key not in references}
-            named = [
-                key for key in others if old and others[key] == old and CLASS_HEADING.search(key)
-            ]
-            changes |= dict.fromkeys(named, new)
-            if any(CLASS_HEADING.search(key) and key not in named for key in others):
-                placement.with_old_labels.add(target)
+            for key, value in self._class_fields(record).items():
+                if old and value == old:
+                    changes[key] = new
+                elif new in codes.get(key, ()):
+                    changes[key] = codes[key][new]
+                else:
+                    placement.with_old_labels.add(target)
         if placement.splits and role_in(_text(self.fields(record).get("split"))):
             changes["split"] = placement.word(placement.splits[image.name])
         return self.rewritten(record, changes) if changes else record
@@ -257,6 +282,10 @@ def open_records(tree: Tree, name: str) -> RecordFile:
 def export_records(files: Mapping[str, RecordFile], placement: Placement) -> dict[str, bytes]:
     """Return the files with only the records of the exported images, by their new names."""
     contents = {}
+    codes = {
+        name: file.class_codes(placement.labels) if placement.relabelled else {}
+        for name, file in files.items()
+    }
     regrouped = placement.regroup(
         {name: file.exported_images(placement) for name, file in files.items()}
     )
@@ -268,7 +297,7 @@ def export_records(files: Mapping[str, RecordFile], placement: Placement) -> dic
                     f"A new split would merge {first.name} and {other.name}, whose columns "
                     "differ. Give them the same ones, or move one of them out of the set."
                 )
-        records = (files[name].exported(number, target, placement) for name, number in entries)
+        records = (files[name].exported(at, target, placement, codes[name]) for name, at in entries)
         contents[target] = "".join([first.head, *records, first.tail]).encode(
             errors="surrogateescape"
         )

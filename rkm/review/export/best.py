@@ -14,12 +14,11 @@ from scipy.stats import rankdata
 from rkm.numerics.groups import members_of
 from rkm.numerics.neighbours import blocks
 from rkm.numerics.robust import best_of
-from rkm.review.export.similarity import Similarity, how_to_cache, rarest_classes
+from rkm.review.export.similarity import Similarity, lack_of_embeddings, rarest_classes
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.scan.table import Table
 from rkm.utils.errors import RKMError, parameter
 from rkm.utils.parameters import COUNT
-from rkm.utils.progress import plural
 
 # An image loses this much merit for each cause to pick it only after all others.
 LAST_RESORT = 1000
@@ -64,7 +63,8 @@ def best_images(
     places = images.places[order]
     embeddings = images.embeddings(places, backbone)
     is_uncached = ~np.asarray(embeddings.any(axis=1))
-    _check_cached(is_uncached)
+    if is_uncached.any():
+        _tell_of_uncached(is_uncached, backbone)
 
     merits = _merits(reviewed.table, images, places) - LAST_RESORT * is_uncached
     is_repeat = best_of(images.groups[places], [-merits]) != np.arange(len(places))
@@ -74,12 +74,11 @@ def best_images(
     return [names[index] for index in np.sort(picked)]
 
 
-def _check_cached(is_uncached: np.ndarray) -> None:
-    lack = f"The cache lacks the embeddings of {plural(int(is_uncached.sum()), 'image')}"
+def _tell_of_uncached(is_uncached: np.ndarray, backbone: str | None) -> None:
+    lack, remedy = lack_of_embeddings(int(is_uncached.sum()), backbone)
     if is_uncached.mean() > 0.5:
-        raise RKMError(f"{lack}, which {parameter('best')} needs for variety. {how_to_cache()}")
-    if is_uncached.any():
-        warnings.warn(f"{lack}, which were therefore picked last. {how_to_cache()}", stacklevel=5)
+        raise RKMError(f"{lack}, and {parameter('best')} needs them for variety. {remedy}")
+    warnings.warn(f"{lack}, so those images were picked last. {remedy}", stacklevel=5)
 
 
 def _merits(table: Table, images: Similarity, places: np.ndarray) -> np.ndarray:

@@ -127,8 +127,7 @@ def export_clean_set(
         choice.narrow(_best(reviewed, choice.chosen, best, backbone))
     splits = _splits(reviewed, choice.chosen, shares, random_state, backbone) if shares else {}
     plan = Plan(reviewed, choice.chosen, splits, is_list=mode == "list")
-    if mode == "list" and not is_one_file:
-        plan.filter_annotations()
+    beside_list = plan.filtered_annotations() if mode == "list" and not is_one_file else {}
     left_out_files = choice.left_out + plan.left_out
 
     exported = {image.name: image.final_label for image in choice.chosen}
@@ -145,8 +144,8 @@ def export_clean_set(
     written = None
     with writing(output, parameter("output")):
         if mode == "list":
-            write_list(output, choice.chosen, splits, plan.rewritten, manifest, reviewed.index)
-            lines += summary.list_lines(choice, output, plan.rewritten)
+            write_list(output, choice.chosen, splits, beside_list, manifest, reviewed.index)
+            lines += summary.list_lines(choice, output, beside_list)
         else:
             link = mode == "link"
             hashes = dict(zip(reviewed.names, reviewed.hashes, strict=True))

@@ -13,15 +13,23 @@ from pathlib import Path
 from posixpath import basename, dirname, join
 
 from rkm.io.decisions.table import checked_new_label
+from rkm.io.layouts.labelme import image_path_in, with_image_path
+from rkm.io.layouts.references import relative
 from rkm.io.layouts.tree import TERMS, stem_of
 from rkm.io.layouts.words import UNASSIGNED
 from rkm.io.names import folded
 from rkm.io.tables import write_table
 from rkm.review.export.arrays import write_rows
-from rkm.review.export.sidecars import PARQUET, Sidecars, spellings, words_in
+from rkm.review.export.sidecars import (
+    MAY_ANNOTATE,
+    PARQUET,
+    Sidecars,
+    spellings,
+    words_in,
+)
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import Chosen, LeftOut
-from rkm.utils.errors import RKMError
+from rkm.utils.errors import RKMError, parameter, setting
 
 Writer = Callable[[Path], object]  # It writes a generated file to the path that it is given.
 
@@ -45,7 +53,8 @@ class Plan:
         self, reviewed: ReviewedSet, chosen: list[Chosen], splits: Mapping[str, str], is_list: bool
     ) -> None:
         self.sources: dict[str, str] = {}  # the name in the source of each file that is copied
-        self.rewritten: dict[str, bytes] = {}  # the annotations that are filtered or changed
+        # the annotations that are filtered or changed, each with a function for its content
+        self.rewritten: dict[str, Callable[[], bytes]] = {}
         self.origins: dict[str, str] = {}  # the name in the source of those of a single image
         self.generated: dict[str, Writer] = {}  # the tables and arrays that have no source
         self.labels: dict[str, str] = {}  # the class of each image
@@ -55,17 +64,18 @@ class Plan:
         self.left_out: list[LeftOut] = []  # sidecars and other files that are not exported
         self.unreadable: list[LeftOut] = []  # Of those, these should have been.
         self.empty_folders: list[str] = []  # the folders of classes that a split has no image of
-        labelled = zip(reviewed.names, reviewed.labels, strict=True)
-        classes = {label for name, label in labelled if name not in reviewed.annotations.claimed}
+        labels = dict(zip(reviewed.names, reviewed.labels, strict=True))
+        classes = {labels[name] for name in labels.keys() - reviewed.annotations.claimed}
         remaining_classes = {image.final_label for image in chosen}
         self.lost_classes = sorted(classes - remaining_classes - {""})
 
         self._reviewed = reviewed
         annotations = reviewed.annotations
         self._placement = annotations.splits.placement(reviewed.classes.folders, splits, is_list)
+        self._placement.labels = labels
         self._placement.relabelled = {x.name: (x.label, x.new_label) for x in chosen if x.new_label}
         self._placement.left_out = set(annotations.tree.images) - {x.name for x in chosen}
-        # the lists in which a relabelled image's class could not be corrected, as it is a number
+        # the lists in which a relabelled image's class could not be corrected
         self.with_old_labels = self._placement.with_old_labels
         if is_list:
             self._placement.names = {image.name: image.name for image in chosen}
@@ -74,9 +84,9 @@ class Plan:
         else:
             self._add_files(chosen)
 
-    def filter_annotations(self) -> None:
-        """Fill in `rewritten`. The plan of a list has no annotations until this is called."""
-        self.rewritten = self._reviewed.annotations.export(self._placement)
+    def filtered_annotations(self) -> dict[str, bytes]:
+        """Return the content of each file that the set's layouts write anew, by its name."""
+        return self._reviewed.annotations.export(self._placement)
 
     def _add_array(self, chosen: list[Chosen]) -> None:
         source = self._reviewed.images
@@ -103,9 +113,11 @@ class Plan:
         self._leave_out_unreadable()
         self._leave_out_sidecars_of_copies(chosen, sidecars)
         self._add_empty_folders(chosen)
-        self.filter_annotations()
+        self.rewritten = {x: partial(bytes, new) for x, new in self.filtered_annotations().items()}
+        self._point_labelme_files_at_their_images()
         self.origins = {x: self.sources.pop(x) for x in self.rewritten if x in self.sources}
         self._find_unfiltered()
+        self._check_split_leaves_nothing_stale()
         if self._needs_labels_file(chosen):
             self._add_labels_file()
 
@@ -230,6 +242,32 @@ class Plan:
             if folders.folder_split_of(name) and folders.label_of(name):
                 found[folders.label_of(name)][folders.folder_split_of(name)] = name
         return found
+
+    def _point_labelme_files_at_their_images(self) -> None:
+        """They are read again when they are written, since each may embed its whole image."""
+        names = self._placement.names
+        for name, image in self._placement.images.items():
+            if name.lower().endswith(".json") and names[name] not in self.rewritten:
+                file = self._reviewed.images / name
+                path = relative(names[image], dirname(names[name]))
+                if image_path_in(file) not in (None, path):
+                    self.rewritten[names[name]] = partial(with_image_path, file, path)
+
+    def _check_split_leaves_nothing_stale(self) -> None:
+        """Refuse a new split that annotations in an unknown layout would contradict."""
+        stale = [
+            name
+            for name in self.unfiltered
+            if (MAY_ANNOTATE.search(name) or basename(name).lower() == PARQUET)
+            and not TERMS.fullmatch(basename(name).lower())
+        ]
+        if stale and self._placement.splits:
+            raise RKMError(
+                f"{parameter('split')} cannot divide {stale[0]!r}, which names the images in a "
+                "layout that is not known, so it would keep their old places and splits. Move it "
+                f"out of the set, or give {setting('mode', 'list')} to get each image's split as a "
+                "table."
+            )
 
     def _find_unfiltered(self) -> None:
         """Find the files in no known layout that name an image which is not where it was."""

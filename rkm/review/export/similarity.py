@@ -8,7 +8,8 @@ import numpy as np
 
 from rkm.numerics.groups import connected
 from rkm.review.reviewed_set import ReviewedSet
-from rkm.utils.errors import parameter
+from rkm.utils.errors import parameter, setting
+from rkm.utils.progress import plural
 
 NO_CLASS = ""
 # Roboflow names each augmented version of an image SOURCE.rf.HASH.jpg.
@@ -54,11 +55,21 @@ class Similarity:
         return np.zeros((len(places), 1), np.float16) if found is None else found
 
 
-def how_to_cache() -> str:
-    """Return the remedy for embeddings that are not in the cache."""
+def lack_of_embeddings(count: int, backbone: str | None) -> tuple[str, str]:
+    """Return why the embeddings of this many images were not found, and the remedy."""
+    from rkm.scan.features import local_backbone
+
+    embeddings = f"the embeddings of {plural(count, 'image')}"
+    if local_backbone(backbone) is None:
+        network = setting("backbone", backbone) if backbone else "The default network"
+        return (
+            f"{network} is not on this machine, and without it {embeddings} cannot be looked up",
+            f"Give {parameter('backbone')} the network that the scan used, or run `rkm scan` here.",
+        )
     return (
+        f"The cache lacks {embeddings}",
         "Run `rkm scan` on the set again, with RKM_CACHE_GB large enough to hold it. If the scan "
-        f"had another network than the default, name that with {parameter('backbone')}."
+        f"had another network than the default, name that with {parameter('backbone')}.",
     )
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from rkm.io.layouts.words import SPLITS
 from rkm.numerics.groups import LOOK_ALIKE, Closeness, close_pairs, merged
 from rkm.numerics.neighbours import Neighbours, nearest
-from rkm.review.export.similarity import NO_CLASS, Similarity, how_to_cache, rarest_classes
+from rkm.review.export.similarity import NO_CLASS, Similarity, lack_of_embeddings, rarest_classes
 from rkm.review.reviewed_set import ReviewedSet
 from rkm.review.selection import DUPLICATE
 from rkm.utils.errors import RKMError, parameter, setting
@@ -121,7 +121,7 @@ def split_images(
     splits = [dealt[number] for number in numbers]
 
     for warning in (
-        _unchecked(reviewed, has_embedding[images.places]),
+        _unchecked(reviewed, has_embedding[images.places], backbone),
         _parted(images, splits, look_alikes, neighbours),
         _missed_shares(splits, shares, numbers),
         _missing_classes(splits, shares, classes),
@@ -298,14 +298,14 @@ def _stratified(numbers: list[int], classes: Sequence[Sequence[str]]) -> list[Se
 # Each function below returns a warning, or an empty text.
 
 
-def _unchecked(reviewed: ReviewedSet, has_embedding: np.ndarray) -> str:
+def _unchecked(reviewed: ReviewedSet, has_embedding: np.ndarray, backbone: str | None) -> str:
     table = reviewed.table
     if not has_embedding.all():
         known = "the table's groups" if table.similar_groups.any() else "known copies"
+        lack, remedy = lack_of_embeddings(int((~has_embedding).sum()), backbone)
         return (
-            f"Look-alikes may leak between the splits. The cache lacks the embeddings of "
-            f"{plural(int((~has_embedding).sum()), 'image')}, so of those only {known} were kept "
-            f"together. {how_to_cache()}"
+            f"Look-alikes may leak between the splits. {lack}, so of those only {known} were kept "
+            f"together. {remedy}"
         )
     if DUPLICATE not in table.scores:
         return (

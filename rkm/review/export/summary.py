@@ -200,7 +200,7 @@ def warnings_for(
     if plan.with_old_labels:
         yield (
             f"{_some(sorted(plan.with_old_labels))} may still give relabelled images their old "
-            "class, since only a class that is written by its name can be corrected. Edit it."
+            "class, since it does not show which number or word stands for the new one. Edit it."
         )
     if plan.unfiltered:
         yield (

@@ -207,7 +207,7 @@ class FolderUpdate:
 
     def _wanted_signatures(self) -> dict[str, str]:
         sources = self.plan.sources
-        wanted = {name: hashlib.sha256(x).hexdigest() for name, x in self.plan.rewritten.items()}
+        wanted = {name: hashlib.sha256(x()).hexdigest() for name, x in self.plan.rewritten.items()}
         if self.link:
             root = self.index.source.resolve()
             return wanted | {name: link_signature(root / x) for name, x in sources.items()}
@@ -301,7 +301,7 @@ class FolderUpdate:
                     raise RKMError(f"Another file has taken the name {target}. Rename one of them.")
                 if name in self.plan.rewritten:
                     with atomic_path(target) as unfinished:
-                        unfinished.write_bytes(self.plan.rewritten[name])
+                        unfinished.write_bytes(self.plan.rewritten[name]())
                 elif self.link:
                     target.symlink_to(root / self.plan.sources[name])
                 else:
