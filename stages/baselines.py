@@ -1,6 +1,6 @@
 """Train each baseline for as many more epochs as the robust model gets, with unit weights."""
 
-from rkm.genrkm.trained import load_trained
+from rkm.genrkm.trained import load_trained, run_unweighted
 from stages.support import files
 from stages.support.finishing import finish
 from stages.support.runner import announced_device, run
@@ -20,7 +20,7 @@ def main(params: Params) -> None:
             base, _ = load_trained(files.base_model(method))
             model, resume_file = base.model.to(device), folder / f"{method}.resume"
             trainer = SnapshotTrainer(model, images, schedule, base.history, resume_file, spacing)
-            finish(method, trainer.run_unweighted(), images, params, folder)
+            finish(method, run_unweighted(trainer), images, params, folder)
             trainer.collect(files.snapshots(method))
 
 

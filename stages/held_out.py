@@ -5,6 +5,7 @@ the VAEs decode noisy codes. Here every method encodes and decodes the same clea
 """
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -45,7 +46,8 @@ def models_by_epoch(method: str, device: torch.device) -> Iterator[tuple[int, Mo
         (files.base_model(base), files.base_snapshots(base)),
         (files.final_model(method), files.snapshots(method)),
     ):
-        model = load_trained(finished)[0].model.to(device)
+        trained, _ = load_trained(finished)
+        model = deepcopy(trained.model).to(device)
         for epoch, state, weights in read_snapshots(snapshots):
             model.load_state_dict(state)
             try:
@@ -55,5 +57,4 @@ def models_by_epoch(method: str, device: torch.device) -> Iterator[tuple[int, Mo
                 print(f"The held-out curve has no point at epoch {epoch}: {error}")
             else:
                 yield epoch, model
-        trained, _ = load_trained(finished)
         yield len(trained.history), trained.model.to(device)

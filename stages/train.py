@@ -6,7 +6,7 @@ from torch import Tensor
 
 from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.building import build_for, not_taken, resolve_variant
-from rkm.genrkm.trained import check_trainable
+from rkm.genrkm.trained import check_trainable, run_unweighted
 from rkm.training.loop import Schedule
 from rkm.utils.errors import RKMError
 from stages.support import files
@@ -30,7 +30,7 @@ def main(params: Params) -> None:
             print(f"{method}:", flush=True)
             resume_file = folder / f"{method}.resume"
             trainer = SnapshotTrainer(model.to(device), images, schedule, [], resume_file, spacing)
-            trainer.run_unweighted().save(files.base_model(method))
+            run_unweighted(trainer).save(files.base_model(method))
             trainer.collect(files.base_snapshots(method))
             model.cpu()  # The next model needs the device's memory.
 

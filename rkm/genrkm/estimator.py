@@ -1,5 +1,6 @@
 """Robust Gen-RKM as a scikit-learn estimator."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -31,11 +32,11 @@ from rkm.genrkm.outliers.fitting import Criteria
 from rkm.genrkm.outliers.overrides import check_enough_left
 from rkm.genrkm.outliers.scan_detector import EVIDENCE, scan_training_images
 from rkm.genrkm.outliers.schemes import scheme_class
-from rkm.genrkm.reading import ModelImages, at_rows, read_for_model
+from rkm.genrkm.reading import ModelImages, read_for_model
 from rkm.genrkm.report import Training, html_report
 from rkm.genrkm.scored import OutlierTable, ScoredImages, outlier_table
 from rkm.genrkm.trained import Networks, Trained, check_trainable, load_trained
-from rkm.io.arrays import MIN_SIDE, check_full_range, wants_scan
+from rkm.io.arrays import MIN_SIDE, at_rows, check_full_range, wants_scan
 from rkm.io.decisions import check_decisions_file, decisions_for
 from rkm.io.pages import Report
 from rkm.legacy.models import upgraded
@@ -671,7 +672,9 @@ class RobustGenRKM(OutlierMixin, TransformerMixin, BaseEstimator):
 
     def _encoded(self, images: Any, originals: Any) -> np.ndarray:
         """Return the generator's codes of images, all of which must be readable."""
-        given = self._read(images, originals)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Left out .* unreadable")  # The error says so.
+            given = self._read(images, originals)
         for name, cause in given.unreadable().items():
             raise RKMError(f"{name} is unreadable: {cause}. Give another image.")
         return self._generating().encode(self._inputs(given, self._model()))

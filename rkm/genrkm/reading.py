@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rkm.io.arrays import as_images
+from rkm.io.arrays import as_images, at_rows
 from rkm.io.image_set import ImageSet, Rows
 from rkm.io.resizing import Shape, unchanged
 from rkm.nn.convolutional import MAX_SIDE
@@ -79,15 +79,6 @@ class ModelImages:
         for row, cause in self.image_set.unreadable.items():
             result[row] = f"unreadable: {cause}"
         return result.tolist()
-
-
-def at_rows(values: np.ndarray, rows: np.ndarray, count: int, missing: Any) -> np.ndarray:
-    """Return `count` rows that hold `values` at these ascending `rows`, and `missing` elsewhere."""
-    if len(rows) == count:
-        return values
-    result = np.full((count, *values.shape[1:]), missing, values.dtype)
-    result[rows] = values
-    return result
 
 
 def read_for_model(

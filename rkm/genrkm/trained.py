@@ -134,9 +134,14 @@ def train(
     resume_file: Path | None = None,
 ) -> Trained:
     """Train with unit weights on uint8 (N, H, W, C) images, then solve on all of them."""
-    trainer = Trainer(model, images, schedule, history or [], resume_file)
-    trainer.run_until(schedule.epochs, "train")
-    return Trained(model, trainer.history, encode(trainer.finalize(), images), trainer.weights)
+    return run_unweighted(Trainer(model, images, schedule, history or [], resume_file))
+
+
+def run_unweighted(trainer: Trainer[Model]) -> Trained:
+    """Do as `train` does, with a trainer that the caller has made."""
+    trainer.run_until(trainer.schedule.epochs, "train")
+    codes = encode(trainer.finalize(), trainer.images)
+    return Trained(trainer.model, trainer.history, codes, trainer.weights)
 
 
 def _check_kind(path: Path, settings: dict[str, Any]) -> None:

@@ -207,3 +207,12 @@ def write_array(path: Path, array: np.ndarray) -> None:
         rows = np.ascontiguousarray(array)
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
         file.write(rows.data)
+
+
+def at_rows(values: np.ndarray, rows: np.ndarray, count: int, missing: Any) -> np.ndarray:
+    """Return `count` rows that hold `values` at these ascending `rows`, and `missing` elsewhere."""
+    if len(rows) == count:
+        return values
+    result = np.full((count, *values.shape[1:]), missing, values.dtype)
+    result[rows] = values
+    return result

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from rkm.io.arrays import at_rows
 from rkm.io.image_set import ImageSet
 from rkm.numerics.neighbours import Neighbours, blocks, nearest
 from rkm.scan.backbone import Backbone
@@ -75,7 +76,7 @@ class ScannedSet:
 
     def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
         """Turn a row for each readable image into one for each image, with `missing` between."""
-        return spread(values, self.rows, len(self.images), missing)
+        return at_rows(values, self.rows, len(self.images), missing)
 
     def has_classes(self) -> bool:
         """Return whether the readable images have two different labels or more."""
@@ -112,15 +113,6 @@ class ScannedSet:
         """Return the groups of exact and near copies, with a row for each readable image."""
         keys = self.features.keys
         return self.distinct_copies.take(np.searchsorted(keys[self.distinct], keys))
-
-
-def spread(values: np.ndarray, rows: np.ndarray, count: int, missing: object) -> np.ndarray:
-    """Return `count` rows that hold the values at `rows`, and `missing` everywhere else."""
-    if len(values) == count:
-        return values
-    every = np.full((count, *values.shape[1:]), missing, values.dtype)
-    every[rows] = values
-    return every
 
 
 class _LazyRows:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from rkm.io.arrays import write_array
+from rkm.io.arrays import at_rows, write_array
 from rkm.io.decisions.finding import SetDecisions, SetIndex, check_decisions_file, decisions_for
 from rkm.io.image_set import ImageSet
 from rkm.io.labels import read_labels
@@ -29,7 +29,7 @@ from rkm.scan.gate import FailOn, summarise
 from rkm.scan.heat_maps import check_heat_map_folder, write_heat_maps
 from rkm.scan.reference import Learnt, learn_from_reference, remembering_files
 from rkm.scan.result import Columns, ScanResult
-from rkm.scan.scanned_set import ScannedSet, spread
+from rkm.scan.scanned_set import ScannedSet
 from rkm.scan.table import link_to, write_table
 from rkm.training import job
 from rkm.utils.atomic import atomic_path
@@ -223,7 +223,7 @@ class Scanner(OutlierMixin, BaseEstimator):
             with showing(bool(self.verbose)), preferring(self.precision):
                 scanned = ScannedSet.of(self._images_to_embed, self._backbone())
             embeddings, rows = scanned.features.embeddings, scanned.rows
-        every = spread(embeddings, rows, len(self.outlier_scores_), np.nan)
+        every = at_rows(embeddings, rows, len(self.outlier_scores_), np.nan)
         return unit_in_blocks(every, np.float32)
 
     def summary(self) -> str:

@@ -9,8 +9,6 @@ from pathlib import Path
 from torch import Tensor
 
 from rkm.genrkm.models.base import Model
-from rkm.genrkm.models.inference import encode
-from rkm.genrkm.trained import Trained
 from rkm.io import checkpoint
 from rkm.training.loop import Schedule, Trainer
 from rkm.training.trainable import History
@@ -50,11 +48,6 @@ class SnapshotTrainer(Trainer[Model]):
                 self._take_snapshot(self.paths[len(self.history)])
 
         super().run_until(stop, label, then_take_snapshot)
-
-    def run_unweighted(self) -> Trained:
-        """Train for all the schedule's epochs, and then solve on all the images."""
-        self.run_until(self.schedule.epochs, "train")
-        return Trained(self.model, self.history, encode(self.finalize(), self.images), self.weights)
 
     def collect(self, target: Path) -> None:
         """Join the snapshots in one file, which `read_snapshots` opens."""

@@ -52,6 +52,14 @@ def test_each_kind_of_drawing_is_that_of_python(run, rkm, tmp_path):
         assert_array_equal(written, np.rint(255 * expected[..., 0]))
 
 
+def test_a_missing_image_gets_one_line(run, rkm, tmp_path):
+    gone, there = tmp_path / "gone.png", run[0] / "Digit 0/0.png"
+    for options in (["--between", there, gone], ["--between", gone, gone], ["--like", gone]):
+        result = rkm("generate", run[1], "-o", tmp_path / "out", *options, succeeds=False)
+        [line] = result.stderr.splitlines()
+        assert "gone.png" in line
+
+
 def test_a_grid_holds_the_same_images_and_replaces_no_other(run, rkm, tmp_path):
     sheet = tmp_path / "sheet.png"
     rkm("generate", run[1], "-n", 5, "-o", tmp_path / "each")

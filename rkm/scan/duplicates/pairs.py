@@ -94,7 +94,7 @@ def pairs_across_groups(
     return distinct_pairs(np.vstack([between, beside]))
 
 
-def vouched_for(
+def accepted_edits(
     groups: np.ndarray,
     edited: np.ndarray,
     near_misses: np.ndarray,

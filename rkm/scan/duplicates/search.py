@@ -34,6 +34,7 @@ from rkm.scan.duplicates.pairs import (
     MAX_VERSIONS,
     Copies,
     Reach,
+    accepted_edits,
     candidate_pairs,
     distinct_pairs,
     join_pairs,
@@ -41,7 +42,6 @@ from rkm.scan.duplicates.pairs import (
     pairs_across_groups,
     pairs_between,
     pairs_with,
-    vouched_for,
 )
 from rkm.scan.features import cause_of, thumbnail_key
 from rkm.scan.scales import Scales, read_overview, read_scales
@@ -348,7 +348,7 @@ def _without_shots(candidates: _Candidates, compared: _Compared) -> Copies:
     pairs, mismatches, is_edited = compared.copies()
     near_misses = compared.pairs[compared.mismatches >= 1]
     is_accepted = ~is_edited
-    is_accepted[is_edited] = vouched_for(
+    is_accepted[is_edited] = accepted_edits(
         connected(count, pairs[~is_edited]),
         pairs[is_edited],
         near_misses,

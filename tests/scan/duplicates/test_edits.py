@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 from benchmarks.photos.copies import EDITED_KINDS
 from rkm import Scanner
 from rkm.scan.duplicates.edits import NEAR_MISS, edit_mismatch
-from rkm.scan.duplicates.pairs import vouched_for
+from rkm.scan.duplicates.pairs import accepted_edits
 from tests.scan.duplicates.test_matching import PHOTO, placement, recompressed
 
 
@@ -82,7 +82,7 @@ def test_versions_are_accepted_and_a_sequence_is_not(count, reach, rivals, accep
     def confirm(pairs):
         return pairs[np.ptp(pairs, axis=1) <= reach]
 
-    found = vouched_for(groups, chain, near_misses, np.ones(len(groups)), confirm)
+    found = accepted_edits(groups, chain, near_misses, np.ones(len(groups)), confirm)
     assert found.tolist() == [accepted] * len(chain)
 
 
