@@ -1,11 +1,8 @@
 import csv
 import json
-import os
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -17,6 +14,7 @@ from rkm import Scanner
 from rkm.scan.scanner import CheckWarning
 from rkm.utils.errors import RKMError
 from tests.photos import crops
+from tests.processes import start_job
 
 ROOT = Path(__file__).parents[2]
 PIXELS = np.random.default_rng(2).integers(0, 256, (9, 16, 16, 3), np.uint8)
@@ -141,13 +139,9 @@ def test_two_processes_write_the_table_of_one_though_only_one_has_the_cache(gate
     ImageOps.crop(photo, 5).save("week/cropped.png")
     options = ["--learn-from", "train", *QUICK]
     gate(*options, "-o", "one.csv", status=0)
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--no-python"]
-    script = '[ "$RANK" = 0 ] || export XDG_CACHE_HOME="$PWD/cache"; exec "$@"'
-    command = ["sh", "-c", script, "sh", sys.executable, "-m", "rkm", "scan", "week", *options]
-    subprocess.check_call(
-        [*launcher, "--nproc-per-node", "2", *command, "--backbone", tiny_backbone],
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
-    )
+    command = ["-m", "rkm", "scan", "week", *options, "--backbone", tiny_backbone]
+    for worker in start_job([command] * 2, [{}, {"XDG_CACHE_HOME": str(Path("cache").absolute())}]):
+        worker.finish()
     assert Path("one.csv").read_bytes() == Path("scan.csv").read_bytes()
     assert "reference://photo.png" in Path("scan.csv").read_text()
 

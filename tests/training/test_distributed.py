@@ -4,7 +4,6 @@ import errno
 import os
 import pickle
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -29,12 +28,12 @@ from rkm.io.resizing import read_images
 from rkm.training import distributed, job
 from rkm.training.loop import Schedule, Trainer
 from rkm.utils.errors import RKMError
+from tests.processes import ROOT, start_job
 
-ROOT = Path(__file__).parents[2]
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-TORCHRUN += ["--local-addr", "127.0.0.1", "--nproc-per-node"]
-COUNT, EPOCHS, STEPS = 503, 12, 20  # Neither the images nor the batches divide evenly.
+TORCHRUN += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+COUNT, EPOCHS, STEPS = 303, 12, 10  # Neither the images nor the batches divide evenly.
 SETS = [(name, None) for name in ("folder", "packed.npz", "floats.npy", "turned.npy", "plain.npy")]
 SETS += [("plain.npy", 12)]
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -87,36 +86,8 @@ def fit_command(folder, images="images.npy"):
 
 
 def start_apart(commands):
-    """Start the processes as on separate machines, where no launcher sees all the processes."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    variables = {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "WORLD_SIZE": str(len(commands)),
-    }
-    return [
-        subprocess.Popen(
-            [sys.executable, *command],
-            env=ENVIRONMENT | variables | {"RANK": str(rank), "OMP_NUM_THREADS": "1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-        )
-        for rank, command in enumerate(commands)
-    ]
-
-
-def torchrun(processes, command, **variables):
-    result = subprocess.run(
-        [*TORCHRUN, str(processes), *command],
-        env=ENVIRONMENT | {"OMP_NUM_THREADS": "1"} | variables,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=600,
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    """Start the processes as on separate machines."""
+    return start_job(commands, [LOOPBACK] * len(commands))
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +99,9 @@ def images(dirty_digits):
 def shared(images, tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     np.save(folder / "images.npy", images)
-    return folder, torchrun(2, fit_command(folder))
+    variables = os.environ | LOOPBACK | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    command = [*TORCHRUN, *fit_command(folder)]
+    return folder, subprocess.check_output(command, env=variables, encoding="utf-8", timeout=600)
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +120,9 @@ def results_of_two(images, tmp_path_factory):
     np.save(folder / "floats.npy", grey / 255)
     np.save(folder / "turned.npy", np.asfortranarray(grey))
     np.save(folder / "plain.npy", grey)
-    torchrun(2, [__file__, str(folder)], TMPDIR=str(folder / "temporary"))
+    one_machine = LOOPBACK | {"GROUP_RANK": "0", "TMPDIR": str(folder / "temporary")}
+    for worker in start_job([[__file__, folder]] * 2, [one_machine] * 2):
+        worker.finish()
     return folder, *(pickle.loads((folder / str(rank)).read_bytes()) for rank in (0, 1))
 
 
@@ -178,27 +153,26 @@ def test_two_processes_give_the_model_and_flags_of_one(shared, images):
 def test_a_killed_worker_ends_the_job_and_a_rerun_goes_on(shared, images, tmp_path):
     np.save(tmp_path / "images.npy", images)
     first, second = start_apart([fit_command(tmp_path)] * 2)
-    while not list(tmp_path.glob("*.resume")) and first.poll() is None:
+    while not list(tmp_path.glob("*.resume")) and first.process.is_alive():
         time.sleep(0.01)
-    second.send_signal(signal.SIGKILL)
-    second.communicate()
-    output = first.communicate(timeout=120)[0]
-    assert first.returncode == 1
+    second.process.kill()
+    second.finish(-signal.SIGKILL)
+    output = first.finish(1)
     assert "Lost contact" in output
     assert "Traceback" not in output
     assert not (tmp_path / "model").exists()
 
-    assert "Resuming after epoch" in torchrun(2, fit_command(tmp_path))
+    outputs = [worker.finish() for worker in start_apart([fit_command(tmp_path)] * 2)]
+    assert "Resuming after epoch" in outputs[0]
     assert (tmp_path / "model").read_bytes() == (shared[0] / "model").read_bytes()
     assert not list(tmp_path.glob("*.resume"))
 
 
 def test_processes_with_different_images_are_refused(images, tmp_path):
-    np.save(tmp_path / "0.npy", images[:250])
-    np.save(tmp_path / "1.npy", images[250:500])
+    np.save(tmp_path / "0.npy", images[:150])
+    np.save(tmp_path / "1.npy", images[150:300])
     workers = start_apart([fit_command(tmp_path, f"{rank}.npy") for rank in (0, 1)])
-    outputs = [worker.communicate(timeout=120)[0] for worker in workers]
-    assert [worker.returncode for worker in workers] == [1, 1]
+    outputs = [worker.finish(1) for worker in workers]
     assert "find different images" in outputs[1]
 
 

@@ -3,13 +3,11 @@
 Some tests run in new processes, since some of the settings cannot be taken back.
 """
 
-import subprocess
-import sys
-
 import pytest
 import torch
 
 from rkm.utils.devices import repeatable
+from tests.processes import Python
 
 PROGRAM = """
 import numpy as np, torch
@@ -49,25 +47,12 @@ SETTINGS = [
     "b.cudnn.conv.fp32_precision = 'ieee'; b.mkldnn.matmul.fp32_precision = 'bf16'",
     "torch.set_float32_matmul_precision('medium'); b.cudnn.allow_tf32 = False",
 ]
-# Each program gets a child process. Where children are forked, the slow imports are made only once.
-LAUNCHER = """
-import multiprocessing, sys, torch._dynamo
-from rkm import RobustGenRKM
-
-for program in sys.argv[1:]:
-    child = multiprocessing.Process(target=exec, args=(program, {}))
-    child.start()
-    child.join()
-    assert child.exitcode == 0, program
-"""
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch before 2.9")
-def test_a_fit_works_under_the_callers_precision_and_leaves_it():
-    programs = [PROGRAM.format(setting=setting) for setting in SETTINGS]
-    command = [sys.executable, "-c", LAUNCHER, *programs]
-    result = subprocess.run(command, capture_output=True, encoding="utf-8")
-    assert result.returncode == 0, result.stderr
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_a_fit_works_under_the_callers_precision_and_leaves_it(setting):
+    Python("-c", PROGRAM.format(setting=setting)).finish()
 
 
 def test_the_generator_of_mps_is_seeded_and_then_put_back(monkeypatch):
