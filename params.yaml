@@ -40,6 +40,8 @@ gen_rkm: # and robust, which starts from it
   sigma: 0.1 # for stiefel_noisy and stiefel_split
   restore_mean: preset # false is the paper's eq. 7
   nested_dropout: preset # in the base model only; 0 is the paper's
+  isomap: preset # how hard the features are drawn to the images' Isomap embedding; 0 is the paper's
+  rotate: preset # the codes, until their axes are independent; false is the paper's eq. 6
 
 beta_vae:
   beta: 3.0
@@ -78,7 +80,7 @@ presets:
     contaminate: {kind: noise, fraction: 0.2}
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
-    gen_rkm: {restore_mean: false, nested_dropout: 0}
+    gen_rkm: {restore_mean: false, nested_dropout: 0, isomap: 0, rotate: false}
     reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   folder:
@@ -86,7 +88,7 @@ presets:
     contaminate: {kind: noise, fraction: 0}
     model: {channels: auto, n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
-    gen_rkm: {restore_mean: false, nested_dropout: 0}
+    gen_rkm: {restore_mean: false, nested_dropout: 0, isomap: 0, rotate: false}
     reweight: {epochs: 25, lr_decay: false, evidence: auto}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
 
@@ -96,7 +98,7 @@ presets:
     contaminate: {kind: noise, fraction: 0.2}
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
-    gen_rkm: {restore_mean: false, nested_dropout: 0}
+    gen_rkm: {restore_mean: false, nested_dropout: 0, isomap: 0, rotate: false}
     reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   fashion_mnist:
@@ -104,7 +106,7 @@ presets:
     contaminate: {kind: noise, fraction: 0.2}
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
-    gen_rkm: {restore_mean: false, nested_dropout: 0}
+    gen_rkm: {restore_mean: false, nested_dropout: 0, isomap: 0, rotate: false}
     reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   cifar10:
@@ -112,7 +114,7 @@ presets:
     contaminate: {kind: noise, fraction: 0.2}
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
-    gen_rkm: {restore_mean: false, nested_dropout: 0}
+    gen_rkm: {restore_mean: false, nested_dropout: 0, isomap: 0, rotate: false}
     reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   svhn:
@@ -120,7 +122,7 @@ presets:
     contaminate: {kind: noise, fraction: 0.2}
     model: {channels: [32, 64], n_components: 10, bias_spread: 0}
     train: {lr: 0.002, batch_size: 50, epochs: 5, ssim: 0.1}
-    gen_rkm: {restore_mean: false, nested_dropout: 0}
+    gen_rkm: {restore_mean: false, nested_dropout: 0, isomap: 0, rotate: false}
     reweight: {epochs: 25, lr_decay: false, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   dsprites:
@@ -128,7 +130,7 @@ presets:
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
     train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
-    gen_rkm: {restore_mean: true, nested_dropout: 0}
+    gen_rkm: {restore_mean: true, nested_dropout: 0, isomap: 0.3, rotate: true}
     reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
   shapes3d:
@@ -136,7 +138,7 @@ presets:
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
     train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
-    gen_rkm: {restore_mean: true, nested_dropout: 0.3}
+    gen_rkm: {restore_mean: true, nested_dropout: 0.3, isomap: 0, rotate: true}
     reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: inception, samples: 4000, draws: 10}
 
@@ -146,7 +148,7 @@ presets:
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 2, bias_spread: 5}
     train: {lr: 0.002, batch_size: 12, epochs: 10, ssim: 0}
-    gen_rkm: {restore_mean: true, nested_dropout: 0}
+    gen_rkm: {restore_mean: true, nested_dropout: 0, isomap: 0.3, rotate: true}
     reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: resnet18, samples: 2000, draws: 1}
   rooms:
@@ -154,6 +156,6 @@ presets:
     contaminate: {kind: shapes, fraction: 0.2}
     model: {channels: [20, 40, 80], n_components: 3, bias_spread: 0.5}
     train: {lr: 0.002, batch_size: 25, epochs: 10, ssim: 0}
-    gen_rkm: {restore_mean: true, nested_dropout: 0.3}
+    gen_rkm: {restore_mean: true, nested_dropout: 0.3, isomap: 0, rotate: true}
     reweight: {epochs: 20, lr_decay: true, evidence: model}
     evaluate: {features: resnet18, samples: 2000, draws: 1}

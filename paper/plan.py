@@ -32,6 +32,7 @@ VARIANTS = {
 PAPER_SCHEDULE = [
     *("train.lr=1e-4", "train.batch_size=200", "train.ssim=0"),
     *("model.bias_spread=0", "gen_rkm.restore_mean=false", "gen_rkm.nested_dropout=0"),
+    *("gen_rkm.isomap=0", "gen_rkm.rotate=false"),
     *("train.epochs=50", "reweight.epochs=50", "reweight.lr_decay=false", "reweight.rounds=1"),
     *("generate.sampler=gaussian", "generate.denoiser=projection"),
 ]

@@ -36,6 +36,8 @@ IMPLIED: dict[str, Any] = {
     "gen_rkm.sigma": 0.1,
     "gen_rkm.restore_mean": False,
     "gen_rkm.nested_dropout": 0.0,
+    "gen_rkm.isomap": 0.0,
+    "gen_rkm.rotate": False,
     "reweight.lr_decay": False,
     "reweight.scheme_params": {},
     "evaluate.metric_params": {},

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.building import build_for, not_taken, resolve_variant
+from rkm.genrkm.models.isomap import IsomapRKM
 from rkm.genrkm.trained import check_trainable, run_unweighted
 from rkm.training.loop import Schedule
 from rkm.utils.errors import RKMError
@@ -42,8 +43,9 @@ def new_model(method: str, images: Tensor, params: Params) -> Model:
         options["beta"] = params.beta_vae.beta
     if method == "gen_rkm":
         kind, options = resolve_variant(params.gen_rkm.model, params.gen_rkm.sigma)
-        options["restore_mean"] = params.gen_rkm.restore_mean
-        options["nested_dropout"] = params.gen_rkm.nested_dropout
+        options |= params.gen_rkm.model_dump(exclude={"model", "model_params", "sigma"})
+        if kind == "gen_rkm" and params.gen_rkm.isomap:
+            kind = IsomapRKM.kind
     options["ssim"] = params.train.ssim
     for name in sorted(not_taken(kind, options)):
         value = options.pop(name)

@@ -62,7 +62,7 @@ def test_the_plan_and_its_names(ours):
     keys = "train.lr", "train.batch_size", "train.epochs", "generate.sampler", "generate.denoiser"
     assert [slow[0].params[key] for key in keys] == [1e-4, 200, 7, "gaussian", "projection"]
     keys = "model.bias_spread", "gen_rkm.restore_mean", "gen_rkm.nested_dropout"
-    keys += ("reweight.lr_decay",)
+    keys += ("gen_rkm.rotate", "reweight.lr_decay")
     assert all(ours[0].params[key] and not slow[0].params[key] for key in keys)
     assert slow[0].label == ours[0].label
     assert slow[0].experiment != ours[0].experiment

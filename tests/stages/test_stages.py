@@ -132,10 +132,23 @@ def in_rooms(rooms, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(rooms, tmp_path / "copy"))
 
 
+def test_only_gen_rkm_is_drawn_to_the_isomap_embedding(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = torch.zeros(4, 64, 64, 1, dtype=torch.uint8)
+    assert (
+        train.new_model("gen_rkm", images, params_with("dataset=sprites")).options["isomap"] == 0.3
+    )
+    other = params_with("dataset=sprites", "gen_rkm.model=stiefel")
+    assert train.new_model("gen_rkm", images, other).kind == "stiefel"
+    assert "takes no `isomap`" in capsys.readouterr().out
+
+
 def test_the_presets_options_reach_their_models(rooms, tmp_path):
     models = {name: load_trained(rooms / final_model(name))[0].model for name in METHODS}
     for name in ("gen_rkm", "robust"):
         assert (models[name].restore_mean, models[name].nested_dropout) == (True, 0)
+        rotation = models[name].rotation
+        assert not rotation.equal(rotation.diag().diag())
     with chdir(tmp_path):
         shutil.copytree(rooms / "data", "data")
         train.main(params_with(*TINY, "dataset=rooms", "gen_rkm.nested_dropout=0"))

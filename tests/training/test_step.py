@@ -19,13 +19,20 @@ from rkm.utils.errors import RKMError
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("gen_rkm", {}), ("gen_rkm", {"restore_mean": True, "nested_dropout": 0.3}), ("vae", {})],
+    [
+        ("gen_rkm", {}),
+        ("gen_rkm", {"restore_mean": True, "nested_dropout": 0.3}),
+        ("gen_rkm_isomap", {"isomap": 0.3}),
+        ("vae", {}),
+    ],
 )
 def test_a_step_reads_no_value_and_mixes_no_devices(digits, monkeypatch, kind, options):
     """Meta tensors have no values, and refuse to meet those of the CPU."""
     model = build_for(digits, kind, [8, 16], 4, 0, ssim=0.1, **options).to("meta")
     batch = digits[:50], torch.ones(50), torch.zeros(50, model.noise_width)
-    if kind == "gen_rkm":
+    if "isomap" in options:
+        batch += (torch.zeros(50, 4),)
+    if kind != "vae":
         with pytest.raises(NotImplementedError, match="meta"):
             Step(model, 1e-3)(*batch)  # The exact solve does read them.
         monkeypatch.setattr(GenRKM, "tracks", True)

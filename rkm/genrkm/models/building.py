@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rkm.genrkm.models.base import Model
 from rkm.genrkm.models.gen_rkm import GenRKM
+from rkm.genrkm.models.isomap import IsomapRKM
 from rkm.genrkm.models.stiefel import StiefelRKM
 from rkm.genrkm.models.vae import VAE
 from rkm.nn.convolutional import Architecture, build_decoder, build_encoder, default_channels
@@ -19,7 +20,9 @@ from rkm.utils import plugins
 from rkm.utils.errors import RKMError
 
 # A model's file names its kind. A user chooses a variant, which is a kind with some options.
-MODELS: dict[str, Callable[..., Model]] = {model.kind: model for model in (GenRKM, StiefelRKM, VAE)}
+MODELS: dict[str, Callable[..., Model]] = {
+    model.kind: model for model in (GenRKM, IsomapRKM, StiefelRKM, VAE)
+}
 VARIANTS = ("gen_rkm", "stiefel", "stiefel_noisy", "stiefel_split")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from rkm.genrkm.models.axes import evenly_spaced, independent_rotation
 from rkm.genrkm.models.base import Model
 from rkm.nn.convolutional import Architecture, Decoder
 from rkm.nn.losses import squared_errors, structure_errors
@@ -41,12 +42,16 @@ class GenRKM(Model):
     nested_dropout
         The share of a batch's rows that are decoded from the leading axes only. It serves the
         base model alone and is not saved, since fine-tuning with it would blur the samples.
+    rotate
+        Whether the finished codes are rotated until their axes are most nearly independent. This
+        changes no reconstruction. Without it, the axes are those of eq. 6.
     """
 
     kind = "gen_rkm"
     mean: Tensor
     interconnection: Tensor
     eigenvalues: Tensor
+    rotation: Tensor | None  # from the codes of eq. 8 to those that `encode` returns
     tracked: Tensor  # the last step's orthonormal basis, if the model `tracks`
 
     def __init__(
@@ -57,18 +62,20 @@ class GenRKM(Model):
         ssim: float = 0.0,
         restore_mean: bool = False,
         nested_dropout: float = 0.0,
+        rotate: bool = False,
     ) -> None:
         super().__init__(architecture, encoder, decoder)
         self.restore_mean = restore_mean
         self.nested_dropout = nested_dropout
-        self.options = {"ssim": ssim}
-        if restore_mean:  # A subclass's constructor need not take this option.
-            self.options["restore_mean"] = True
+        # These are saved only if they are in use, since a subclass need not take them.
+        optional = {"restore_mean": restore_mean, "rotate": rotate}
+        self.options = {"ssim": ssim} | {name: value for name, value in optional.items() if value}
         self.noise_width = 1 if nested_dropout else 0
         features, components = architecture.n_features, architecture.n_components
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("interconnection", torch.zeros(features, components))
         self.register_buffer("eigenvalues", torch.zeros(components))
+        self.register_buffer("rotation", torch.eye(components) if rotate else None)
         self.register_buffer("tracked", torch.zeros(features, components), persistent=False)
 
     @property
@@ -98,7 +105,11 @@ class GenRKM(Model):
         scale c_acc. Adding J would be wrong: with U held constant its gradient is not zero and
         inflates the features.
         """
-        features = self.encoder(batch)
+        return self._loss_of(self.encoder(batch), batch, weights, noise)
+
+    def _loss_of(
+        self, features: Tensor, batch: Tensor, weights: Tensor, noise: Tensor
+    ) -> dict[str, Tensor]:
         mean, basis = self._solve_batch(features, weights)
         # This is ψ(UΛ⁻¹Uᵀφ), eq. 8 and then eq. 7, through the orthonormal basis UΛ^-½.
         coordinates = self._drop_trailing_axes((features - mean) @ basis, noise)
@@ -124,11 +135,15 @@ class GenRKM(Model):
         _check_rank(solution, self.architecture.n_components)
         for buffer, value in zip(self.subspace, solution, strict=True):
             buffer.copy_(value.float())
+        if self.rotation is not None:
+            self.rotation.copy_(job.run_once(lambda: self._solve_rotation(images, weights)))
 
     def encode(self, batch: Tensor) -> Tensor:
-        return self.subspace.project(self.encoder(batch))
+        codes = self.subspace.project(self.encoder(batch))
+        return codes if self.rotation is None else codes @ self.rotation
 
     def decode(self, codes: Tensor) -> Tensor:
+        codes = codes if self.rotation is None else codes @ self.rotation.T
         return self._decode_features(self.subspace.lift(codes), self.mean)
 
     def _features(self, stored: Tensor) -> Tensor:
@@ -156,6 +171,13 @@ class GenRKM(Model):
 
         moments = Moments.combined(job.map_parts(moments_of, len(images)))
         return job.run_once(lambda: moments.solve(self.architecture.n_components))
+
+    def _solve_rotation(self, images: Tensor, weights: Tensor) -> Tensor:
+        """Fit the rotation to the images that have at least half of the greatest weight."""
+        rows = evenly_spaced((weights >= weights.max() / 2).nonzero()[:, 0])
+        features = torch.cat([chunk for _, chunk in self._features_in_chunks(images[rows])])
+        codes = self.subspace.project(features).cpu().double().numpy()
+        return torch.from_numpy(independent_rotation(codes)).float()
 
     def _solve_batch(self, features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Return the batch's mean, with its gradient, and an orthonormal basis of its subspace."""
