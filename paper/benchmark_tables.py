@@ -16,6 +16,12 @@ def shown(value: float | None, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
 
+def with_deviation(values: pd.Series, form: str) -> str:
+    """Return the mean, with the deviation if there are several values."""
+    mean, deviation = shown(values.mean(), form), shown(values.std(), form.removeprefix("+"))
+    return f"{mean} ± {deviation}" if deviation else mean
+
+
 def scale(metrics: Path) -> str:
     forms = {"images": ",.0f", "seconds": ",.0f", "time over the smaller": ".1f", "peak GB": ".1f"}
     forms |= {"exact neighbours found": ".3f", "copies found": ".2f", "wrong labels found": ".2f"}

@@ -1,8 +1,7 @@
 """Write the tables of the README and the docs anew, from `metrics/`: `python -m paper.docs`.
 
 A table stands between `<!-- table: name -->` and `<!-- end -->`, where `name` is the function that
-makes it. Those of the pipeline's runs are here, those of the real sets in `paper.real_tables`,
-those that compare machines in `paper.speed_tables`, and the others in `paper.benchmark_tables`.
+makes it. That of the pipeline's run is here, and the others are in the modules `paper.*_tables`.
 """
 
 import json
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from paper import benchmark_tables, real_tables, speed_tables
+from paper import benchmark_tables, dirt_tables, real_tables, speed_tables
 from paper.benchmark_tables import shown
 from paper.markup import markdown_table
 from paper.results import PAPER_SCHEME, load_table
@@ -76,6 +75,7 @@ TABLES: dict[str, Callable[[Path], str]] = {
     table.__name__: table
     for table in (
         *benchmark_tables.TABLES,
+        *dirt_tables.TABLES,
         *real_tables.TABLES,
         *speed_tables.TABLES,
         *(recorded_run, paper_distances, paper_outliers),
