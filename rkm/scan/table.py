@@ -29,8 +29,8 @@ SPANS = {LEAK: "splits", "conflict": "classes"}
 OUTLIER = "outlier"  # This is the finding of a flagged row that names no check.
 LIKE_REJECTED = "like_rejected"  # Only a review's decisions give this one, and it flags nothing.
 FINDINGS = (UNREADABLE, *CHECK_NAMES, *SPANS, OUTLIER, LIKE_REJECTED)
-# Rejecting an image that has only other findings than these says nothing about its looks.
-ABOUT_LOOKS = ("damaged", "low_quality", "off_topic", "defect", OUTLIER)
+# Rejecting an image that has only other findings than these says nothing about what it shows.
+VISUAL_FINDINGS = ("damaged", "low_quality", "off_topic", "defect", OUTLIER)
 SCORES = ("score", *CHECK_NAMES, LIKE_REJECTED)
 # In `duplicate_of`, this precedes the name of an image in the reference set. No name in a folder
 # has two slashes in a row, so it is never taken for one of the table's own images.
@@ -109,11 +109,11 @@ def prior_of(
     representatives: np.ndarray,
 ) -> Prior:
     """Return what the checks say of a set's images, as the learning from decisions takes it."""
-    checks = np.array([scores[name] for name in ABOUT_LOOKS if name in scores])
+    checks = np.array([scores[name] for name in VISUAL_FINDINGS if name in scores])
     looks_bad = np.zeros(len(order), bool)
-    for name in findings.keys() & ABOUT_LOOKS:
+    for name in findings.keys() & VISUAL_FINDINGS:
         looks_bad |= findings[name]
-    others = [mask for name, mask in findings.items() if name not in ABOUT_LOOKS]
+    others = [mask for name, mask in findings.items() if name not in VISUAL_FINDINGS]
     return Prior(order, checks.reshape(-1, len(order)).T, looks_bad, others, representatives)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 MAX_IMAGES = 2000
 # Half a degree apart. A further quarter turn would only swap two axes.
 ANGLES = np.radians(np.arange(-45, 45, 0.5))
+MAX_AXES = 8  # Only this many leading axes are rotated, since the time grows with their pairs.
 SWEEPS = 3  # Turning one pair of axes moves the best angles of the others.
 
 
@@ -30,7 +31,7 @@ def independent_rotation(codes: np.ndarray) -> np.ndarray:
     cos, sin = np.cos(ANGLES), np.sin(ANGLES)
     turns = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
     rotation = np.eye(codes.shape[1])
-    pairs = [list(pair) for pair in combinations(range(len(rotation)), 2)]
+    pairs = [list(pair) for pair in combinations(range(min(len(rotation), MAX_AXES)), 2)]
     for pair in pairs * SWEEPS:
         turned = codes @ rotation[:, pair] @ turns
         rotation[:, pair] = rotation[:, pair] @ turns[_entropies(turned).sum(1).argmin()]

@@ -43,8 +43,8 @@ class GenRKM(Model):
         The share of a batch's rows that are decoded from the leading axes only. It serves the
         base model alone and is not saved, since fine-tuning with it would blur the samples.
     rotate
-        Whether the finished codes are rotated until their axes are most nearly independent. This
-        changes no reconstruction. Without it, the axes are those of eq. 6.
+        Whether the finished codes are rotated until their first eight axes are most nearly
+        independent. This changes no reconstruction. Without it, the axes are those of eq. 6.
     """
 
     kind = "gen_rkm"

@@ -50,6 +50,13 @@ def test_a_rotated_grid_is_turned_back(seed, shape):
     assert matches(codes @ rotation, grid).min() > 0.999
 
 
+def test_axes_past_the_limit_stay_as_they_are(monkeypatch):
+    monkeypatch.setattr(axes, "MAX_AXES", 2)
+    rotation = independent_rotation(np.random.default_rng(0).standard_normal((100, 4)))
+    assert_allclose(rotation[2:], np.eye(4)[2:])
+    assert rotation[0, 1] != 0
+
+
 @given(SEEDS)
 def test_whole_weights_align_as_repeated_rows_do(seed):
     rng = np.random.default_rng(seed)
