@@ -1,9 +1,6 @@
 """The scan's checks for copies, labels, sizes and defects, from the command."""
 
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +11,7 @@ from PIL import Image, ImageOps
 
 from rkm import RobustGenRKM, Scanner
 from tests.photos import plates, tilted_crops
-
-ROOT = Path(__file__).parents[2]
+from tests.processes import start_job
 
 
 def table(path="scan.csv"):
@@ -152,15 +148,12 @@ def test_two_processes_share_the_files_and_write_the_table_of_one(
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     alone = rkm(*arguments, "-o", "one.csv").stdout
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--no-python"]
-    own_cache = ["sh", "-c", 'XDG_CACHE_HOME="$PWD/cache$RANK" exec "$@"', "sh", sys.executable]
-    shared = subprocess.check_output(
-        [*launcher, "--nproc-per-node", "2", *own_cache, "-m", "rkm", *arguments, "-o", "two.csv"],
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
-        encoding="utf-8",
-    )
+    own_caches = [{"XDG_CACHE_HOME": str(tmp_path / f"cache{rank}")} for rank in (0, 1)]
+    workers = start_job([["-m", "rkm", *arguments, "-o", "two.csv"]] * 2, own_caches)
+    first, second = (worker.finish() for worker in workers)
     assert Path("one.csv").read_bytes() == Path("two.csv").read_bytes()
-    assert alone.replace("one.csv", "two.csv") == shared
+    assert first.endswith(alone.replace("one.csv", "two.csv"))
+    assert second == ""
     assert "leak" in alone
     whole, *parts = (len(Cache(tmp_path / f"cache{rank}/rkm/features")) for rank in ("", 0, 1))
     assert max(parts) < 0.7 * whole

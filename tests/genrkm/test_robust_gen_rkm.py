@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 from copy import deepcopy
 
 import numpy as np
@@ -19,6 +17,7 @@ from torch import nn
 from rkm import RobustGenRKM
 from rkm.experiments.contamination import corrupt
 from rkm.genrkm import fitting
+from tests.processes import Python
 
 
 @pytest.fixture(scope="module")
@@ -251,7 +250,7 @@ def test_a_saved_model_opens_whole_and_a_new_process_agrees(fitted, images, tmp_
         "import numpy, rkm; model = rkm.RobustGenRKM.load('model');"
         "numpy.save('scores', model.score_samples(numpy.load('images.npy')))"
     )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    Python("-c", script, cwd=tmp_path).finish()
     assert_array_equal(np.load(tmp_path / "scores.npy"), -fitted.outlier_scores_)
 
 

@@ -21,6 +21,7 @@ from dvc.repo import Repo
 from dvc.utils.hydra import apply_overrides
 from PIL import Image
 
+from tests.processes import Python
 from tests.stages import guide
 
 pytestmark = pytest.mark.pipeline
@@ -46,6 +47,16 @@ class Project:
 
     def run(self, command, succeeds=True):
         """Return all that the command prints. With `succeeds=None`, it may end either way."""
+        program, *arguments = shlex.split(command)
+        if program != "dvc":
+            return self.run_unforked(command, succeeds)
+        dvc = Python("-m", "tests.stages.forking_dvc", *arguments, cwd=self.root, env=ENVIRONMENT)
+        output = dvc.finish(None)
+        assert succeeds in (None, dvc.process.exitcode == 0), output
+        return output
+
+    def run_unforked(self, command, succeeds=True):
+        """Do as `run` does, but let DVC start its stages in its own, slower way."""
         result = subprocess.run(
             shlex.split(command),
             cwd=self.root,
@@ -155,7 +166,7 @@ def test_every_method_trains_for_the_same_epochs(finished):
 
 
 def test_a_second_repro_only_checks(project):
-    assert stages_run(project.run("dvc repro")) == ["check"]
+    assert stages_run(project.run_unforked("dvc repro")) == ["check"]
     assert project.run("git status --porcelain") == ""
 
 
