@@ -17,7 +17,10 @@ record: repro
 paper: $(READY)
 	$(ACTIVE) python -m paper $(ARGS)
 
-# The tests start Python some hundred times, so it is compiled first.
+# The tests start Python some hundred times, so it is compiled first. glibc is told to keep freed
+# memory, since mapping it anew for each large tensor is slow on virtual machines.
+test: export MALLOC_MMAP_THRESHOLD_ = 1000000000
+test: export MALLOC_TRIM_THRESHOLD_ = 2000000000
 test: $(READY)
 	$(ACTIVE) python -m compileall -q rkm stages paper
 	$(ACTIVE) OMP_NUM_THREADS=1 python -m pytest --numprocesses logical --maxprocesses 4 \

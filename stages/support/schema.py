@@ -146,8 +146,8 @@ class GenRKM(Section):
     sigma: float = Field(gt=0, description="a number above 0")
     restore_mean: bool = Field(description="true or false")
     nested_dropout: float = Field(ge=0, lt=1, description="a share from 0 to below 1")
-    isomap: float = Field(ge=0, description="a number, 0 or more")
-    rotate: bool = Field(description="true or false")
+    isomap: float = Field(default=0, ge=0, description="a number, 0 or more")
+    rotate: bool = Field(default=False, description="true or false")
 
 
 class BetaVAE(Section):

@@ -37,7 +37,7 @@ def listing(folder):
     ("name", "side", "colours"), [("mnist", 28, 1), ("cifar10", 32, 3), ("svhn", 32, 3)]
 )
 def test_downloads_give_the_stored_images(name, side, colours, tmp_path):
-    train, test, factors, outliers, _ = stand_ins.load(name, tmp_path)
+    train, test, factors, outliers, *_ = stand_ins.load(name, tmp_path)
     for found, stored in zip((train, test), stand_ins.bars(side, colours), strict=True):
         assert_shuffled(found, stored)
     assert factors is outliers is None
@@ -58,7 +58,7 @@ def test_the_users_files_are_only_read(name, without, server, tmp_path):
 
 
 def test_dsprites_gives_small_upright_ellipses_against_other_shapes(tmp_path):
-    train, test, factors, outliers, _ = stand_ins.load("dsprites", tmp_path)
+    train, test, factors, outliers, *_ = stand_ins.load("dsprites", tmp_path)
     assert (test.shape, test.dtype, test.max()) == ((256, 64, 64, 1), np.uint8, 255)
     assert_shuffled(train, test)
     clean, others = ((images[:, :5] > 0).sum((2, 3)) for images in (test, outliers))
@@ -69,7 +69,7 @@ def test_dsprites_gives_small_upright_ellipses_against_other_shapes(tmp_path):
 
 
 def test_shapes3d_gives_small_cubes_against_large_cylinders(tmp_path):
-    train, test, factors, outliers, _ = stand_ins.load("shapes3d", tmp_path)
+    train, test, factors, outliers, *_ = stand_ins.load("shapes3d", tmp_path)
     assert test.shape == outliers.shape == (216, 64, 64, 3)
     assert_shuffled(train, test)
     clean, others = test[:, 0, :6, 0], outliers[:, 0, :6, 0]

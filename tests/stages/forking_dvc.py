@@ -9,7 +9,7 @@ from dvc.stage.exceptions import StageCmdFailedError
 from tests.processes import Python
 
 
-def fork_stage(shell, command, cwd, env, **_):
+def fork_stage(executable, command, cwd, env, **_):
     program, *arguments = command.split()
     assert program == "python"
     stage = Python(*arguments, cwd=cwd, env=env, start_method="fork")

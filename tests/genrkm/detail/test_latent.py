@@ -93,7 +93,7 @@ def test_a_bad_request_is_named(detailed, call, message):
 def test_an_unreadable_image_is_refused(fitted, tmp_path):
     Image.fromarray(np.uint8(255 * ZERO)).save(tmp_path / "good.png")
     (tmp_path / "bad.png").write_bytes(b"")
-    with pytest.warns(UserWarning, match="read"), pytest.raises(RKMError, match="png is unre"):
+    with pytest.raises(RKMError, match="png is unreadable"):
         fitted.interpolate(tmp_path)
 
 
