@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from paper import benchmark_tables, dirt_tables, real_tables, speed_tables
+from paper import benchmark_tables, claim_tables, dirt_tables, real_tables, speed_tables
 from paper.benchmark_tables import shown
 from paper.markup import markdown_table
-from paper.results import PAPER_SCHEME, load_table
-from paper.tables import COLUMNS, DISTANCES, distance_in, entry
+from paper.tables import distance_in
 from rkm.utils.atomic import atomic_path
 from rkm.utils.errors import RKMError
 from stages.support.files import METHODS
@@ -47,38 +46,15 @@ def recorded_run(metrics: Path) -> str:
     return markdown_table(["Method", *columns], rows)
 
 
-def paper_distances(metrics: Path) -> str:
-    results, settings = load_table(metrics / "paper")
-    found = {(r.key, r.method): r for r in results if r.metric in DISTANCES}
-    methods = [*METHODS, PAPER_SCHEME]
-    rows = []
-    for name, run in settings.items():
-        cells = (found.get((name, method)) for method in methods)
-        count = f"{run.params['evaluate.samples']:,} × {run.params['evaluate.draws']}"
-        rows.append([f"`{name}`", count, *(entry(r, len(run.seeds)) for r in cells)])
-    return markdown_table(["Data set", "Samples × draws", *map(COLUMNS.get, methods)], rows)
-
-
-def paper_outliers(metrics: Path) -> str:
-    results, settings = load_table(metrics / "paper")
-    found = {(r.key, r.method, r.metric): r for r in results}
-    keys = [(m, key) for m in ("robust", PAPER_SCHEME) for key in ("recall", "false_flags")]
-    rows = []
-    for name, run in settings.items():
-        cells = (found.get((name, *key)) for key in keys)
-        rows.append([f"`{name}`", *(entry(r, len(run.seeds)) for r in cells)])
-    header = ["Data set", "Recall", "False flags", "`scheme=paper`: recall", "… false flags"]
-    return markdown_table(header, rows)
-
-
 TABLES: dict[str, Callable[[Path], str]] = {
     table.__name__: table
     for table in (
         *benchmark_tables.TABLES,
+        *claim_tables.TABLES,
         *dirt_tables.TABLES,
         *real_tables.TABLES,
         *speed_tables.TABLES,
-        *(recorded_run, paper_distances, paper_outliers),
+        recorded_run,
     )
 }
 
