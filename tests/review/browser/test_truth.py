@@ -130,6 +130,8 @@ def test_undo_in_a_duplicated_tab(scanned, server, tab):
     page = tab(server, IN_FLAGGED)
     press(page, "x", "x", "x")
     saved(page, scanned)
+    # The page stores its place a moment after each move, or at once on this event.
+    page.evaluate("dispatchEvent(new Event('pagehide'))")
     with page.expect_popup() as opened:
         page.evaluate("void open(location.href)")  # This copies the tab's storage too.
     twin = opened.value
