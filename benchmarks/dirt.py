@@ -30,9 +30,9 @@ from rkm.experiments.metrics.features import FeatureNetwork
 from rkm.experiments.metrics.samples import Reference, kernel_distance, kernel_mean
 from rkm.genrkm.fitting import run_rounds
 from rkm.genrkm.latent import Generator
-from rkm.genrkm.models.inference import encode, reconstruct
+from rkm.genrkm.models.inference import reconstruct
 from rkm.genrkm.outliers.fitting import Criteria
-from rkm.genrkm.trained import Trained, train
+from rkm.genrkm.trained import Trained, run_unweighted, train
 from rkm.io.mosaics import mosaic
 from rkm.io.pixels import to_bytes
 from rkm.io.sources import as_image_set
@@ -180,15 +180,15 @@ def train_all(
 ) -> Iterator[tuple[str, Trained, np.ndarray]]:
     """Yield each method's name, model and flags. All but Datalab's start from one base model."""
     base = base_model(images, params)
-    yield "unweighted", with_weights(tuner(base, images, params)), np.zeros_like(bad)
+    yield "unweighted", run_unweighted(tuner(base, images, params)), np.zeros_like(bad)
     for scheme, criteria in schemes.items():
         trained = run_rounds(tuner(base, images, params), criteria, params.reweight.rounds)
         yield scheme, trained, trained.flagged.numpy()
     kept = images[~dropped]
-    yield "datalab", with_weights(tuner(base_model(kept, params), kept, params)), dropped
+    yield "datalab", run_unweighted(tuner(base_model(kept, params), kept, params)), dropped
     trainer = tuner(base, images, params)
     trainer.weights[torch.tensor(bad)] = OUTLIER_WEIGHT
-    yield "truth", with_weights(trainer), bad
+    yield "truth", run_unweighted(trainer), bad  # The weights stay as they were just set.
 
 
 def base_model(images: Tensor, params: Params) -> Trained:
@@ -201,13 +201,6 @@ def base_model(images: Tensor, params: Params) -> Trained:
 
 def tuner(base: Trained, images: Tensor, params: Params) -> Trainer:
     return Trainer(deepcopy(base.model), images, fine_tuning(params), base.history, None)
-
-
-def with_weights(trainer: Trainer) -> Trained:
-    """Train for all the epochs with the trainer's weights, which stay as they are."""
-    trainer.run_until(trainer.schedule.epochs, "train")
-    codes = encode(trainer.finalize(), trainer.images)
-    return Trained(trainer.model, trainer.history, codes, trainer.weights)
 
 
 if __name__ == "__main__":

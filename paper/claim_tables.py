@@ -3,7 +3,7 @@
 Each function in TABLES takes the folder `metrics/`, and returns one table as Markdown.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -44,7 +44,10 @@ MODELS = {
 
 
 def claims(metrics: Path) -> str:
-    literal = _joined([*metrics.glob("recipe/readings-*.csv"), *metrics.glob("recipe/vaes-*.csv")])
+    files = (
+        metrics / f"recipe/{part}-{name}.csv" for part in ("readings", "vaes") for name in SETS
+    )
+    literal = pd.concat(map(pd.read_csv, files), ignore_index=True)
     is_vae = literal.method.str.endswith("vae")
     pipeline = _pipeline_runs(metrics)
     columns = literal[literal.clipped], literal[~literal.clipped | is_vae], pipeline
@@ -121,13 +124,6 @@ def _pipeline_runs(metrics: Path) -> pd.DataFrame:
     table = pd.DataFrame(values, columns=[*keys, "metric", "value"])
     runs = table.pivot(index=keys, columns="metric", values="value")
     return runs.rename(columns=FROM_PIPELINE).reset_index()
-
-
-def _joined(paths: Iterable[Path]) -> pd.DataFrame:
-    tables = [pd.read_csv(path) for path in sorted(paths)]
-    if not tables:
-        raise FileNotFoundError("recipe/*.csv")
-    return pd.concat(tables, ignore_index=True)
 
 
 def ablation(metrics: Path) -> str:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rkm.corruptions.arrays import noise
 from rkm.experiments.datasets import published
+from rkm.experiments.metrics.errors import detection_metrics
 from rkm.experiments.metrics.features import FeatureNetwork
 from rkm.experiments.metrics.samples import Moments, frechet_distance
 from rkm.genrkm.generation import latent_search
@@ -56,11 +57,9 @@ class Case:
         """Return the mean squared error of reconstructing the clean test images."""
         return (reconstruct(model, self.test) - self.test / 255).square().mean().item()
 
-    def detection(self, flagged: np.ndarray) -> dict[str, float]:
-        return {
-            "recall": flagged[self.outliers].mean(),
-            "false_flags": flagged[~self.outliers].mean(),
-        }
+    def detection(self, flagged: np.ndarray) -> dict[str, float | None]:
+        found = detection_metrics(self.outliers, flagged, flagged)
+        return {key: found[key] for key in ("recall", "false_flags")}
 
     def distance(self, trained: Trained, sampler: str) -> float:
         """Return the Fréchet distance of samples from the test images, on ResNet-18 features."""

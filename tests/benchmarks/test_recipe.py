@@ -36,6 +36,15 @@ def test_the_two_readings_of_the_noise_differ_only_in_clipping(case_of):
     assert_allclose([added[clipped.outliers].mean(), added[clipped.outliers].std()], 0.5, atol=0.01)
 
 
+def test_flags_are_measured_against_the_noisy_images(case_of):
+    case = case_of(True)
+    flagged = np.zeros(200, bool)
+    flagged[np.flatnonzero(case.outliers)[:10]] = flagged[np.flatnonzero(~case.outliers)[:16]] = (
+        True
+    )
+    assert case.detection(flagged) == {"recall": 0.25, "false_flags": 0.1}
+
+
 def test_the_gradient_is_that_of_the_float64_recipe_with_an_svd(case_of):
     case = case_of(True)
     images, model = case.train[:40], Training().new_model(case)
