@@ -46,6 +46,9 @@ def new_model(method: str, images: Tensor, params: Params) -> Model:
         options |= params.gen_rkm.model_dump(exclude={"model", "model_params", "sigma"})
         if kind == "gen_rkm" and params.gen_rkm.isomap:
             kind = IsomapRKM.kind
+        elif params.gen_rkm.isomap:
+            # Without the Isomap term the codes are bent, and the rotation can then mix their axes.
+            options["rotate"] = False
     options["ssim"] = params.train.ssim
     for name in sorted(not_taken(kind, options)):
         value = options.pop(name)

@@ -20,6 +20,8 @@ from rkm import RobustGenRKM
 from rkm.experiments.datasets import SOURCES
 from rkm.experiments.figures import save_figure
 from rkm.experiments.metrics.features import NETWORKS, FeatureNetwork
+from rkm.genrkm.models import building
+from rkm.genrkm.models.gen_rkm import GenRKM
 from rkm.genrkm.trained import Trained, load_trained
 from rkm.io import checkpoint
 from rkm.io.resizing import resize
@@ -141,6 +143,18 @@ def test_only_gen_rkm_is_drawn_to_the_isomap_embedding(capsys, tmp_path, monkeyp
     other = params_with("dataset=sprites", "gen_rkm.model=stiefel")
     assert train.new_model("gen_rkm", images, other).kind == "stiefel"
     assert "takes no `isomap`" in capsys.readouterr().out
+
+
+def test_a_model_that_cannot_have_the_isomap_term_is_not_rotated(tmp_path, monkeypatch):
+    class Own(GenRKM):
+        kind = "stiefel"  # The parameters accept this name without a plug-in's file.
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(building.MODELS, "stiefel", Own)
+    images = torch.zeros(4, 64, 64, 3, dtype=torch.uint8)
+    for dataset, is_rotated in (("sprites", False), ("rooms", True)):
+        params = params_with(f"dataset={dataset}", "gen_rkm.model=stiefel")
+        assert (train.new_model("gen_rkm", images, params).rotation is not None) == is_rotated
 
 
 def test_the_presets_options_reach_their_models(rooms, tmp_path):
